@@ -1,0 +1,57 @@
+"""Chooses between the torch and the Triton kernel."""
+
+import importlib.util
+import os
+import sys
+from typing import Literal
+
+from torch import Tensor
+
+from holue_kernels import reference
+from holue_kernels.types import Prior, Scores
+
+Kernel = Literal["torch", "triton"]
+
+
+def choose_kernel(wanted: str, device: str) -> Kernel:
+    """Resolve `auto`, and turn on Triton's interpreter if Triton is to run on a CPU.
+
+    Call it before anything imports Triton, as loading a transformers model does.
+    """
+    installed = importlib.util.find_spec("triton") is not None
+    if wanted == "torch" or (wanted == "auto" and not (installed and device == "cuda")):
+        return "torch"
+    if not installed:
+        raise RuntimeError("Triton is not installed (it exists for Linux only)")
+    if device == "cpu" and os.environ.get("TRITON_INTERPRET") != "1":
+        if "triton" in sys.modules:
+            raise RuntimeError("to run Triton on a CPU, set TRITON_INTERPRET=1 before importing it")
+        os.environ["TRITON_INTERPRET"] = "1"
+    return "triton"
+
+
+def score(
+    mu: Tensor,
+    kappa: Tensor,
+    prototypes: Tensor,
+    thresholds: Tensor,
+    prior: Prior,
+    shift: Tensor | None = None,
+    kernel: Kernel = "torch",
+) -> Scores:
+    """Score B probes (μ: B × d, κ: B) against K classes (prototypes: K × d, thresholds: K).
+
+    `shift` (B) raises every threshold for one probe. μ and the prototypes may be fp16; sums are
+    made in the thresholds' type, which for Triton is fp32.
+    """
+    if shift is None:
+        shift = kappa.new_zeros(len(kappa))
+    if not len(prototypes) or thresholds.shape != prototypes.shape[:1]:
+        raise ValueError("scoring needs at least one prototype, and a threshold for each")
+    if mu.shape != (len(kappa), prototypes.shape[1]) or shift.shape != kappa.shape:
+        raise ValueError("each probe needs one κ, one shift and the prototypes' dimension")
+    if kernel == "torch":
+        return reference.score(mu, kappa, shift, prototypes, thresholds, prior)
+    from holue_kernels import fused
+
+    return fused.score(mu, kappa, shift, prototypes, thresholds, prior)
