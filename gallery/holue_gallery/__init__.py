@@ -1,0 +1,1 @@
+"""Examples in Redis, fitting, and immutable snapshots. Handles vectors; loads no transformer."""

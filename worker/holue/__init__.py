@@ -1,0 +1,1 @@
+"""A streaming moderation worker that knows when it is likely to be wrong."""

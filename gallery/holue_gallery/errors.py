@@ -1,0 +1,2 @@
+class HolueError(Exception):
+    """A problem that the user can mend. The message says how."""

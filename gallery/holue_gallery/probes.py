@@ -1,0 +1,74 @@
+"""Backbone vectors of a batch of texts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+
+@dataclass(frozen=True)
+class Probes:
+    """A row for each window and each span of each text, in the order of the texts.
+
+    Every text has at least one window. A span is a sentence-sized stretch of a window.
+    """
+
+    vectors: Tensor  # P × d, unit length
+    tokens: Tensor  # P: how many each covers
+    is_span: Tensor  # P
+    owner: Tensor  # P: the text's place in the batch
+    count: int  # of texts
+
+    def where(self, keep: Tensor) -> Probes:
+        """The same texts, with only some of their probes."""
+        columns = self.vectors, self.tokens, self.is_span, self.owner
+        vectors, tokens, is_span, owner = (column[keep] for column in columns)
+        return Probes(vectors, tokens, is_span, owner, self.count)
+
+    def of(self, texts: Tensor) -> Probes:
+        """The probes of the texts in a mask, renumbered."""
+        kept = self.where(texts[self.owner])
+        return kept.regroup(texts.cumsum(0) - 1, int(texts.sum()))
+
+    def regroup(self, group: Tensor, count: int) -> Probes:
+        """As if each text were part of the text numbered `group[text]`."""
+        return Probes(self.vectors, self.tokens, self.is_span, group[self.owner], count)
+
+    def total(self, values: Tensor) -> Tensor:
+        """For each text, the sum of its probes' values."""
+        return values.new_zeros((self.count, *values.shape[1:])).index_add_(0, self.owner, values)
+
+    def best(self, values: Tensor) -> Tensor:
+        """For each text, the row of its first probe with the largest value. NaN is largest."""
+        values = values.nan_to_num(torch.finfo(values.dtype).max)
+        peak = values.new_zeros(self.count)
+        peak.scatter_reduce_(0, self.owner, values, "amax", include_self=False)
+        rows = (values == peak[self.owner]).nonzero()[:, 0]
+        first = rows.new_zeros(self.count)
+        return first.scatter_reduce_(0, self.owner[rows], rows, "amin", include_self=False)
+
+    def pooled(self) -> Probes:
+        """One probe for each text: the mean of its windows, weighted by length."""
+        windows = self.where(~self.is_span)
+        vectors = windows.total(windows.vectors * windows.tokens.clamp(min=1)[:, None])
+        owner = torch.arange(self.count, device=vectors.device)
+        return Probes(normalize(vectors), windows.total(windows.tokens), owner < 0, owner, self.count)
+
+    def pack(self) -> list[bytes]:
+        """For each text, fp16 rows: the token count (negative for a span), then the vector."""
+        lengths = torch.where(self.is_span, -self.tokens, self.tokens)
+        rows = torch.cat([lengths[:, None], self.vectors], 1).half().cpu()
+        sizes = self.total(torch.ones_like(self.owner)).tolist()
+        return [part.numpy().tobytes() for part in rows.split(sizes)]
+
+    @classmethod
+    def unpack(cls, packed: Sequence[bytes], dimension: int) -> Probes:
+        rows = torch.frombuffer(bytearray().join(packed), dtype=torch.half).view(-1, dimension + 1)
+        sizes = torch.tensor([len(text) // (2 * (dimension + 1)) for text in packed])
+        lengths = rows[:, 0].long()
+        owner = torch.repeat_interleave(sizes)
+        return cls(rows[:, 1:].float(), lengths.abs(), lengths < 0, owner, len(packed))

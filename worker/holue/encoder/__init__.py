@@ -1,0 +1,1 @@
+"""Texts in, backbone vectors out. Imports without Kafka, Redis or pydantic."""

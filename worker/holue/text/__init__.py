@@ -1,0 +1,1 @@
+"""Text before it meets a model: reading it from files, and undoing disguises."""

@@ -1,0 +1,117 @@
+"""Undoes Unicode disguises, and leaves real text in any script as it is.
+
+Every rule works within one whitespace-separated word, which lets `locate` trace a place in the
+result back to the original.
+"""
+
+import unicodedata
+from collections.abc import Iterator
+from functools import partial
+
+import regex
+
+from holue.text.lookalikes import TO_CYRILLIC, near_twins, twins, unstyled
+
+VERSION = 1  # part of the encoder's fingerprint: raise it when any result changes
+
+_compile = partial(regex.compile, flags=regex.V1)
+_WORD = _compile(r"[^\s\u2800\u3164\uffa0]+")  # the last three are drawn as blanks
+_REVERSED = _compile(r"(?<=\u202e)[^\u202c\n]+")  # shown right to left
+_JOINING = r"[[\p{L}\p{M}]--[\p{Latin}\p{Cyrillic}\p{Greek}\p{Han}\p{Common}\p{Inherited}]]"
+_INVISIBLE = _compile(
+    rf"(?<={_JOINING})[\u200c\u200d](*SKIP)(*FAIL)"  # joiners are spelling in Persian or Hindi
+    r"|[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cc}\p{Cs}\p{Co}]"
+)
+_FLAG = _compile(r"(?<!\p{RI}|\p{L})\p{RI}{2}(?!\p{RI}|\p{L})")
+_STRAY_MARKS = _compile(
+    r"(?<=[аеиоуыэюяії])\u0301(?!\p{M})(*SKIP)(*FAIL)"  # a stress mark
+    r"|(?<=^|[\p{Latin}\p{Cyrillic}\p{Greek}\p{N}\p{P}\p{S}])\p{M}+"
+    r"|[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\u20d0-\u20ff\ufe20-\ufe2f]+"
+)
+_LATIN_MARKS = _compile(r"(?<=\p{Latin})\p{M}+")
+_ALL_ACCENTED = _compile(r"(?:\p{Latin}\p{M}+){4}")
+_LETTERS = _compile(r"[\p{L}\p{M}[\p{Nd}--0-9]]+")
+_ASCII = _compile(r"[A-Za-z]")
+_LATIN = _compile(r"\p{Latin}")
+_FOREIGN = _compile(r"[\p{L}--\p{Latin}]")
+_CYRILLIC = _compile(r"\p{Cyrillic}+")
+# WordPiece makes one unknown token of a word and any character that it does not know.
+_GLUED = _compile(
+    r"[[\p{So}\p{Sk}\p{Sm}\p{Cn}\p{Extended_Pictographic}]--\p{ASCII}]+"
+    r"|(?<=[A-Za-z]{2})[\p{L}--\p{Latin}--\p{Common}]+$"
+    r"|^[\p{L}--\p{Latin}--\p{Common}](?=[A-Za-z]{3})"
+)
+
+
+def normalise(text: str) -> str:
+    if text.isascii() and text.isprintable():
+        return " ".join(text.split())
+    return " ".join(word for _, _, word in _words(text))
+
+
+def locate(text: str, start: int, end: int) -> tuple[int, int]:
+    """The words of `text` that became `normalise(text)[start:end]`, as offsets in `text`."""
+    found, position = [], 0
+    for first, last, word in _words(text):
+        if position < end and position + len(word) > start:
+            found += [first, last]
+        position += len(word) + 1
+    return (found[0], found[-1]) if found else (0, 0)
+
+
+def _words(text: str) -> Iterator[tuple[int, int, str]]:
+    text = _REVERSED.sub(lambda run: run[0] if _FOREIGN.search(run[0]) else run[0][::-1], text)
+    words = [(*word.span(), _plain(word[0])) for word in _WORD.finditer(text)]
+    latin = _written_in_latin([run for *_, word in words for run in _LETTERS.findall(word)])
+    for start, end, word in words:
+        if not word.isascii():
+            word = _LETTERS.sub(lambda run: _one_script(run[0], latin), word)
+            word = " ".join(_GLUED.sub(r" \g<0> ", word).split())
+        if word:
+            yield start, end, word
+
+
+def _plain(word: str) -> str:
+    """Without invisible characters, styled letters and stray marks."""
+    if word.isascii() and word.isprintable():
+        return word
+    word = _INVISIBLE.sub("", word)
+    if not _FLAG.search(word):
+        word = "".join(map(unstyled, word))
+    word = "".join(map(_unstyled_letter, unicodedata.normalize("NFKC", word)))
+    parts = unicodedata.normalize("NFD", word)
+    if _LATIN_MARKS.search(word) or _ALL_ACCENTED.search(parts):
+        # Beside marks that no language has, those that happen to make a real letter are noise too.
+        word = unicodedata.normalize("NFC", _LATIN_MARKS.sub("", parts))
+    return _STRAY_MARKS.sub("", word)
+
+
+def _unstyled_letter(char: str) -> str:
+    return unstyled(char) if char.isalpha() else char
+
+
+def _written_in_latin(runs: list[str]) -> bool:
+    """Whether there are Latin letters, and hardly a word that could only be in another script."""
+    foreign = sum(
+        not _LATIN.search(run) and any(char not in twins() for char in run)
+        for run in runs
+        if not run.isascii()
+    )
+    return foreign * 5 < len(runs) and any(map(_ASCII.search, runs))
+
+
+def _one_script(run: str, latin: bool) -> str:
+    """A run of letters with its look-alikes replaced by the letters that they stand for."""
+    if not _LATIN.search(run):
+        return _replace(run, twins()) if latin and all(c in twins() for c in run) else run
+    if all(map(_LATIN.match, run)):
+        return _replace(run, twins())
+    as_latin, as_cyrillic = _replace(run, near_twins()), run.translate(TO_CYRILLIC)
+    can_be_latin = all(map(_LATIN.match, as_latin))
+    if _CYRILLIC.fullmatch(as_cyrillic) and not (latin and can_be_latin):
+        return as_cyrillic
+    return as_latin if can_be_latin else run
+
+
+def _replace(run: str, table: dict[str, str]) -> str:
+    return "".join(table.get(char, char) for char in run)
