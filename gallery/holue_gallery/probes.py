@@ -56,7 +56,9 @@ class Probes:
         windows = self.where(~self.is_span)
         vectors = windows.total(windows.vectors * windows.tokens.clamp(min=1)[:, None])
         owner = torch.arange(self.count, device=vectors.device)
-        return Probes(normalize(vectors), windows.total(windows.tokens), owner < 0, owner, self.count)
+        return Probes(
+            normalize(vectors), windows.total(windows.tokens), owner < 0, owner, self.count
+        )
 
     def pack(self) -> list[bytes]:
         """For each text, fp16 rows: the token count (negative for a span), then the vector."""

@@ -1,0 +1,128 @@
+"""What a gallery holds, and the edits that admins make to it. Every edit is a pure function."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from holue_gallery.errors import HolueError
+from holue_gallery.policy import ClassPolicy, Policy
+
+MAX_TEXTS = 500_000
+
+
+class Row(NamedTuple):
+    text: str
+    label: str | None = None
+
+
+class Entry(NamedTuple):
+    """A text's place in a gallery. It has only one."""
+
+    label: str | None  # None in the background
+    source: str | None = None  # a background text's author
+    corrected: bool = False
+    # False for a text that came as a mistake: it can teach, but says nothing of error rates.
+    typical: bool = True
+
+
+def text_id(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Contents:
+    policy: Policy
+    entries: Mapping[str, Entry] = field(default_factory=dict)  # by text id, oldest first
+    new_texts: Mapping[str, str] = field(default_factory=dict)  # by id: not yet in Redis
+
+    def add(self, rows: Iterable[Row], **rules: Any) -> Contents:
+        """Enroll examples. A text that is elsewhere in the gallery moves."""
+        placed = _unambiguous(rows)
+        labels = {label for label in placed.values() if label}
+        entries = {text: Entry(label) for text, label in placed.items()}
+        return self._with_classes(labels, rules)._place(entries)
+
+    def correct(self, rows: Iterable[Row]) -> Contents:
+        """Pin each text to its class or, with no label, to none."""
+        placed = _unambiguous(rows)
+        self._require({label for label in placed.values() if label})
+        entries = {}
+        for text, label in placed.items():
+            old = self.entries.get(text_id(text))
+            confirmed = old is not None and old.label == label
+            entry = old if old and confirmed else Entry(label, typical=False)
+            entries[text] = entry._replace(corrected=True)
+        return self._place(entries)
+
+    def background(self, rows: Iterable[Row], *, replace_all: bool = False) -> Contents:
+        """Add ordinary traffic. A dump may hold enrolled texts: they stay what they are."""
+        placed = {key for key, entry in self.entries.items() if entry.label or entry.corrected}
+        kept = self._keep(placed) if replace_all else self
+        fresh = {text: Entry(None, source) for text, source in rows if text_id(text) not in placed}
+        return kept._place(fresh)
+
+    def remove_classes(self, labels: Collection[str]) -> Contents:
+        self._require(labels)
+        return self._keep({key for key, entry in self.entries.items() if entry.label not in labels})
+
+    def remove_texts(self, texts: Iterable[str]) -> Contents:
+        gone = set(map(text_id, texts))
+        if gone.isdisjoint(self.entries):
+            raise HolueError("none of these texts is in the gallery")
+        return self._keep(self.entries.keys() - gone)
+
+    def set(self, **settings: Any) -> Contents:
+        return replace(self, policy=Policy(**{**dict(self.policy), **settings}))
+
+    def set_classes(self, labels: Collection[str], **rules: Any) -> Contents:
+        self._require(labels)
+        return self._with_classes(labels, rules)
+
+    def _require(self, labels: Collection[str]) -> None:
+        if missing := sorted(frozenset(labels) - self.policy.classes.keys()):
+            known = ", ".join(sorted(self.policy.classes)[:20]) or "none"
+            raise HolueError(f"the gallery has no class {missing[0]!r} (it has: {known})")
+
+    def _with_classes(self, labels: Collection[str], rules: Mapping[str, Any]) -> Contents:
+        classes = dict(self.policy.classes)
+        for label in sorted(labels):
+            classes[label] = ClassPolicy(**{**dict(classes.get(label, ClassPolicy())), **rules})
+        spellings: dict[str, str] = {}
+        for name in classes:
+            if (other := spellings.setdefault(name.casefold(), name)) != name:
+                raise HolueError(f"the classes {other!r} and {name!r} differ only in letter case")
+        return self.set(classes=classes)
+
+    def _place(self, by_text: Mapping[str, Entry]) -> Contents:
+        entries, new_texts = dict(self.entries), dict(self.new_texts)
+        for text, entry in by_text.items():
+            key = text_id(text)
+            if key not in entries:
+                new_texts[key] = text
+            elif entries[key].label == entry.label and not (entry.corrected or entry.source):
+                continue  # nothing new, and a correction stays one
+            entries[key] = entry
+        if len(entries) > MAX_TEXTS:
+            raise HolueError(f"a gallery holds at most {MAX_TEXTS:,} texts")
+        return Contents(self.policy, entries, new_texts)._keep(entries.keys())
+
+    def _keep(self, keys: Collection[str]) -> Contents:
+        """Only these texts. A class goes with its last example."""
+        entries = {key: entry for key, entry in self.entries.items() if key in keys}
+        labels = {entry.label for entry in entries.values()}
+        classes = {name: rules for name, rules in self.policy.classes.items() if name in labels}
+        return replace(self.set(classes=classes), entries=entries)
+
+
+def _unambiguous(rows: Iterable[Row]) -> dict[str, str | None]:
+    labels: dict[str, str | None] = {}
+    for text, label in rows:
+        if labels.setdefault(text, label) != label:
+            raise HolueError(
+                f"the text {text[:60]!r} is labelled both {labels[text]!r} and {label!r}; "
+                "a text can be in one class only"
+            )
+    return labels

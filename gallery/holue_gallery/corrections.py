@@ -1,0 +1,77 @@
+"""Gives corrected texts, and their near-copies, the answer that a person gave."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import regex
+
+from holue_gallery import nearcopy
+from holue_gallery.contents import Entry, text_id
+
+_HOST = regex.compile(r"(?<![\w.-])(?:[\w-]{1,63}\.){1,8}[a-z]{2,24}(?![\w-])")
+
+
+class Correction(NamedTuple):
+    label: str | None
+    similarity: float
+    new_link: bool  # it names a site that the corrected text did not
+
+
+class _Pin(NamedTuple):
+    """Holds hashes alone, so a snapshot carries no text."""
+
+    id: str
+    label: str | None
+    corrected: bool
+    hosts: list[str]
+    shingles: str
+
+
+class Corrections:
+    def __init__(self, stored: bytes = b"[]") -> None:
+        self._pins = [_Pin(*pin) for pin in json.loads(stored)]
+        self._exact = {pin.id: pin for pin in self._pins}
+        self._index = nearcopy.Index()
+        for pin in self._pins:
+            self._index.add(np.frombuffer(base64.b64decode(pin.shingles), "<u4"))
+
+    @staticmethod
+    def pack(entries: Sequence[Entry], plain: Sequence[str], copies: np.ndarray) -> bytes:
+        """The corrections, and those of their near-copies that are examples of something else.
+
+        A text nearer to one of the latter is left to the model. Otherwise allowing a post that
+        quotes a scam would allow the scam.
+        """
+        answers: dict[int, set[str | None]] = {}
+        for entry, group in zip(entries, copies.tolist(), strict=True):
+            if entry.corrected:
+                answers.setdefault(group, set()).add(entry.label)
+        pins = [
+            _Pin(text_id(text), entry.label, entry.corrected, _hosts(text), _shingles(text))
+            for entry, text, group in zip(entries, plain, copies.tolist(), strict=True)
+            if entry.corrected or (entry.label and answers.get(group, set()) - {entry.label})
+        ]
+        return json.dumps(sorted(pins, key=lambda pin: pin.corrected)).encode()
+
+    def find(self, plain: str) -> Correction | None:
+        if not self._pins:
+            return None
+        if pin := self._exact.get(text_id(plain)):
+            return Correction(pin.label, 1.0, False) if pin.corrected else None
+        nearest = self._index.nearest(nearcopy.shingles(plain))
+        if nearest is None or not (pin := self._pins[nearest[0]]).corrected:
+            return None
+        return Correction(pin.label, nearest[1], not set(_hosts(plain)) <= set(pin.hosts))
+
+
+def _hosts(plain: str) -> list[str]:
+    return sorted({text_id(host)[:12] for host in _HOST.findall(plain.casefold())})
+
+
+def _shingles(plain: str) -> str:
+    return base64.b64encode(nearcopy.shingles(plain).astype("<u4").tobytes()).decode()

@@ -1,0 +1,1 @@
+"""Fits a model to examples and a background, and calibrates it out of fold."""

@@ -1,0 +1,119 @@
+"""Turns a fit's out-of-fold trials into the figures and suspects that admins see."""
+
+from collections import Counter, defaultdict
+
+import torch
+from torch import Tensor
+
+from holue_gallery.fitting.data import Data
+from holue_gallery.fitting.fit import MIN_DISTINCT, Fit
+from holue_gallery.model.model import BLOCK, FLAG, Outcomes, Rules
+from holue_gallery.policy import Policy
+from holue_gallery.report import ClassReport, Rates, Report, Suspect
+
+MAX_SUSPECTS = 500
+
+
+def estimate(data: Data, fit: Fit, policy: Policy, labels: list[str], stand_ins: int) -> Report:
+    trials, matcher = fit.held_out, fit.model.matcher
+    found = fit.model.judge(
+        trials.classes, trials.posteriors, trials.features, Rules.of(policy, labels)
+    )
+    strangers = None
+    if fit.strangers is not None:
+        weight = data.weight[fit.strangers.rows]
+        strangers = float(weight @ (fit.strangers.margin >= 0).float() / weight.sum())
+    real = (~data.is_example & (data.weight > 0))[: len(data.label) - stand_ins]
+    return Report(
+        dimension=data.vectors.shape[1],
+        sharpness=matcher.prior.sharpness,
+        threshold=fit.threshold,
+        background_distinct=int(real.sum()),
+        background_set_aside=int(fit.set_aside[: len(real)].sum()),
+        stand_in=stand_ins > 0,
+        estimated_fpir=float((found.outcome[fit.ordinary] > 0).float().mean()),
+        stranger_fpir=strangers,
+        rates=_rates(data, fit, found, policy.unknown_share),
+        classes=_classes(data, fit, found.outcome - 1, labels),
+    )
+
+
+def _rates(data: Data, fit: Fit, found: Outcomes, unknown_share: float) -> Rates:
+    known = data.weight * (fit.tested if fit.tested.any() else data.is_example)
+    unknown = fit.ordinary * unknown_share / fit.ordinary.sum()
+    traffic = unknown + known * (1 - unknown_share) / known.sum()
+    blocks = (found.severity == BLOCK) & ~found.review
+    return Rates(
+        blocks=float(traffic[blocks].sum()),
+        flags=float(traffic[(found.severity >= FLAG) & ~blocks].sum()),
+        false_alarms=float(unknown[found.outcome > 0].sum()),
+        false_blocks=float(unknown[blocks].sum()),
+        reviews=float(traffic[found.review].sum()),
+    )
+
+
+def _classes(data: Data, fit: Fit, named: Tensor, labels: list[str]) -> dict[str, ClassReport]:
+    weight = data.weight * fit.tested
+    went_to: defaultdict[int, Counter[int]] = defaultdict(Counter)
+    columns = (column[fit.tested].tolist() for column in (data.label, named, weight))
+    for label, given, mass in zip(*columns, strict=True):
+        went_to[label][given] += mass
+    alarms = torch.bincount(named[fit.ordinary] + 1, minlength=len(labels) + 1)[1:]
+    thresholds = fit.model.matcher.thresholds
+    table = zip(
+        labels,
+        data.per_class(torch.ones_like(data.label)).tolist(),
+        data.distinct.tolist(),
+        fit.campaigns.tolist(),
+        thresholds.tolist(),
+        (thresholds + fit.model.block_margins).tolist(),
+        (alarms / fit.ordinary.sum()).tolist(),
+        strict=True,
+    )
+    reports = {}
+    for number, (name, examples, distinct, campaign, threshold, block, alarm) in enumerate(table):
+        total = went_to[number].total()
+        rivals = [pair for pair in went_to[number].most_common() if pair[0] not in (number, -1)]
+        reports[name] = ClassReport(
+            examples=examples,
+            distinct=distinct,
+            thin=distinct < MIN_DISTINCT,
+            campaign=campaign,
+            threshold=threshold,
+            block_threshold=block,
+            recall=went_to[number][number] / total if total else None,
+            false_alarms=alarm,
+            taken_by=labels[rivals[0][0]] if rivals else None,
+            taken=rivals[0][1] / total if rivals else 0,
+        )
+    return reports
+
+
+def suspects(data: Data, fit: Fit, labels: list[str], ids: list[str]) -> list[Suspect]:
+    """The texts that the gallery, fitted without them, would put elsewhere; likeliest first."""
+    trials = fit.held_out
+    beliefs = fit.model.fuser.beliefs(trials.features, trials.posteriors)
+    best, accepted = trials.classes[:, 0], trials.margin >= 0
+    own = (beliefs[:, 1:] * (trials.classes == data.label[:, None])).sum(1)
+    # Few of a background's texts are wrong, and as few of the examples: the fuser's prior is the
+    # right one for the first, and far too eager to disown the second.
+    doubt = torch.where(data.is_example, (1 - own) / (1 + 19 * own), 1 - beliefs[:, 0])
+    doubt = torch.where(data.enrolled, 1, doubt)
+    misplaced = fit.tested & ~(accepted & (best == data.label))
+    listed = (misplaced | (~data.is_example & (data.weight > 0))) & ~data.corrected
+    listed[len(ids) :] = False  # the stand-ins
+    rows = doubt.masked_fill(~listed, -1).topk(min(MAX_SUSPECTS, int(listed.sum()))).indices
+
+    def describe(row: int) -> Suspect:
+        label = labels[data.label[row]] if data.is_example[row] else None
+        suggested = labels[best[row]] if accepted[row] or not label else None
+        if label:
+            why = "closer to another class" if suggested else "unlike its class"
+        else:
+            why = "near-copy of an example" if data.enrolled[row] else "resembles a class"
+            why += ", set aside" if fit.set_aside[row] else ""
+        return Suspect(
+            id=ids[row], current=label, suggested=suggested, why=why, doubt=float(doubt[row])
+        )
+
+    return [describe(row) for row in rows.tolist()]

@@ -1,0 +1,58 @@
+"""Finds the background texts that belong to the classes after all."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from holue_gallery.fitting.data import Data
+from holue_gallery.fitting.folds import score_folds
+
+PRESUMED = 0.04  # of a background, left out of the projection that looks for them
+MOST = 0.08
+# A false-alarm budget spent on stowaways is only unused, so this share of it is let go before
+# any text is set aside: taking hard ordinary texts for stowaways would break the target.
+TOLERATED = 0.2
+
+
+def find_stowaways(data: Data, background: Tensor, fpir: float) -> Tensor:
+    """A mask of the background texts to set aside. Those that a person confirmed never are."""
+    whole = data.probes.pooled()
+    doubtful = background & ~data.corrected
+    examples = data.is_example & data.typical & (data.distinct > 1)[data.label]
+    count = int(background.sum())
+    if examples.sum() < 3 or count < 100:
+        return torch.zeros_like(background)
+
+    def score(without: Tensor) -> Tensor:
+        weight = data.weight * (data.is_example | (background & ~without))
+        return score_folds(data, weight, whole, sharpen=False).cosines[:, 0]
+
+    def highest(scores: Tensor, share: float) -> Tensor:
+        rows = scores.masked_fill(~doubtful, -math.inf).topk(round(share * count)).indices
+        return torch.zeros_like(doubtful).index_fill_(0, rows, True) & doubtful
+
+    # Stowaways blur the projection that would expose them, so the likeliest go first.
+    scores = score(highest(score(torch.zeros_like(background)), PRESUMED))
+    share = _share(scores[background], scores[doubtful], float(scores[examples].quantile(0.5)))
+    # Those that score under the threshold cannot be told from the rest, and do no harm.
+    threshold = scores[background].quantile(1 - min(fpir + share, 1.0))
+    recall = float((scores[examples] > threshold).float().mean())
+    return highest(scores, max(share * recall - TOLERATED * fpir, 0))
+
+
+def _share(background: Tensor, doubtful: Tensor, median: float) -> float:
+    """The share of background scores that are drawn like the examples', which have this median.
+
+    Ordinary scores thin out exponentially, by a tail fitted below where stowaways could be. What
+    exceeds the median beyond that is half of the stowaways.
+    """
+    ranked, count = background.sort(descending=True).values, len(background)
+    found, share = int((doubtful > median).sum()) / count, 0.0
+    for _ in range(5):
+        high, low = (float(ranked[round((p * (1 - share) + share) * count)]) for p in (0.05, 0.25))
+        if median < high:
+            return 0.0  # the classes score like ordinary texts, so nothing can be concluded
+        expected = 0.05 * math.exp((high - median) * math.log(5) / max(high - low, 1e-3))
+        share = min(max(2 * (found - expected), 0.0), MOST)
+    return share

@@ -1,0 +1,1 @@
+"""What a snapshot computes: pure functions of probes and fitted tensors."""

@@ -1,0 +1,93 @@
+"""A fitted gallery, and what its policy makes of the evidence."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from holue_gallery.model.fuser import IS_SPAN, MARGIN, Fuser
+from holue_gallery.model.matcher import Matcher
+from holue_gallery.policy import SEVERITY, Policy
+
+THIN_SLOPE = 15.0
+BLOCK, FLAG = SEVERITY["block"], SEVERITY["flag"]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A policy as tensors over the outcomes: unknown, then each class."""
+
+    severity: Tensor
+    always_review: Tensor
+    by_action: bool
+    review_above: float
+
+    @classmethod
+    def of(cls, policy: Policy, labels: list[str], device: str = "cpu") -> Rules:
+        classes = [policy.classes[label] for label in labels]
+        actions = [policy.unknown_action, *(each.action for each in classes)]
+        return cls(
+            torch.tensor([SEVERITY[action] for action in actions], device=device),
+            torch.tensor([False, *(each.always_review for each in classes)], device=device),
+            policy.review_on == "action",
+            policy.review_above,
+        )
+
+
+class Outcomes(NamedTuple):
+    outcome: Tensor  # 0 for unknown, else the class from 1
+    severity: Tensor
+    p_error: Tensor
+    # Reasons. The first three send an item to review.
+    uncertain: Tensor
+    always_review: Tensor
+    buried: Tensor  # only a span would block: the rest of the text may be a warning about it
+    thin: Tensor
+    below_block_threshold: Tensor
+
+    @property
+    def review(self) -> Tensor:
+        return self.uncertain | self.always_review | self.buried
+
+
+@dataclass(frozen=True)
+class Model:
+    matcher: Matcher
+    fuser: Fuser
+    block_margins: Tensor  # for each class: how far above its threshold `block` begins
+    thin: Tensor  # for each class: too little data to calibrate
+
+    def judge(
+        self, classes: Tensor, posteriors: Tensor, features: Tensor, rules: Rules
+    ) -> Outcomes:
+        margin, best = features[:, MARGIN], classes[:, 0]
+        accepted = margin >= 0
+        outcome = (best + 1) * accepted
+        severity = rules.severity[outcome]
+
+        possible = torch.nn.functional.pad(classes + 1, (1, 0))
+        wrong = possible != outcome[:, None]
+        if rules.by_action:
+            wrong = rules.severity[possible] != severity[:, None]
+        p_error = (self.fuser.beliefs(features, posteriors) * wrong).sum(1).clamp(0, 1)
+        # What could not be calibrated is a toss-up from the threshold on, and doubtful near it.
+        doubt = (THIN_SLOPE * margin.clamp(max=0)).sigmoid() * self.thin[best]
+        p_error = p_error.maximum(doubt)
+        uncertain = p_error >= rules.review_above
+
+        blocks = accepted & (severity == BLOCK)
+        buried = blocks & (features[:, IS_SPAN] > 0)
+        weak = blocks & ~buried & ~uncertain & (margin < self.block_margins[best])
+        return Outcomes(
+            outcome=outcome,
+            severity=severity.masked_fill(weak, FLAG),
+            p_error=p_error,
+            uncertain=uncertain,
+            always_review=rules.always_review[outcome],
+            buried=buried,
+            thin=uncertain & self.thin[best],
+            below_block_threshold=weak,
+        )

@@ -1,0 +1,46 @@
+"""A gallery's settings and what each of its classes leads to."""
+
+from typing import Annotated, Literal, get_args
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+Action = Literal["allow", "flag", "block"]
+Kind = Literal["topic", "author"]
+ReviewOn = Literal["action", "class"]
+
+SEVERITY: dict[Action, int] = {action: rank for rank, action in enumerate(get_args(Action))}
+MAX_CLASS_NAME = 200
+
+
+def _class_name(name: str) -> str:
+    if not (name.strip() == name and 0 < len(name) <= MAX_CLASS_NAME and name.isprintable()):
+        raise ValueError(f"a class name is 1 to {MAX_CLASS_NAME} printable characters")
+    return name
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class ClassPolicy(Frozen):
+    action: Action = "flag"
+    always_review: bool = False
+    shadow: bool = False
+
+
+class Policy(Frozen):
+    kind: Kind = "topic"
+    fpir: float = Field(0.01, gt=0, lt=1)
+    unknown_share: float = Field(0.95, gt=0, lt=1)
+    review_on: ReviewOn = "action"
+    review_above: float = Field(0.3, ge=0, le=1)
+    unknown_action: Action = "allow"
+    classes: dict[Annotated[str, AfterValidator(_class_name)], ClassPolicy] = {}
+
+    def action(self, label: str | None) -> Action:
+        return self.classes[label].action if label else self.unknown_action
+
+    @property
+    def live(self) -> list[str]:
+        """The classes that act, in the order of their prototypes."""
+        return sorted(name for name, rules in self.classes.items() if not rules.shadow)

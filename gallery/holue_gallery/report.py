@@ -1,0 +1,143 @@
+"""What a fit found out about a gallery. Rates are out-of-fold estimates, from 0 to 1."""
+
+import math
+from collections.abc import Callable
+
+from pydantic import BaseModel
+
+from holue_gallery.policy import Policy
+
+MIN_BACKGROUND = 50  # distinct texts; with fewer, the packaged ones stand in
+GOOD_EXAMPLES = 10
+HARM = 0.2  # of recall
+HARMED_EXAMPLES = 3  # so that one example's luck refuses no edit
+
+
+class ClassReport(BaseModel):
+    examples: int
+    distinct: int
+    thin: bool  # too few distinct examples to calibrate
+    campaign: bool  # so alike that it has a threshold of its own
+    threshold: float
+    block_threshold: float
+    recall: float | None
+    false_alarms: float  # the share of ordinary texts that it accepts
+    taken_by: str | None  # the class that most of its misnamed examples go to
+    taken: float  # the share that goes there
+
+
+class Rates(BaseModel):
+    """Shares of all traffic."""
+
+    blocks: float
+    flags: float
+    false_alarms: float
+    false_blocks: float
+    reviews: float
+
+
+class Report(BaseModel):
+    dimension: int
+    sharpness: float
+    threshold: float
+    background_distinct: int
+    background_set_aside: int
+    stand_in: bool
+    estimated_fpir: float
+    stranger_fpir: float | None
+    rates: Rates
+    classes: dict[str, ClassReport]
+
+
+class Suspect(BaseModel):
+    """A text that may be in the wrong place."""
+
+    id: str
+    current: str | None
+    suggested: str | None
+    why: str
+    doubt: float
+
+
+def read_report(part: Callable[[str], bytes | None]) -> Report | None:
+    """The live model's report, with the shadow classes as they would do if they acted."""
+    live, trial = (
+        Report.model_validate_json(stored) if (stored := part(name)) else None
+        for name in ("report", "shadow/report")
+    )
+    if live and trial:
+        return live.model_copy(update={"classes": trial.classes | live.classes})
+    return live or trial
+
+
+def advice(policy: Policy, report: Report | None) -> list[str]:
+    """What to add, most useful first."""
+    if report is None or not policy.live:
+        return ["Add examples of a class that is not a shadow: `holue gallery add`."]
+    lines, wanted = [], max(math.ceil(10 / policy.fpir), 200)
+    more = f"for an FPIR of {policy.fpir:g}, bring it to {wanted:,}: `holue gallery background`."
+    if report.stand_in:
+        lines.append(
+            f"The background has {report.background_distinct} distinct texts, so packaged ones "
+            f"stand in and every match goes to review. Add ordinary traffic; {more}"
+        )
+    elif report.background_distinct < wanted / 2:
+        lines.append(f"The background has only {report.background_distinct} distinct texts; {more}")
+    if report.background_set_aside:
+        lines.append(
+            f"{report.background_set_aside} background texts seem to belong to a class and were "
+            "set aside. Check them with `holue gallery audit`."
+        )
+    classes = report.classes.items()
+    for names, problem in [
+        (
+            [name for name, c in classes if c.thin and not c.campaign],
+            "too few distinct examples to calibrate, so matches go to review. Add more",
+        ),
+        (
+            [name for name, c in classes if c.campaign and c.thin],
+            "variants of one message, so only that campaign is caught. To catch its kind, add "
+            "different examples",
+        ),
+        (
+            [name for name, c in classes if not c.thin and c.distinct < GOOD_EXAMPLES],
+            f"the estimates are rough. Add examples, to {GOOD_EXAMPLES} distinct ones or more",
+        ),
+    ]:
+        if names:
+            rest = f" and {len(names) - 5} more" if len(names) > 5 else ""
+            lines.append(f"{', '.join(names[:5])}{rest}: {problem}.")
+    return lines
+
+
+def harms(before: Report, after: Report, names: list[str]) -> list[str]:
+    """Which of these classes the edit costs much of their recall, and why."""
+    found = []
+    for name in names if not before.stand_in else []:
+        old, new = before.classes.get(name), after.classes.get(name)
+        if not old or not new or old.recall is None or new.recall is None:
+            continue
+        loss = old.recall - new.recall
+        count = new.examples if new.campaign else new.distinct
+        if loss < HARM - 1e-6 or round(loss * count) < HARMED_EXAMPLES:
+            continue
+        if new.taken - old.taken * (old.taken_by == new.taken_by) >= loss / 2:
+            cause = f"{new.taken_by} takes {new.taken:.0%} of its examples"
+        elif after.background_distinct > before.background_distinct:
+            cause = "the new background texts resemble it"
+        else:
+            cause = _widest(before, after, name)
+        found.append(
+            f"{name}'s recall would fall from {old.recall:.2f} to {new.recall:.2f}: {cause}"
+        )
+    return found
+
+
+def _widest(before: Report, after: Report, harmed: str) -> str:
+    def gain(name: str) -> float:
+        old = before.classes.get(name)
+        return after.classes[name].false_alarms - (old.false_alarms if old else 0)
+
+    widest = max(after.classes.keys() - {harmed}, key=gain, default=None)
+    change = f"the threshold goes from {before.threshold:.2f} to {after.threshold:.2f}"
+    return f"{widest} resembles ordinary traffic, so {change}" if widest else change
