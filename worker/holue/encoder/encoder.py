@@ -63,7 +63,9 @@ class Encoder:
                     ranges.append([(0, len(rows[-1])), *((lead + a, lead + b) for a, b in spans)])
                     for i, (a, b) in enumerate([(0, end - start), *spans]):
                         columns.append((b - a, i > 0, item))
-                        places.append(Place(number, offsets[start + a][0], offsets[start + b - 1][1]))
+                        places.append(
+                            Place(number, offsets[start + a][0], offsets[start + b - 1][1])
+                        )
         vectors = self.backbone.pool(rows, ranges)
         tokens, is_span, owner = torch.tensor(columns, device=vectors.device).T.contiguous()
         probes = Probes(vectors, tokens, is_span.bool(), owner, len(items))

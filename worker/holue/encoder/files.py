@@ -15,7 +15,6 @@ from holue.encoder import windows
 from holue.text import normalise
 from holue_gallery.errors import HolueError
 
-DEFAULT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 WEIGHTS = "model*.safetensors"
 VOCABULARY = ["tokenizer.json", "vocab.*", "merges.txt", "*.model"]
 

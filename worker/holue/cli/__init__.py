@@ -1,0 +1,54 @@
+"""The `holue` command. Torch is imported only by the commands that need it."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+from redis import RedisError
+
+from holue.cli import gallery, inspecting, serving
+from holue_gallery.errors import HolueError
+
+app = typer.Typer(
+    help="A streaming moderation worker that knows when it is likely to be wrong.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(serving.app)
+gallery.app.add_typer(inspecting.app)
+app.add_typer(gallery.app, name="gallery")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("holue"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # Idle OpenMP threads otherwise spin on the cores that the backbone needs.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    try:
+        app()
+    except ValidationError as error:
+        problems = (
+            f"{'.'.join(map(str, e['loc']))}: {e['msg']}".lstrip(": ") for e in error.errors()
+        )
+        sys.exit(f"error: {'; '.join(problems)}")
+    except RedisError as error:
+        sys.exit(f"error: Redis: {error}")
+    except (HolueError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,113 @@
+"""How galleries and edits look in a terminal."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.table import Column, Table
+
+from holue.cli.session import console
+from holue_gallery.errors import HolueError
+from holue_gallery.report import ClassReport, advice
+from holue_gallery.store import Gallery
+
+if TYPE_CHECKING:
+    from holue_gallery.editor import Edit
+
+
+def listed(names: Collection[str]) -> str:
+    return ", ".join(sorted(names)) if len(names) <= 3 else f"{len(names)} classes"
+
+
+def print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
+    table = Table(*(Column(name, overflow="fold") for name in rows[0]), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row.values()))
+    console().print(table)
+
+
+def print_gallery(gallery: dict[str, Any]) -> None:
+    print(
+        "{name}: {kind} gallery, version {version}\n"
+        "Settings: fpir {fpir:g}, unknown share {unknown_share:g}, review on {review_on} from "
+        "p_error {review_above:g}, unknown action {unknown_action}\n"
+        "Background: {background} texts. Corrections: {corrections}.".format(**gallery)
+    )
+    if gallery["classes"]:
+        strangers = gallery["stranger_fpir"]
+        print(
+            f"Backbone: {gallery['backbone']}\n"
+            f"Estimated false alarms: {gallery['estimated_fpir']:.2%} of texts like the background; "
+            + (
+                "for topics unlike it, unknown until two classes are clearly apart\n"
+                if strangers is None
+                else f"{strangers:.2%} of topics unlike it\n"
+            )
+        )
+        print_rows([_class_row(each) for each in gallery["classes"]])
+    if "per_day" in gallery:
+        print(
+            "\nOf {items:,} items a day, expect about {blocks:,} blocks, {flags:,} flags and "
+            "{reviews:,} reviews.\nAbout {false_alarms:,} matches will be false alarms, "
+            "{false_blocks:,} of them blocked unreviewed.".format(**gallery["per_day"])
+        )
+    _print_advice(gallery["advice"])
+
+
+def print_edit(gallery: Gallery, edit: "Edit", dry_run: bool) -> None:
+    """Raises if the edit was refused."""
+    before, after = (report.classes if report else {} for report in (edit.before, edit.after))
+    if names := sorted(before.keys() | after.keys()):
+        print_rows([_change_row(name, before.get(name), after.get(name)) for name in names])
+    if edit.harms and not edit.published and not dry_run:
+        raise HolueError(f"nothing was changed. {'. '.join(edit.harms)}. --force publishes anyway")
+    for harm in edit.harms:
+        print(f"Warning: {harm}.")
+    if not edit.published:
+        print("Dry run: nothing was changed.")
+    else:
+        print(f"Published {gallery.name} version {edit.published.version}.")
+        for fingerprint, version in gallery.current().items():
+            if fingerprint != edit.published.fingerprint:
+                print(
+                    f"Workers on the encoder {fingerprint} ({gallery.manifest(version).backbone}) "
+                    f"stay on version {version} until `holue gallery fit` is run with it."
+                )
+        if before and not edit.policy.live:
+            print("No class is left, so running workers keep the last snapshot that had one.")
+    _print_advice(advice(edit.policy, edit.after))
+
+
+def _class_row(each: dict[str, Any]) -> dict[str, Any]:
+    notes = [key for key in ("shadow", "always_review", "campaign", "thin") if each[key]]
+    block = f" / {each['block_threshold']:.2f}" if each["action"] == "block" else ""
+    return {
+        "class": each["name"],
+        "action": each["action"],
+        "examples": each["examples"],
+        "distinct": each["distinct"],
+        "threshold": f"{each['threshold']:.2f}{block}",
+        "recall": _figure(each["recall"], ".2f"),
+        "false alarms": _figure(each["false_alarms"], ".2%"),
+        "notes": ", ".join(notes),
+    }
+
+
+def _change_row(name: str, old: ClassReport | None, new: ClassReport | None) -> dict[str, str]:
+    def change(field: str, style: str) -> str:
+        return " -> ".join(_figure(getattr(each, field, None), style) for each in (old, new))
+
+    return {
+        "class": name,
+        "distinct examples": change("distinct", "d"),
+        "recall": change("recall", ".2f"),
+        "false alarms": change("false_alarms", ".2%"),
+    }
+
+
+def _figure(value: float | None, style: str) -> str:
+    return "n/a" if value is None else format(value, style)
+
+
+def _print_advice(lines: list[str]) -> None:
+    if lines:
+        print("", *(f"* {line}" for line in lines), sep="\n")

@@ -1,0 +1,112 @@
+"""Streams sample posts through a real worker, and adds a class while it runs."""
+
+import json
+import textwrap
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from redis import Redis
+
+from holue.demo import sample_posts
+from holue.embedder import TextEmbedder
+from holue.scorer import Scorer
+from holue.settings import Settings
+from holue.stream.redis_transport import RedisTransport
+from holue.stream.worker import Worker
+from holue_gallery.contents import Row
+from holue_gallery.editor import Editor
+from holue_gallery.policy import Action, Policy
+from holue_gallery.store import Store
+
+CLASSES: dict[str, Action] = {"crypto_scam": "block", "harassment": "flag", "account_sale": "flag"}
+NEW_CLASS = "delivery_scam"
+ENROLLED = 20  # of each class's posts; the rest are streamed
+ORDINARY = "ordinary"
+Post = tuple[str, str]  # its text, and what it really is
+
+
+def demo_settings(user: Settings, home: Path) -> Settings:
+    """The user's choice of model, and the defaults for everything else."""
+    model = user.model_dump(include={"backbone", "device", "kernel", "backend"})
+    return Settings.model_construct(home=home, log_level="error", **model)
+
+
+def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
+    print(f"Loading {settings.backbone} (the first run downloads it).", flush=True)
+    scorer = Scorer(settings, store)
+    gallery = store.create("demo", Policy(fpir=0.02, unknown_share=0.7))
+    editor = Editor(gallery, TextEmbedder(settings))
+
+    def enroll(name: str, action: Action) -> None:
+        rows = [Row(text, name) for text in sample_posts(name)[:ENROLLED]]
+        editor.edit(lambda old: old.add(rows, action=action), f"add {name}", force=True)
+
+    background = [Row(text) for text in sample_posts("background")]
+    print(f"\n1. A gallery: {len(background)} ordinary posts, and {ENROLLED} examples each of")
+    print(f"   {', '.join(CLASSES)}. All posts here are model-written.", flush=True)
+    editor.edit(lambda old: old.background(background), "background")
+    for name, action in CLASSES.items():
+        enroll(name, action)
+
+    posts = [(text, ORDINARY) for text in sample_posts(ORDINARY)]
+    posts += [
+        (text, name) for name in [*CLASSES, NEW_CLASS] for text in sample_posts(name)[ENROLLED:]
+    ]
+    stop = Event()
+    with closing(RedisTransport(settings, redis)) as transport, ThreadPoolExecutor(1) as thread:
+        worker = thread.submit(Worker(settings, scorer, transport).run, stop)
+        try:
+            print(f"\n2. A worker reads a Redis stream. It has never seen a {NEW_CLASS}.")
+            _show(posts[::2], _stream(posts[::2], settings, redis, worker))
+            started = time.monotonic()
+            enroll(NEW_CLASS, "block")
+            print(
+                f"\n3. An admin adds {ENROLLED} examples of {NEW_CLASS}. Version "
+                f"{gallery.manifest().version} is published in {time.monotonic() - started:.1f} s,"
+                "\n   and the same worker goes on with other posts."
+            )
+            _show(posts[1::2], _stream(posts[1::2], settings, redis, worker))
+        finally:
+            stop.set()
+
+    records = _read(redis, settings.topics.review)
+    print(f"\n4. Escalated to human review: {len(records)} of {len(posts)} posts.")
+    for record in records:
+        print(_line(record, record["text"]))
+    print("\nNext, a gallery of your own: `holue gallery --help`.")
+
+
+def _stream(posts: list[Post], settings: Settings, redis: Any, worker: Future[None]) -> list[Any]:
+    before = redis.xlen(settings.topics.decisions)
+    for text, _ in posts:
+        redis.xadd(settings.topics.items, {"value": json.dumps({"text": text})})
+    while redis.xlen(settings.topics.decisions) < before + len(posts):
+        if worker.done():
+            worker.result()
+        time.sleep(0.05)
+    return _read(redis, settings.topics.decisions)[before:]
+
+
+def _read(redis: Any, stream: str) -> list[Any]:
+    return [json.loads(fields[b"value"]) for _, fields in redis.xrange(stream)]
+
+
+def _show(posts: list[Post], decisions: list[Any]) -> None:
+    for truth in dict.fromkeys(truth for _, truth in posts):
+        pairs = [(t, d) for (t, real), d in zip(posts, decisions, strict=True) if real == truth]
+        labels = [decision["matches"][0]["label"] for _, decision in pairs]
+        verb, right = ("left alone", None) if truth == ORDINARY else ("caught", truth)
+        print(f"   {truth}: {labels.count(right)} of {len(pairs)} {verb}")
+        for text, decision in pairs[: 3 if truth == NEW_CLASS else 1]:
+            print(_line(decision, text), flush=True)
+
+
+def _line(decision: Any, text: str) -> str:
+    return (
+        f"     {decision['action']:5} {decision['status']:7} p_error {decision['p_error']:.2f}  "
+        f"{decision['matches'][0]['label'] or '-':13}  {textwrap.shorten(text, 52, placeholder='...')}"
+    )

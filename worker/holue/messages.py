@@ -1,0 +1,90 @@
+"""What goes in and what comes out. docs/messages.md describes each field."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, PlainSerializer
+
+from holue_gallery.policy import Action
+
+# Always to the microsecond, so that consumers can order times as text.
+Time = Annotated[datetime, PlainSerializer(lambda at: f"{at:%Y-%m-%dT%H:%M:%S.%f}Z", str)]
+
+
+def _optional() -> Any:
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+@dataclass(frozen=True)
+class Item:
+    decision_id: str
+    id: str
+    at: datetime
+    texts: list[str]
+    pooled: bool = False  # it came as `texts`
+    context: Any = None
+    notes: tuple[str, ...] = ()  # reasons that reading it gave
+
+
+class Candidate(BaseModel):
+    label: str
+    score: float
+    threshold: float
+    log_likelihood: float
+
+
+class Span(BaseModel):
+    """Code points of the item's text as it was sent; `index` says which of `texts`."""
+
+    index: int
+    start: int
+    end: int
+
+
+class ShadowMatch(BaseModel):
+    label: str
+    action: Action
+    score: float
+    threshold: float
+    p_error: float
+
+
+class Match(BaseModel):
+    gallery: str
+    version: int
+    label: str | None
+    action: Action
+    score: float
+    threshold: float
+    kappa: float
+    kl1: float
+    kl2: float
+    p_error: float
+    reasons: list[str]
+    candidates: list[Candidate]
+    span: Span | None = _optional()
+    shadow: ShadowMatch | None = _optional()
+
+
+class Decision(BaseModel):
+    schema_version: int = 1
+    decision_id: str
+    revision: int = 0
+    decided_at: Time
+    id: str
+    item_at: Time
+    context: Any
+    status: Literal["final", "pending", "reviewed", "expired"]
+    action: Action
+    p_error: float
+    reasons: list[str]
+    matches: list[Match]
+
+
+class ReviewRecord(Decision):
+    """Also the form of a sample."""
+
+    text: str | None = _optional()
+    texts: list[str] | None = _optional()
+    truncated: bool = False

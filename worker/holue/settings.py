@@ -1,0 +1,92 @@
+"""Every setting: flags over HOLUE_* variables over holue.toml."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from platformdirs import user_data_path
+from pydantic import Field, field_validator, model_validator
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    TomlConfigSettingsSource,
+)
+
+from holue.encoder import DEFAULT_BACKBONE
+from holue.stream.transport import Topics
+from holue_gallery.policy import Action
+
+Device = Literal["auto", "cpu", "cuda"]
+KernelChoice = Literal["auto", "triton", "torch"]
+Backend = Literal["auto", "onnx", "torch"]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="HOLUE_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        toml_file="holue.toml",
+        frozen=True,
+    )
+
+    home: Path = Field(default_factory=lambda: user_data_path("holue"))
+    redis_url: str | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    backbone: str = DEFAULT_BACKBONE
+    device: Device = "auto"
+    kernel: KernelChoice = "auto"
+    backend: Backend = "auto"
+
+    galleries: Annotated[list[str], NoDecode] = []
+    uncertain_action: Action = "flag"
+    sample_rate: float = Field(0.01, ge=0, le=1)
+
+    batch_size: int = Field(256, ge=1)
+    batch_wait_ms: int = Field(50, ge=0)
+    batch_characters: int = Field(64_000, ge=1)
+
+    value_format: Literal["json", "text"] = "json"
+    text_field: str = "text"
+    id_field: str = "id"
+
+    brokers: str | None = None
+    kafka: dict[str, Any] = {}
+    group: str = Field("holue", min_length=1)
+    topic_prefix: str = "holue"
+    items_topic: str | None = None
+    decisions_topic: str | None = None
+    review_topic: str | None = None
+    samples_topic: str | None = None
+    dead_topic: str | None = None
+    stream_claim_seconds: float = Field(15, gt=0)
+    stream_retention_hours: float = Field(168, gt=0)
+
+    @property
+    def topics(self) -> Topics:
+        names = (getattr(self, f"{t}_topic") or f"{self.topic_prefix}.{t}" for t in Topics._fields)
+        return Topics(*names)
+
+    @field_validator("galleries", mode="before")
+    @classmethod
+    def _split_at_commas(cls, value: Any) -> Any:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _topics_differ(self) -> Self:
+        if len(set(self.topics)) < len(self.topics):
+            raise ValueError("the five topics must have different names")
+        return self
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)

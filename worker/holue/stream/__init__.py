@@ -1,0 +1,1 @@
+"""The worker: its loop, its two transports, and the records that pass through them."""

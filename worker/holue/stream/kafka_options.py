@@ -1,0 +1,67 @@
+"""Hands each of the user's Kafka options to the clients that know it."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from pydantic import ImportString, TypeAdapter
+
+from holue_gallery.errors import HolueError
+
+CLIENTS = KafkaAdminClient, KafkaConsumer, KafkaProducer
+DEFAULTS = {
+    "client_id": "holue",
+    "allow_auto_create_topics": False,  # or a mistyped topic would look idle
+    "auto_offset_reset": "earliest",
+    "enable_auto_commit": False,
+    "isolation_level": "read_committed",
+    "session_timeout_ms": 15_000,  # how long a dead worker's partitions wait
+    "metadata_max_age_ms": 30_000,
+    "metrics_enabled": False,
+    "linger_ms": 5,
+    "batch_size": 128 * 1024,
+}
+RESERVED = {
+    "bootstrap_servers": "use --brokers",
+    "group_id": "use --group",
+    "enable_auto_commit": "offsets are committed only after their outputs are stored",
+    "transactional_id": "the worker does not use transactions",
+    **{
+        f"{part}_{way}": "the worker handles bytes"
+        for part in ("key", "value")
+        for way in ("serializer", "deserializer")
+    },
+}
+# Given as `module:name`.
+OBJECTS = {
+    "kafka_client", "metric_reporters", "partition_assignment_strategy", "partitioner", "selector",
+    "socket_options", "sasl_oauth_token_provider", "ssl_context",
+}  # fmt: skip
+
+
+def client_options(client: Any, brokers: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    options = DEFAULTS | dict(map(_read, given.items()))
+    if str(options.get("acks")) == "0":
+        raise HolueError("the Kafka option acks cannot be 0: outputs would be lost unnoticed")
+    known = {name: value for name, value in options.items() if name in client.DEFAULT_CONFIG}
+    return known | {"bootstrap_servers": [address.strip() for address in brokers.split(",")]}
+
+
+def _read(option: tuple[str, Any]) -> tuple[str, Any]:
+    name, value = option[0].lower().replace(".", "_").replace("-", "_"), option[1]
+    defaults = [client.DEFAULT_CONFIG[name] for client in CLIENTS if name in client.DEFAULT_CONFIG]
+    if not defaults:
+        raise HolueError(f"kafka-python has no option {name}")
+    if name in RESERVED:
+        raise HolueError(f"the Kafka option {name} cannot be set: {RESERVED[name]}")
+    if not isinstance(value, str) or (name, value) == ("acks", "all"):
+        return name, value
+    try:
+        if name in OBJECTS:
+            return name, TypeAdapter(ImportString).validate_python(value)
+        if isinstance(defaults[0], int | float) or name.endswith("_bytes"):
+            return name, json.loads(value.lower())
+    except ValueError as error:
+        raise HolueError(f"the Kafka option {name} cannot be {value!r}") from error
+    return name, value

@@ -1,0 +1,144 @@
+"""Redis Streams. An entry has the field `value` and, optionally, `key`; the rest are headers."""
+
+import logging
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from redis import Redis, ResponseError
+
+from holue.settings import Settings
+from holue.stream.transport import Output, Record
+
+log = logging.getLogger(__name__)
+
+LIMIT = 1 << 20
+TRIM_SECONDS = 60
+# A script stops at its first error; MULTI would go on and acknowledge.
+# KEYS: the items, then each output's stream. ARGV: the group, then for each output the number of
+# its fields and values followed by them, then the ids to acknowledge.
+PUBLISH = """
+local at = 2
+for i = 2, #KEYS do
+  local count = tonumber(ARGV[at])
+  redis.call('XADD', KEYS[i], '*', unpack(ARGV, at + 1, at + count))
+  at = at + count + 1
+end
+for i = at, #ARGV do redis.call('XACK', KEYS[1], ARGV[1], ARGV[i]) end
+"""
+MAX_HEADERS = 1000  # Lua unpacks only so many values
+
+
+class RedisTransport:
+    """With `since`, in milliseconds, it replays from then to now, outside the consumer group."""
+
+    def __init__(self, settings: Settings, redis: Redis, since: int | None = None) -> None:
+        self._settings, self._stream, self._group = settings, settings.topics.items, settings.group
+        self._redis: Any = redis
+        self._publish = self._redis.register_script(PUBLISH)
+        self._me = uuid.uuid4().hex
+        self._held: set[str] = set()
+        self._claim_after = settings.stream_claim_seconds
+        self._renewed = self._claimed = self._trimmed = -float("inf")
+        self._replay, self.finished = None, False
+        if since:
+            last = self._redis.xrevrange(self._stream, count=1)
+            self._replay = (str(since), last[0][0].decode() if last else "0")
+            return
+        if not self._redis.exists(self._stream):
+            log.warning("the stream %s does not exist; waiting for it", self._stream)
+        try:
+            self._redis.xgroup_create(self._stream, self._group, id="0", mkstream=True)
+        except ResponseError as error:
+            if "BUSYGROUP" not in str(error):
+                raise
+        log.info("reading %s", self._stream)
+
+    def limit(self, topic: str) -> int:
+        return LIMIT
+
+    def poll(self, most: int, seconds: float) -> list[Record]:
+        if self._replay:
+            entries = self._redis.xrange(self._stream, *self._replay, count=most)
+            self.finished = not entries
+            if entries:
+                self._replay = (f"({entries[-1][0].decode()}", self._replay[1])
+        else:
+            self._trim()
+            self.keep_alive()
+            entries = self._abandoned(most) or self._new(most, seconds)
+        records = [self._record(*entry) for entry in entries]
+        if not self._replay:
+            self._held.update(str(record.offset) for record in records)
+        return records
+
+    def keep_alive(self) -> None:
+        if self._held and time.monotonic() - self._renewed > self._claim_after / 4:
+            self._renewed = time.monotonic()
+            self._redis.xclaim(self._stream, self._group, self._me, 0, [*self._held], justid=True)
+
+    def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> None:
+        streams, arguments = [self._stream], list[Any]([self._group])
+        for output in (output for stage in stages for output in stage):
+            key = [] if output.key is None else [("key", output.key)]
+            fields = [("value", output.value), *key, *output.headers[-MAX_HEADERS:]]
+            streams.append(output.topic)
+            arguments += [2 * len(fields), *(part for field in fields for part in field)]
+        done = [] if self._replay else [str(record.offset) for record in records]
+        self._publish(streams, arguments + done)
+        self._held.difference_update(done)
+
+    def close(self) -> None:
+        """Hand back what was polled and not finished, or else leave the group."""
+        where = self._stream, self._group, self._me
+        with suppress(ResponseError):
+            if self._held:
+                self._redis.xclaim(*where, 0, [*self._held], time=1, justid=True)
+            elif not self._replay and not self._redis.xpending_range(
+                *where[:2], "-", "+", 1, self._me
+            ):
+                self._redis.xgroup_delconsumer(*where)
+
+    def _new(self, most: int, seconds: float) -> list[Any]:
+        block = max(1, round(seconds * 1000))
+        found = self._redis.xreadgroup(self._group, self._me, {self._stream: ">"}, most, block)
+        return found[0][1] if found else []
+
+    def _abandoned(self, most: int) -> list[Any]:
+        """What a dead worker had polled."""
+        if time.monotonic() - self._claimed < min(1, self._claim_after):
+            return []
+        idle = round(self._claim_after * 1000)
+        stale = self._redis.xpending_range(self._stream, self._group, "-", "+", most, idle=idle)
+        if not (ids := [entry["message_id"] for entry in stale]):
+            self._claimed = time.monotonic()
+            return []
+        claimed = self._redis.xclaim(self._stream, self._group, self._me, idle, ids)
+        return [entry for entry in claimed if entry[0]]
+
+    def _trim(self) -> None:
+        """Drop entries past their retention, but none that a group has yet to finish."""
+        if time.monotonic() - self._trimmed < TRIM_SECONDS:
+            return
+        self._trimmed = time.monotonic()
+        oldest = round((time.time() - self._settings.stream_retention_hours * 3600) * 1000)
+        for stream in self._settings.topics:
+            if self._redis.type(stream) != b"stream":
+                continue
+            marks = [max(oldest, 0)]
+            for group in self._redis.xinfo_groups(stream):
+                first = self._redis.xpending(stream, group["name"])["min"]
+                marks.append(_milliseconds(first or group["last-delivered-id"]))
+            self._redis.xtrim(stream, minid=min(marks), approximate=False)
+
+    def _record(self, id_: bytes, fields: dict[bytes, bytes]) -> Record:
+        # An entry with no `value` is a sender's mistake, not a tombstone: it becomes a dead letter.
+        key, value = fields.pop(b"key", None), fields.pop(b"value", b"")
+        headers = [(name.decode(errors="replace"), each) for name, each in fields.items()]
+        return Record(self._stream, 0, id_.decode(), _milliseconds(id_), key, value, headers)
+
+
+def _milliseconds(id_: bytes) -> int:
+    return int(id_.partition(b"-")[0])

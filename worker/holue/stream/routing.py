@@ -1,0 +1,88 @@
+"""Turns decisions into output records that fit their topics."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from holue.messages import Decision, Item, ReviewRecord
+from holue.stream.transport import Output, Record, Topics
+
+MAX_KEY = 1024  # a longer one is dropped from a record that would not fit
+
+
+@dataclass(frozen=True)
+class Router:
+    topics: Topics
+    limit: Callable[[str], int]
+    sample_rate: float
+
+    def decision(self, record: Record, decision: Decision) -> Output:
+        return self._first_fit(_shorter(self.topics.decisions, record.key, decision))
+
+    def copies(self, record: Record, item: Item, decision: Decision) -> Iterator[Output]:
+        """The review record and the sample, where they are due."""
+        # By its id, so that a redelivered item is sampled again or not at all.
+        sampled = int(decision.decision_id[:8], 16) < self.sample_rate * 16**8
+        pending = decision.status == "pending"
+        for topic, due in (self.topics.review, pending), (self.topics.samples, sampled):
+            if due:
+                yield self._first_fit(_with_text(topic, record.key, item, decision))
+
+    def dead_letter(self, record: Record, cause: str) -> Output:
+        value, topic = record.value or b"", self.topics.dead
+        facts = {
+            "cause": cause[:300],
+            "topic": record.topic,
+            "partition": record.partition,
+            "offset": record.offset,
+            "timestamp": record.timestamp,
+        }
+        ours = [(f"holue.{name}", str(fact).encode()) for name, fact in facts.items()]
+        whole = Output(topic, record.key, value, [*record.headers, *ours])
+        if whole.size <= self.limit(topic):
+            return whole
+        marked = [*ours, ("holue.truncated_from", str(len(value)).encode())]
+        bare = Output(topic, _short_key(record.key), b"", marked)
+        return bare._replace(value=value[: max(self.limit(topic) - bare.size, 0)])
+
+    def _first_fit(self, forms: Iterator[Output]) -> Output:
+        """If none fits the last is sent, and the broker's refusal stops the worker."""
+        for output in forms:
+            if output.size <= self.limit(output.topic):
+                break
+        return output
+
+
+def _shorter(topic: str, key: bytes | None, message: Decision) -> Iterator[Output]:
+    yield Output(topic, key, message.model_dump_json().encode())
+    if message.context is not None:
+        reasons = [*message.reasons, "context_dropped"]
+        message = message.model_copy(update={"context": None, "reasons": reasons})
+    value = message.model_dump_json().encode()
+    yield Output(topic, key, value)
+    yield Output(topic, _short_key(key), value)
+
+
+def _with_text(topic: str, key: bytes | None, item: Item, decision: Decision) -> Iterator[Output]:
+    """The text is halved until it fits. Only below 4,000 characters does the context go first."""
+    whole = room = sum(len(text) + 1 for text in item.texts)
+    while True:
+        texts = list(_within(item.texts, room))
+        body = {"texts": texts} if item.pooled else {"text": "".join(texts)}
+        record = ReviewRecord.model_validate({**dict(decision), **body, "truncated": room < whole})
+        forms = _shorter(topic, key, record)
+        yield from [next(forms)] if room > 4000 else forms
+        if not room:
+            return
+        room //= 2
+
+
+def _within(texts: list[str], room: int) -> Iterator[str]:
+    for text in texts:
+        if room <= 0:
+            return
+        yield text[:room]
+        room -= len(text) + 1
+
+
+def _short_key(key: bytes | None) -> bytes | None:
+    return key if key and len(key) <= MAX_KEY else None
