@@ -19,7 +19,8 @@ def pack_model(model: Model) -> dict[str, bytes]:
     matcher, space, near = model.matcher, model.matcher.space, model.matcher.neighbours
     calibration = {
         "thresholds": matcher.thresholds,
-        "block_margins": model.block_margins,
+        "block_thresholds": model.block_thresholds,
+        "block_tokens": model.block_tokens,
         "thin": model.thin,
         "prior": torch.tensor(matcher.prior, dtype=torch.float64),
         "handicap": torch.tensor(matcher.handicap, dtype=torch.float64),
@@ -61,4 +62,10 @@ def unpack_model(read: Callable[[str], bytes], device: str) -> Model:
         Logistic(found[f"{name}.centre"], found[f"{name}.spread"], found[f"{name}.weights"])
         for name in ("known", "named")
     )
-    return Model(matcher, Fuser(known, named), found["block_margins"], found["thin"])
+    return Model(
+        matcher,
+        Fuser(known, named),
+        found["block_thresholds"],
+        found["block_tokens"],
+        found["thin"],
+    )

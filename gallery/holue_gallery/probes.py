@@ -14,10 +14,10 @@ from torch.nn.functional import normalize
 class Probes:
     """A row for each window and each span of each text, in the order of the texts.
 
-    Every text has at least one window. A span is a sentence-sized stretch of a window.
+    Every text has at least one window. A span is a sentence-sized stretch of it.
     """
 
-    vectors: Tensor  # P × d, unit length
+    vectors: Tensor  # P × d; a window's has unit length
     tokens: Tensor  # P: how many each covers
     is_span: Tensor  # P
     owner: Tensor  # P: the text's place in the batch

@@ -33,9 +33,9 @@ def match_items(
             continue
         if trials and (trial := trials[number]).label and policy.classes[trial.label].shadow:
             match.shadow = ShadowMatch(**trial.model_dump(include=set(ShadowMatch.model_fields)))
-        if len(plain) == 1 and (correction := snapshot.corrections.find(plain[0])):
-            if _apply(correction, match, policy):
-                continue
+        correction = snapshot.corrections.find(plain[0]) if len(plain) == 1 else None
+        if correction and _apply(correction, match, policy):
+            continue
         if match.label and policy.kind == "author" and len(plain) > 1:
             match.reasons.append("pooled")
         elif match.label and (is_span[number] or windows[number] > 1):
@@ -52,7 +52,7 @@ def _classify(
     labels, model, rules = classifier
     evidence = model.matcher.match(probes, rules.severity, kernel)
     scores = evidence.scores
-    outcomes = model.judge(scores.classes, scores.posteriors, evidence.features, rules)
+    outcomes = model.judge(scores, evidence.features, evidence.tokens, rules)
     tensors = scores._asdict() | outcomes._asdict()
     tensors |= {"kappa": evidence.kappa, "thresholds": evidence.thresholds}
     columns = (tensor.tolist() for tensor in tensors.values())

@@ -16,9 +16,7 @@ MAX_SUSPECTS = 500
 
 def estimate(data: Data, fit: Fit, policy: Policy, labels: list[str], stand_ins: int) -> Report:
     trials, matcher = fit.held_out, fit.model.matcher
-    found = fit.model.judge(
-        trials.classes, trials.posteriors, trials.features, Rules.of(policy, labels)
-    )
+    found = fit.model.judge(trials.scores, trials.features, data.tokens, Rules.of(policy, labels))
     strangers = None
     if fit.strangers is not None:
         weight = data.weight[fit.strangers.rows]
@@ -66,7 +64,7 @@ def _classes(data: Data, fit: Fit, named: Tensor, labels: list[str]) -> dict[str
         data.distinct.tolist(),
         fit.campaigns.tolist(),
         thresholds.tolist(),
-        (thresholds + fit.model.block_margins).tolist(),
+        fit.model.block_thresholds.tolist(),
         (alarms / fit.ordinary.sum()).tolist(),
         strict=True,
     )
@@ -92,9 +90,9 @@ def _classes(data: Data, fit: Fit, named: Tensor, labels: list[str]) -> dict[str
 def suspects(data: Data, fit: Fit, labels: list[str], ids: list[str]) -> list[Suspect]:
     """The texts that the gallery, fitted without them, would put elsewhere; likeliest first."""
     trials = fit.held_out
-    beliefs = fit.model.fuser.beliefs(trials.features, trials.posteriors)
-    best, accepted = trials.classes[:, 0], trials.margin >= 0
-    own = (beliefs[:, 1:] * (trials.classes == data.label[:, None])).sum(1)
+    beliefs = fit.model.fuser.beliefs(trials.features, trials.scores.posteriors)
+    best, accepted = trials.best, trials.margin >= 0
+    own = (beliefs[:, 1:] * (trials.scores.classes == data.label[:, None])).sum(1)
     # Few of a background's texts are wrong, and as few of the examples: the fuser's prior is the
     # right one for the first, and far too eager to disown the second.
     doubt = torch.where(data.is_example, (1 - own) / (1 + 19 * own), 1 - beliefs[:, 0])

@@ -22,6 +22,7 @@ from holue_kernels import Prior, vmf
 STRANGER_SHARE = 0.25  # of unknown traffic is presumed unlike the background
 USUAL_SLOPE = 20.0  # of the log-odds in a cosine
 MIN_DISTINCT = 3
+QUOTE_LENGTH = 1.15  # of a campaign's longest variant
 MIN_VARIANTS = 5  # for a tight class to count as a campaign
 
 
@@ -68,12 +69,17 @@ def fit(data: Data, fpir: float, unknown_share: float, *, stand_in: bool = False
     held_out = try_held_out(data, matchers)
     strangers = try_strangers(data, matchers, held_out)
     margin = calibrate.exceeded_by(held_out.margin[ordinary], calibrate.BLOCK_SHARE * fpir)
+    rows = data.is_example
+    longest = data.distinct.scatter_reduce(
+        0, data.label[rows], data.tokens[rows], "amax", include_self=False
+    )
     model = Model(
         matcher,
         _fuser(data, held_out, strangers, mix),
-        block_margins=torch.where(tight, usual - thresholds, margin).clamp(
-            min=calibrate.MIN_BLOCK_MARGIN
+        block_thresholds=torch.where(tight, usual, thresholds + margin).maximum(
+            thresholds + calibrate.MIN_BLOCK_MARGIN
         ),
+        block_tokens=torch.where(tight, QUOTE_LENGTH * longest, torch.inf),
         thin=((data.distinct < MIN_DISTINCT) & ~campaigns) | stand_in,
     )
     return Fit(model, threshold, campaigns, held_out, strangers, ordinary, tested, set_aside)
@@ -121,7 +127,7 @@ def _fuser(data: Data, held_out: Trials, strangers: Trials | None, mix: Tensor) 
         weight = torch.cat([torch.where(known, mix, mix * (1 - share)), added])
         known = torch.cat([known, torch.zeros_like(added, dtype=torch.bool)])
     rows = data.is_example & (mix > 0)
-    right = held_out.classes[rows, 0] == data.label[rows]
+    right = held_out.best[rows] == data.label[rows]
     return Fuser(
         fit_logistic(features, known, weight, MARGIN, USUAL_SLOPE),
         fit_logistic(held_out.features[rows], right, data.weight[rows], GAP, USUAL_SLOPE),

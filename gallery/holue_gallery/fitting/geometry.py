@@ -70,7 +70,8 @@ def _sharpen(means: Tensor, mu: Tensor, label: Tensor, weight: Tensor) -> Tensor
         error = pad(SCALE * (cosines - level), (1, 0)).softmax(1)
         error[torch.arange(len(label)), label + 1] -= 1
         prototypes = prototypes - (error[:, 1:].T * weight) @ mu / (count[:, None] + FEW)
-    return normalize(prototypes)
+    # Among few classes there is little to gain, and the steps would follow noise.
+    return normalize(means.lerp(normalize(prototypes), (len(means) - 1) / (len(means) + 4)))
 
 
 def neighbours(data: Data, geometry: Geometry) -> Neighbours:

@@ -1,6 +1,7 @@
 """Finds the background texts that belong to the classes after all."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -34,25 +35,42 @@ def find_stowaways(data: Data, background: Tensor, fpir: float) -> Tensor:
 
     # Stowaways blur the projection that would expose them, so the likeliest go first.
     scores = score(highest(score(torch.zeros_like(background)), PRESUMED))
-    share = _share(scores[background], scores[doubtful], float(scores[examples].quantile(0.5)))
+    share, tail = _share(
+        scores[background], scores[doubtful], float(scores[examples].quantile(0.5))
+    )
     # Those that score under the threshold cannot be told from the rest, and do no harm.
     threshold = scores[background].quantile(1 - min(fpir + share, 1.0))
     recall = float((scores[examples] > threshold).float().mean())
-    return highest(scores, max(share * recall - TOLERATED * fpir, 0))
+    # The median of a few examples is rough, so the tail must leave room for that many too.
+    room = int((scores[background] > tail.level(fpir)).sum()) / count - fpir
+    return highest(scores, max(min(share * recall - TOLERATED * fpir, room), 0))
 
 
-def _share(background: Tensor, doubtful: Tensor, median: float) -> float:
+class _Tail(NamedTuple):
+    """Ordinary scores thin out exponentially above `start`, which 5% of them exceed."""
+
+    start: float
+    scale: float
+
+    def above(self, level: float) -> float:
+        return 0.05 * math.exp((self.start - level) / self.scale)
+
+    def level(self, share: float) -> float:
+        return self.start + self.scale * math.log(0.05 / share)
+
+
+def _share(background: Tensor, doubtful: Tensor, median: float) -> tuple[float, _Tail]:
     """The share of background scores that are drawn like the examples', which have this median.
 
-    Ordinary scores thin out exponentially, by a tail fitted below where stowaways could be. What
-    exceeds the median beyond that is half of the stowaways.
+    The tail is fitted below where stowaways could be. What exceeds the median beyond it is half
+    of the stowaways.
     """
     ranked, count = background.sort(descending=True).values, len(background)
     found, share = int((doubtful > median).sum()) / count, 0.0
     for _ in range(5):
         high, low = (float(ranked[round((p * (1 - share) + share) * count)]) for p in (0.05, 0.25))
+        tail = _Tail(high, max(high - low, 1e-3) / math.log(5))
         if median < high:
-            return 0.0  # the classes score like ordinary texts, so nothing can be concluded
-        expected = 0.05 * math.exp((high - median) * math.log(5) / max(high - low, 1e-3))
-        share = min(max(2 * (found - expected), 0.0), MOST)
-    return share
+            return 0.0, tail  # the classes score like ordinary texts, so nothing can be concluded
+        share = min(max(2 * (found - tail.above(median)), 0.0), MOST)
+    return share, tail

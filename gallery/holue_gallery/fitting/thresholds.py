@@ -10,10 +10,11 @@ from holue_gallery.fitting.folds import Folds
 from holue_gallery.model.handicap import Handicap
 
 TAIL = 0.1  # the share of scores that an exponential tail is fitted to
-SPAN_SHARE = 0.3  # of the target FPIR, spent on spans
+NORMAL_TAIL = 0.3
 BLOCK_SHARE = 0.2  # of the target FPIR, that may be blocked
 MIN_BLOCK_MARGIN = 0.02
 MIN_SPANS = 200
+MIN_USUAL_TOKENS = 48.0
 MAX_THRESHOLD = 0.97  # an example always matches itself
 FLOOR_SPREADS = 5
 MIN_SPREAD = 0.05
@@ -25,6 +26,14 @@ def tail(scores: Tensor) -> tuple[float, float]:
     top = scores.topk(min(len(scores), max(2, round(TAIL * len(scores))) + 1)).values
     excess = float((top[:-1] - top[-1]).sum())
     return float(top[-1]), (excess + 3 * 0.04) / (len(top) + 2)  # 0.04 is usual
+
+
+def _normal_tail(scores: Tensor) -> tuple[float, float]:
+    """The centre and spread of the normal distribution whose top best fits these scores' top."""
+    top = scores.topk(max(round(NORMAL_TAIL * len(scores)), 3)).values
+    z = -torch.special.ndtri((torch.arange(len(top)) + 0.5) / len(scores))
+    spread = max(float((z - z.mean()) @ top / (z - z.mean()).square().sum()), 0.01)
+    return float((top - spread * z).mean()), spread
 
 
 def exceeded_by(scores: Tensor, share: float) -> float:
@@ -62,16 +71,15 @@ def fit_thresholds(
     windows = top[ordinary[probes.owner] & ~probes.is_span]
     spans = top[ordinary[probes.owner] & probes.is_span]
     if len(spans) < MIN_SPANS:
-        spans = torch.cat([spans, windows])
-    start, span_scale = tail(spans)
-    one_span = start + span_scale * math.log(TAIL / (SPAN_SHARE * fpir))
-    usual = max(float(data.tokens[ordinary].float().quantile(0.98)), 16.0)
+        spans = torch.cat([spans, 0.8 * windows])  # spans vary about that much less
+    centre, spread = _normal_tail(spans)
+    usual = max(float(data.tokens[ordinary].float().quantile(0.98)), MIN_USUAL_TOKENS)
     # A score under its class's floor is rejected at any threshold, so it costs none of the budget.
     usable = folds.cosines.masked_fill(folds.cosines < floors[folds.classes], 0).amax(1)
 
     threshold = exceeded_by(windows, fpir)
     for _ in range(3):  # the spans' offset is from the threshold, which in turn depends on it
-        handicap = Handicap(tail(windows)[1], span_scale, one_span - threshold, usual)
+        handicap = Handicap(tail(windows)[1], centre - threshold, spread, fpir, usual)
         scores = usable - handicap.shift(probes)
         threshold = exceeded_by(scores[probes.best(scores)][ordinary], fpir)
     return min(threshold, MAX_THRESHOLD), handicap

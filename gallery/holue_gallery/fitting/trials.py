@@ -10,6 +10,7 @@ from holue_gallery.fitting.data import Data
 from holue_gallery.model.fuser import MARGIN
 from holue_gallery.model.matcher import Matcher
 from holue_gallery.model.neighbours import Neighbours
+from holue_kernels import Scores
 
 LEFT_OUT_SETS = 5
 MIN_SEPARATION = 0.6
@@ -17,30 +18,30 @@ MIN_SEPARATION = 0.6
 
 class Trials(NamedTuple):
     rows: Tensor  # of the data
-    classes: Tensor  # each one's candidates
-    posteriors: Tensor
+    scores: Scores
     features: Tensor
 
     @property
     def margin(self) -> Tensor:
         return self.features[:, MARGIN]
 
+    @property
+    def best(self) -> Tensor:
+        return self.scores.classes[:, 0]
+
 
 def try_held_out(data: Data, matchers: list[Matcher]) -> Trials:
     """Every text, in order, against the matcher of its fold."""
-    folds = [_try(data, data.fold == fold, matcher) for fold, matcher in enumerate(matchers)]
-    joined = Trials(*map(torch.cat, zip(*folds, strict=True)))
-    order = joined.rows.argsort()
-    return Trials(*(column[order] for column in joined))
+    return _join([_try(data, data.fold == fold, matcher) for fold, matcher in enumerate(matchers)])
 
 
 def try_strangers(data: Data, matchers: list[Matcher], held_out: Trials) -> Trials | None:
     """Examples against a gallery without their class: topics that nobody has enrolled or seen.
 
-    A class that is mostly taken for others is their twin, and no stranger. The candidates are
-    numbered within the smaller gallery, and only the best is kept.
+    A class that is mostly taken for others is their twin, and no stranger. Candidates are dropped,
+    since they are numbered within each smaller gallery.
     """
-    right = (held_out.classes[:, 0] == data.label) * data.weight
+    right = (held_out.best == data.label) * data.weight
     apart = data.per_class(right) >= MIN_SEPARATION * data.per_class(data.weight)
     sets = torch.arange(data.classes) % LEFT_OUT_SETS
     found = []
@@ -50,15 +51,21 @@ def try_strangers(data: Data, matchers: list[Matcher], held_out: Trials) -> Tria
         for fold, matcher in enumerate(matchers):
             if (rows := texts & (data.fold == fold)).any():
                 trials = _try(data, rows, _only(matcher, keep))
-                best = keep.nonzero()[trials.classes[:, 0]]
-                found.append(trials._replace(classes=best, posteriors=trials.posteriors[:, :1]))
-    return Trials(*map(torch.cat, zip(*found, strict=True))) if found else None
+                bare = Scores(*(x[:, :0] if x.ndim > 1 else x for x in trials.scores))
+                found.append(trials._replace(scores=bare))
+    return _join(found) if found else None
 
 
 def _try(data: Data, rows: Tensor, matcher: Matcher) -> Trials:
     evidence = matcher.match(data.probes.of(rows))
-    scores = evidence.scores
-    return Trials(rows.nonzero()[:, 0], scores.classes, scores.posteriors, evidence.features)
+    return Trials(rows.nonzero()[:, 0], evidence.scores, evidence.features)
+
+
+def _join(parts: list[Trials]) -> Trials:
+    rows, order = torch.cat([part.rows for part in parts]).sort()
+    columns = zip(*(part.scores for part in parts), strict=True)
+    scores = Scores(*(torch.cat(column)[order] for column in columns))
+    return Trials(rows, scores, torch.cat([part.features for part in parts])[order])
 
 
 def _only(matcher: Matcher, keep: Tensor) -> Matcher:

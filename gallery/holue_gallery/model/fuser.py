@@ -12,9 +12,9 @@ from torch import Tensor
 
 FEATURES = (
     "margin", "gap", "kl1", "kl2", "log_kappa", "nearest_example", "nearest_rival",
-    "nearest_background", "background_crowd", "log_tokens", "is_span",
+    "nearest_background", "background_crowd", "log_tokens", "is_span", "novelty",
 )  # fmt: skip
-MARGIN, GAP, IS_SPAN = map(FEATURES.index, ["margin", "gap", "is_span"])
+MARGIN, GAP, IS_SPAN, NOVELTY = map(FEATURES.index, ["margin", "gap", "is_span", "novelty"])
 REACH = 4.0  # standard deviations: beyond them, a feature other than the margin adds nothing
 
 

@@ -7,23 +7,28 @@ from torch import Tensor
 
 from holue_gallery.probes import Probes
 
+SPAN_SHARE = 0.4  # of the target FPIR, that an item's spans may spend
+
 
 class Handicap(NamedTuple):
-    """Ordinary scores have an exponential tail, so the largest of n grows with log n."""
-
-    window_scale: float
-    span_scale: float
-    span_offset: float
+    window_scale: float  # ordinary windows' scores have an exponential tail of this scale
+    span_centre: float  # and their spans' a normal one, here measured from the shared threshold
+    span_spread: float
+    fpir: float
     usual_tokens: float  # few background texts are longer
 
+    def novelty(self, probes: Probes) -> Tensor:
+        """From 0 for an item of usual length to 1 for one of twice that or more."""
+        tokens = probes.total(probes.tokens * ~probes.is_span)
+        return (tokens / self.usual_tokens).log2().clamp(0, 1)
+
     def shift(self, probes: Probes) -> Tensor:
+        """The background says nothing of unusually long windows, so they are held like spans."""
         is_window = ~probes.is_span
         windows = probes.total(is_window.float())
         spans = probes.total(probes.is_span.float()).clamp(min=1)
+        share = self.fpir * SPAN_SHARE / spans
         window = self.window_scale * windows.log()
-        span = (self.span_offset + self.span_scale * spans.log()).maximum(window)
-        # The background says nothing of windows far longer than its own: from twice that length
-        # they must meet the spans' threshold.
-        tokens = probes.total(probes.tokens * is_window)
-        window = window.lerp(span, (tokens / self.usual_tokens).log2().clamp(0, 1))
+        span = (self.span_centre - self.span_spread * torch.special.ndtri(share)).clamp(min=0)
+        window = window.lerp(span, self.novelty(probes))
         return torch.where(is_window, window[probes.owner], span[probes.owner])

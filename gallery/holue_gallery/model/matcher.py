@@ -22,6 +22,7 @@ class Evidence(NamedTuple):
     scores: Scores
     thresholds: Tensor  # of each candidate, with the item's handicap
     kappa: Tensor
+    tokens: Tensor  # of the whole item
     features: Tensor
 
     @property
@@ -46,6 +47,7 @@ class Matcher:
         kappa = self.space.kappa(probes.vectors, length, probes.tokens)
         shift = self.handicap.shift(probes)
         scores = score(mu, kappa, self.prototypes, self.thresholds, self.prior, shift, kernel)
+        scores = _nearest_accepted_first(scores, self.thresholds[scores.classes] + shift[:, None])
         thresholds = self.thresholds[scores.classes] + shift[:, None]
         margins = scores.cosines - thresholds
 
@@ -60,16 +62,27 @@ class Matcher:
         row = probes.best(rank)
 
         scores, margins = Scores(*(column[row] for column in scores)), margins[row]
-        second = margins[:, 1] if margins.shape[1] > 1 else margins[:, 0] - MAX_GAP
+        gap = torch.full_like(margins[:, 0], MAX_GAP)
+        if margins.shape[1] > 1:
+            gap = (-margins.diff()[:, 0]).maximum(-scores.cosines.diff()[:, 0]).minimum(gap)
         own = [
             margins[:, 0],
-            (margins[:, 0] - second).clamp(max=MAX_GAP),
+            gap,
             scores.kl1,
             scores.kl2,
             kappa[row].log(),
         ]
         near = self.neighbours.features(mu[row], scores.classes[:, 0], scores.cosines[:, 0])
         tokens = probes.total(probes.tokens * ~probes.is_span)
-        shape = [(tokens + 1.0).log(), probes.is_span[row].float()]
+        usual = tokens.clamp(max=self.handicap.usual_tokens)
+        shape = [(usual + 1.0).log(), probes.is_span[row].float(), self.handicap.novelty(probes)]
         features = torch.cat([torch.stack(own, 1), near, torch.stack(shape, 1)], 1)
-        return Evidence(row, scores, thresholds[row], kappa[row], features)
+        return Evidence(row, scores, thresholds[row], kappa[row], tokens, features)
+
+
+def _nearest_accepted_first(scores: Scores, thresholds: Tensor) -> Scores:
+    """A campaign's high threshold leaves it little margin: a wider class would win on that."""
+    margins = scores.cosines - thresholds
+    rank = torch.where(margins >= 0, 2 + scores.cosines, margins)
+    order = rank.argsort(dim=1, descending=True, stable=True)
+    return Scores(*(x.gather(1, order) if x.ndim > 1 else x for x in scores))

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from holue_gallery.model.fuser import IS_SPAN, MARGIN, Fuser
+from holue_gallery.model.fuser import IS_SPAN, MARGIN, NOVELTY, Fuser
 from holue_gallery.model.matcher import Matcher
 from holue_gallery.policy import SEVERITY, Policy
+from holue_kernels import Scores
 
-THIN_SLOPE = 15.0
+DOUBT_SLOPE = 15.0
 BLOCK, FLAG = SEVERITY["block"], SEVERITY["flag"]
 
 
@@ -44,7 +45,7 @@ class Outcomes(NamedTuple):
     # Reasons. The first three send an item to review.
     uncertain: Tensor
     always_review: Tensor
-    buried: Tensor  # only a span would block: the rest of the text may be a warning about it
+    buried: Tensor  # only part of the text would block, and the rest may be a warning about it
     thin: Tensor
     below_block_threshold: Tensor
 
@@ -57,13 +58,13 @@ class Outcomes(NamedTuple):
 class Model:
     matcher: Matcher
     fuser: Fuser
-    block_margins: Tensor  # for each class: how far above its threshold `block` begins
+    block_thresholds: Tensor  # for each class: the score from which it may block
+    block_tokens: Tensor  # for each class: a longer text may be quoting a campaign, not sending it
     thin: Tensor  # for each class: too little data to calibrate
 
-    def judge(
-        self, classes: Tensor, posteriors: Tensor, features: Tensor, rules: Rules
-    ) -> Outcomes:
-        margin, best = features[:, MARGIN], classes[:, 0]
+    def judge(self, scores: Scores, features: Tensor, tokens: Tensor, rules: Rules) -> Outcomes:
+        classes, posteriors = scores.classes, scores.posteriors
+        margin, best, score = features[:, MARGIN], classes[:, 0], scores.cosines[:, 0]
         accepted = margin >= 0
         outcome = (best + 1) * accepted
         severity = rules.severity[outcome]
@@ -74,13 +75,14 @@ class Model:
             wrong = rules.severity[possible] != severity[:, None]
         p_error = (self.fuser.beliefs(features, posteriors) * wrong).sum(1).clamp(0, 1)
         # What could not be calibrated is a toss-up from the threshold on, and doubtful near it.
-        doubt = (THIN_SLOPE * margin.clamp(max=0)).sigmoid() * self.thin[best]
-        p_error = p_error.maximum(doubt)
+        p_error = p_error.maximum((DOUBT_SLOPE * margin.clamp(max=0)).sigmoid() * self.thin[best])
+        # Nor has the fuser seen a text far longer than the background's: a close call is in doubt.
+        p_error = p_error.maximum((-DOUBT_SLOPE * margin.abs()).sigmoid() * features[:, NOVELTY])
         uncertain = p_error >= rules.review_above
 
         blocks = accepted & (severity == BLOCK)
-        buried = blocks & (features[:, IS_SPAN] > 0)
-        weak = blocks & ~buried & ~uncertain & (margin < self.block_margins[best])
+        buried = blocks & ((features[:, IS_SPAN] > 0) | (tokens > self.block_tokens[best]))
+        weak = blocks & ~buried & ~uncertain & (score < self.block_thresholds[best])
         return Outcomes(
             outcome=outcome,
             severity=severity.masked_fill(weak, FLAG),

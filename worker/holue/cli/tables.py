@@ -36,7 +36,7 @@ def print_gallery(gallery: dict[str, Any]) -> None:
         strangers = gallery["stranger_fpir"]
         print(
             f"Backbone: {gallery['backbone']}\n"
-            f"Estimated false alarms: {gallery['estimated_fpir']:.2%} of texts like the background; "
+            f"Expected false alarms: {gallery['estimated_fpir']:.2%} of texts like the background; "
             + (
                 "for topics unlike it, unknown until two classes are clearly apart\n"
                 if strangers is None

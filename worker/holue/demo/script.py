@@ -106,7 +106,6 @@ def _show(posts: list[Post], decisions: list[Any]) -> None:
 
 
 def _line(decision: Any, text: str) -> str:
-    return (
-        f"     {decision['action']:5} {decision['status']:7} p_error {decision['p_error']:.2f}  "
-        f"{decision['matches'][0]['label'] or '-':13}  {textwrap.shorten(text, 52, placeholder='...')}"
-    )
+    label = decision["matches"][0]["label"] or "-"
+    verdict = "{action:5} {status:7} p_error {p_error:.2f}".format(**decision)
+    return f"     {verdict}  {label:13}  {textwrap.shorten(text, 52, placeholder='...')}"

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
+from torch.nn.functional import normalize
 
 from holue.encoder import windows
 from holue.encoder.backbone import load_backbone
 from holue.encoder.files import BackboneFiles
-from holue.encoder.tokenizer import load_tokenizer
+from holue.encoder.tokenizer import Tokenization, load_tokenizer
 from holue.text.normalise import normalise
 from holue_gallery.probes import Probes
 
@@ -32,6 +34,41 @@ class Encoded:
     problems: list[list[str]]  # for each item: empty, too_long, unknown_tokens
 
 
+class _Batch:
+    """Collects the texts' plans: what the backbone is to average, and how that becomes probes."""
+
+    def __init__(self, tokenizer: Tokenization) -> None:
+        self.rows: list[list[int]] = []
+        self.ranges: list[list[windows.Range]] = []
+        self.places: list[Place] = []
+        self._prefix, self._suffix = tokenizer.prefix, tokenizer.suffix
+        self._columns: list[tuple[int, bool, int]] = []
+        self._terms: list[tuple[int, int, float]] = []
+        self._means = 0
+
+    def add(self, item: int, text: int, ids: list[int], offsets: list[windows.Range]) -> None:
+        plan, lead = windows.plan(len(ids)), len(self._prefix)
+        for (start, end), spans in plan.passes:
+            self.rows.append(self._prefix + ids[start:end] + self._suffix)
+            self.ranges.append([(0, len(self.rows[-1])), *((lead + a, lead + b) for a, b in spans)])
+        for start, end, is_span, terms in plan.probes:
+            self._terms += [(len(self.places), self._means + n, weight) for n, weight in terms]
+            self._columns.append((end - start, is_span, item))
+            self.places.append(Place(text, offsets[start][0], offsets[end - 1][1]))
+        self._means += plan.means
+
+    def probes(self, means: Tensor, count: int) -> Probes:
+        target, source, weight = (
+            torch.tensor(x, device=means.device) for x in zip(*self._terms, strict=True)
+        )
+        tokens, kind, owner = torch.tensor(self._columns, device=means.device).T.contiguous()
+        vectors = means.new_zeros((len(owner), means.shape[1]))
+        vectors.index_add_(0, target, means[source] * weight[:, None])
+        is_span = kind.bool()
+        vectors = torch.where(is_span[:, None], vectors, normalize(vectors))
+        return Probes(vectors, tokens, is_span, owner, count)
+
+
 class Encoder:
     def __init__(self, files: BackboneFiles, device: str, backend: str = "auto") -> None:
         self.backbone = load_backbone(files, device, backend)
@@ -41,35 +78,22 @@ class Encoder:
         """Each item is one text, or several of one account. Its texts share one length limit."""
         plain, problems = zip(*map(_prepare, items), strict=True)
         flat = [text for texts in plain for text in texts]
-        backend, prefix, suffix, width, _ = self._tokenizer
-        tokenised = iter(backend.encode_batch(flat, add_special_tokens=False))
-        rows, ranges, places, columns = [], [], [], []
-        lead = len(prefix)
+        tokenised = iter(self._tokenizer.backend.encode_batch(flat, add_special_tokens=False))
+        batch = _Batch(self._tokenizer)
         for item, texts in enumerate(plain):
             encodings = [next(tokenised) for _ in texts]
             if self._mostly_unknown(texts, encodings):
                 problems[item].append("unknown_tokens")
-            room = windows.readable(width)
-            if sum(map(len, encodings)) > room and "too_long" not in problems[item]:
+            room, length = windows.MAX_TOKENS, sum(map(len, encodings))
+            if length > room and "too_long" not in problems[item]:
                 problems[item].append("too_long")
             for number, encoding in enumerate(encodings):
-                ids, offsets = encoding.ids[:room], encoding.offsets or [(0, 0)]
-                room -= len(ids)
-                if not ids and (any(map(len, encodings)) or number):
-                    continue  # only an item with nothing else gets a window with no text
-                for start, end in windows.windows(len(ids), width):
-                    rows.append(prefix + ids[start:end] + suffix)
-                    spans = windows.spans(end - start)
-                    ranges.append([(0, len(rows[-1])), *((lead + a, lead + b) for a, b in spans)])
-                    for i, (a, b) in enumerate([(0, end - start), *spans]):
-                        columns.append((b - a, i > 0, item))
-                        places.append(
-                            Place(number, offsets[start + a][0], offsets[start + b - 1][1])
-                        )
-        vectors = self.backbone.pool(rows, ranges)
-        tokens, is_span, owner = torch.tensor(columns, device=vectors.device).T.contiguous()
-        probes = Probes(vectors, tokens, is_span.bool(), owner, len(items))
-        return Encoded(probes, places, list(plain), list(problems))
+                # Only an item with nothing else gets a window with no text.
+                if (ids := encoding.ids[:room]) or not (length or number):
+                    batch.add(item, number, ids, encoding.offsets or [(0, 0)])
+                    room -= len(ids)
+        probes = batch.probes(self.backbone.pool(batch.rows, batch.ranges), len(items))
+        return Encoded(probes, batch.places, list(plain), list(problems))
 
     def _mostly_unknown(self, texts: list[str], encodings: list[Any]) -> bool:
         """By letters, since one unknown token can hide a whole word, and emoji hide nothing."""

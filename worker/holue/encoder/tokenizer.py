@@ -6,14 +6,14 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 
 from holue.encoder.files import BackboneFiles
-from holue.encoder.windows import WINDOW
+from holue.encoder.windows import WHOLE
+from holue_gallery.errors import HolueError
 
 
 class Tokenization(NamedTuple):
     backend: Tokenizer
-    prefix: list[int]  # the markers around a window, such as [CLS]
+    prefix: list[int]  # the markers around a pass, such as [CLS]
     suffix: list[int]
-    width: int  # tokens of text in a window
     unknown: int | None
 
 
@@ -26,8 +26,9 @@ def load_tokenizer(files: BackboneFiles) -> Tokenization:
     sample = backend.encode("a")
     inner = [i for i, special in enumerate(sample.special_tokens_mask) if not special]
     prefix, suffix = sample.ids[: inner[0]], sample.ids[inner[-1] + 1 :]
-    longest = min(WINDOW, saved["longest"], files.config.get("max_position_embeddings", WINDOW))
-    return Tokenization(backend, prefix, suffix, longest - len(prefix + suffix), saved["unknown"])
+    if files.config.get("max_position_embeddings", 512) < (needed := WHOLE + len(prefix + suffix)):
+        raise HolueError(f"the backbone {files.name} must take at least {needed} tokens")
+    return Tokenization(backend, prefix, suffix, saved["unknown"])
 
 
 def _convert(files: BackboneFiles) -> bytes:
@@ -36,7 +37,6 @@ def _convert(files: BackboneFiles) -> bytes:
     tokenizer = AutoTokenizer.from_pretrained(files.folder)
     saved = {
         "backend": tokenizer.backend_tokenizer.to_str(),
-        "longest": tokenizer.model_max_length,
         "unknown": tokenizer.unk_token_id,
     }
     return json.dumps(saved).encode()

@@ -122,6 +122,7 @@ class KafkaTransport:
         topic = self._topics.items
         if topic in self._admin.list_topics():
             self._consumer.subscribe([topic])
+            self._consumer.partitions_for_topic(topic)  # or the first join assigns nothing
             self._reading = True
             log.info("reading %s", topic)
         elif not self._waiting:

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from redis import Redis, ResponseError
 
@@ -36,7 +36,7 @@ class RedisTransport:
 
     def __init__(self, settings: Settings, redis: Redis, since: int | None = None) -> None:
         self._settings, self._stream, self._group = settings, settings.topics.items, settings.group
-        self._redis: Any = redis
+        self._redis = cast(Any, redis)
         self._publish = self._redis.register_script(PUBLISH)
         self._me = uuid.uuid4().hex
         self._held: set[str] = set()

@@ -20,6 +20,7 @@ SUFFIXES: dict[str, Format] = {
 SPREADSHEETS = {".xlsx", ".xls", ".ods", ".numbers", ".parquet"}
 COLUMNS = {"text", "label", "id"}
 SEPARATORS = "\t,;|"
+JSON_STARTS = ('{"', '{ "')
 TITLE_ROWS = 20  # that may stand above a header
 MAX_LINE = 4_000_000  # characters
 
@@ -38,7 +39,7 @@ def read_rows(stream: IO[bytes], name: str, kind: Format | None = None) -> Itera
     if path.suffix in SPREADSHEETS:
         raise HolueError(f"{name}: holue does not read {path.suffix} files; save it as CSV UTF-8")
     lines = _lines(stream, name)
-    head = list(islice(lines, TITLE_ROWS + 1))
+    head = _head(lines)
     kind = kind or SUFFIXES.get(path.suffix) or _guess(head)
     numbered = ((f"{name}, line {n}", line) for n, line in enumerate(chain(head, lines), 1))
     filled = ((where, line) for where, line in numbered if line.strip())
@@ -66,9 +67,19 @@ def _lines(stream: IO[bytes], name: str) -> Iterator[str]:
         raise HolueError(f"cannot read {name}: {error}") from error
 
 
+def _head(lines: Iterator[str]) -> list[str]:
+    """Enough to tell the format. JSON shows at once, so a pipe of it is not kept waiting."""
+    head = []
+    for line in islice(lines, TITLE_ROWS + 1):
+        head.append(line)
+        if line.startswith(JSON_STARTS):
+            break
+    return head
+
+
 def _guess(head: list[str]) -> Format:
     first = next((line.strip() for line in head if line.strip()), "")
-    if first.startswith(('{"', '{ "')):
+    if first.startswith(JSON_STARTS):
         return "jsonl"
     found = _header(head)
     return "csv" if found and len(COLUMNS.intersection(found.names)) > 1 else "text"
