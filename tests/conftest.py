@@ -1,6 +1,113 @@
+import json
 import os
+import shutil
+import subprocess
+import sys
+import uuid
+from pathlib import Path
 
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the command does
+
+import pytest
 import torch
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read at the first import of Triton
+for name in [name for name in os.environ if name.startswith("HOLUE_")]:
+    del os.environ[name]
+
+from galleries import Admin
+from holue.embedded import connect
+from holue.embedder import TextEmbedder
+from holue.settings import Settings
+from holue_gallery.store import Store
+from servers import apache_kafka
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with connect(None, tmp_path_factory.mktemp("home")) as client:
+        yield client
+
+
+@pytest.fixture
+def redis(server, monkeypatch, tmp_path):
+    """An empty Redis, which commands use too."""
+    server.flushall()
+    monkeypatch.setenv("HOLUE_REDIS_URL", f"unix://{server.get_connection_kwargs()['path']}")
+    monkeypatch.chdir(tmp_path)
+    return server
+
+
+@pytest.fixture
+def store(redis):
+    return Store(redis)
+
+
+@pytest.fixture(scope="session")
+def embedder():
+    """The real one, which remembers its vectors: most tests enroll the same texts."""
+
+    class Remembering(TextEmbedder):
+        def embed(self, texts):
+            new = [text for text in texts if text not in known]
+            known.update(zip(new, super().embed(new), strict=True))
+            return (known[text] for text in texts)
+
+    known = {}
+    return Remembering(Settings())
+
+
+@pytest.fixture
+def admin(store, embedder):
+    return Admin(store, embedder)
+
+
+@pytest.fixture
+def abuse(admin):
+    """A gallery in which crypto_scam blocks and harassment flags."""
+    return admin.standard("abuse")
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    if not (shutil.which("java") and shutil.which("mvn")):
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("the Kafka tests need Java 17 and Maven")
+    with apache_kafka(tmp_path_factory.mktemp("kafka")) as running:
+        yield running
+
+
+@pytest.fixture
+def prefix():
+    return f"t{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def holue(redis, capsys, monkeypatch):
+    """Runs the command in this process, and gives its standard output and error."""
+    from holue.cli import main
+
+    def run(*args, status=0):
+        monkeypatch.setattr(sys, "argv", ["holue", *map(str, args)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        code = ended.value.code
+        assert (1 if isinstance(code, str) else code) == status, (code, out, err)
+        return subprocess.CompletedProcess(args, status, out, f"{err}{code or ''}")
+
+    run.json = lambda *args: json.loads(run(*args, "--json").stdout)
+    return run
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, lines):
+        path = Path(tmp_path, name)
+        rows = (line if isinstance(line, str) else json.dumps(line) for line in lines)
+        path.write_text("".join(f"{row}\n" for row in rows))
+        return path
+
+    return write

@@ -1,0 +1,145 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+import transformers
+from torch.nn.functional import normalize
+
+from galleries import HARMLESS, SCAM, filler
+from holue.encoder import DEFAULT_BACKBONE, windows
+from holue.encoder.encoder import Encoder
+from holue.encoder.files import find_backbone
+from holue_gallery.errors import HolueError
+from holue_gallery.probes import Probes
+
+TEXTS = [HARMLESS, "ok", SCAM, filler(400)]
+
+
+@pytest.fixture(scope="module")
+def files():
+    return find_backbone(DEFAULT_BACKBONE)
+
+
+@pytest.fixture(scope="module")
+def encoder(files):
+    return Encoder(files, "cpu")
+
+
+def encode(encoder, *texts):
+    return encoder.encode([[text] for text in texts])
+
+
+def plain_vectors(folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModel.from_pretrained(folder).eval()
+    with torch.no_grad():
+        inputs = (tokenizer(text, return_tensors="pt").input_ids for text in TEXTS)
+        return normalize(torch.cat([model(ids).last_hidden_state.mean(1) for ids in inputs]))
+
+
+def tiny_backbone(folder, files, kind, **config):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(kind, vocab_size=30522, **sizes | config)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(files.folder).save_pretrained(folder)
+    return find_backbone(str(folder))
+
+
+@pytest.mark.parametrize("backend", ["onnx", "torch"])
+def test_vectors_match_the_plain_model(files, backend):
+    found = encode(Encoder(files, "cpu", backend), *TEXTS).probes.pooled().vectors
+    torch.testing.assert_close(found, plain_vectors(files.folder), atol=1e-5, rtol=0)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_half_precision_on_cuda_matches_the_plain_model(files):
+    encoder = Encoder(files, "cuda")
+    found = encode(encoder, *TEXTS).probes.pooled().vectors.cpu()
+    assert encoder.backbone.model.dtype == torch.float16
+    assert (found * plain_vectors(files.folder)).sum(1).min() > 0.9999
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "backbone"),
+    [
+        ("distilbert", {}, "OnnxBackbone"),
+        ("roberta", {}, "OnnxBackbone"),
+        ("mpnet", {}, "TorchBackbone"),
+        ("bert", {"hidden_act": "relu", "initializer_range": 0.2}, "TorchBackbone"),
+    ],
+)
+def test_other_architectures(files, tmp_path, monkeypatch, kind, config, backbone):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    encoder = Encoder(tiny_backbone(tmp_path, files, kind, **config), "cpu")
+    assert type(encoder.backbone).__name__ == backbone
+    found = encode(encoder, *TEXTS).probes.pooled().vectors
+    torch.testing.assert_close(found, plain_vectors(tmp_path), atol=1e-5, rtol=0)
+
+
+def test_the_fingerprint_follows_the_contents(files, tmp_path):
+    copy = shutil.copytree(files.folder, tmp_path / "copy")
+    assert find_backbone(str(copy)).fingerprint == files.fingerprint
+    (copy / "config.json").write_text(json.dumps(files.config | {"layer_norm_eps": 1e-5}))
+    assert find_backbone(str(copy)).fingerprint != files.fingerprint
+
+
+def test_a_folder_that_is_no_model_is_named(tmp_path):
+    with pytest.raises(HolueError, match=r"needs config\.json"):
+        find_backbone(str(tmp_path))
+
+
+def test_windows_cover_a_long_text_and_overlap(encoder):
+    encoded = encode(encoder, filler(4000))
+    places = [p for p, span in zip(encoded.places, encoded.probes.is_span, strict=True) if not span]
+    assert (places[0].start, places[-1].end) == (0, len(encoded.plain[0][0]))
+    assert len(places) > 3 and encoded.problems == [[]]
+    assert all(places[i].end - places[i + 1].start > 100 for i in range(len(places) - 1))
+
+
+def test_windows_per_item_are_capped(encoder):
+    encoded = encoder.encode([[filler(900_000)], [filler(8000)] * 5, ["hi"] * 100])
+    counts = encoded.probes.total((~encoded.probes.is_span).long()).tolist()
+    assert counts[0] == 16 and counts[1] <= 18
+    assert encoded.problems == [["too_long"]] * 3
+
+
+def test_padding_cannot_push_a_scam_out_of_sight(encoder):
+    assert encode(encoder, "\u200b" * 40_000 + SCAM).problems == [["too_long"]]
+
+
+def test_batches_keep_to_the_token_budget():
+    lengths = [256] * 4500 + list(range(3, 200))
+    groups = list(windows.batches(lengths, 1024))
+    assert sorted(index for group in groups for index in group) == list(range(len(lengths)))
+    assert max(len(group) * max(lengths[i] for i in group) for group in groups) == 1024
+
+
+def test_a_word_survives_an_emoji(encoder):
+    glued, apart, unknown = encode(encoder, "glad😊", "glad 😊", "😊").probes.vectors
+    assert glued @ apart > 0.9999 and glued @ unknown < 0.9
+
+
+def test_unknown_letters_are_reported_and_emoji_are_not(encoder):
+    problems = encode(encoder, "ሰላም ለዓለም እንዴት ናችሁ", "ok 😊 🎉 🎉", "x" * 150).problems
+    assert problems == [["unknown_tokens"], [], ["unknown_tokens"]]
+
+
+def test_a_typed_marker_is_text(encoder):
+    assert encode(encoder, "[SEP]").probes.tokens.tolist() == [3]
+
+
+def test_packing_keeps_the_probes(encoder):
+    probes = encode(encoder, *TEXTS, "").probes
+    again = Probes.unpack(probes.pack(), 384)
+    torch.testing.assert_close(again.vectors, probes.vectors, atol=2e-4, rtol=0)
+    for column in "tokens", "is_span", "owner":
+        assert torch.equal(getattr(again, column), getattr(probes, column))
+
+
+def test_the_encoder_and_kernels_import_on_a_bare_host():
+    absent = "import sys; sys.modules.update(kafka=None, redis=None, pydantic=None, triton=None)"
+    modules = "import holue_kernels, holue.encoder.encoder, holue.encoder.torch_backbone"
+    subprocess.run([sys.executable, "-c", f"{absent}; {modules}"], check=True)
