@@ -62,9 +62,10 @@ class Store:
         if not _NAME.fullmatch(name):
             raise HolueError("a gallery's name is 1 to 64 letters, digits, dots, dashes or _")
         gallery = Gallery(self._redis, name, uuid.uuid4().hex)
-        if not gallery.publish(None, Draft(Contents(policy), {}, "create")):
-            raise HolueError(f"the gallery {name} already exists")
-        return gallery
+        while not self._redis.hexists(NAMES, name):  # creating another gallery also fails a try
+            if gallery.publish(None, Draft(Contents(policy), {}, "create")):
+                return gallery
+        raise HolueError(f"the gallery {name} already exists")
 
     def open(self, name: str) -> Gallery:
         if (found := self._redis.hget(NAMES, name)) is None:
@@ -229,13 +230,16 @@ class Gallery:
         return {id_: value for id_, value in zip(ids, values, strict=True) if value is not None}
 
     def _parse(self, stored: bytes) -> Manifest:
-        fields = json.loads(stored)
-        if fields["format"] > FORMAT:
-            raise HolueError(
-                f"{self.name} is stored in format {fields['format']}, and this holue reads up to "
-                f"{FORMAT}; upgrade it"
-            )
-        return Manifest(**fields)
+        try:
+            fields = json.loads(stored)
+            if fields["format"] <= FORMAT:
+                return Manifest(**fields)
+        except (ValueError, TypeError, KeyError) as error:
+            raise HolueError(f"a manifest of {self.name} is damaged") from error
+        raise HolueError(
+            f"{self.name} is stored in format {fields['format']}, and this holue reads up to "
+            f"{FORMAT}; upgrade it"
+        )
 
     def _key(self, *parts: str) -> str:
         return ":".join(["holue:gallery", self.uuid, *parts])

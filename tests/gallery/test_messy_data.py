@@ -82,6 +82,15 @@ def test_a_campaign_class_catches_the_campaign_and_not_talk_of_it(abuse):
     assert talked.matches[0].label is None and quoted.action != "block"
 
 
+def test_a_campaign_far_longer_than_the_background_is_caught_as_the_only_class(admin):
+    terms = " ".join(sample_posts("account_sale")[:6])
+    alone = admin.create("alone")
+    rows = [Row(f"{text} {terms}", "renewal") for text in variants(20, 0)]
+    alone.edit(lambda old: old.background(map(Row, sample_posts("background"))).add(rows))
+    assert set(alone.labels(*(f"{text} {terms}" for text in variants(10, 1)))) == {"renewal"}
+    assert alone.report.threshold > 0.1
+
+
 def test_a_wider_class_does_not_take_a_campaigns_texts(abuse):
     abuse.add(examples("delivery_scam"))
     copies = [
@@ -117,6 +126,14 @@ def test_corrections_stick_to_a_text_and_its_near_copies(abuse):
     abuse.edit(lambda old: old.background([Row(MISSED)], replace_all=False))
     abuse.edit(lambda old: old.correct([Row(MISTAKEN, "harassment")]), force=True)
     assert abuse.labels(MISTAKEN, MISSED) == ["harassment", "crypto_scam"]
+
+
+def test_a_correction_settles_a_text_that_the_backbone_cannot_read(abuse):
+    text = "ሰላም ለዓለም እንዴት ናችሁ"
+    assert abuse.decide(text)[0].status == "pending"
+    abuse.edit(lambda old: old.correct([Row(text)]))
+    (decision,) = abuse.decide(text)
+    assert (decision.status, decision.action) == ("final", "allow")
 
 
 def test_excusing_a_text_excuses_neither_the_example_it_quotes_nor_a_new_link(abuse):

@@ -106,11 +106,21 @@ def test_a_damaged_part_is_refused_and_fit_mends_it(abuse, redis):
     assert abuse.labels(SCAM) == ["crypto_scam"]
 
 
-def test_a_newer_format_is_refused(abuse, redis):
+@pytest.mark.parametrize(
+    ("stored", "cause"),
+    [(json.dumps({"format": storage.FORMAT + 1}), "upgrade it"), ("{", "damaged")],
+)
+def test_a_newer_or_damaged_manifest_is_refused(abuse, redis, stored, cause):
     (key,) = redis.keys("*:manifests")
-    redis.hset(key, "2", json.dumps({"format": storage.FORMAT + 1}))
-    with pytest.raises(HolueError, match="upgrade it"):
+    redis.hset(key, "2", stored)
+    with pytest.raises(HolueError, match=cause):
         abuse.gallery.manifest()
+
+
+def test_galleries_can_be_created_at_once(admin, store):
+    with ThreadPoolExecutor(8) as admins:
+        list(admins.map(admin.create, "abcdefgh"))
+    assert store.names() == list("abcdefgh")
 
 
 def test_a_dry_run_writes_nothing(abuse, redis):

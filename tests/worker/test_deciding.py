@@ -5,11 +5,13 @@ import torch
 
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, examples, filler, item
 from holue.demo import sample_posts
+from holue.embedded import connect
 from holue.encoder.encoder import Encoder
 from holue.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Row
 from holue_gallery.errors import HolueError
+from holue_gallery.store import Store
 
 BORDERLINE = "Is crypto taxed like shares? My accountant wasn't sure."
 TOLERANCE = 1e-5 if not torch.cuda.is_available() else 2e-3  # of a score; docs/messages.md
@@ -194,6 +196,18 @@ def test_a_worker_keeps_its_last_snapshot(abuse, store, redis, caplog, loss):
     }[loss]()
     assert scorer.decide([item(SCAM)])[0].action == "block"
     assert "keeping the last snapshot" in caplog.text
+
+
+def test_a_worker_keeps_its_last_snapshot_while_redis_is_away(abuse, redis, tmp_path, caplog):
+    link = tmp_path / "socket"
+    link.symlink_to(redis.get_connection_kwargs()["path"])
+    with connect(f"unix://{link}", tmp_path) as client:
+        scorer = Scorer(Settings(), Store(client))
+        scorer.watcher.refresh()
+        link.unlink()
+        client.connection_pool.disconnect()
+        assert scorer.decide([item(SCAM)])[0].action == "block"
+    assert "cannot reach Redis" in caplog.text
 
 
 def test_a_recreated_gallery_is_not_taken_for_the_old_one(admin, abuse, store):

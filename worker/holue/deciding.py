@@ -37,6 +37,8 @@ def combine(
     def capped(action: Action) -> Action:
         return min(action, cap, key=SEVERITY.__getitem__)
 
+    if all("corrected" in match.reasons for match in matches):
+        problems = [each for each in problems if each != "unknown_tokens"]  # a person read it
     reasons = [*problems, *(reason for match in matches for reason in match.reasons), *item.notes]
     actions = [m.action if IN_DOUBT.isdisjoint(m.reasons) else capped(m.action) for m in matches]
     if not UNTRUSTED.isdisjoint(reasons):

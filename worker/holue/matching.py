@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from holue.encoder.encoder import Encoded
+from holue.encoder.windows import MAX_CHARACTERS
 from holue.messages import Candidate, Item, Match, ShadowMatch, Span
 from holue.text.normalise import locate
 from holue_gallery.corrections import Correction
@@ -40,7 +41,7 @@ def match_items(
             match.reasons.append("pooled")
         elif match.label and (is_span[number] or windows[number] > 1):
             index, start, end = encoded.places[rows[number]]
-            start, end = locate(item.texts[index], start, end)
+            start, end = locate(item.texts[index][:MAX_CHARACTERS], start, end)
             match.span = Span(index=index, start=start, end=end)
     return matches
 

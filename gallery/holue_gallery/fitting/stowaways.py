@@ -11,9 +11,10 @@ from holue_gallery.fitting.folds import score_folds
 
 PRESUMED = 0.04  # of a background, left out of the projection that looks for them
 MOST = 0.08
-# A false-alarm budget spent on stowaways is only unused, so this share of it is let go before
-# any text is set aside: taking hard ordinary texts for stowaways would break the target.
-TOLERATED = 0.2
+LOOKS = 2
+# While they take less than this share of the false-alarm budget, none is set aside: that wastes
+# little of it, whereas taking hard ordinary texts for stowaways would break the target.
+TOLERATED = 0.4
 
 
 def find_stowaways(data: Data, background: Tensor, fpir: float) -> Tensor:
@@ -33,17 +34,24 @@ def find_stowaways(data: Data, background: Tensor, fpir: float) -> Tensor:
         rows = scores.masked_fill(~doubtful, -math.inf).topk(round(share * count)).indices
         return torch.zeros_like(doubtful).index_fill_(0, rows, True) & doubtful
 
-    # Stowaways blur the projection that would expose them, so the likeliest go first.
-    scores = score(highest(score(torch.zeros_like(background)), PRESUMED))
-    share, tail = _share(
-        scores[background], scores[doubtful], float(scores[examples].quantile(0.5))
-    )
+    # Stowaways blur the projection that would expose them, so each look leaves out the likeliest.
+    scores = score(torch.zeros_like(background))
+    for _ in range(LOOKS):
+        scores = score(highest(scores, PRESUMED))
+        share = _to_set_aside(scores[background], scores[doubtful], scores[examples], fpir)
+        if not share:
+            break
+    return highest(scores, share if share > TOLERATED * fpir else 0)
+
+
+def _to_set_aside(background: Tensor, doubtful: Tensor, examples: Tensor, fpir: float) -> float:
+    share, tail = _share(background, doubtful, float(examples.quantile(0.5)))
     # Those that score under the threshold cannot be told from the rest, and do no harm.
-    threshold = scores[background].quantile(1 - min(fpir + share, 1.0))
-    recall = float((scores[examples] > threshold).float().mean())
+    threshold = background.quantile(1 - min(fpir + share, 1.0))
+    recall = float((examples > threshold).float().mean())
     # The median of a few examples is rough, so the tail must leave room for that many too.
-    room = int((scores[background] > tail.level(fpir)).sum()) / count - fpir
-    return highest(scores, max(min(share * recall - TOLERATED * fpir, room), 0))
+    room = float((background > tail.level(fpir)).float().mean()) - fpir
+    return max(min(share * recall, room), 0)
 
 
 class _Tail(NamedTuple):

@@ -74,10 +74,10 @@ def fit_thresholds(
         spans = torch.cat([spans, 0.8 * windows])  # spans vary about that much less
     centre, spread = _normal_tail(spans)
     usual = max(float(data.tokens[ordinary].float().quantile(0.98)), MIN_USUAL_TOKENS)
-    # A score under its class's floor is rejected at any threshold, so it costs none of the budget.
-    usable = folds.cosines.masked_fill(folds.cosines < floors[folds.classes], 0).amax(1)
-
-    threshold = exceeded_by(windows, fpir)
+    threshold, usable = exceeded_by(windows, fpir), top
+    if (floors < threshold).any():
+        # A score under its class's floor is rejected anyway, and leaves the budget to the others.
+        usable = folds.cosines.masked_fill(folds.cosines < floors[folds.classes], 0).amax(1)
     for _ in range(3):  # the spans' offset is from the threshold, which in turn depends on it
         handicap = Handicap(tail(windows)[1], centre - threshold, spread, fpir, usual)
         scores = usable - handicap.shift(probes)

@@ -33,6 +33,7 @@ def shifted(first):
         pytest.param("\u0336".join(PLAIN) + "\u0336", id="struck through"),
         pytest.param("\u0301".join(PLAIN) + "\u0301", id="an accent on every letter"),
         pytest.param("c\u0321\u0308laim yo\u0489ur fr\u0e49ee p\u20ddrize", id="stray marks"),
+        pytest.param(PLAIN + "\u0301\u0316" * 200_000, id="a pile of marks"),
         pytest.param("сlаim уоur frее рrizе", id="cyrillic"),
         pytest.param("clαιм yοur frεε ρrιze", id="greek and near twins"),
         pytest.param("claim yօսr free priꮓe", id="armenian and cherokee"),

@@ -11,6 +11,7 @@ from holue.text.files import Format, read_rows
 from holue.text.normalise import normalise
 from holue_gallery.contents import MAX_TEXTS
 from holue_gallery.errors import HolueError
+from holue_gallery.policy import MAX_CLASS_NAME
 
 
 class Input(NamedTuple):
@@ -51,8 +52,8 @@ def _read(path: Path, kind: Format | None) -> Iterator[Input]:
             text, label, id_ = (fields.get(name) for name in ("text", "label", "id"))
             if problem or not isinstance(text, str):
                 raise HolueError(f"{where}: {problem or '`text` is missing or is not a string'}")
-            if type(label) not in (str, int, type(None)):
-                raise HolueError(f"{where}: `label` is not a string")
+            if type(label) not in (str, int, type(None)) or len(str(label)) > MAX_CLASS_NAME:
+                raise HolueError(f"{where}: a label is text of up to {MAX_CLASS_NAME} characters")
             # The encoder reads no further, and one character more keeps it "too long".
             text = text.replace("\r\n", "\n").strip()[: MAX_CHARACTERS + 1]
             if normalise(text):

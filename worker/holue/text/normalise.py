@@ -22,6 +22,7 @@ _INVISIBLE = _compile(
     rf"(?<={_JOINING})[\u200c\u200d](*SKIP)(*FAIL)"  # joiners are spelling in Persian or Hindi
     r"|[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cc}\p{Cs}\p{Co}]"
 )
+_PILED_MARKS = _compile(r"(?<=\p{M}{8})\p{M}+")  # Unicode sorts them, in quadratic time
 _FLAG = _compile(r"(?<!\p{RI}|\p{L})\p{RI}{2}(?!\p{RI}|\p{L})")
 _STRAY_MARKS = _compile(
     r"(?<=[аеиоуыэюяії])\u0301(?!\p{M})(*SKIP)(*FAIL)"  # a stress mark
@@ -75,7 +76,7 @@ def _plain(word: str) -> str:
     """Without invisible characters, styled letters and stray marks."""
     if word.isascii() and word.isprintable():
         return word
-    word = _INVISIBLE.sub("", word)
+    word = _PILED_MARKS.sub("", _INVISIBLE.sub("", word))
     if not _FLAG.search(word):
         word = "".join(map(unstyled, word))
     word = "".join(map(_unstyled_letter, unicodedata.normalize("NFKC", word)))
