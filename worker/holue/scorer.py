@@ -13,6 +13,9 @@ from holue_gallery.errors import HolueError
 from holue_gallery.store import Store
 from holue_kernels import choose_kernel
 
+# On a CPU about a second's work, which bounds how long an edit or a SIGTERM waits.
+BATCH_CHARACTERS = {"cpu": 20_000, "cuda": 1_000_000}
+
 
 class Scorer:
     def __init__(self, settings: Settings, store: Store) -> None:
@@ -22,6 +25,7 @@ class Scorer:
             self.kernel = choose_kernel(settings.kernel, self.device)
         except RuntimeError as error:
             raise HolueError(str(error)) from error
+        self.batch_characters = settings.batch_characters or BATCH_CHARACTERS[self.device]
         files = find_backbone(settings.backbone)
         self.watcher = Watcher(store, settings.galleries, files.fingerprint, self.device)
         self._encoder = Encoder(files, self.device, settings.backend)

@@ -46,7 +46,7 @@ class Settings(BaseSettings):
 
     batch_size: int = Field(256, ge=1)
     batch_wait_ms: int = Field(50, ge=0)
-    batch_characters: int = Field(64_000, ge=1)
+    batch_characters: int | None = Field(None, ge=1)
 
     value_format: Literal["json", "text"] = "json"
     text_field: str = "text"

@@ -107,7 +107,7 @@ def test_a_worker_waits_for_a_gallery_and_says_why(stream, admin, tmp_path):
 def test_a_slow_batch_is_not_given_to_another_worker(stream, abuse, caplog):
     class Slow:
         def __init__(self, scorer):
-            self.scorer = scorer
+            self.scorer, self.batch_characters = scorer, scorer.batch_characters
 
         def decide(self, items):
             busy.set()

@@ -48,7 +48,7 @@ class Worker:
         with ThreadPoolExecutor(1) as model:
             while not stop.is_set() and not self._transport.finished:
                 decoded = [(record, decode(record, settings)) for record in self._poll()]
-                for batch in batched(decoded, _texts, len(decoded), settings.batch_characters):
+                for batch in batched(decoded, _texts, len(decoded), self._scorer.batch_characters):
                     items = [item for _, item in batch if isinstance(item, Item)]
                     deciding = model.submit(self._scorer.decide, items)
                     while not wait([deciding], TICK).done:
