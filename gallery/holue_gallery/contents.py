@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -30,6 +31,11 @@ class Entry(NamedTuple):
 
 def text_id(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def spelling(name: str) -> str:
+    """The same for a class name in another letter case or width, or with a full stop after it."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 @dataclass(frozen=True)
@@ -92,8 +98,10 @@ class Contents:
             classes[label] = ClassPolicy(**{**dict(classes.get(label, ClassPolicy())), **rules})
         spellings: dict[str, str] = {}
         for name in classes:
-            if (other := spellings.setdefault(name.casefold(), name)) != name:
-                raise HolueError(f"the classes {other!r} and {name!r} differ only in letter case")
+            if (other := spellings.setdefault(spelling(name), name)) != name:
+                raise HolueError(
+                    f"the classes {other!r} and {name!r} look like one, typed in two ways"
+                )
         return self.set(classes=classes)
 
     def _place(self, by_text: Mapping[str, Entry]) -> Contents:

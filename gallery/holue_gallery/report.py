@@ -73,7 +73,8 @@ def read_report(part: Callable[[str], bytes | None]) -> Report | None:
 def advice(policy: Policy, report: Report | None) -> list[str]:
     """What to add, most useful first."""
     if report is None or not policy.live:
-        return ["Add examples of a class that is not a shadow: `holue gallery add`."]
+        acting = " that is not a shadow" if policy.classes else ""
+        return [f"Add examples of a class{acting}: `holue gallery add`."]
     lines, wanted = [], max(math.ceil(10 / policy.fpir), 200)
     more = f"for an FPIR of {policy.fpir:g}, bring it to {wanted:,}: `holue gallery background`."
     if report.stand_in:

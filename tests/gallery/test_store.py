@@ -139,7 +139,8 @@ def test_delete_leaves_nothing(abuse, redis):
     ("change", "cause"),
     [
         (lambda old: old.add([Row("x", "a"), Row("x", "b")]), "labelled both"),
-        (lambda old: old.add([Row("x", "Harassment")]), "only in letter case"),
+        (lambda old: old.add([Row("x", "Harassment")]), "typed in two ways"),
+        (lambda old: old.add([Row("x", "ｈarassment.")]), "typed in two ways"),
         (lambda old: old.remove_classes(["nope"]), "no class 'nope'"),
         (lambda old: old.remove_texts([HARMLESS]), "none of these"),
     ],

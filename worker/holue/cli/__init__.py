@@ -1,5 +1,6 @@
 """The `holue` command. Torch is imported only by the commands that need it."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -41,6 +42,8 @@ def _options(
 def main() -> None:
     # Idle OpenMP threads otherwise spin on the cores that the backbone needs.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for class names, in any locale
     try:
         app()
     except ValidationError as error:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import IO, Any
 
 from holue.cli.inputs import Input
-from holue_gallery.contents import Row
+from holue_gallery.contents import Row, spelling
 from holue_gallery.errors import HolueError
 from holue_gallery.report import Suspect
 from holue_gallery.store import Gallery
@@ -38,11 +38,11 @@ def corrections(gallery: Gallery, inputs: Sequence[Input], label: str | None) ->
     keys = [(each.id or "").lower().removeprefix(ID_PREFIX) for each in inputs]
     stored = gallery.texts([key for key in dict.fromkeys(keys) if key in contents.entries])
     spelled: dict[str, str | None] = {NO_CLASS: None}
-    spelled |= {name.casefold(): name for name in contents.policy.classes}
+    spelled |= {spelling(name): name for name in contents.policy.classes}
     rows = []
     for each, key in zip(inputs, keys, strict=True):
         if (name := label or each.label or "") != UNDECIDED:
-            rows.append(Row(stored.get(key, each.text), spelled.get(name.casefold(), name or None)))
+            rows.append(Row(stored.get(key, each.text), spelled.get(spelling(name), name or None)))
     if not rows:
         raise HolueError(
             f"every label is still {UNDECIDED}; write a class, or {NO_CLASS}, in its place"

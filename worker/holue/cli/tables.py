@@ -33,15 +33,11 @@ def print_gallery(gallery: dict[str, Any]) -> None:
         "Background: {background} texts. Corrections: {corrections}.".format(**gallery)
     )
     if gallery["classes"]:
-        strangers = gallery["stranger_fpir"]
+        strangers = _figure(gallery["stranger_fpir"], ".2%")
         print(
             f"Backbone: {gallery['backbone']}\n"
-            f"Expected false alarms: {gallery['estimated_fpir']:.2%} of texts like the background; "
-            + (
-                "for topics unlike it, unknown until two classes are clearly apart\n"
-                if strangers is None
-                else f"{strangers:.2%} of topics unlike it\n"
-            )
+            f"Expected false alarms: {gallery['estimated_fpir']:.2%} of texts like the background\n"
+            f"On strangers unlike it, judged by leaving classes out: {strangers}\n"
         )
         print_rows([_class_row(each) for each in gallery["classes"]])
     if "per_day" in gallery:
