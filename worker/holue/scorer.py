@@ -13,8 +13,8 @@ from holue_gallery.errors import HolueError
 from holue_gallery.store import Store
 from holue_kernels import choose_kernel
 
-# On a CPU about a second's work, which bounds how long an edit or a SIGTERM waits.
-BATCH_CHARACTERS = {"cpu": 20_000, "cuda": 1_000_000}
+# On a CPU a second or so of work, which bounds how long an edit or a SIGTERM waits.
+BATCH_CHARACTERS = {"cpu": 32_000, "cuda": 1_000_000}
 
 
 class Scorer:
