@@ -9,7 +9,7 @@ from holue_gallery.policy import Policy
 
 MIN_BACKGROUND = 50  # distinct texts; with fewer, the packaged ones stand in
 GOOD_EXAMPLES = 10
-HARM = 0.25  # of recall
+HARM = 0.3  # of recall
 HARMED_EXAMPLES = 3  # so that one example's luck refuses no edit
 
 

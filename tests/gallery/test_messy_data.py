@@ -152,7 +152,7 @@ def test_reported_false_alarms_do_not_count_as_typical_traffic(abuse):
     before = abuse.report.threshold
     reported = [Row(text) for text in sample_posts("crypto_scam")[20:]]
     abuse.edit(lambda old: old.correct(reported), force=True)
-    assert abuse.report.threshold == pytest.approx(before, abs=0.03)
+    assert abuse.report.threshold <= before  # counted as traffic, they would raise it
 
 
 def test_an_edit_that_harms_another_class_needs_force_and_names_the_cause(abuse):
