@@ -75,7 +75,7 @@ class Handle:
         return self.editor.edit(change, "test", **options)
 
     def add(self, rows, **rules):
-        return self.edit(lambda old: old.add(rows, **rules))
+        return self.edit(lambda old: old.add(rows, **rules), force=True)
 
     def decide(self, *texts):
         return self.admin.decide(texts, galleries=[self.gallery.name])

@@ -157,10 +157,10 @@ def test_reported_false_alarms_do_not_count_as_typical_traffic(abuse):
 
 def test_an_edit_that_harms_another_class_needs_force_and_names_the_cause(abuse):
     twins = [Row(f"{text}.", "twin") for text in sample_posts("harassment")]
-    refused = abuse.add(twins)
+    refused = abuse.edit(lambda old: old.add(twins))
     assert refused.published is None and abuse.gallery.manifest().version == 2
     assert refused.harms[0].startswith("harassment's recall would fall from")
     assert "twin takes" in refused.harms[0]
-    assert abuse.add(twins, shadow=True).published
+    assert abuse.edit(lambda old: old.add(twins, shadow=True)).published
     assert not abuse.edit(lambda old: old.set_classes(["twin"], shadow=False)).published
     assert abuse.edit(lambda old: old.set_classes(["twin"], shadow=False), force=True).published
