@@ -2,7 +2,7 @@
 
 import argparse
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import fmean
@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from campaigns import CAMPAIGNS, near_copy
 from holue.batching import batched
 from holue.embedded import connect
-from holue.embedder import TextEmbedder
+from holue.evaluation.cache import CachedEmbedder
 from holue.messages import Decision, Item
 from holue.scorer import Scorer
 from holue.settings import Settings
@@ -20,29 +20,16 @@ from holue_gallery.editor import Editor
 from holue_gallery.policy import Policy
 from holue_gallery.report import Report
 from holue_gallery.store import Store
-from rig import by_label
+from rig import by_label, print_means
 
 Figures = dict[str, float]
 SEEDS = range(3)
 
 
-class Embedder(TextEmbedder):
-    """Encodes a text once for all of the galleries."""
-
-    def __init__(self) -> None:
-        super().__init__(Settings())
-        self._known: dict[str, bytes] = {}
-
-    def embed(self, texts: Sequence[str]) -> Iterator[bytes]:
-        new = [text for text in texts if text not in self._known]
-        self._known.update(zip(new, super().embed(new), strict=True))
-        return (self._known[text] for text in texts)
-
-
 class Trial:
     """One split of the data, and the galleries that are built from it."""
 
-    def __init__(self, data: Path, seed: int, store: Store, embedder: Embedder) -> None:
+    def __init__(self, data: Path, seed: int, store: Store, embedder: CachedEmbedder) -> None:
         self.data, self.seed, self.rng = data, seed, random.Random(seed)
         self._store, self._embedder = store, embedder
         groups = self.shuffled("sms_spam")
@@ -202,15 +189,11 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; by default all")
     args = parser.parse_args()
     with TemporaryDirectory() as home, connect(None, Path(home)) as redis:
-        embedder = Embedder()
+        embedder = CachedEmbedder(Settings())
         for name in args.cases or CASES:
             runs = [CASES[name](Trial(args.data, seed, Store(redis), embedder)) for seed in SEEDS]
             print(f"{name}: {CASES[name].__doc__}")
-            for figure in runs[0]:
-                each = ", ".join(f"{run[figure]:.4g}" for run in runs)
-                print(
-                    f"  {figure:24} {fmean(run[figure] for run in runs):8.4f}  ({each})", flush=True
-                )
+            print_means(runs)
 
 
 if __name__ == "__main__":

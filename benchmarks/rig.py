@@ -9,9 +9,10 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -21,12 +22,22 @@ ROOT = Path(__file__).resolve().parent.parent
 HOLUE = str(Path(sys.executable).with_name("holue"))
 
 
+def read(path: Path) -> list[dict[str, str]]:
+    with gzip.open(path, "rt", encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
+
+
+def print_means(runs: Sequence[dict[str, float]]) -> None:
+    for figure in runs[0]:
+        each = ", ".join(f"{run[figure]:.4g}" for run in runs)
+        print(f"  {figure:42} {fmean(run[figure] for run in runs):8.4f}  ({each})", flush=True)
+
+
 def by_label(folder: Path) -> dict[str, list[str]]:
     """The distinct texts of each label, from a folder of gzipped JSON Lines."""
     labels: dict[str, str] = {}
     for path in sorted(folder.glob("*.jsonl.gz")):
-        with gzip.open(path, "rt", encoding="utf-8") as lines:
-            labels |= {row["text"]: row["label"] for row in map(json.loads, lines)}
+        labels |= {row["text"]: row["label"] for row in read(path)}
     if not labels:
         sys.exit(f"{folder} has no *.jsonl.gz with the fields text and label")
     groups = defaultdict(list)

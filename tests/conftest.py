@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 import uuid
+from collections import defaultdict
+from contextlib import closing
 from pathlib import Path
 
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the command does
@@ -22,6 +24,7 @@ from holue.embedder import TextEmbedder
 from holue.settings import Settings
 from holue_gallery.store import Store
 from servers import apache_kafka
+from streams import KafkaStream, RedisStream
 
 
 @pytest.fixture(scope="session")
@@ -49,12 +52,12 @@ def embedder():
     """The real one, which remembers its vectors: most tests enroll the same texts."""
 
     class Remembering(TextEmbedder):
-        def embed(self, texts):
-            new = [text for text in texts if text not in known]
-            known.update(zip(new, super().embed(new), strict=True))
-            return (known[text] for text in texts)
+        def embed(self, texts, view):
+            new = [text for text in texts if text not in known[view]]
+            known[view].update(zip(new, super().embed(new, view), strict=True))
+            return (known[view][text] for text in texts)
 
-    known = {}
+    known = defaultdict(dict)
     return Remembering(Settings())
 
 
@@ -111,3 +114,21 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def kafka(broker, redis, prefix):
+    with closing(KafkaStream(redis, prefix, broker.address)) as stream:
+        yield stream
+
+
+@pytest.fixture
+def redis_stream(redis, prefix):
+    return RedisStream(redis, prefix)
+
+
+@pytest.fixture(params=["kafka", "redis_stream"])
+def stream(request):
+    stream = request.getfixturevalue(request.param)
+    stream.create()
+    return stream

@@ -16,6 +16,7 @@ from holue.settings import Settings
 from holue.stream.kafka_transport import KafkaTransport
 from holue.stream.redis_transport import RedisTransport
 from holue.stream.worker import Worker
+from holue_gallery.store import Store
 from servers import HOLUE, until
 
 
@@ -34,11 +35,15 @@ def as_bytes(value):
 
 
 class Stream:
-    def __init__(self, store, prefix):
-        self.store, self.prefix, self.sent = store, prefix, 0
+    def __init__(self, redis, prefix):
+        self.redis, self.store, self.prefix, self.sent = redis, Store(redis), prefix, 0
 
     def settings(self, **changes):
         return Settings(**self.defaults | changes, topic_prefix=self.prefix, group=self.prefix)
+
+    @property
+    def is_kafka(self):
+        return "brokers" in self.defaults
 
     def send_texts(self, texts):
         first = self.sent
@@ -58,8 +63,8 @@ class Stream:
         settings, stop = self.settings(**changes), Event()
         scorer = wrap(Scorer(settings, self.store))
         with closing(self.transport(settings)) as transport, ThreadPoolExecutor(1) as thread:
-            worker = Worker(settings, scorer, transport)
-            worker.running = thread.submit(worker.run, stop)
+            worker = Worker(settings, scorer, self.redis)
+            worker.running = thread.submit(worker.run, transport, stop)
             try:
                 yield worker
             finally:
@@ -82,8 +87,8 @@ class Stream:
 class KafkaStream(Stream):
     limit = 1_048_588
 
-    def __init__(self, store, prefix, address):
-        super().__init__(store, prefix)
+    def __init__(self, redis, prefix, address):
+        super().__init__(redis, prefix)
         quick = {"session_timeout_ms": 3000, "heartbeat_interval_ms": 300}
         self.defaults = {"brokers": address, "kafka": quick}
         self.admin = KafkaAdminClient(bootstrap_servers=address)
@@ -120,6 +125,7 @@ class KafkaStream(Stream):
                 bootstrap_servers=self.defaults["brokers"],
                 auto_offset_reset="earliest",
                 fetch_max_wait_ms=20,
+                isolation_level="read_committed",
             )
             reader.assign([TopicPartition(name, n) for n in reader.partitions_for_topic(name)])
             self.readers[topic] = reader, []
@@ -142,9 +148,9 @@ class KafkaStream(Stream):
 class RedisStream(Stream):
     limit = 1 << 20
 
-    def __init__(self, store, prefix, redis):
-        super().__init__(store, prefix)
-        self.redis, self.defaults = redis, {"stream_claim_seconds": 2}
+    def __init__(self, redis, prefix):
+        super().__init__(redis, prefix)
+        self.defaults = {"stream_claim_seconds": 2}
 
     def create(self):
         pass

@@ -12,6 +12,8 @@ from holue_gallery.errors import HolueError
 from holue_gallery.policy import ClassPolicy, Policy
 
 MAX_TEXTS = 500_000
+MAX_CLASSES = 200_000
+MAX_LEARNED = 5000  # corrections from verdicts: the oldest make room
 
 
 class Row(NamedTuple):
@@ -23,10 +25,16 @@ class Entry(NamedTuple):
     """A text's place in a gallery. It has only one."""
 
     label: str | None  # None in the background
-    source: str | None = None  # a background text's author
+    source: str | None = None  # a background text's author, or a training text's label
     corrected: bool = False
     # False for a text that came as a mistake: it can teach, but says nothing of error rates.
     typical: bool = True
+    training: bool = False  # it teaches the head, and is neither example nor background
+    learned: bool = False  # a correction that came from a verdict
+
+    @property
+    def is_plain_background(self) -> bool:
+        return not (self.label or self.corrected or self.training)
 
 
 def text_id(text: str) -> str:
@@ -58,17 +66,46 @@ class Contents:
         entries = {}
         for text, label in placed.items():
             old = self.entries.get(text_id(text))
-            confirmed = old is not None and old.label == label
+            confirmed = old is not None and old.label == label and not old.training
             entry = old if old and confirmed else Entry(label, typical=False)
-            entries[text] = entry._replace(corrected=True)
+            entries[text] = entry._replace(corrected=True, learned=False)
         return self._place(entries)
+
+    def learn(self, rows: Iterable[Row]) -> Contents:
+        """Correct by verdicts, of which the last counts. What an admin placed stays as it is."""
+        entries = {}
+        for text, label in rows:
+            old = self.entries.get(text_id(text))
+            free = old is None or old.learned or old.is_plain_background
+            if free and (label is None or label in self.policy.classes):
+                typical = old is not None and old.typical and old.label == label
+                entries[text] = Entry(label, corrected=True, typical=typical, learned=True)
+        contents = self._place(entries)
+        learned = [key for key, entry in contents.entries.items() if entry.learned]
+        return contents.without(learned[:-MAX_LEARNED])
+
+    def unlearn(self, texts: Iterable[str]) -> Contents:
+        keys = map(text_id, texts)
+        return self.without(
+            [key for key in keys if key in self.entries and self.entries[key].learned]
+        )
+
+    def without(self, keys: Collection[str]) -> Contents:
+        return self._keep(self.entries.keys() - keys)
 
     def background(self, rows: Iterable[Row], *, replace_all: bool = False) -> Contents:
         """Add ordinary traffic. A dump may hold enrolled texts: they stay what they are."""
-        placed = {key for key, entry in self.entries.items() if entry.label or entry.corrected}
+        placed = {key for key, entry in self.entries.items() if not entry.is_plain_background}
         kept = self._keep(placed) if replace_all else self
         fresh = {text: Entry(None, source) for text, source in rows if text_id(text) not in placed}
         return kept._place(fresh)
+
+    def train(self, rows: Iterable[Row], *, replace_all: bool = False) -> Contents:
+        """Add labelled texts for the head. Those that are in the gallery stay what they are."""
+        others = {key for key, entry in self.entries.items() if not entry.training}
+        kept = self._keep(others) if replace_all else self
+        labels = _unambiguous(row for row in rows if text_id(row.text) not in others)
+        return kept._place({t: Entry(None, label, training=True) for t, label in labels.items()})
 
     def remove_classes(self, labels: Collection[str]) -> Contents:
         self._require(labels)
@@ -78,7 +115,7 @@ class Contents:
         gone = set(map(text_id, texts))
         if gone.isdisjoint(self.entries):
             raise HolueError("none of these texts is in the gallery")
-        return self._keep(self.entries.keys() - gone)
+        return self.without(gone)
 
     def set(self, **settings: Any) -> Contents:
         return replace(self, policy=Policy(**{**dict(self.policy), **settings}))
@@ -93,9 +130,11 @@ class Contents:
             raise HolueError(f"the gallery has no class {missing[0]!r} (it has: {known})")
 
     def _with_classes(self, labels: Collection[str], rules: Mapping[str, Any]) -> Contents:
-        classes = dict(self.policy.classes)
+        classes, default = dict(self.policy.classes), self.policy.new_class
         for label in sorted(labels):
-            classes[label] = ClassPolicy(**{**dict(classes.get(label, ClassPolicy())), **rules})
+            classes[label] = ClassPolicy(**{**dict(classes.get(label, default)), **rules})
+        if len(classes) > MAX_CLASSES:
+            raise HolueError(f"a gallery holds at most {MAX_CLASSES:,} classes")
         spellings: dict[str, str] = {}
         for name in classes:
             if (other := spellings.setdefault(spelling(name), name)) != name:
@@ -122,7 +161,8 @@ class Contents:
         entries = {key: entry for key, entry in self.entries.items() if key in keys}
         labels = {entry.label for entry in entries.values()}
         classes = {name: rules for name, rules in self.policy.classes.items() if name in labels}
-        return replace(self.set(classes=classes), entries=entries)
+        new_texts = {key: text for key, text in self.new_texts.items() if key in entries}
+        return Contents(self.policy.model_copy(update={"classes": classes}), entries, new_texts)
 
 
 def _unambiguous(rows: Iterable[Row]) -> dict[str, str | None]:

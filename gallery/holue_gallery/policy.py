@@ -1,12 +1,15 @@
 """A gallery's settings and what each of its classes leads to."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 Action = Literal["allow", "flag", "block"]
 Kind = Literal["topic", "author"]
 ReviewOn = Literal["action", "class"]
+Pooling = Literal["mean", "cls"]
+Head = Literal["whitening", "arcface"]
+FuserKind = Literal["full", "kl"]
 
 SEVERITY: dict[Action, int] = {action: rank for rank, action in enumerate(get_args(Action))}
 MAX_CLASS_NAME = 200
@@ -16,6 +19,17 @@ def _class_name(name: str) -> str:
     if not (name.strip() == name and 0 < len(name) <= MAX_CLASS_NAME and name.isprintable()):
         raise ValueError(f"a class name is 1 to {MAX_CLASS_NAME} printable characters")
     return name
+
+
+class View(NamedTuple):
+    """Which of the encoder's vectors a gallery reads. One backbone pass gives them all."""
+
+    pooling: Pooling = "mean"
+    style: bool = False
+
+    def key(self, fingerprint: str) -> str:
+        """What its vectors are cached under."""
+        return fingerprint + "-cls" * (self.pooling == "cls") + "-style1" * self.style
 
 
 class Frozen(BaseModel):
@@ -35,10 +49,23 @@ class Policy(Frozen):
     review_on: ReviewOn = "action"
     review_above: float = Field(0.3, ge=0, le=1)
     unknown_action: Action = "allow"
+    pooling: Pooling = "mean"
+    style: bool = False
+    head: Head = "whitening"
+    fuser: FuserKind = "full"
     classes: dict[Annotated[str, AfterValidator(_class_name)], ClassPolicy] = {}
 
     def action(self, label: str | None) -> Action:
         return self.classes[label].action if label else self.unknown_action
+
+    @property
+    def view(self) -> View:
+        return View(self.pooling, self.style)
+
+    @property
+    def new_class(self) -> ClassPolicy:
+        """Authorship is a lead for a moderator, until an admin says otherwise."""
+        return ClassPolicy(always_review=self.kind == "author")
 
     @property
     def live(self) -> list[str]:

@@ -60,6 +60,18 @@ class Probes:
             normalize(vectors), windows.total(windows.tokens), owner < 0, owner, self.count
         )
 
+    def averaged(self) -> tuple[Probes, Tensor]:
+        """Pools whole texts, weighted by length. Also gives how many texts each pool is worth.
+
+        The mean is not normalised: that would push it away from the background's centre.
+        """
+        weight = self.tokens.clamp(min=1).float()
+        total = self.total(weight)
+        size = total.square() / self.total(weight.square())
+        vectors = self.total(self.vectors * weight[:, None]) / total[:, None]
+        owner = torch.arange(self.count, device=vectors.device)
+        return Probes(vectors, (total / size).long(), owner < 0, owner, self.count), size
+
     def pack(self) -> list[bytes]:
         """For each text, fp16 rows: the token count (negative for a span), then the vector."""
         lengths = torch.where(self.is_span, -self.tokens, self.tokens)

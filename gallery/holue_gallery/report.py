@@ -9,6 +9,7 @@ from holue_gallery.policy import Policy
 
 MIN_BACKGROUND = 50  # distinct texts; with fewer, the packaged ones stand in
 GOOD_EXAMPLES = 10
+MARGIN_STEP, MARGIN_BINS = 0.05, 20  # of score less threshold, centred on 0; the ends are open
 HARM = 0.3  # of recall
 HARMED_EXAMPLES = 3  # so that one example's luck refuses no edit
 
@@ -24,6 +25,12 @@ class ClassReport(BaseModel):
     false_alarms: float  # the share of ordinary texts that it accepts
     taken_by: str | None  # the class that most of its misnamed examples go to
     taken: float  # the share that goes there
+
+    def raised(self, threshold: float) -> "ClassReport":
+        if (rise := threshold - self.threshold) <= 0:
+            return self
+        changes = {"threshold": threshold, "block_threshold": self.block_threshold + rise}
+        return self.model_copy(update=changes)
 
 
 class Rates(BaseModel):
@@ -47,6 +54,8 @@ class Report(BaseModel):
     stranger_fpir: float | None
     rates: Rates
     classes: dict[str, ClassReport]
+    largest_pool: float | None = None  # of an author gallery: the most texts that it has tried
+    margins: list[float] = []  # the share of traffic expected in each of `MARGIN_BINS`
 
 
 class Suspect(BaseModel):
@@ -59,12 +68,19 @@ class Suspect(BaseModel):
     doubt: float
 
 
+def margin_bin(margin: float) -> int:
+    return min(max(math.floor(margin / MARGIN_STEP) + MARGIN_BINS // 2, 0), MARGIN_BINS - 1)
+
+
 def read_report(part: Callable[[str], bytes | None]) -> Report | None:
     """The live model's report, with the shadow classes as they would do if they acted."""
-    live, trial = (
+    live, trial, later = (
         Report.model_validate_json(stored) if (stored := part(name)) else None
-        for name in ("report", "shadow/report")
+        for name in ("report", "shadow/report", "added/report")
     )
+    if live and later:
+        classes = {name: each.raised(later.threshold) for name, each in live.classes.items()}
+        return later.model_copy(update={"classes": classes | later.classes})
     if live and trial:
         return live.model_copy(update={"classes": trial.classes | live.classes})
     return live or trial
@@ -88,6 +104,11 @@ def advice(policy: Policy, report: Report | None) -> list[str]:
         lines.append(
             f"{report.background_set_aside} background texts seem to belong to a class and were "
             "set aside. Check them with `holue gallery audit`."
+        )
+    if report.largest_pool == 1:
+        lines.append(
+            "Matches of several `texts` go to review uncalibrated. Give the background a label "
+            "column that names its authors: 20 or more, with a dozen texts each."
         )
     classes = report.classes.items()
     for names, problem in [

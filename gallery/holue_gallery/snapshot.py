@@ -1,14 +1,24 @@
 """What a worker needs of a gallery, loaded from Redis and never changed."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import NamedTuple
 
+import torch
+from safetensors import SafetensorError
+
+from holue_gallery.blocks import Block, extended
 from holue_gallery.corrections import Corrections
 from holue_gallery.errors import HolueError
+from holue_gallery.manifest import Added, Manifest, block_names
 from holue_gallery.model.model import Model, Rules
 from holue_gallery.parts import unpack_model
 from holue_gallery.policy import Policy
 from holue_gallery.store import Gallery
+
+KEPT_CHUNKS = 16  # a part with more is not kept twice in memory
+UNREAD = {"reference", "added/report"}  # parts that every block replaces
 
 
 class NoClass(HolueError):
@@ -25,12 +35,20 @@ class Classifier(NamedTuple):
 class Snapshot:
     gallery: str
     uuid: str
-    version: int
+    manifest: Manifest
     policy: Policy
     live: Classifier
     shadow: Classifier | None  # the gallery as it would be if its shadow classes acted
     corrections: Corrections
     chunks: dict[str, bytes]  # so that the next version fetches only what is new
+
+    @property
+    def version(self) -> int:
+        return self.manifest.version
+
+    @property
+    def at(self) -> datetime:
+        return self.manifest.at
 
 
 def load_snapshot(
@@ -41,36 +59,85 @@ def load_snapshot(
     if previous and (previous.uuid, previous.version) == (gallery.uuid, version):
         return previous
     manifest = gallery.manifest(version)
-    chunks: dict[str, bytes] = {}
+    if version is None and "space" in manifest.parts:
+        raise HolueError(
+            f"the gallery {name} was fitted with {manifest.backbone}, and has no snapshot for this "
+            f"encoder; `holue gallery reencode {name}`, with this backbone set, makes one"
+        )
+    try:
+        return assemble(gallery, manifest, {}, device, previous)
+    except (ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+        raise HolueError(
+            f"version {manifest.version} of {name} is damaged; try `holue gallery fit {name}`"
+        ) from error
+
+
+def assemble(
+    gallery: Gallery,
+    manifest: Manifest,
+    unpublished: Mapping[str, bytes],
+    device: str = "cpu",
+    previous: Snapshot | None = None,
+) -> Snapshot:
+    """From the manifest's parts, and those of an edit that is only being tried."""
+    known, chunks = previous.chunks if previous else {}, dict[str, bytes]()
 
     def read(part: str) -> bytes:
-        for digest in manifest.parts[part]:
-            chunks[digest] = (previous and previous.chunks.get(digest)) or gallery.chunk(digest)
-        return b"".join(chunks[digest] for digest in manifest.parts[part])
+        if part in unpublished:
+            return unpublished[part]
+        found = {each: known.get(each) or gallery.chunk(each) for each in manifest.parts[part]}
+        chunks.update(found if len(found) <= KEPT_CHUNKS else {})
+        return b"".join(found[digest] for digest in manifest.parts[part])
 
+    names = block_names({*manifest.parts, *unpublished})
+    if previous and _only_adds(previous.manifest, manifest):
+        snapshot, names = previous, names[len(block_names(previous.manifest.parts)) :]
+    else:
+        policy = Policy.model_validate_json(read("policy"))
+        live, shadow = _classifiers(gallery.name, policy, read, device)
+        corrections = Corrections(read("corrections"))
+        snapshot = Snapshot(gallery.name, "", manifest, policy, live, shadow, corrections, chunks)
+    snapshot = replace(snapshot, uuid=gallery.uuid, manifest=manifest)
+    return _with_blocks(snapshot, names, read, device) if names else snapshot
+
+
+def _only_adds(old: Manifest, new: Manifest) -> bool:
+    return all(new.parts.get(name) == old.parts[name] for name in old.parts.keys() - UNREAD)
+
+
+def _classifiers(
+    name: str, policy: Policy, read: Callable[[str], bytes], device: str
+) -> tuple[Classifier, Classifier | None]:
     def classifier(prefix: str, labels: list[str]) -> Classifier:
         model = unpack_model(lambda part: read(prefix + part), device)
+        if len(model.matcher.prototypes) != len(labels):
+            raise ValueError("the prototypes are not the classes'")
         return Classifier(labels, model, Rules.of(policy, labels, device))
 
-    policy = Policy.model_validate_json(read("policy"))
-    if not policy.live:
+    if not (live := policy.live):
         acting = " that is not a shadow" if policy.classes else ""
         raise NoClass(
             f"the gallery {name} has no class{acting}; `holue gallery add {name} FILE` adds one"
         )
-    if version is None:
-        raise HolueError(
-            f"the gallery {name} was fitted with {manifest.backbone}, and has no snapshot for this "
-            f"encoder; `holue gallery fit {name}`, with this backbone set, makes one"
-        )
-    shadows = len(policy.live) < len(policy.classes)
-    return Snapshot(
-        gallery=name,
-        uuid=gallery.uuid,
-        version=version,
-        policy=policy,
-        live=classifier("", policy.live),
-        shadow=classifier("shadow/", sorted(policy.classes)) if shadows else None,
-        corrections=Corrections(read("corrections")),
-        chunks=chunks,
+    shadows = len(live) < len(policy.classes)
+    return classifier("", live), classifier("shadow/", sorted(policy.classes)) if shadows else None
+
+
+def _with_blocks(
+    snapshot: Snapshot, names: list[str], read: Callable[[str], bytes], device: str
+) -> Snapshot:
+    added = (Added.model_validate_json(read(f"{name}/classes")).classes for name in names)
+    classes = {label: each[label] for each in added for label in sorted(each)}
+    policy = snapshot.policy.model_copy(update={"classes": snapshot.policy.classes | classes})
+    labels, model, rules = snapshot.live
+    more = Rules.of(policy, list(classes), device)
+    live = Classifier(
+        [*labels, *classes],
+        extended(model, (Block.unpack(read(f"{name}/model"), device) for name in names)),
+        replace(
+            rules,
+            severity=torch.cat([rules.severity, more.severity[1:]]),
+            always_review=torch.cat([rules.always_review, more.always_review[1:]]),
+        ),
     )
+    return replace(snapshot, policy=policy, live=live)

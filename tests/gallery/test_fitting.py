@@ -9,6 +9,7 @@ from holue_gallery.contents import Entry
 from holue_gallery.fitting.data import arrange
 from holue_gallery.fitting.estimates import estimate
 from holue_gallery.fitting.fit import fit
+from holue_gallery.fitting.groundwork import lay_groundwork
 from holue_gallery.fitting.kappa import fit_kappa_head
 from holue_gallery.model.model import Rules
 from holue_gallery.policy import ClassPolicy, Policy
@@ -40,7 +41,7 @@ class World:
         self.data = arrange(self.draw(real), entries, self.names, np.arange(len(told)))
         classes = dict.fromkeys(self.names, ClassPolicy())
         self.policy = Policy(fpir=fpir, unknown_share=0.7, review_on="class", classes=classes)
-        self.fitted = fit(self.data, fpir, 0.7)
+        self.fitted = fit(lay_groundwork(self.data, self.policy), self.policy, self.names)
         return self
 
     def judge(self, labels, windows=1):
@@ -109,5 +110,5 @@ def test_strangers_are_foreseen_and_doubted(monkeypatch):
     # It runs low: the prototypes that remain have been moved away from the class left out.
     assert 0.8 < report.stranger_fpir / float(accepted.float().mean()) < 1.1
     assert report.stranger_fpir > 5 * report.estimated_fpir
-    monkeypatch.setattr("holue_gallery.fitting.fit.STRANGER_SHARE", 0)
+    monkeypatch.setattr("holue_gallery.fitting.fusing.STRANGER_SHARE", 0)
     assert p_error[accepted].mean() > meet_strangers()[2][accepted].mean() + 0.05

@@ -8,6 +8,7 @@ from holue.demo import sample_posts
 from holue_gallery import store as storage
 from holue_gallery.contents import Row, text_id
 from holue_gallery.errors import HolueError
+from holue_gallery.manifest import FORMAT
 from holue_gallery.snapshot import load_snapshot
 
 
@@ -108,7 +109,7 @@ def test_a_damaged_part_is_refused_and_fit_mends_it(abuse, redis):
 
 @pytest.mark.parametrize(
     ("stored", "cause"),
-    [(json.dumps({"format": storage.FORMAT + 1}), "upgrade it"), ("{", "damaged")],
+    [(json.dumps({"format": FORMAT + 1}), "upgrade it"), ("{", "damaged")],
 )
 def test_a_newer_or_damaged_manifest_is_refused(abuse, redis, stored, cause):
     (key,) = redis.keys("*:manifests")

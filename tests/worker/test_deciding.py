@@ -177,7 +177,7 @@ def test_an_author_gallery_pools_an_accounts_texts(admin):
     pooled, *singles = authors.decide(posts, *posts)
     assert pooled.matches[0].label == "crypto_scam"
     assert pooled.matches[0].score > max(each.matches[0].score for each in singles)
-    assert (pooled.status, pooled.reasons) == ("pending", ["pooled"])
+    assert (pooled.status, pooled.reasons) == ("pending", ["always_review", "pooled"])
 
 
 def test_a_topic_gallery_reads_each_of_an_accounts_texts(abuse):
@@ -222,5 +222,5 @@ def test_a_recreated_gallery_is_not_taken_for_the_old_one(admin, abuse, store):
 def test_a_gallery_fitted_with_another_encoder_names_the_command(admin, abuse, monkeypatch):
     monkeypatch.setattr(admin.embedder, "fingerprint", "other")
     admin.standard("foreign")
-    with pytest.raises(HolueError, match="`holue gallery fit foreign`"):
+    with pytest.raises(HolueError, match="`holue gallery reencode foreign`"):
         admin.decide([SCAM])

@@ -4,16 +4,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from holue.encoder.encoder import Encoded
-from holue.matching import match_items
-from holue.messages import Decision, Item, Match
+from holue.matching import blank_match, match_items
+from holue.messages import IN_DOUBT, UNTRUSTED, Decision, Item, Match
 from holue_gallery.policy import SEVERITY, Action
 from holue_gallery.snapshot import Snapshot
 from holue_kernels import Kernel
 
-# Odd input must not be a way around moderation, so these are flagged until a person has looked.
-UNTRUSTED = {"too_long", "unknown_tokens", "non_finite"}
-# A match with one of these waits for a person before it does more than the cap allows.
-IN_DOUBT = {"uncertain", "always_review", "buried", "pooled"}
+REVIEWED = UNTRUSTED | IN_DOUBT
 
 
 def decide(
@@ -29,6 +26,11 @@ def decide(
         combine(item, list(matches), problems, cap, now)
         for item, problems, *matches in zip(items, encoded.problems, *by_gallery, strict=True)
     ]
+
+
+def unscored(item: Item, snapshots: Sequence[Snapshot], cap: Action) -> Decision:
+    matches = [blank_match(snapshot, "scoring_failed") for snapshot in snapshots]
+    return combine(item, matches, [], cap, datetime.now(UTC))
 
 
 def combine(
@@ -49,7 +51,7 @@ def combine(
         id=item.id,
         item_at=item.at,
         context=item.context,
-        status="final" if (UNTRUSTED | IN_DOUBT).isdisjoint(reasons) else "pending",
+        status="final" if REVIEWED.isdisjoint(reasons) else "pending",
         action=max(actions, key=SEVERITY.__getitem__),
         p_error=max(match.p_error for match in matches),
         reasons=list(dict.fromkeys(reasons)),

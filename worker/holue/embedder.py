@@ -8,34 +8,41 @@ from rich.progress import track
 
 from holue.batching import batched
 from holue.demo import sample_posts
+from holue.encoder import style
 from holue.encoder.backbone import choose_device
 from holue.encoder.encoder import Encoder
 from holue.encoder.files import find_backbone
 from holue.encoder.windows import MAX_CHARACTERS
 from holue.settings import Settings
 from holue.text.normalise import normalise
+from holue.views import seen_as
+from holue_gallery.policy import View
 
 
 class TextEmbedder:
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._files = settings, find_backbone(settings.backbone)
+    def __init__(self, settings: Settings, loaded: Encoder | None = None) -> None:
+        self._settings, self._loaded = settings, loaded
+        self._files = find_backbone(settings.backbone, settings.precision)
         self.fingerprint = self._files.fingerprint
         self.backbone = self._files.name
-        self.dimension = self._files.dimension
+        self.device = choose_device(settings.device)
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return Encoder(self._files, choose_device(self._settings.device), self._settings.backend)
+        return self._loaded or Encoder(self._files, self.device, self._settings.backend)
+
+    def dimension(self, view: View) -> int:
+        return self._files.dimension + style.DIMENSION * view.style
 
     def plain(self, text: str) -> str:
         return normalise(text[:MAX_CHARACTERS])
 
-    def embed(self, texts: Sequence[str]) -> Iterator[bytes]:
+    def embed(self, texts: Sequence[str], view: View) -> Iterator[bytes]:
         batches = list(batched(([text] for text in texts), list, 512, 64_000))
         console = Console(stderr=True)
         quiet = len(batches) < 2 or not console.is_terminal
         for batch in track(batches, "Encoding", console=console, transient=True, disable=quiet):
-            yield from self._encoder.encode(batch).probes.pack()
+            yield from seen_as(view, self._encoder.encode(batch), batch).pack()
 
     def stand_ins(self) -> list[str]:
         return sample_posts("background")

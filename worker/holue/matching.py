@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from torch import Tensor
+
 from holue.encoder.encoder import Encoded
 from holue.encoder.windows import MAX_CHARACTERS
 from holue.messages import Candidate, Item, Match, ShadowMatch, Span
 from holue.text.normalise import locate
+from holue.views import pooled_texts, seen_as
 from holue_gallery.corrections import Correction
 from holue_gallery.policy import SEVERITY, Policy
 from holue_gallery.probes import Probes
@@ -15,16 +18,20 @@ from holue_gallery.snapshot import Classifier, Snapshot
 from holue_kernels import Kernel
 
 ACTIONS = list(SEVERITY)
-REASONS = ["uncertain", "always_review", "buried", "thin", "below_block_threshold"]
+REASONS = ["uncertain", "always_review", "buried", "pooled", "thin", "below_block_threshold"]
 
 
 def match_items(
     items: Sequence[Item], encoded: Encoded, snapshot: Snapshot, kernel: Kernel
 ) -> list[Match]:
     policy = snapshot.policy
-    probes = encoded.probes.pooled() if policy.kind == "author" else encoded.probes
-    matches, rows = _classify(probes, snapshot, snapshot.live, kernel)
-    trials = snapshot.shadow and _classify(probes, snapshot, snapshot.shadow, kernel)[0]
+    texts, size = [item.texts for item in items], None
+    if policy.kind == "author":
+        probes, size = pooled_texts(policy.view, encoded, texts)
+    else:
+        probes = seen_as(policy.view, encoded, texts)
+    matches, rows = _classify(probes, size, snapshot, snapshot.live, kernel)
+    trials = snapshot.shadow and _classify(probes, size, snapshot, snapshot.shadow, kernel)[0]
     windows = probes.total((~probes.is_span).long()).tolist()
     is_span = probes.is_span[rows].tolist()
     for number, (item, match) in enumerate(zip(items, matches, strict=True)):
@@ -37,37 +44,38 @@ def match_items(
         correction = snapshot.corrections.find(plain[0]) if len(plain) == 1 else None
         if correction and _apply(correction, match, policy):
             continue
-        if match.label and policy.kind == "author" and len(plain) > 1:
-            match.reasons.append("pooled")
-        elif match.label and (is_span[number] or windows[number] > 1):
-            index, start, end = encoded.places[rows[number]]
+        if match.label and (is_span[number] or windows[number] > 1):
+            row = encoded.whole_passes[rows[number]] if policy.pooling == "cls" else rows[number]
+            index, start, end = encoded.places[row]
             start, end = locate(item.texts[index][:MAX_CHARACTERS], start, end)
             match.span = Span(index=index, start=start, end=end)
     return matches
 
 
 def _classify(
-    probes: Probes, snapshot: Snapshot, classifier: Classifier, kernel: Kernel
+    probes: Probes, size: Tensor | None, snapshot: Snapshot, classifier: Classifier, kernel: Kernel
 ) -> tuple[list[Match], list[int]]:
     """Each item's match, and the row of the probe that decided it."""
     labels, model, rules = classifier
-    evidence = model.matcher.match(probes, rules.severity, kernel)
-    scores = evidence.scores
-    outcomes = model.judge(scores, evidence.features, evidence.tokens, rules)
-    tensors = scores._asdict() | outcomes._asdict()
+    evidence, outcomes = model.decide(probes, rules, size, kernel)
+    tensors = evidence.scores._asdict() | outcomes._asdict()
     tensors |= {"kappa": evidence.kappa, "thresholds": evidence.thresholds}
     columns = (tensor.tolist() for tensor in tensors.values())
     rows = (dict(zip(tensors, values, strict=True)) for values in zip(*columns, strict=True))
     return [_match(row, snapshot, labels) for row in rows], evidence.probe.tolist()
 
 
+def blank_match(snapshot: Snapshot, reason: str) -> Match:
+    return Match(
+        gallery=snapshot.gallery, version=snapshot.version, label=None,
+        action=snapshot.policy.unknown_action, score=0, threshold=0, kappa=0, kl1=0, kl2=0,
+        p_error=1, reasons=[reason], candidates=[],
+    )  # fmt: skip
+
+
 def _match(row: dict[str, Any], snapshot: Snapshot, labels: list[str]) -> Match:
     if not math.isfinite(sum(row["cosines"]) + row["kappa"] + row["kl2"] + row["p_error"]):
-        return Match(
-            gallery=snapshot.gallery, version=snapshot.version, label=None,
-            action=snapshot.policy.unknown_action, score=0, threshold=0, kappa=0, kl1=0, kl2=0,
-            p_error=1, reasons=["non_finite"], candidates=[],
-        )  # fmt: skip
+        return blank_match(snapshot, "non_finite")
     ranked = zip(
         row["classes"], row["cosines"], row["thresholds"], row["log_likelihoods"], strict=True
     )

@@ -11,6 +11,12 @@ from holue_gallery.policy import Action
 # Always to the microsecond, so that consumers can order times as text.
 Time = Annotated[datetime, PlainSerializer(lambda at: f"{at:%Y-%m-%dT%H:%M:%S.%f}Z", str)]
 
+# Odd input must not be a way around moderation, so these are flagged until a person has looked.
+UNTRUSTED = frozenset({"too_long", "unknown_tokens", "non_finite", "scoring_failed"})
+# A match with one of these waits for a person before it does more than the cap allows.
+IN_DOUBT = frozenset({"uncertain", "always_review", "buried", "pooled"})
+UNAVOIDABLE = UNTRUSTED | IN_DOUBT - {"uncertain"}  # whatever the review budget
+
 
 def _optional() -> Any:
     return Field(default=None, exclude_if=lambda value: value is None)

@@ -13,8 +13,8 @@ from pydantic_settings import (
     TomlConfigSettingsSource,
 )
 
-from holue.encoder import DEFAULT_BACKBONE
-from holue.stream.transport import Topics
+from holue.encoder import DEFAULT_BACKBONE, Precision
+from holue.stream.transport import Source, Topics
 from holue_gallery.policy import Action
 
 Device = Literal["auto", "cpu", "cuda"]
@@ -34,23 +34,34 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: user_data_path("holue"))
     redis_url: str | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["text", "json"] = "text"
+    host: str = "127.0.0.1"
+    metrics_port: int | None = Field(None, ge=1, le=65535)
+    hung_seconds: float = Field(300, gt=0)
 
     backbone: str = DEFAULT_BACKBONE
     device: Device = "auto"
     kernel: KernelChoice = "auto"
     backend: Backend = "auto"
+    precision: Precision = "float"
+    repeat_cache: int = Field(32_768, ge=0)
 
     galleries: Annotated[list[str], NoDecode] = []
     uncertain_action: Action = "flag"
     sample_rate: float = Field(0.01, ge=0, le=1)
 
     batch_size: int = Field(256, ge=1)
-    batch_wait_ms: int = Field(50, ge=0)
+    batch_wait_ms: int = Field(2, ge=0)
     batch_characters: int | None = Field(None, ge=1)
 
     value_format: Literal["json", "text"] = "json"
     text_field: str = "text"
     id_field: str = "id"
+    max_dead_share: float = Field(0.5, ge=0, le=1)
+
+    processes: int = Field(1, ge=1, le=256)
+    process_number: int | None = None  # given by the supervisor to each
+    exactly_once: bool = False
 
     brokers: str | None = None
     kafka: dict[str, Any] = {}
@@ -64,6 +75,19 @@ class Settings(BaseSettings):
     stream_claim_seconds: float = Field(15, gt=0)
     stream_retention_hours: float = Field(168, gt=0)
 
+    port: int = Field(8080, ge=0, le=65535)
+    lease_seconds: float = Field(300, gt=0)
+    ageing_minutes: float = Field(30, gt=0)
+    review_deadline_hours: float = Field(24, gt=0)
+    expired_action: Action | Literal["keep"] = "keep"
+    queue_cap: int = Field(100_000, ge=1)
+    text_retention_hours: float = Field(72, gt=0)
+    audits_per_hour: float = Field(6, ge=0)
+    learn_minutes: float = Field(10, ge=0)
+
+    def group_of(self, source: Source) -> str:
+        return self.group if source == "items" else f"{self.group}.{source}"
+
     @property
     def topics(self) -> Topics:
         names = (getattr(self, f"{t}_topic") or f"{self.topic_prefix}.{t}" for t in Topics._fields)
@@ -75,7 +99,9 @@ class Settings(BaseSettings):
         return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _topics_differ(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.text_retention_hours < self.review_deadline_hours:
+            raise ValueError("text_retention_hours must be at least review_deadline_hours")
         if len(set(self.topics)) < len(self.topics):
             raise ValueError("the five topics must have different names")
         return self

@@ -1,7 +1,9 @@
 """Keeps the current snapshot of each gallery that a worker serves."""
 
 import logging
+import time
 from collections.abc import Sequence
+from threading import Lock, Thread
 
 from redis import RedisError
 
@@ -11,6 +13,9 @@ from holue_gallery.store import Store
 
 log = logging.getLogger(__name__)
 
+REPEAT_SECONDS = 60  # of a warning that still holds
+REDIS = ""  # in place of a gallery's name
+
 
 class Watcher:
     """With no names, it serves every gallery that has a class, and picks up new ones."""
@@ -19,14 +24,34 @@ class Watcher:
         self._store, self._names = store, list(dict.fromkeys(names))
         self._fingerprint, self._device = fingerprint, device
         self._snapshots: dict[str, Snapshot] = {}
+        self._confirmed: dict[str, float] = {}
         self._problems: dict[str, str] = {}
-        self._started = False
+        self._started, self._warned = False, 0.0
+        self._lock, self._retry = Lock(), Thread()
 
     def refresh(self) -> list[Snapshot]:
         """A gallery that cannot be read keeps its last snapshot.
 
         Raises HolueError for as long as a gallery that must be served has never had one.
         """
+        with self._lock:
+            if REDIS in self._problems and self._started:
+                # In the background, or each batch would wait out a timeout.
+                if not self._retry.is_alive():
+                    self._retry = Thread(target=self._look, args=[0.5], daemon=True)
+                    self._retry.start()
+            else:
+                self._look()
+        return [snapshot for snapshot, _ in self.served()]
+
+    def served(self) -> list[tuple[Snapshot, float]]:
+        """Each with the seconds since it was last seen to be the current one."""
+        snapshots, now = dict(self._snapshots), time.monotonic()
+        names = [name for name in self._names or sorted(snapshots) if name in snapshots]
+        return [(snapshots[name], now - self._confirmed[name]) for name in names]
+
+    def _look(self, after: float = 0) -> None:
+        time.sleep(after)
         problems, needed = {}, set(self._names)
         try:
             for name in self._names or sorted({*self._store.names(), *self._snapshots}):
@@ -37,21 +62,28 @@ class Watcher:
                     if not isinstance(error, NoClass):
                         needed.add(name)
         except RedisError as error:
-            problems[""] = f"cannot reach Redis: {error}"
+            problems[REDIS] = f"cannot reach Redis: {error}"
 
         if not self._started and (not self._snapshots or needed - self._snapshots.keys()):
             nothing = "there is no gallery; `holue gallery create NAME` makes one"
             raise HolueError("; ".join(problems.values()) or nothing)
         self._started = True
-        for name, problem in problems.items() - self._problems.items():
-            kept = "keeping the last snapshot" if not name or name in self._snapshots else "skipped"
-            log.warning("%s (%s)", problem, kept)
+        self._warn(problems)
         self._problems = problems
-        return [self._snapshots[name] for name in self._names or sorted(self._snapshots)]
+
+    def _warn(self, problems: dict[str, str]) -> None:
+        due, now = time.monotonic() - self._warned > REPEAT_SECONDS, time.monotonic()
+        for name, problem in problems.items():
+            kept = [at for each, at in self._confirmed.items() if name in (each, REDIS)]
+            if problem != self._problems.get(name) or (due and kept):
+                self._warned = now
+                age = f"keeping the last snapshot, current {now - min(kept, default=0):.0f} s ago"
+                log.warning("%s (%s)", problem, age if kept else "skipped")
 
     def _update(self, name: str) -> None:
         old = self._snapshots.get(name)
         new = load_snapshot(self._store.open(name), self._fingerprint, self._device, old)
+        self._confirmed[name] = time.monotonic()
         if new is not old:
             self._snapshots[name] = new
             log.info("serving %s version %d", name, new.version)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +18,19 @@ FOLDS = 5
 MIN_AUTHORS = 20
 
 
+class Labelled(NamedTuple):
+    vectors: Tensor
+    labels: Tensor
+
+
+class Rest(NamedTuple):
+    """The classes of a large gallery that have no rows."""
+
+    classes: Tensor
+    means: Tensor  # of their examples' vectors
+    examples: Tensor
+
+
 @dataclass(frozen=True)
 class Data:
     """A row for each text."""
@@ -25,6 +40,7 @@ class Data:
     tokens: Tensor
     label: Tensor  # the class; −1 in the background
     source: Tensor  # what varies within it is noise: the class, or a background author
+    author: Tensor  # of a background text, from 1; 0 if it has none
     group: Tensor  # near-copies with one label share it
     weight: Tensor  # 1 over the group; a background group is its first text alone
     fold: Tensor
@@ -32,6 +48,8 @@ class Data:
     corrected: Tensor
     enrolled: Tensor  # in the background, but a near-copy of an example
     classes: int
+    training: Labelled | None = None
+    rest: Rest | None = None
 
     @property
     def is_example(self) -> Tensor:
@@ -43,9 +61,17 @@ class Data:
         total = values.new_zeros((self.classes, *values.shape[1:]))
         return total.index_add_(0, self.label[rows], values[rows])
 
-    @property
+    @cached_property
+    def examples(self) -> Tensor:
+        return self._count(torch.ones_like(self.weight))
+
+    @cached_property
     def distinct(self) -> Tensor:
-        return self.per_class(self.weight).round().long()
+        return self._count(self.weight)
+
+    def _count(self, weight: Tensor) -> Tensor:
+        counts = self.per_class(weight).round().long()
+        return counts.index_put_((self.rest.classes,), self.rest.examples) if self.rest else counts
 
 
 def arrange(
@@ -55,9 +81,8 @@ def arrange(
     classes = {name: number for number, name in enumerate(labels)}
     label = np.array([classes[entry.label] if entry.label else -1 for entry in entries])
     is_example = label >= 0
-    authors = np.unique(["", *(entry.source or "" for entry in entries)], return_inverse=True)[1][
-        1:
-    ]
+    sources = ["", *(entry.source or "" for entry in entries)]
+    authors = np.unique(sources, return_inverse=True)[1][1:]
     if (authors > 0).sum() < 3 * len(set(authors.tolist()) - {0}):
         authors[:] = 0  # too few texts each to show how an author varies
     _, first, group, size = np.unique(
@@ -79,6 +104,7 @@ def arrange(
         tokens=whole.tokens,
         label=torch.from_numpy(label),
         source=torch.from_numpy(np.where(is_example, label, len(labels) + authors * by_author)),
+        author=torch.from_numpy(authors),
         group=torch.from_numpy(group),
         weight=torch.from_numpy(weight).float(),
         fold=torch.tensor(fold),

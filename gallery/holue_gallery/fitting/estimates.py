@@ -9,7 +9,7 @@ from holue_gallery.fitting.data import Data
 from holue_gallery.fitting.fit import MIN_DISTINCT, Fit
 from holue_gallery.model.model import BLOCK, FLAG, Outcomes, Rules
 from holue_gallery.policy import Policy
-from holue_gallery.report import ClassReport, Rates, Report, Suspect
+from holue_gallery.report import MARGIN_BINS, ClassReport, Rates, Report, Suspect, margin_bin
 
 MAX_SUSPECTS = 500
 
@@ -22,6 +22,8 @@ def estimate(data: Data, fit: Fit, policy: Policy, labels: list[str], stand_ins:
         weight = data.weight[fit.strangers.rows]
         strangers = float(weight @ (fit.strangers.margin >= 0).float() / weight.sum())
     real = (~data.is_example & (data.weight > 0))[: len(data.label) - stand_ins]
+    traffic = _traffic(data, fit, policy.unknown_share)
+    bins = torch.tensor([margin_bin(margin) for margin in trials.margin.tolist()])
     return Report(
         dimension=data.vectors.shape[1],
         sharpness=matcher.prior.sharpness,
@@ -31,15 +33,21 @@ def estimate(data: Data, fit: Fit, policy: Policy, labels: list[str], stand_ins:
         stand_in=stand_ins > 0,
         estimated_fpir=float((found.outcome[fit.ordinary] > 0).float().mean()),
         stranger_fpir=strangers,
-        rates=_rates(data, fit, found, policy.unknown_share),
+        rates=_rates(traffic, traffic * fit.ordinary, found),
+        largest_pool=float(fit.model.pools.sizes[-1]) if fit.model.pools else None,
+        margins=bins.bincount(traffic, MARGIN_BINS).tolist(),
         classes=_classes(data, fit, found.outcome - 1, labels),
     )
 
 
-def _rates(data: Data, fit: Fit, found: Outcomes, unknown_share: float) -> Rates:
+def _traffic(data: Data, fit: Fit, unknown_share: float) -> Tensor:
+    """The share of traffic that each text stands for."""
     known = data.weight * (fit.tested if fit.tested.any() else data.is_example)
     unknown = fit.ordinary * unknown_share / fit.ordinary.sum()
-    traffic = unknown + known * (1 - unknown_share) / known.sum()
+    return unknown + known * (1 - unknown_share) / known.sum()
+
+
+def _rates(traffic: Tensor, unknown: Tensor, found: Outcomes) -> Rates:
     blocks = (found.severity == BLOCK) & ~found.review
     return Rates(
         blocks=float(traffic[blocks].sum()),
@@ -60,7 +68,7 @@ def _classes(data: Data, fit: Fit, named: Tensor, labels: list[str]) -> dict[str
     thresholds = fit.model.matcher.thresholds
     table = zip(
         labels,
-        data.per_class(torch.ones_like(data.label)).tolist(),
+        data.examples.tolist(),
         data.distinct.tolist(),
         fit.campaigns.tolist(),
         thresholds.tolist(),

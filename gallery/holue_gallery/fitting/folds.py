@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from holue_gallery.fitting.data import FOLDS, Data
-from holue_gallery.fitting.geometry import Geometry, fit_geometry
+from holue_gallery.fitting.geometry import Geometry, MakeGeometry
 from holue_gallery.probes import Probes
 from holue_kernels import TOP, Prior, score
 
@@ -20,7 +20,7 @@ class Folds:
     own: Tensor  # for each example, the cosine to its class; NaN if it has no sibling
 
 
-def score_folds(data: Data, weight: Tensor, probes: Probes, *, sharpen: bool = True) -> Folds:
+def score_folds(data: Data, weight: Tensor, probes: Probes, make: MakeGeometry) -> Folds:
     shape = len(probes.owner), min(TOP, data.classes)
     classes, cosines = torch.zeros(shape, dtype=torch.long), torch.zeros(shape)
     own = torch.full_like(weight, torch.nan)
@@ -29,7 +29,7 @@ def score_folds(data: Data, weight: Tensor, probes: Probes, *, sharpen: bool = T
         held = data.fold == fold
         # A class that lies wholly in this fold stays, or ordinary texts would not be tried on it.
         stays = data.is_example & (data.per_class(weight * ~held) == 0)[data.label]
-        geometry = fit_geometry(data, weight * (~held | stays), sharpen=sharpen)
+        geometry = make(weight * (~held | stays))
         geometries.append(geometry)
 
         rows = held[probes.owner]

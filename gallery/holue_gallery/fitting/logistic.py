@@ -5,7 +5,8 @@ from torch import Tensor
 
 from holue_gallery.model.fuser import Logistic
 
-RIDGE = 3.0
+RIDGE = 8.0
+SLOPE_RIDGE, LEVEL_RIDGE = 2.0, 0.3
 STEPS = 12
 
 
@@ -20,7 +21,7 @@ def fit_logistic(
     prior = torch.zeros(inputs.shape[1], dtype=torch.float64)
     prior[lead], prior[-1] = slope * spread[lead], slope * centre[lead]
     penalty = torch.full_like(prior, RIDGE)
-    penalty[lead] = penalty[-1] = 0.3
+    penalty[lead], penalty[-1] = SLOPE_RIDGE, LEVEL_RIDGE
     target, weight = target.double(), weight.double()
 
     def loss(weights: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from holue_gallery.fitting.data import Data
 from holue_gallery.fitting.folds import score_folds
+from holue_gallery.fitting.geometry import Geometry, place, whiten
 
 PRESUMED = 0.04  # of a background, left out of the projection that looks for them
 MOST = 0.08
@@ -26,9 +27,12 @@ def find_stowaways(data: Data, background: Tensor, fpir: float) -> Tensor:
     if examples.sum() < 3 or count < 100:
         return torch.zeros_like(background)
 
+    def plain(weight: Tensor) -> Geometry:
+        return place(data, whiten(data, weight), weight)
+
     def score(without: Tensor) -> Tensor:
         weight = data.weight * (data.is_example | (background & ~without))
-        return score_folds(data, weight, whole, sharpen=False).cosines[:, 0]
+        return score_folds(data, weight, whole, plain).cosines[:, 0]
 
     def highest(scores: Tensor, share: float) -> Tensor:
         rows = scores.masked_fill(~doubtful, -math.inf).topk(round(share * count)).indices

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from holue_gallery.fitting.data import Data
+from holue_gallery.fitting.fusing import Lesson
 from holue_gallery.model.fuser import MARGIN
 from holue_gallery.model.matcher import Matcher
 from holue_gallery.model.neighbours import Neighbours
@@ -29,6 +30,16 @@ class Trials(NamedTuple):
     def best(self) -> Tensor:
         return self.scores.classes[:, 0]
 
+    def lesson(self, label: Tensor, weight: Tensor) -> Lesson:
+        """`label` and `weight` have a value for each row of the data."""
+        counts = weight[self.rows] > 0
+        rows = self.rows[counts]
+        return Lesson(self.features[counts], self.best[counts], label[rows], weight[rows])
+
+    def unknown(self, weight: Tensor) -> Lesson:
+        nobody = torch.full_like(self.rows, -1)
+        return Lesson(self.features, nobody, nobody, weight[self.rows])
+
 
 def try_held_out(data: Data, matchers: list[Matcher]) -> Trials:
     """Every text, in order, against the matcher of its fold."""
@@ -41,6 +52,8 @@ def try_strangers(data: Data, matchers: list[Matcher], held_out: Trials) -> Tria
     A class that is mostly taken for others is their twin, and no stranger. Candidates are dropped,
     since they are numbered within each smaller gallery.
     """
+    if data.rest:
+        return None
     right = (held_out.best == data.label) * data.weight
     apart = data.per_class(right) >= MIN_SEPARATION * data.per_class(data.weight)
     sets = torch.arange(data.classes) % LEFT_OUT_SETS

@@ -10,11 +10,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from holue_gallery.model.space import layer
+
 FEATURES = (
     "margin", "gap", "kl1", "kl2", "log_kappa", "nearest_example", "nearest_rival",
     "nearest_background", "background_crowd", "log_tokens", "is_span", "novelty",
 )  # fmt: skip
 MARGIN, GAP, IS_SPAN, NOVELTY = map(FEATURES.index, ["margin", "gap", "is_span", "novelty"])
+KL = [FEATURES.index("kl1"), FEATURES.index("kl2")]
 REACH = 4.0  # standard deviations: beyond them, a feature other than the margin adds nothing
 
 
@@ -37,9 +40,29 @@ class Logistic:
 
 
 @dataclass(frozen=True)
+class KlNetwork:
+    """The paper's fuser: the chance of an error, from KL1 and KL2 alone."""
+
+    centre: Tensor
+    spread: Tensor
+    hidden: Tensor
+    out: Tensor
+
+    def logits(self, kl: Tensor) -> Tensor:
+        return layer(layer((kl - self.centre) / self.spread, self.hidden).tanh(), self.out)[:, 0]
+
+
+@dataclass(frozen=True)
 class Fuser:
     known: Logistic
     named: Logistic
+    kl: KlNetwork | None = None
+
+    def p_error(self, features: Tensor, posteriors: Tensor, wrong: Tensor) -> Tensor:
+        """`wrong` marks which truths, of those in `beliefs`, would make the decision an error."""
+        if self.kl:
+            return self.kl.logits(features[:, KL]).sigmoid()
+        return (self.beliefs(features, posteriors) * wrong).sum(1).clamp(0, 1)
 
     def beliefs(self, features: Tensor, posteriors: Tensor) -> Tensor:
         """The probability of unknown, then of each candidate. The runners-up stand for the rest."""

@@ -40,15 +40,23 @@ class Matcher:
     neighbours: Neighbours
 
     def match(
-        self, probes: Probes, severity: Tensor | None = None, kernel: Kernel = "torch"
+        self,
+        probes: Probes,
+        severity: Tensor | None = None,
+        kernel: Kernel = "torch",
+        shift: Tensor | float = 0.0,
     ) -> Evidence:
-        """`severity` ranks the outcomes: unknown, then each class. An item's worst one decides."""
+        """`severity` ranks the outcomes: unknown, then each class. An item's worst one decides.
+
+        `shift` raises the thresholds, for all probes or for each.
+        """
         mu, length = self.space.project(probes.vectors)
         kappa = self.space.kappa(probes.vectors, length, probes.tokens)
-        shift = self.handicap.shift(probes)
+        shift = self.handicap.shift(probes) + shift
         scores = score(mu, kappa, self.prototypes, self.thresholds, self.prior, shift, kernel)
-        scores = _nearest_accepted_first(scores, self.thresholds[scores.classes] + shift[:, None])
-        thresholds = self.thresholds[scores.classes] + shift[:, None]
+        scores, thresholds = _nearest_accepted_first(
+            scores, self.thresholds[scores.classes] + shift[:, None]
+        )
         margins = scores.cosines - thresholds
 
         # Of equally severe probes: a window that matches, then the highest margin.
@@ -80,9 +88,10 @@ class Matcher:
         return Evidence(row, scores, thresholds[row], kappa[row], tokens, features)
 
 
-def _nearest_accepted_first(scores: Scores, thresholds: Tensor) -> Scores:
+def _nearest_accepted_first(scores: Scores, thresholds: Tensor) -> tuple[Scores, Tensor]:
     """A campaign's high threshold leaves it little margin: a wider class would win on that."""
     margins = scores.cosines - thresholds
     rank = torch.where(margins >= 0, 2 + scores.cosines, margins)
     order = rank.argsort(dim=1, descending=True, stable=True)
-    return Scores(*(x.gather(1, order) if x.ndim > 1 else x for x in scores))
+    ranked = Scores(*(x.gather(1, order) if x.ndim > 1 else x for x in scores))
+    return ranked, thresholds.gather(1, order)

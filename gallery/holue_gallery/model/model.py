@@ -9,9 +9,11 @@ import torch
 from torch import Tensor
 
 from holue_gallery.model.fuser import IS_SPAN, MARGIN, NOVELTY, Fuser
-from holue_gallery.model.matcher import Matcher
+from holue_gallery.model.matcher import Evidence, Matcher
+from holue_gallery.model.pools import Pools
 from holue_gallery.policy import SEVERITY, Policy
-from holue_kernels import Scores
+from holue_gallery.probes import Probes
+from holue_kernels import Kernel, Scores
 
 DOUBT_SLOPE = 15.0
 BLOCK, FLAG = SEVERITY["block"], SEVERITY["flag"]
@@ -37,21 +39,26 @@ class Rules:
             policy.review_above,
         )
 
+    def differ(self, one: Tensor, other: Tensor) -> Tensor:
+        """Whether giving one outcome in place of the other counts as an error."""
+        return self.severity[one] != self.severity[other] if self.by_action else one != other
+
 
 class Outcomes(NamedTuple):
     outcome: Tensor  # 0 for unknown, else the class from 1
     severity: Tensor
     p_error: Tensor
-    # Reasons. The first three send an item to review.
+    # Reasons. The first four send an item to review.
     uncertain: Tensor
     always_review: Tensor
     buried: Tensor  # only part of the text would block, and the rest may be a warning about it
+    pooled: Tensor  # of more texts than could be calibrated
     thin: Tensor
     below_block_threshold: Tensor
 
     @property
     def review(self) -> Tensor:
-        return self.uncertain | self.always_review | self.buried
+        return self.uncertain | self.always_review | self.buried | self.pooled
 
 
 @dataclass(frozen=True)
@@ -61,19 +68,38 @@ class Model:
     block_thresholds: Tensor  # for each class: the score from which it may block
     block_tokens: Tensor  # for each class: a longer text may be quoting a campaign, not sending it
     thin: Tensor  # for each class: too little data to calibrate
+    pools: Pools | None = None  # of an author gallery
 
-    def judge(self, scores: Scores, features: Tensor, tokens: Tensor, rules: Rules) -> Outcomes:
+    def decide(
+        self, probes: Probes, rules: Rules, size: Tensor | None = None, kernel: Kernel = "torch"
+    ) -> tuple[Evidence, Outcomes]:
+        """`size` is how many texts each item's one probe is worth, if they are pooled."""
+        size = probes.vectors.new_ones(probes.count) if size is None else size
+        shift = self.pools.shift(size) if self.pools else 0.0
+        seen = self.matcher.match(probes, rules.severity, kernel, shift)
+        return seen, self.judge(seen.scores, seen.features, seen.tokens, rules, size)
+
+    def judge(
+        self,
+        scores: Scores,
+        features: Tensor,
+        tokens: Tensor,
+        rules: Rules,
+        size: Tensor | None = None,
+    ) -> Outcomes:
         classes, posteriors = scores.classes, scores.posteriors
         margin, best, score = features[:, MARGIN], classes[:, 0], scores.cosines[:, 0]
         accepted = margin >= 0
         outcome = (best + 1) * accepted
         severity = rules.severity[outcome]
 
-        possible = torch.nn.functional.pad(classes + 1, (1, 0))
-        wrong = possible != outcome[:, None]
-        if rules.by_action:
-            wrong = rules.severity[possible] != severity[:, None]
-        p_error = (self.fuser.beliefs(features, posteriors) * wrong).sum(1).clamp(0, 1)
+        wrong = rules.differ(torch.nn.functional.pad(classes + 1, (1, 0)), outcome[:, None])
+        size = torch.ones_like(margin) if size is None else size
+        if self.pools:
+            p_error = self.pools.p_error(size, features, posteriors, wrong)
+            untried = self.pools.untried(size)
+        else:
+            p_error, untried = self.fuser.p_error(features, posteriors, wrong), size > 1.001
         # What could not be calibrated is a toss-up from the threshold on, and doubtful near it.
         p_error = p_error.maximum((DOUBT_SLOPE * margin.clamp(max=0)).sigmoid() * self.thin[best])
         # Nor has the fuser seen a text far longer than the background's: a close call is in doubt.
@@ -90,6 +116,7 @@ class Model:
             uncertain=uncertain,
             always_review=rules.always_review[outcome],
             buried=buried,
+            pooled=accepted & untried,
             thin=uncertain & self.thin[best],
             below_block_threshold=weak,
         )

@@ -18,10 +18,12 @@ class Neighbours:
 
     def features(self, mu: Tensor, best: Tensor, score: Tensor) -> Tensor:
         """Cosines to the nearest example of the best class, of any other, and to the background."""
-        cosines = mu @ self.examples.T
-        own = self.labels == best[:, None]
         # In a very large gallery a class may have no example here; its prototype stands in.
-        nearest = torch.where(own.any(1), cosines.masked_fill(~own, -1).amax(1), score)
-        rival = cosines.masked_fill_(own, 0).amax(1)
+        nearest, rival = score, torch.zeros_like(score)
+        if len(self.examples):
+            cosines = mu @ self.examples.T
+            own = self.labels == best[:, None]
+            nearest = torch.where(own.any(1), cosines.masked_fill(~own, -1).amax(1), score)
+            rival = cosines.masked_fill_(own, 0).amax(1)
         ordinary = (mu @ self.background.T).topk(min(CROWD, len(self.background))).values
         return torch.stack([nearest, rival, ordinary[:, 0], ordinary.mean(1)], 1)

@@ -59,7 +59,7 @@ def test_a_failed_output_acknowledges_nothing_and_stops_later_stages(stream):
     topics = stream.settings().topics
     with closing(stream.transport(stream.settings())) as transport:
         records = until(lambda: transport.poll(10, 0.2))
-        if hasattr(stream, "redis"):
+        if not stream.is_kafka:
             stream.redis.set(topics.review, "not a stream")
         else:
             stream.limit_topic("review", 500)
@@ -105,24 +105,24 @@ def test_a_worker_waits_for_a_gallery_and_says_why(stream, admin, tmp_path):
 
 
 def test_a_slow_batch_is_not_given_to_another_worker(stream, abuse, caplog):
-    class Slow:
-        def __init__(self, scorer):
-            self.scorer, self.batch_characters = scorer, scorer.batch_characters
-
-        def decide(self, items):
+    def slow(scorer):
+        def decide(items, decide=scorer.decide):
             busy.set()
             time.sleep(7)  # more than twice the limit below, on either transport
-            return self.scorer.decide(items)
+            return decide(items)
+
+        scorer.decide = decide
+        return scorer
 
     busy = Event()
     options = stream.defaults.get("kafka", {}) | {"max_poll_interval_ms": 3000}
     stream.send_texts([SCAM])
-    with stream.worker(Slow, kafka=options):
+    with stream.worker(slow, kafka=options):
         assert busy.wait(60)
         with closing(stream.transport(stream.settings(kafka=options))) as rival:
             taken = []
             while not stream.acknowledged():
-                taken += rival.poll(10, 0.2) if hasattr(stream, "redis") else []
+                taken += rival.poll(10, 0.2) if not stream.is_kafka else []
                 time.sleep(0.1)
     assert (taken, len(stream.read("decisions"))) == ([], 1)
     assert "poll timeout" not in caplog.text and "rebalance" not in caplog.text
@@ -136,7 +136,7 @@ def test_since_decides_recent_items_again_and_exits(stream, abuse, holue, monkey
     with stream.worker():
         first = stream.decisions(3)
     abuse.add(examples("delivery_scam"))
-    if "brokers" in stream.defaults:
+    if stream.is_kafka:
         monkeypatch.setenv("HOLUE_BROKERS", stream.defaults["brokers"])
     since = f"{time.time() - recent + 0.5:.3f}s"
     holue("run", "--since", since, "--topic-prefix", stream.prefix, "--group", stream.prefix)

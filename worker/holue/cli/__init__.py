@@ -10,7 +10,7 @@ import typer
 from pydantic import ValidationError
 from redis import RedisError
 
-from holue.cli import gallery, inspecting, serving
+from holue.cli import evaluating, gallery, inspecting, moving, serving
 from holue_gallery.errors import HolueError
 
 app = typer.Typer(
@@ -20,7 +20,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(serving.app)
+app.add_typer(evaluating.app)
 gallery.app.add_typer(inspecting.app)
+gallery.app.add_typer(moving.app)
 app.add_typer(gallery.app, name="gallery")
 
 

@@ -3,11 +3,28 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from holue.cli import audit_file, tables
+from holue.cli.gallery_flags import (
+    ActionFlag,
+    AlwaysReview,
+    Classes,
+    DryRun,
+    Force,
+    Fpir,
+    FuserFlag,
+    HeadFlag,
+    LabelFlag,
+    PoolingFlag,
+    ReviewAbove,
+    ReviewOnFlag,
+    Shadow,
+    UnknownAction,
+    UnknownShare,
+)
 from holue.cli.inputs import read_inputs
 from holue.cli.session import (
     BackboneFlag,
@@ -18,37 +35,16 @@ from holue.cli.session import (
     load_settings,
     session,
 )
+from holue.text.files import Format
 from holue_gallery.contents import Contents, Row
 from holue_gallery.errors import HolueError
-from holue_gallery.policy import Action, Kind, Policy, ReviewOn
+from holue_gallery.policy import Kind, Policy
 from holue_gallery.store import Gallery
 
 if TYPE_CHECKING:
     from holue_gallery.editor import Editor
 
 app = typer.Typer(help="Make and edit galleries.", no_args_is_help=True)
-
-Force = Annotated[bool, typer.Option("--force", help="Publish even if it harms another class.")]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Print the effect and change nothing.")]
-Classes = Annotated[list[str] | None, typer.Option("--class", help="A class; can be repeated.")]
-ActionFlag = Annotated[Action | None, typer.Option(help="What a match leads to (at first: flag).")]
-AlwaysReview = Annotated[bool | None, typer.Option(help="Send every match to review.")]
-Shadow = Annotated[bool | None, typer.Option(help="Report matches, and act on none.")]
-Fpir = Annotated[
-    float | None, typer.Option(help="The share of ordinary texts that may match (at first: 0.01).")
-]
-UnknownShare = Annotated[
-    float | None, typer.Option(help="The share of traffic that is in no class (at first: 0.95).")
-]
-ReviewOnFlag = Annotated[
-    ReviewOn | None, typer.Option(help="What counts as an error when wrong (at first: action).")
-]
-ReviewAbove = Annotated[
-    float | None, typer.Option(help="The p_error from which items go to review (at first: 0.3).")
-]
-UnknownAction = Annotated[
-    Action | None, typer.Option(help="For texts that match no class (at first: allow).")
-]
 
 
 @contextmanager
@@ -73,8 +69,20 @@ def _edit(
         tables.print_edit(gallery, editor.edit(change, note, force=force, dry_run=dry_run), dry_run)
 
 
+def _labelled(files: list[Path], kind: Format | None, label: str | None) -> list[Row]:
+    inputs = read_inputs(files, kind)
+    if not label and (bare := next((each for each in inputs if not each.label), None)):
+        raise HolueError(f"{bare.where} has no label; add a label column, or use --class")
+    return [Row(each.text, label or each.label) for each in inputs]
+
+
+def _policy_flags(context: typer.Context) -> dict[str, Any]:
+    return given(**{name: context.params.get(name) for name in Policy.model_fields})
+
+
 @app.command()
 def create(
+    context: typer.Context,
     name: Name,
     kind: Annotated[Kind, typer.Option(help="What its classes are.")] = "topic",
     fpir: Fpir = None,
@@ -82,16 +90,13 @@ def create(
     review_on: ReviewOnFlag = None,
     review_above: ReviewAbove = None,
     unknown_action: UnknownAction = None,
+    pooling: PoolingFlag = None,
+    head: HeadFlag = None,
+    fuser: FuserFlag = None,
 ) -> None:
     """Make an empty gallery."""
-    settings = given(
-        fpir=fpir,
-        unknown_share=unknown_share,
-        review_on=review_on,
-        review_above=review_above,
-        unknown_action=unknown_action,
-    )
-    policy = Policy(kind=kind, **settings)
+    settings = _policy_flags(context)
+    policy = Policy(**settings, style=kind == "author")
     with session() as (_, _, store):
         store.create(name, policy)
     print(f"Created {name}. Next: `holue gallery background {name} FILE`, then `add`.")
@@ -119,9 +124,7 @@ def background(
 def add(
     name: Name,
     files: Files,
-    label: Annotated[
-        str | None, typer.Option("--class", help="The class of every text, over any label column.")
-    ] = None,
+    label: LabelFlag = None,
     action: ActionFlag = None,
     always_review: AlwaysReview = None,
     shadow: Shadow = None,
@@ -131,23 +134,36 @@ def add(
     dry_run: DryRun = False,
 ) -> None:
     """Add examples, to new classes or old ones."""
-    rows = []
-    for each in read_inputs(files, kind):
-        if not (label or each.label):
-            raise HolueError(f"{each.where} has no label; add a label column, or use --class")
-        rows.append(Row(each.text, label or each.label))
+    rows = _labelled(files, kind, label)
     rules = given(action=action, always_review=always_review, shadow=shadow)
     note = f"add: {len(rows)} examples of {tables.listed({row.label or '' for row in rows})}"
-    _edit(name, lambda old: old.add(rows, **rules), note, backbone, force, dry_run)
+    with _editing(name, backbone) as (gallery, editor):
+        edit = editor.add(rows, rules, note, force=force, dry_run=dry_run)
+        tables.print_edit(gallery, edit, dry_run)
+
+
+@app.command()
+def train(
+    name: Name,
+    files: Files,
+    label: LabelFlag = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Drop the old ones.")] = False,
+    kind: FormatFlag = None,
+    backbone: BackboneFlag = None,
+    force: Force = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Add labelled texts that train the projection, and are not enrolled."""
+    rows = _labelled(files, kind, label)
+    note = f"train: {len(rows)} texts"
+    _edit(name, lambda old: old.train(rows, replace_all=replace), note, backbone, force, dry_run)
 
 
 @app.command()
 def correct(
     name: Name,
     files: Files,
-    label: Annotated[
-        str | None, typer.Option("--class", help="The class of every text, over any label column.")
-    ] = None,
+    label: LabelFlag = None,
     kind: FormatFlag = None,
     backbone: BackboneFlag = None,
     force: Force = False,
@@ -188,12 +204,16 @@ def remove(
 
 @app.command("set")
 def set_(
+    context: typer.Context,
     name: Name,
     fpir: Fpir = None,
     unknown_share: UnknownShare = None,
     review_on: ReviewOnFlag = None,
     review_above: ReviewAbove = None,
     unknown_action: UnknownAction = None,
+    pooling: PoolingFlag = None,
+    head: HeadFlag = None,
+    fuser: FuserFlag = None,
     labels: Classes = None,
     action: ActionFlag = None,
     always_review: AlwaysReview = None,
@@ -203,13 +223,7 @@ def set_(
     dry_run: DryRun = False,
 ) -> None:
     """Change a gallery's settings or, with --class, what a class leads to."""
-    settings = given(
-        fpir=fpir,
-        unknown_share=unknown_share,
-        review_on=review_on,
-        review_above=review_above,
-        unknown_action=unknown_action,
-    )
+    settings = _policy_flags(context)
     rules = given(action=action, always_review=always_review, shadow=shadow)
     if bool(rules) != bool(labels):
         raise HolueError("--class goes together with --action, --always-review or --shadow")
@@ -231,6 +245,25 @@ def fit(name: Name, backbone: BackboneFlag = None, dry_run: DryRun = False) -> N
 
 
 @app.command()
+def reencode(
+    name: Name,
+    backbone: BackboneFlag = None,
+    retire: Annotated[
+        bool, typer.Option("--retire", help="Then drop other backbones' snapshots and vectors.")
+    ] = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Move a gallery to another backbone. Workers on the old one keep their snapshot."""
+    with _editing(name, backbone) as (gallery, editor):
+        edit = editor.edit(lambda old: old, "reencode", force=True, dry_run=dry_run)
+        if retire and edit.published and edit.published.fingerprint:
+            gallery.retire(edit.published.fingerprint)
+        tables.print_edit(gallery, edit, dry_run)
+    if backbone and not dry_run:
+        print(f"Start new workers, and make further edits, with HOLUE_BACKBONE={backbone}.")
+
+
+@app.command()
 def rollback(
     name: Name,
     version: Annotated[
@@ -243,15 +276,3 @@ def rollback(
     with _editing(name, backbone) as (gallery, editor):
         version = gallery.manifest().version - 1 if version is None else version
         tables.print_edit(gallery, editor.rollback(version, dry_run=dry_run), dry_run)
-
-
-@app.command()
-def delete(
-    name: Name, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
-) -> None:
-    """Delete a gallery with its texts and history, for good."""
-    with session() as (_, _, store):
-        gallery = store.open(name)
-        if yes or typer.confirm(f"Delete {name} and its history?", abort=True):
-            gallery.delete()
-    print(f"Deleted {name}. Running workers keep its last snapshot until they restart.")

@@ -31,7 +31,8 @@ def describe(gallery: Gallery, per_day: int | None = None) -> dict[str, Any]:
         "dimension": None,
         "sharpness": None,
         **fitted,
-        "background": sum(entry.label is None for entry in contents.entries.values()),
+        "background": sum(not (e.label or e.training) for e in contents.entries.values()),
+        "training": sum(entry.training for entry in contents.entries.values()),
         "corrections": sum(entry.corrected for entry in contents.entries.values()),
         "classes": [
             {"name": name, **rules.model_dump(), **classes[name]}

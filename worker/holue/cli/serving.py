@@ -1,8 +1,6 @@
 """The commands that decide on texts."""
 
-import logging
 import re
-import signal
 import sys
 import time
 from contextlib import closing
@@ -13,17 +11,25 @@ from typing import Annotated
 
 import typer
 
-from holue.cli.session import BackboneFlag, DeviceFlag, FormatFlag, load_settings, session
+from holue.cli.session import (
+    BackboneFlag,
+    Brokers,
+    DeviceFlag,
+    FormatFlag,
+    Galleries,
+    Group,
+    KafkaOptions,
+    TopicPrefix,
+    load_settings,
+    session,
+    settings_from,
+    stop_on_signals,
+)
 from holue.settings import KernelChoice
-from holue.stream.transport import Transport
 from holue_gallery.errors import HolueError
 
 app = typer.Typer()
-log = logging.getLogger("holue")
 
-Galleries = Annotated[
-    list[str] | None, typer.Option("--gallery", help="Can be repeated. Default: every gallery.")
-]
 KernelFlag = Annotated[
     KernelChoice | None, typer.Option(help="auto is Triton on CUDA, and torch on a CPU.")
 ]
@@ -62,83 +68,63 @@ def score(
 
 @app.command()
 def run(
-    brokers: Annotated[
-        str | None, typer.Option(help="Kafka's HOST:PORT[,...]. Without it, Redis Streams.")
-    ] = None,
+    context: typer.Context,
+    brokers: Brokers = None,
     galleries: Galleries = None,
-    group: Annotated[str | None, typer.Option(help="The consumer group (default: holue).")] = None,
-    topic_prefix: Annotated[
-        str | None, typer.Option(help="Of the five topics' names (default: holue).")
-    ] = None,
+    group: Group = None,
+    topic_prefix: TopicPrefix = None,
     items_topic: Annotated[str | None, typer.Option(help="In place of PREFIX.items.")] = None,
-    kafka: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KEY=VALUE", help="A kafka-python option; can be repeated."),
-    ] = None,
+    kafka: KafkaOptions = None,
     since: Annotated[
         str | None, typer.Option(help="Decide again on the last 30m, 6h, 2d..., then exit.")
     ] = None,
     batch_size: Annotated[int | None, typer.Option(help="Items in a batch (default: 256).")] = None,
+    exactly_once: Annotated[
+        bool | None, typer.Option(help="A batch's outputs and offsets in one Kafka transaction.")
+    ] = None,
+    processes: Annotated[int | None, typer.Option(help="Workers that share this machine.")] = None,
+    metrics_port: Annotated[
+        int | None, typer.Option(help="Serve /metrics, /healthz and /readyz.")
+    ] = None,
+    max_dead_share: Annotated[
+        float | None, typer.Option(help="Stop if more records are unreadable (default: 0.5).")
+    ] = None,
     kernel: KernelFlag = None,
     device: DeviceFlag = None,
     backbone: BackboneFlag = None,
 ) -> None:
     """Run the worker: items in; decisions, review records and dead letters out."""
     start = _milliseconds_ago(since) if since else None
-    settings = load_settings(
-        brokers=brokers,
-        galleries=galleries,
-        group=group,
-        topic_prefix=topic_prefix,
-        items_topic=items_topic,
-        kafka=dict(map(_option, kafka or [])),
-        batch_size=batch_size,
-        kernel=kernel,
-        device=device,
-        backbone=backbone,
-        sample_rate=0 if since else None,  # these items were sampled when they first came
-    )
+    # A replay's items were sampled when they first came.
+    settings = settings_from(context, **{"sample_rate": 0, "processes": 1} if since else {})
+    if settings.exactly_once and not settings.brokers:
+        raise HolueError("--exactly-once needs Kafka; give --brokers")
     with session(settings) as (_, redis, store):
         stop = Event()
-        _stop_on_signals(stop)
-        from holue.scorer import Scorer
-        from holue.stream.kafka_transport import KafkaTransport
-        from holue.stream.redis_transport import RedisTransport
-        from holue.stream.worker import Worker, wait_for_galleries
+        stop_on_signals(stop)
+        from holue.stream.running import run_worker
 
-        scorer = Scorer(settings, store)
-        log.info("%s on %s, %s kernel", settings.backbone, scorer.device, scorer.kernel)
-        if not settings.redis_url:
-            log.info("the embedded Redis is at %s", redis.get_connection_kwargs()["path"])
-        if since:
-            scorer.watcher.refresh()
-        elif not wait_for_galleries(scorer, stop):
-            return
-        transport: Transport = (
-            KafkaTransport(settings, start)
-            if settings.brokers
-            else RedisTransport(settings, redis, start)
-        )
-        with closing(transport):
-            Worker(settings, scorer, transport).run(stop)
+        sys.exit(run_worker(settings, redis, store, stop, start))
 
 
-def _stop_on_signals(stop: Event) -> None:
-    """The first lets the batch finish; the same signal again ends the process at once."""
+@app.command("replay-dead")
+def replay_dead(
+    context: typer.Context,
+    brokers: Brokers = None,
+    group: Group = None,
+    topic_prefix: TopicPrefix = None,
+    kafka: KafkaOptions = None,
+) -> None:
+    """Send the dead letters that can now be read back to the items topic. The rest stay."""
+    from holue.stream.dead_letters import replay
+    from holue.stream.opening import open_transport
 
-    def handle(number: int, _: object) -> None:
-        stop.set()
-        signal.signal(number, signal.SIG_DFL)
-
-    signal.signal(signal.SIGTERM, handle)
-    signal.signal(signal.SIGINT, handle)
-
-
-def _option(flag: str) -> tuple[str, str]:
-    key, equals, value = flag.partition("=")
-    if not equals:
-        raise HolueError(f"--kafka takes KEY=VALUE, not {key!r}")
-    return key, value
+    with (
+        session(settings_from(context)) as (settings, redis, _),
+        closing(open_transport(settings, redis, source="dead")) as transport,
+    ):
+        counts = replay(transport, settings)
+    print("Replayed {replayed}; {kept} still cannot be read, and stay.".format(**counts))
 
 
 def _milliseconds_ago(duration: str) -> int:

@@ -1,12 +1,12 @@
 """What every command starts with: settings, logging, Redis, and the flags that they share."""
 
-import logging
 import signal
 import sys
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Event
 from typing import Annotated, Any, NamedTuple
 
 import typer
@@ -15,6 +15,7 @@ from redis import Redis
 from rich.console import Console
 
 from holue.embedded import connect
+from holue.observing.logs import set_up_logs
 from holue.settings import Device, Settings
 from holue.text.files import Format
 from holue_gallery.errors import HolueError
@@ -34,6 +35,20 @@ FormatFlag = Annotated[
 BackboneFlag = Annotated[str | None, typer.Option(help="A Hugging Face encoder: name or folder.")]
 DeviceFlag = Annotated[Device | None, typer.Option(help="Where the model runs.")]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Brokers = Annotated[
+    str | None, typer.Option(help="Kafka's HOST:PORT[,...]. Without it, Redis Streams.")
+]
+Galleries = Annotated[
+    list[str] | None, typer.Option("--gallery", help="Can be repeated. Default: every gallery.")
+]
+Group = Annotated[str | None, typer.Option(help="The consumer group (default: holue).")]
+TopicPrefix = Annotated[
+    str | None, typer.Option(help="Of the five topics' names (default: holue).")
+]
+KafkaOptions = Annotated[
+    list[str] | None,
+    typer.Option(metavar="KEY=VALUE", help="A kafka-python option; can be repeated."),
+]
 
 
 class Session(NamedTuple):
@@ -61,11 +76,38 @@ def load_settings(**flags: Any) -> Settings:
         raise HolueError(str(error)) from error
 
 
+def settings_from(context: typer.Context, **overrides: Any) -> Settings:
+    """With each of the command's flags that has a setting's name."""
+    flags = {name: context.params.get(name) for name in Settings.model_fields}
+    lists = {
+        "galleries": list(flags["galleries"] or []),
+        "kafka": dict(map(_option, flags["kafka"] or [])),
+    }
+    return load_settings(**flags | lists | overrides)
+
+
+def _option(flag: str) -> tuple[str, str]:
+    key, equals, value = flag.partition("=")
+    if not equals:
+        raise HolueError(f"--kafka takes KEY=VALUE, not {key!r}")
+    return key, value
+
+
+def stop_on_signals(stop: Event) -> None:
+    """The first lets the work in hand finish; the same signal again ends the process at once."""
+
+    def handle(number: int, _: object) -> None:
+        stop.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    signal.signal(signal.SIGTERM, handle)
+    signal.signal(signal.SIGINT, handle)
+
+
 @contextmanager
 def session(settings: Settings | None = None) -> Iterator[Session]:
     settings = settings or load_settings()
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("holue").setLevel(settings.log_level.upper())
+    set_up_logs(settings.log_level, settings.log_format == "json")
     # As an exit, so that the embedded Redis is stopped on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with connect(settings.redis_url, settings.home) as redis:

@@ -13,6 +13,8 @@ from holue_gallery.store import Gallery
 if TYPE_CHECKING:
     from holue_gallery.editor import Edit
 
+MAX_ROWS = 200
+
 
 def listed(names: Collection[str]) -> str:
     return ", ".join(sorted(names)) if len(names) <= 3 else f"{len(names)} classes"
@@ -33,9 +35,10 @@ def print_gallery(gallery: dict[str, Any]) -> None:
         "Background: {background} texts. Corrections: {corrections}.".format(**gallery)
     )
     if gallery["classes"]:
+        recipe = "{pooling} pooling, {head} head, {fuser} fuser".format(**gallery)
         strangers = _figure(gallery["stranger_fpir"], ".2%")
         print(
-            f"Backbone: {gallery['backbone']}\n"
+            f"Backbone: {gallery['backbone']}; {recipe}\n"
             f"Expected false alarms: {gallery['estimated_fpir']:.2%} of texts like the background\n"
             f"On strangers unlike it, judged by leaving classes out: {strangers}\n"
         )
@@ -52,8 +55,12 @@ def print_gallery(gallery: dict[str, Any]) -> None:
 def print_edit(gallery: Gallery, edit: "Edit", dry_run: bool) -> None:
     """Raises if the edit was refused."""
     before, after = (report.classes if report else {} for report in (edit.before, edit.after))
-    if names := sorted(before.keys() | after.keys()):
+    if names := edit.most_changed(MAX_ROWS):
         print_rows([_change_row(name, before.get(name), after.get(name)) for name in names])
+    if len(names) < len(before.keys() | after.keys()):
+        print(f"These are the {MAX_ROWS} classes that changed most; `show` lists all.")
+    if edit.erased:
+        print(f"{edit.erased} texts were left out, since they have been erased.")
     if edit.harms and not edit.published and not dry_run:
         raise HolueError(f"nothing was changed. {'. '.join(edit.harms)}. --force publishes anyway")
     for harm in edit.harms:

@@ -31,7 +31,7 @@ Post = tuple[str, str]  # its text, and what it really is
 
 def demo_settings(user: Settings, home: Path) -> Settings:
     """The user's choice of model, and the defaults for everything else."""
-    model = user.model_dump(include={"backbone", "device", "kernel", "backend"})
+    model = user.model_dump(include={"backbone", "device", "kernel", "backend", "precision"})
     return Settings.model_construct(home=home, log_level="error", **model)
 
 
@@ -39,7 +39,7 @@ def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
     print(f"Loading {settings.backbone} (the first run downloads it).", flush=True)
     scorer = Scorer(settings, store)
     gallery = store.create("demo", Policy(fpir=0.02, unknown_share=0.7))
-    editor = Editor(gallery, TextEmbedder(settings))
+    editor = Editor(gallery, TextEmbedder(settings, scorer.encoder))
 
     def enroll(name: str, action: Action) -> None:
         rows = [Row(text, name) for text in sample_posts(name)[:ENROLLED]]
@@ -58,7 +58,7 @@ def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
     ]
     stop = Event()
     with closing(RedisTransport(settings, redis)) as transport, ThreadPoolExecutor(1) as thread:
-        worker = thread.submit(Worker(settings, scorer, transport).run, stop)
+        worker = thread.submit(Worker(settings, scorer, redis).run, transport, stop)
         try:
             print(f"\n2. A worker reads a Redis stream. It has never seen a {NEW_CLASS}.")
             _show(posts[::2], _stream(posts[::2], settings, redis, worker))

@@ -11,7 +11,7 @@ from typing import Any
 from huggingface_hub import snapshot_download
 from platformdirs import user_cache_path
 
-from holue.encoder import windows
+from holue.encoder import Precision, windows
 from holue.text import normalise
 from holue_gallery.errors import HolueError
 
@@ -27,6 +27,7 @@ class BackboneFiles:
     # Of the contents, not the name: a copy of the folder shares vectors, and new weights do not.
     fingerprint: str
     config: dict[str, Any]
+    precision: Precision = "float"
 
     def derived(self, name: str, make: Callable[[], bytes]) -> Path:
         """A file made from the backbone on first use, and kept in the user's cache."""
@@ -39,14 +40,14 @@ class BackboneFiles:
         return path
 
 
-def find_backbone(name: str) -> BackboneFiles:
+def find_backbone(name: str, precision: Precision = "float") -> BackboneFiles:
     """From a folder, the Hugging Face cache or, failing those, the hub."""
     folder = Path(name).expanduser()
     if not folder.is_dir():
         folder = _fetch(name)
     if not _complete(folder):
         raise HolueError(f"the backbone {name} needs config.json, a tokenizer and {WEIGHTS}")
-    digest = hashlib.sha256(repr(("mean", "float", normalise.VERSION, windows.LAYOUT)).encode())
+    digest = hashlib.sha256(repr(("mean", precision, normalise.VERSION, windows.LAYOUT)).encode())
     for pattern in ["config.json", WEIGHTS, *VOCABULARY]:
         for path in sorted(folder.glob(pattern)):
             with path.open("rb") as file:
@@ -55,7 +56,7 @@ def find_backbone(name: str) -> BackboneFiles:
     dimension = config.get("hidden_size") or config.get("dim")
     if not dimension:
         raise HolueError(f"the backbone {name} is not a BERT-like text encoder")
-    return BackboneFiles(name, folder, dimension, digest.hexdigest()[:16], config)
+    return BackboneFiles(name, folder, dimension, digest.hexdigest()[:16], config, precision)
 
 
 def _complete(folder: Path) -> bool:

@@ -39,10 +39,11 @@ class Probe(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """The means are numbered in order: each pass's own, then those of its spans."""
+    """The means are numbered in order: each pass's own, its first token, then its spans."""
 
     passes: list[tuple[Range, list[Range]]]  # with their spans, counted from the pass's start
     probes: list[Probe]
+    whole_passes: list[int]  # the probes that are not part of a pass
     means: int
 
 
@@ -50,18 +51,20 @@ class Plan(NamedTuple):
 def plan(length: int) -> Plan:
     cuts = [(0, length)] if length <= WHOLE else slide(length, PASSAGE, PASSAGE_STEP)
     passes = [(cut, spans(cut[1] - cut[0])) for cut in cuts]
-    *own, means = accumulate((1 + len(inner) for _, inner in passes), initial=0)
+    *own, means = accumulate((2 + len(inner) for _, inner in passes), initial=0)
     probes = [
         Probe(cuts[first][0], cuts[end - 1][1], False, [(mean, 1.0) for mean in own[first:end]])
         for first, end in slide(len(cuts), WINDOW, WINDOW_STEP)
     ]
+    whole_passes = list(range(len(probes)))
     for mean, ((start, end), inner) in zip(own, passes, strict=True):
         if len(cuts) > 1:
+            whole_passes.append(len(probes))
             probes.append(Probe(start, end, True, [(mean, 1.0)]))
-        for number, (a, b) in enumerate(inner, mean + 1):
+        for number, (a, b) in enumerate(inner, mean + 2):
             terms = [(number, 1 / (1 - CONTEXT)), (mean, -CONTEXT / (1 - CONTEXT))]
             probes.append(Probe(start + a, start + b, True, terms))
-    return Plan(passes, probes, means)
+    return Plan(passes, probes, whole_passes, means)
 
 
 def slide(length: int, width: int, step: int) -> list[Range]:

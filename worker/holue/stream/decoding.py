@@ -13,6 +13,9 @@ from holue.text.json_values import Unreadable, parse_object, read_item_fields
 REGISTRY_PREFIX = 5  # a zero byte and a schema id
 EPOCH = datetime.fromtimestamp(0, UTC)
 LAST_MILLISECOND = 253_402_300_799_999  # of the year 9999
+ITEM_AT = "holue.item_at"  # a header of a replayed dead letter: when it was first sent
+
+Decoded = tuple[Record, Item | Unreadable | None]
 
 
 def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
@@ -21,7 +24,9 @@ def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
         return None
     origin = f"{record.topic}:{record.partition}:{record.offset}"
     digest = hashlib.sha256(json.dumps([origin, record.timestamp]).encode() + value).hexdigest()
-    at = EPOCH + timedelta(milliseconds=min(max(record.timestamp, 0), LAST_MILLISECOND))
+    given = dict(record.headers).get(ITEM_AT, b"")[:20]
+    sent = min(int(given), record.timestamp) if given.isdigit() else record.timestamp
+    at = EPOCH + timedelta(milliseconds=min(max(sent, 0), LAST_MILLISECOND))
     try:
         if settings.value_format == "text":
             return Item(digest[:32], origin, at, [value.decode()])

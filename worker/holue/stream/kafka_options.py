@@ -26,7 +26,7 @@ RESERVED = {
     "bootstrap_servers": "use --brokers",
     "group_id": "use --group",
     "enable_auto_commit": "offsets are committed only after their outputs are stored",
-    "transactional_id": "the worker does not use transactions",
+    "transactional_id": "--exactly-once gives each worker its own",
     **{
         f"{part}_{way}": "the worker handles bytes"
         for part in ("key", "value")

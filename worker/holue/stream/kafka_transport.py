@@ -2,52 +2,71 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
-from kafka.admin import ConfigResource
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from holue.settings import Settings
 from holue.stream.kafka_options import client_options
-from holue.stream.transport import Output, Record
+from holue.stream.kafka_topics import LASTING, create_outputs, explained, size_limits
+from holue.stream.kafka_writer import Writer
+from holue.stream.transport import Backlog, Output, Record, Source
 from holue_gallery.errors import HolueError
 
 log = logging.getLogger(__name__)
 
 # The group moved on without this member: the batch is delivered again.
 REBALANCED = (errors.CommitFailedError, errors.RebalanceInProgressError)
+ASK_MS = 30_000  # for an answer from the broker, before the transport is opened anew
+GLANCE_MS = 2000  # for one that only a metric needs
+UNSTORED = "Kafka did not store an output, so its batch stays uncommitted"
+
+
+class _Membership(NamedTuple):
+    metadata: Any  # with the generation, by which the broker fences
+    partitions: frozenset[TopicPartition]
 
 
 class KafkaTransport:
     """With `since`, in milliseconds, it replays from then to now, outside the consumer group."""
 
-    def __init__(self, settings: Settings, since: int | None = None) -> None:
-        self._topics, self._since = settings.topics, since
+    def __init__(
+        self, settings: Settings, since: int | None = None, source: Source | None = "items"
+    ) -> None:
+        self._topic, self._since = getattr(settings.topics, source or "items"), since
+        self._once = settings.exactly_once and source == "items"
         self._ends: dict[TopicPartition, int] = {}
+        self._next: dict[TopicPartition, int] = {}  # after the last record polled
+        self._first: dict[TopicPartition, int] = {}  # the first ever polled
+        self._member: _Membership | None = None
         self._reading = self._waiting = False
-        self._polled = time.monotonic()
+        self._polled, self._lost, self.epoch = time.monotonic(), 0, 0
         brokers = settings.brokers or ""
         admin, consumer, producer = (
             client_options(client, brokers, settings.kafka)
             for client in (KafkaAdminClient, KafkaConsumer, KafkaProducer)
         )
-        with ExitStack() as stack, _explained(f"cannot use Kafka at {brokers}"):
+        if self._once and consumer["isolation_level"] != "read_committed":
+            raise HolueError("--exactly-once needs the Kafka option isolation_level read_committed")
+        with ExitStack() as stack, explained(f"cannot use Kafka at {brokers}"):
             self._admin = KafkaAdminClient(**admin)
             stack.callback(self._admin.close)
-            self._limits = self._prepare_outputs()
-            largest = producer.setdefault("max_request_size", max(self._limits.values()))
-            self._limits = {topic: min(size, largest) for topic, size in self._limits.items()}
+            create_outputs(self._admin, settings.topics)
+            limits = size_limits(self._admin, settings.topics[1:])
+            largest = producer.setdefault("max_request_size", max(limits.values()))
+            self._limits = {topic: min(size, largest) for topic, size in limits.items()}
             # The broker's limit is on a batch of records.
             producer["batch_size"] = min(producer["batch_size"], *self._limits.values())
-            self._producer = KafkaProducer(**producer)
-            stack.callback(self._producer.close, timeout=5)
-            self._consumer = KafkaConsumer(group_id=None if since else settings.group, **consumer)
-            stack.callback(self._consumer.close, autocommit=False, timeout_ms=5000)
+            self._writer = Writer(producer, settings.group if self._once else None, self.keep_alive)
+            stack.callback(self._writer.close)
+            group = settings.group_of(source) if source and not since else None
+            self._consumer = KafkaConsumer(group_id=group, **consumer)
+            stack.callback(self._leave)
             if since:
-                self._rewind(since)
+                self._replay_from(since)
             self.close = stack.pop_all().close
 
     @property
@@ -55,132 +74,160 @@ class KafkaTransport:
         position = self._consumer.position
         return bool(self._since) and all(position(p) >= end for p, end in self._ends.items())
 
+    @property
+    def joined(self) -> bool:
+        return bool(self._member and self._member.partitions)
+
     def limit(self, topic: str) -> int:
         return self._limits[topic]
 
     def poll(self, most: int, seconds: float) -> list[Record]:
-        with _explained(f"cannot read {self._topics.items}"):
+        with explained(f"cannot read {self._topic}"):
             if not self._reading and not self._subscribe():
                 time.sleep(seconds)
                 return []
             self._consumer.resume(*self._consumer.paused())
             found = self._consumer.poll(timeout_ms=seconds * 1000, max_records=most)
-        self._polled = time.monotonic()
-        return [
-            _record(each)
-            for partition, records in found.items()
-            for each in records
-            if not self._since or each.offset < self._ends[partition]
-        ]
+            self._polled = time.monotonic()
+            for partition, records in found.items():
+                self._first.setdefault(partition, records[0].offset)
+            if not self._since and self._membership() != self._member:
+                self._start_over()
+                return []
+            return [record for each in found.items() for record in self._records(*each)]
 
     def keep_alive(self) -> None:
         """Poll with every partition paused, since the group expels a member that stops polling."""
-        consumer = self._consumer
-        if time.monotonic() - self._polled < consumer.config["max_poll_interval_ms"] / 4000:
+        consumer, since = self._consumer, time.monotonic() - self._polled
+        if not self._reading or since < consumer.config["max_poll_interval_ms"] / 4000:
             return
         consumer.pause(*consumer.assignment())
-        with _explained(f"cannot read {self._topics.items}"):
+        with explained(f"cannot read {self._topic}"):
             # A rebalance within this poll can bring partitions that are not paused.
             for partition, records in consumer.poll(timeout_ms=100).items():
                 consumer.seek(partition, records[0].offset)
         self._polled = time.monotonic()
 
-    def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> None:
-        for stage in stages:
-            with _explained("Kafka did not store an output, so its batch stays uncommitted"):
-                self._send(stage)
-        if not self._since:
-            self._commit(records)
-
-    def _send(self, outputs: Sequence[Output]) -> None:
-        futures = [
-            self._producer.send(each.topic, each.value, each.key, list(each.headers))
-            for each in outputs
-        ]
-        for future in futures:
-            while not future.is_done:
-                with suppress(errors.KafkaTimeoutError):
-                    self._producer.flush(timeout=0.25)
-                self.keep_alive()
-            if future.failed():  # flush() does not say
-                raise future.exception
-
-    def _commit(self, records: Sequence[Record]) -> None:
-        owned = self._consumer.assignment()
+    def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> bool:
+        if records and records[0].epoch != self.epoch:
+            return False
+        last = {} if self._since else {record.partition: record.offset for record in records}
         offsets = {
-            partition: OffsetAndMetadata(int(record.offset) + 1)
-            for record in records
-            if (partition := TopicPartition(record.topic, record.partition)) in owned
+            TopicPartition(self._topic, partition): OffsetAndMetadata(int(offset) + 1)
+            for partition, offset in last.items()
         }
-        with _explained("cannot commit offsets"):
+        if self._once:
+            return self._transact([output for stage in stages for output in stage], offsets)
+        with explained(UNSTORED):
+            for stage in stages:
+                self._writer.send(stage)
+        owned = self._consumer.assignment()
+        with explained("cannot commit offsets"):
             try:
-                self._consumer.commit(offsets)
+                if offsets := {p: offset for p, offset in offsets.items() if p in owned}:
+                    self._consumer.commit(offsets, timeout_ms=ASK_MS)
             except REBALANCED:
                 log.warning("a rebalance came before the commit; the batch will be decided again")
+        return True
+
+    def backlog(self) -> Backlog:
+        consumer = self._consumer
+        with explained(f"cannot reach the broker of {self._topic}"):
+            partitions = list(consumer.assignment())
+            if not partitions:
+                self._admin.list_topics()
+            ends = consumer.end_offsets(partitions, timeout_ms=ASK_MS) if partitions else {}
+            places = {p: self._next.get(p) or consumer.position(p, GLANCE_MS) for p in ends}
+        waiting = sum(
+            max(end - place, 0) for p, end in ends.items() if (place := places[p]) is not None
+        )
+        lost, self._lost = self._lost, 0
+        return Backlog(waiting, lost)
+
+    def _transact(self, outputs: list[Output], offsets: dict[TopicPartition, Any]) -> bool:
+        with explained(UNSTORED):
+            if self._since or self._membership() == self._member:
+                try:
+                    self._writer.transact(outputs, offsets, self._member and self._member.metadata)
+                    return True
+                except errors.KafkaError as error:
+                    if self._since or isinstance(error, LASTING):
+                        raise
+                    log.warning("a transaction failed (%s); reading on from the last commit", error)
+                    self._writer.settle()
+            self._start_over()
+        return False
+
+    def _membership(self) -> _Membership:
+        return _Membership(self._consumer.group_metadata(), frozenset(self._consumer.assignment()))
+
+    def _start_over(self) -> None:
+        """Void what is in hand, and go back to the committed offsets."""
+        self.epoch += 1
+        self._member, self._next = self._membership(), {}
+        for partition in self._member.partitions:
+            offset = self._committed(partition)
+            if (offset := self._first.get(partition) if offset is None else offset) is not None:
+                # It may have been taken away meanwhile, and then the next poll starts over again.
+                with suppress(AssertionError, KeyError, ValueError, errors.IllegalStateError):
+                    self._consumer.seek(partition, offset)
+
+    def _committed(self, partition: TopicPartition) -> int | None:
+        return self._consumer.committed(partition, timeout_ms=2 * ASK_MS)
+
+    def _records(self, partition: TopicPartition, found: list[Any]) -> list[Record]:
+        resumed, start = partition not in self._next, found[0].offset
+        if self._since:
+            found = [each for each in found if each.offset < self._ends[partition]]
+        elif (due := self._committed(partition) if resumed else self._next[partition]) is not None:
+            self._lost += self._deleted(partition, due, start)
+        if found:
+            self._next[partition] = found[-1].offset + 1
+        return [
+            Record(
+                *partition,
+                each.offset,
+                each.timestamp,
+                each.key,
+                each.value,
+                each.headers and [(name, value or b"") for name, value in each.headers],  # no null
+                resumed and each.offset == start,
+                self.epoch,
+            )
+            for each in found
+        ]
+
+    def _deleted(self, partition: TopicPartition, due: int, start: int) -> int:
+        """Compaction and transaction markers leave gaps too, but not at the log's start."""
+        if start <= due:
+            return 0
+        return max(
+            min(self._consumer.beginning_offsets([partition], ASK_MS)[partition], start) - due, 0
+        )
 
     def _subscribe(self) -> bool:
-        topic = self._topics.items
-        if topic in self._admin.list_topics():
-            self._consumer.subscribe([topic])
-            self._consumer.partitions_for_topic(topic)  # or the first join assigns nothing
+        if self._topic in self._admin.list_topics():
+            self._consumer.subscribe([self._topic])
+            self._consumer.partitions_for_topic(self._topic)  # or the first join assigns nothing
             self._reading = True
-            log.info("reading %s", topic)
+            log.info("reading %s", self._topic)
         elif not self._waiting:
             self._waiting = True
-            log.warning("the topic %s does not exist; waiting for it", topic)
+            log.warning("the topic %s does not exist; waiting for it", self._topic)
         return self._reading
 
-    def _rewind(self, since: int) -> None:
-        topic, consumer = self._topics.items, self._consumer
+    def _replay_from(self, since: int) -> None:
+        topic, consumer = self._topic, self._consumer
         if topic not in self._admin.list_topics():
             raise HolueError(f"the topic {topic} does not exist")
         partitions = [TopicPartition(topic, n) for n in consumer.partitions_for_topic(topic)]
         consumer.assign(partitions)
         self._ends = consumer.end_offsets(partitions)
-        for partition, found in consumer.offsets_for_times(
-            dict.fromkeys(partitions, since)
-        ).items():
+        starts = consumer.offsets_for_times(dict.fromkeys(partitions, since))
+        for partition, found in starts.items():
             consumer.seek(partition, found.offset if found else self._ends[partition])
         self._reading = True
 
-    def _prepare_outputs(self) -> dict[str, int]:
-        """Create the missing output topics, refuse compacted ones, and give each one's limit."""
-        outputs, existing = self._topics[1:], set(self._admin.list_topics())
-        options: dict[str, Any] = {"configs": {"cleanup.policy": "delete"}}
-        if self._topics.items in existing:
-            (described,) = self._admin.describe_topics([self._topics.items])
-            options["num_partitions"] = len(described["partitions"])
-        for topic in outputs:
-            if topic not in existing:
-                with suppress(errors.TopicAlreadyExistsError):  # another worker was quicker
-                    self._admin.create_topics({topic: options})
-                    log.info("created the topic %s", topic)
-        self._admin.wait_for_topics(list(outputs))
-        wanted = ["cleanup.policy", "max.message.bytes"]
-        resources = [ConfigResource("TOPIC", topic, wanted) for topic in outputs]
-        configs = self._admin.describe_configs(resources, config_filter="all")["topic"]
-        for topic in outputs:
-            if "cleanup.policy" not in configs.get(topic, {}):
-                raise HolueError(
-                    f"cannot read the settings of {topic}; grant DescribeConfigs on it"
-                )
-            if "compact" in configs[topic]["cleanup.policy"]["value"]:
-                raise HolueError(
-                    f"the topic {topic} is compacted, which would drop verdicts and reject records "
-                    "without a key; set its cleanup.policy to delete"
-                )
-        return {topic: int(configs[topic]["max.message.bytes"]["value"]) for topic in outputs}
-
-
-def _record(found: Any) -> Record:
-    headers = [(name, value or b"") for name, value in found.headers]  # null cannot be sent on
-    place = found.topic, found.partition, found.offset
-    return Record(*place, found.timestamp, found.key, found.value, headers)
-
-
-@contextmanager
-def _explained(what: str) -> Iterator[None]:
-    try:
-        yield
-    except errors.KafkaError as error:
-        raise HolueError(f"{what}: {error}") from error
+    def _leave(self) -> None:
+        with suppress(errors.KafkaError):  # the broker may be why
+            self._consumer.close(autocommit=False, timeout_ms=5000)

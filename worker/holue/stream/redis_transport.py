@@ -3,14 +3,14 @@
 import logging
 import time
 import uuid
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
-from redis import Redis, ResponseError
+from redis import Redis, RedisError, ResponseError
 
 from holue.settings import Settings
-from holue.stream.transport import Output, Record
+from holue.stream.transport import Backlog, Interrupted, Output, Record, Source
 
 log = logging.getLogger(__name__)
 
@@ -28,26 +28,66 @@ for i = 2, #KEYS do
 end
 for i = at, #ARGV do redis.call('XACK', KEYS[1], ARGV[1], ARGV[i]) end
 """
+COUNT = """
+local function named(list)
+  local fields = {}
+  for i = 1, #list, 2 do fields[list[i]] = list[i + 1] end
+  return fields
+end
+local stream = named(redis.call('XINFO', 'STREAM', KEYS[1]))
+for _, each in ipairs(redis.call('XINFO', 'GROUPS', KEYS[1])) do
+  local group = named(each)
+  if group.name == ARGV[1] and group['entries-read'] then
+    local unread = stream['entries-added'] - group['entries-read']
+    return {math.min(unread, stream.length), unread}
+  end
+end
+return {stream.length, 0}
+"""
 MAX_HEADERS = 1000  # Lua unpacks only so many values
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except RedisError as error:
+        emptied = any(sign in str(error) for sign in ("NOGROUP", "no such key", "UNBLOCKED"))
+        if isinstance(error, ResponseError) and not emptied:
+            raise
+        raise Interrupted(f"cannot use Redis: {error}") from error
 
 
 class RedisTransport:
     """With `since`, in milliseconds, it replays from then to now, outside the consumer group."""
 
-    def __init__(self, settings: Settings, redis: Redis, since: int | None = None) -> None:
-        self._settings, self._stream, self._group = settings, settings.topics.items, settings.group
-        self._redis = cast(Any, redis)
+    epoch, joined = 0, True
+
+    def __init__(
+        self,
+        settings: Settings,
+        redis: Redis,
+        since: int | None = None,
+        source: Source | None = "items",
+    ) -> None:
+        self._settings, self._stream = settings, getattr(settings.topics, source or "items")
+        self._group, self._redis = settings.group_of(source or "items"), cast(Any, redis)
         self._publish = self._redis.register_script(PUBLISH)
+        self._count = self._redis.register_script(COUNT)
         self._me = uuid.uuid4().hex
         self._held: set[str] = set()
         self._claim_after = settings.stream_claim_seconds
         self._renewed = self._claimed = self._trimmed = -float("inf")
-        self._replay, self.finished = None, False
-        if since:
-            last = self._redis.xrevrange(self._stream, count=1)
-            self._replay = (str(since), last[0][0].decode() if last else "0")
-            return
-        if not self._redis.exists(self._stream):
+        self._replay, self.finished, self._lost = None, False, 0
+        with _explained():
+            if since:
+                last = self._redis.xrevrange(self._stream, count=1)
+                self._replay = (str(since), last[0][0].decode() if last else "0")
+            elif source:
+                self._join(quietly=source != "items")
+
+    def _join(self, quietly: bool) -> None:
+        if not quietly and not self._redis.exists(self._stream):
             log.warning("the stream %s does not exist; waiting for it", self._stream)
         try:
             self._redis.xgroup_create(self._stream, self._group, id="0", mkstream=True)
@@ -59,27 +99,36 @@ class RedisTransport:
     def limit(self, topic: str) -> int:
         return LIMIT
 
+    @_explained()
     def poll(self, most: int, seconds: float) -> list[Record]:
         if self._replay:
             entries = self._redis.xrange(self._stream, *self._replay, count=most)
             self.finished = not entries
             if entries:
                 self._replay = (f"({entries[-1][0].decode()}", self._replay[1])
+            return [self._record(*entry) for entry in entries]
+        self._trim()
+        self.keep_alive()
+        if records := [self._record(*entry) for entry in self._abandoned(most)]:
+            records[0] = records[0]._replace(resumed=True)
         else:
-            self._trim()
-            self.keep_alive()
-            entries = self._abandoned(most) or self._new(most, seconds)
-        records = [self._record(*entry) for entry in entries]
-        if not self._replay:
-            self._held.update(str(record.offset) for record in records)
+            records = [self._record(*entry) for entry in self._new(most, seconds)]
+        self._held.update(str(record.offset) for record in records)
         return records
 
+    @_explained()
     def keep_alive(self) -> None:
         if self._held and time.monotonic() - self._renewed > self._claim_after / 4:
             self._renewed = time.monotonic()
             self._redis.xclaim(self._stream, self._group, self._me, 0, [*self._held], justid=True)
 
-    def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> None:
+    @_explained()
+    def backlog(self) -> Backlog:
+        lost, self._lost = self._lost, 0
+        return Backlog(0 if self._replay else self._progress()[0], lost)
+
+    @_explained()
+    def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> bool:
         streams, arguments = [self._stream], list[Any]([self._group])
         for output in (output for stage in stages for output in stage):
             key = [] if output.key is None else [("key", output.key)]
@@ -89,11 +138,12 @@ class RedisTransport:
         done = [] if self._replay else [str(record.offset) for record in records]
         self._publish(streams, arguments + done)
         self._held.difference_update(done)
+        return True
 
     def close(self) -> None:
         """Hand back what was polled and not finished, or else leave the group."""
         where = self._stream, self._group, self._me
-        with suppress(ResponseError):
+        with suppress(RedisError):
             if self._held:
                 self._redis.xclaim(*where, 0, [*self._held], time=1, justid=True)
             elif not self._replay and not self._redis.xpending_range(
@@ -102,9 +152,15 @@ class RedisTransport:
                 self._redis.xgroup_delconsumer(*where)
 
     def _new(self, most: int, seconds: float) -> list[Any]:
-        block = max(1, round(seconds * 1000))
+        block, gap = max(1, round(seconds * 1000)) if seconds else None, self._progress()[1]
         found = self._redis.xreadgroup(self._group, self._me, {self._stream: ">"}, most, block)
+        self._lost += gap if found else 0  # reading past a gap closes it
         return found[0][1] if found else []
+
+    def _progress(self) -> tuple[int, int]:
+        """How many entries wait for the group, and how many were trimmed before it read them."""
+        waiting, unread = self._count([self._stream], [self._group])
+        return waiting, max(unread - waiting, 0)
 
     def _abandoned(self, most: int) -> list[Any]:
         """What a dead worker had polled."""
@@ -112,7 +168,9 @@ class RedisTransport:
             return []
         idle = round(self._claim_after * 1000)
         stale = self._redis.xpending_range(self._stream, self._group, "-", "+", most, idle=idle)
-        if not (ids := [entry["message_id"] for entry in stale]):
+        if not (
+            ids := [e["message_id"] for e in stale if e["message_id"].decode() not in self._held]
+        ):
             self._claimed = time.monotonic()
             return []
         claimed = self._redis.xclaim(self._stream, self._group, self._me, idle, ids)

@@ -1,12 +1,25 @@
 """Turns decisions into output records that fit their topics."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from holue.messages import Decision, Item, ReviewRecord
-from holue.stream.transport import Output, Record, Topics
+from holue.stream.decoding import Decoded
+from holue.stream.transport import Headers, Output, Record, Topics
 
 MAX_KEY = 1024  # a longer one is dropped from a record that would not fit
+TRACE = re.compile(
+    r"traceparent|tracestate|baggage|b3|x-b3-[a-z]+|uber-trace-id|x-request-id", re.I
+)
+MAX_TRACE_HEADERS, MAX_TRACE_VALUE = 8, 1024
+
+
+def trace_headers(headers: Headers) -> Headers:
+    found = [
+        each for each in headers if TRACE.fullmatch(each[0]) and len(each[1]) <= MAX_TRACE_VALUE
+    ]
+    return found[:MAX_TRACE_HEADERS]
 
 
 @dataclass(frozen=True)
@@ -15,17 +28,30 @@ class Router:
     limit: Callable[[str], int]
     sample_rate: float
 
-    def decision(self, record: Record, decision: Decision) -> Output:
-        return self._first_fit(_shorter(self.topics.decisions, record.key, decision))
+    def route(self, batch: Sequence[Decoded], decisions: Sequence[Decision]) -> list[list[Output]]:
+        """Two stages, so that no consumer sees `pending` before the review record exists."""
+        first, last, decided = [], [], iter(decisions)
+        for record, item in batch:
+            if isinstance(item, Item):
+                decision, trace = next(decided), record.headers and trace_headers(record.headers)
+                for topic in self._copies(decision):
+                    first.append(
+                        self._first_fit(_with_text(topic, record.key, item, decision), trace)
+                    )
+                last.append(self.decision(record.key, decision, trace))
+            elif item is not None:
+                first.append(self.dead_letter(record, str(item)))
+        return [first, last]
 
-    def copies(self, record: Record, item: Item, decision: Decision) -> Iterator[Output]:
-        """The review record and the sample, where they are due."""
+    def decision(self, key: bytes | None, decision: Decision, trace: Headers = ()) -> Output:
+        return self._first_fit(_shorter(self.topics.decisions, key, decision), trace)
+
+    def _copies(self, decision: Decision) -> Iterator[str]:
+        if decision.status == "pending":
+            yield self.topics.review
         # By its id, so that a redelivered item is sampled again or not at all.
-        sampled = int(decision.decision_id[:8], 16) < self.sample_rate * 16**8
-        pending = decision.status == "pending"
-        for topic, due in (self.topics.review, pending), (self.topics.samples, sampled):
-            if due:
-                yield self._first_fit(_with_text(topic, record.key, item, decision))
+        if int(decision.decision_id[:8], 16) < self.sample_rate * 16**8:
+            yield self.topics.samples
 
     def dead_letter(self, record: Record, cause: str) -> Output:
         value, topic = record.value or b"", self.topics.dead
@@ -44,9 +70,10 @@ class Router:
         bare = Output(topic, _short_key(record.key), b"", marked)
         return bare._replace(value=value[: max(self.limit(topic) - bare.size, 0)])
 
-    def _first_fit(self, forms: Iterator[Output]) -> Output:
+    def _first_fit(self, forms: Iterator[Output], trace: Headers) -> Output:
         """If none fits the last is sent, and the broker's refusal stops the worker."""
-        for output in forms:
+        for form in forms:
+            output = form._replace(headers=trace) if trace else form
             if output.size <= self.limit(output.topic):
                 break
         return output

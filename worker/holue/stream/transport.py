@@ -1,9 +1,16 @@
 """The contract that Kafka and Redis Streams both keep."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
+
+from holue_gallery.errors import HolueError
 
 Headers = Sequence[tuple[str, bytes]]
+Source = Literal["items", "review", "samples", "dead"]
+
+
+class Interrupted(HolueError):
+    """The broker or Redis is away. Close the transport, and open another."""
 
 
 class Topics(NamedTuple):
@@ -22,6 +29,8 @@ class Record(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: Headers = ()
+    resumed: bool = False  # the first since this reader took over: another may have died on it
+    epoch: int = 0  # the transport's, when it was polled
 
 
 class Output(NamedTuple):
@@ -33,16 +42,30 @@ class Output(NamedTuple):
     @property
     def size(self) -> int:
         """With room for the framing of a record, its headers and its batch."""
-        headers = sum(len(name.encode()) + len(value) + 10 for name, value in self.headers)
-        return len(self.key or b"") + len(self.value) + headers + 128
+        size = len(self.key or b"") + len(self.value) + 128
+        for name, value in self.headers:
+            size += len(name.encode()) + len(value) + 10
+        return size
+
+
+class Backlog(NamedTuple):
+    waiting: int
+    lost: int  # deleted unread, since the last time of asking
 
 
 class Transport(Protocol):
     """At least once: a polled record comes again, to some worker, unless it is acknowledged."""
 
+    # When it changes, whatever was polled and not published is void, and will be polled again.
+    epoch: int
+
     @property
     def finished(self) -> bool:
         """Whether a replay has reached its end."""
+
+    @property
+    def joined(self) -> bool:
+        """Whether it has been given something to read from."""
 
     def limit(self, topic: str) -> int:
         """The largest `Output.size` that the topic takes."""
@@ -53,7 +76,12 @@ class Transport(Protocol):
     def keep_alive(self) -> None:
         """Called often while a batch is in hand, so that it is not given to another worker."""
 
-    def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> None:
-        """Store each stage before the next, then acknowledge `records`. If any fails, raise."""
+    def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> bool:
+        """Store each stage before the next, then acknowledge `records`. If any fails, raise.
+
+        False if the records are void.
+        """
+
+    def backlog(self) -> Backlog: ...
 
     def close(self) -> None: ...

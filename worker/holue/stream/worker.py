@@ -1,32 +1,48 @@
-"""The worker's loop."""
+"""The worker's loop. This thread polls and publishes, in order, while two others score."""
 
 import logging
 import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections import Counter, deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from threading import Event
+from typing import NamedTuple
+
+from redis import Redis
 
 from holue.batching import batched
 from holue.messages import Decision, Item
+from holue.observing.health import Health
+from holue.review.traffic import Traffic
 from holue.scorer import Scorer
 from holue.settings import Settings
-from holue.stream.decoding import decode
+from holue.stream.dead_letters import Flood
+from holue.stream.decoding import Decoded, decode
+from holue.stream.quarantine import Quarantine
 from holue.stream.routing import Router
-from holue.stream.transport import Output, Record, Transport
+from holue.stream.transport import Transport
 from holue.text.json_values import Unreadable
 from holue_gallery.errors import HolueError
 
 log = logging.getLogger(__name__)
 
 TICK = 0.25  # seconds: how long the loop goes without looking up
+THREADS = 2  # one batch is tokenised and scored while the other is in the backbone
+DEPTH = 3  # batches between polling and publishing
+CHECK_SECONDS = 5
 REPORT_SECONDS = 60
-Decoded = tuple[Record, Item | Unreadable | None]
 
 
-def wait_for_galleries(scorer: Scorer, stop: Event) -> bool:
+class _Flight(NamedTuple):
+    batch: list[Decoded]
+    decisions: Future[list[Decision]]
+    began: float
+
+
+def wait_for_galleries(scorer: Scorer, stop: Event, health: Health) -> bool:
     """False if stopped first."""
-    said = ""
+    said, health.waiting_for = "", "a gallery"
     while not stop.is_set():
+        health.beat()
         try:
             return bool(scorer.watcher.refresh())
         except HolueError as error:
@@ -37,56 +53,120 @@ def wait_for_galleries(scorer: Scorer, stop: Event) -> bool:
 
 
 class Worker:
-    def __init__(self, settings: Settings, scorer: Scorer, transport: Transport) -> None:
-        self._settings, self._scorer, self._transport = settings, scorer, transport
-        self._router = Router(settings.topics, transport.limit, settings.sample_rate)
+    def __init__(
+        self, settings: Settings, scorer: Scorer, redis: Redis, health: Health | None = None
+    ) -> None:
+        self._settings, self._scorer, self._metrics = settings, scorer, scorer.metrics
+        self._health = health or Health(settings.hung_seconds)
+        self._traffic = Traffic(redis, settings.topic_prefix, self._metrics.cutoff.set)
+        self._quarantine = Quarantine(redis, settings.group, (DEPTH + 1) * settings.batch_size)
+        self._flood = Flood(settings.max_dead_share)
+        self._waiting, self._flights = list[Decoded](), deque[_Flight]()
+        self._oldest = self._checked = self._reported = time.monotonic()
         self.counts = Counter(decided=0, pending=0, dead_letters=0, tombstones=0)
 
-    def run(self, stop: Event) -> None:
-        """Until `stop` is set, which lets the batch in hand finish, or a replay ends."""
-        settings, reported = self._settings, time.monotonic()
-        with ThreadPoolExecutor(1) as model:
-            while not stop.is_set() and not self._transport.finished:
-                decoded = [(record, decode(record, settings)) for record in self._poll()]
-                for batch in batched(decoded, _texts, len(decoded), self._scorer.batch_characters):
-                    items = [item for _, item in batch if isinstance(item, Item)]
-                    deciding = model.submit(self._scorer.decide, items)
-                    while not wait([deciding], TICK).done:
-                        self._transport.keep_alive()
-                    stages = self._route(batch, deciding.result())
-                    self._transport.publish(stages, [record for record, _ in batch])
-                    if stop.is_set():
-                        break
-                if decoded and time.monotonic() - reported > REPORT_SECONDS:
-                    reported = time.monotonic()
-                    log.info("so far: %s", self._summary())
+    def run(self, transport: Transport, stop: Event) -> None:
+        """Until `stop` is set, which lets the batches under way finish, or a replay ends."""
+        self._transport, self._waiting, flights = transport, [], self._flights
+        self._router = Router(self._settings.topics, transport.limit, self._settings.sample_rate)
+        self._health.waiting_for = None
+        self._metrics.connected.set(1)
+        flights.clear()
+        with ThreadPoolExecutor(THREADS) as threads, self._traffic.reporting():
+            while flights or not (stop.is_set() or (transport.finished and not self._waiting)):
+                self._health.beat(flights[0].began if flights else None)
+                if flights:
+                    wait([flights[0].decisions], TICK if self._full or stop.is_set() else 0.02)
+                    transport.keep_alive()
+                if not stop.is_set():
+                    self._poll()
+                    self._dispatch(threads)
+                if flights and flights[0].decisions.done():
+                    self._publish(flights.popleft())
+                self._check()
         log.info("stopped: %s", self._summary())
 
-    def _poll(self) -> list[Record]:
-        """A full batch, or what came within the deadline of its first record."""
-        size = self._settings.batch_size
-        records = self._transport.poll(size, TICK)
-        deadline = time.monotonic() + self._settings.batch_wait_ms / 1000
-        while records and len(records) < size and (left := deadline - time.monotonic()) > 0:
-            records += self._transport.poll(size - len(records), min(left, TICK))
-        return records
+    def away(self) -> None:
+        self._health.waiting_for = "the broker" if self._settings.brokers else "Redis"
+        self._health.beat()
+        self._metrics.connected.set(0)
 
-    def _route(self, batch: list[Decoded], decisions: list[Decision]) -> list[list[Output]]:
-        """Two stages, so that no consumer sees `pending` before the review record exists."""
-        first, last, decided = [], [], iter(decisions)
-        for record, item in batch:
-            if item is None:
-                self.counts["tombstones"] += 1
-            elif isinstance(item, Unreadable):
-                first.append(self._router.dead_letter(record, str(item)))
-                self.counts["dead_letters"] += 1
-            else:
-                decision = next(decided)
-                first += self._router.copies(record, item, decision)
-                last.append(self._router.decision(record, decision))
-                self.counts["decided"] += 1
-                self.counts["pending"] += decision.status == "pending"
-        return [first, last]
+    @property
+    def _full(self) -> bool:
+        return len(self._waiting) >= self._settings.batch_size
+
+    def _poll(self) -> None:
+        transport, room = self._transport, self._settings.batch_size - len(self._waiting)
+        if room > 0 and not transport.finished:
+            patience = min(self._time_left(), TICK) if self._waiting else TICK
+            records = transport.poll(room, 0 if self._flights else max(patience, 0))
+            if records:
+                self._oldest = self._oldest if self._waiting else time.monotonic()
+                self._quarantine.notice(records)
+                with self._metrics.stage.labels("decode").time():
+                    self._waiting += [(each, decode(each, self._settings)) for each in records]
+        if self._waiting and self._waiting[0][0].epoch != transport.epoch:
+            self._waiting = [each for each in self._waiting if each[0].epoch == transport.epoch]
+
+    def _time_left(self) -> float:
+        return self._oldest + self._settings.batch_wait_ms / 1000 - time.monotonic()
+
+    def _dispatch(self, threads: ThreadPoolExecutor) -> None:
+        """An idle model takes what there is. While it is busy, the next batch grows until full."""
+        careful, waiting = self._quarantine.careful, self._waiting
+        if not waiting or len(self._flights) >= (1 if careful else DEPTH):
+            return
+        idle = all(flight.decisions.done() for flight in self._flights)
+        most = 1 if careful else len(waiting)
+        batch = next(batched(waiting, _texts, most, self._scorer.batch_characters))
+        if self._full or len(batch) < len(waiting) or (idle and self._time_left() <= 0):
+            self._waiting = waiting[len(batch) :]
+            job = threads.submit(self._decide, batch, careful)
+            self._flights.append(_Flight(batch, job, time.monotonic()))
+
+    def _decide(self, batch: list[Decoded], careful: bool) -> list[Decision]:
+        items = [item for _, item in batch if isinstance(item, Item)]
+        if not careful:
+            return self._scorer.decide(items)
+        with self._quarantine.attempt(batch[0][0]) as safe:
+            return self._scorer.decide(items) if safe else list(map(self._scorer.give_up, items))
+
+    def _publish(self, flight: _Flight) -> None:
+        batch, decisions, metrics = flight.batch, flight.decisions.result(), self._metrics
+        causes = [item for _, item in batch if isinstance(item, Unreadable)]
+        self._flood.check(
+            (isinstance(item, Unreadable) for _, item in batch), causes and causes[-1]
+        )
+        with metrics.stage.labels("publish").time():
+            self._traffic.keep_to_budget(decisions)
+            stages = self._router.route(batch, decisions)
+            if not self._transport.publish(stages, [record for record, _ in batch]):
+                return
+        tombstones = len(batch) - len(decisions) - len(causes)
+        self._traffic.count(decisions)
+        metrics.count(decisions)
+        metrics.batch.observe(len(batch))
+        metrics.dead_letters.inc(len(causes))
+        metrics.tombstones.inc(tombstones)
+        self.counts.update(
+            decided=len(decisions),
+            pending=sum(each.status == "pending" for each in decisions),
+            dead_letters=len(causes),
+            tombstones=tombstones,
+        )
+        if time.monotonic() - self._reported > REPORT_SECONDS:
+            self._reported = time.monotonic()
+            log.info("so far: %s", self._summary())
+
+    def _check(self) -> None:
+        if time.monotonic() - self._checked < CHECK_SECONDS:
+            return
+        self._scorer.watcher.refresh()  # so that an idle worker is current too
+        backlog, self._checked = self._transport.backlog(), time.monotonic()
+        self._metrics.lag.set(backlog.waiting)
+        if backlog.lost:
+            self._metrics.lost.inc(backlog.lost)
+            log.error("retention deleted %d items before they were read", backlog.lost)
 
     def _summary(self) -> str:
         return " ".join(f"{name}={count}" for name, count in self.counts.items())

@@ -1,0 +1,70 @@
+"""Synthetic texts whose truth is known and plentiful, for galleries too large to encode."""
+
+import hashlib
+
+import torch
+from torch.nn.functional import normalize
+
+from holue_gallery.contents import Row
+from holue_gallery.probes import Probes
+
+D = 64
+
+
+def seeded(name):
+    return torch.Generator().manual_seed(int(hashlib.sha256(name.encode()).hexdigest()[:12], 16))
+
+
+def texts(source, count, first=0):
+    """Each is `SOURCE/letters`, and no two are near-copies."""
+    digests = (
+        hashlib.sha256(f"{source}{n}".encode()).digest() for n in range(first, first + count)
+    )
+    return [f"{source}/{''.join(chr(97 + byte % 26) for byte in each)}" for each in digests]
+
+
+def rows(sources, count, first=0):
+    return [Row(text, source) for source in sources for text in texts(source, count, first)]
+
+
+class Synthetic:
+    """An embedder: a text's vector is its source's direction, plus noise of its own."""
+
+    fingerprint, backbone, device = "synthetic", "synthetic", "cpu"
+
+    def __init__(self, pull=0.8):
+        self.pull, self.encoded = pull, 0
+
+    def dimension(self, view):
+        return D
+
+    def plain(self, text):
+        return text.partition("/")[2]
+
+    def probes(self, some):
+        def vector(text):
+            source = text.partition("/")[0]
+            centre = torch.randn(D, generator=seeded(source)) * self.pull * bool(source)
+            return 1 + centre + torch.randn(D, generator=seeded(text))
+
+        owner = torch.arange(len(some))
+        vectors = normalize(torch.stack([vector(text) for text in some]))
+        return Probes(vectors, torch.full_like(owner, 20), owner < 0, owner, len(some))
+
+    def embed(self, some, view):
+        self.encoded += len(some)
+        return iter(self.probes(some).pack())
+
+    def stand_ins(self):
+        return texts("", 100, 10**6)
+
+    def judge(self, snapshot, some, pool=1):
+        """The label and p_error of each text, or of each `pool` of them."""
+        labels, model, rules = snapshot.live
+        probes, size = self.probes(some), None
+        if pool > 1:
+            probes, size = probes.regroup(
+                torch.arange(len(some)) // pool, len(some) // pool
+            ).averaged()
+        found = model.decide(probes, rules, size)[1]
+        return [labels[n - 1] if n else None for n in found.outcome.tolist()], found

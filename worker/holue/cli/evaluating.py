@@ -1,0 +1,170 @@
+"""`holue evaluate`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.console import Console
+
+from holue.cli import tables
+from holue.cli.gallery_flags import HeadFlag, PoolingFlag
+from holue.cli.inputs import read_inputs
+from holue.cli.session import (
+    BackboneFlag,
+    DeviceFlag,
+    FormatFlag,
+    JsonFlag,
+    given,
+    load_settings,
+    session,
+)
+from holue.evaluation import protocols
+from holue.settings import Settings
+from holue.text.files import SUFFIXES, Format
+from holue_gallery.contents import Row
+from holue_gallery.errors import HolueError
+from holue_gallery.policy import Policy
+
+if TYPE_CHECKING:
+    from holue.evaluation.runs import Summary
+
+app = typer.Typer()
+
+TARGETS = [0.1, 0.2, 0.3, 0.4, 0.5]
+USUAL_POOL = 5
+
+
+@app.command()
+def evaluate(
+    path: Annotated[Path, typer.Argument(help="A labelled file; for a protocol, also a folder.")],
+    gallery: Annotated[str | None, typer.Option(help="Try this gallery on the file.")] = None,
+    protocol: Annotated[
+        protocols.Protocol | None, typer.Option(help="Build a gallery from the files, and try it.")
+    ] = None,
+    fpir: Annotated[
+        list[float] | None, typer.Option(help="Can be repeated. Default: 0.1 to 0.5.")
+    ] = None,
+    pool: Annotated[
+        list[int] | None,
+        typer.Option(
+            min=1, max=64, help="Texts in a protocol's probe. Default: 1, and 5 but for intents."
+        ),
+    ] = None,
+    unknown: Annotated[str, typer.Option(help="The label of out-of-scope intents.")] = "oos",
+    seed: Annotated[int, typer.Option(help="Of a protocol's split.")] = 0,
+    pooling: PoolingFlag = None,
+    head: HeadFlag = None,
+    html: Annotated[Path | None, typer.Option(help="Also write a report, with plots.")] = None,
+    as_json: JsonFlag = False,
+    kind: FormatFlag = None,
+    backbone: BackboneFlag = None,
+    device: DeviceFlag = None,
+) -> None:
+    """Measure decisions and p_error on labelled texts, against other measures of uncertainty."""
+    if bool(gallery) == bool(protocol):
+        raise HolueError("give either --gallery NAME or --protocol intents|topics|authors")
+    if gallery and (pool or pooling or head):
+        raise HolueError("--pool, --pooling and --head go with --protocol; a gallery has its own")
+    if html and (html.is_dir() or not html.parent.is_dir()):
+        raise HolueError(f"cannot write the report to {html}")
+    targets = [Policy(fpir=each).fpir for each in fpir or TARGETS]
+    settings, notes = load_settings(backbone=backbone, device=device), list[str]()
+    described = {"backbone": settings.backbone}
+    with ExitStack() as stack:
+        if gallery:
+            rows = [Row(each.text, each.label) for each in read_inputs([path], kind)]
+            from holue.evaluation.runs import run_gallery
+
+            store = stack.enter_context(session(settings)).store
+            notes, runs = run_gallery(gallery, rows, settings, store, targets)
+        else:
+            files = _read_folder(path, kind)
+            split = (
+                protocols.intents(files, unknown)
+                if protocol == "intents"
+                else (protocols.topics if protocol == "topics" else protocols.authors)(files, seed)
+            )
+            author = {"kind": "author", "style": True} if protocol == "authors" else {}
+            recipe = Policy(**given(pooling=pooling, head=head, **author))
+            described |= recipe.model_dump(include={"pooling", "head"}) | {"seed": seed}
+            described |= {name: len(rows) for name, rows in split._asdict().items()}
+            sizes = pool or ([1] if protocol == "intents" else [1, USUAL_POOL])
+            runs = _protocol_runs(split, recipe, sizes, settings, targets)
+        subject = f"{gallery or protocol} on {path.absolute().name}"
+        evaluation = {"subject": subject, "settings": described, "notes": notes}
+        _present(evaluation, _with_progress(runs), html, as_json)
+
+
+def _read_folder(path: Path, kind: Format | None) -> dict[str, list[Row]]:
+    found = sorted(path.iterdir()) if path.is_dir() else [path]
+    files = {}
+    for file in found:
+        if file == path or Path(file.name.lower().removesuffix(".gz")).suffix in SUFFIXES:
+            inputs = read_inputs([file], kind)
+            if unlabelled := next((each for each in inputs if not each.label), None):
+                raise HolueError(f"{unlabelled.where} has no label")
+            files[file.name] = [Row(each.text, each.label) for each in inputs]
+    if not files:
+        raise HolueError(f"{path} holds no .jsonl, .csv or .tsv file")
+    return files
+
+
+def _protocol_runs(
+    split: protocols.Split,
+    recipe: Policy,
+    sizes: list[int],
+    settings: Settings,
+    targets: list[float],
+) -> Iterator["Summary"]:
+    from holue.evaluation.cache import CachedEmbedder
+    from holue.evaluation.runs import run_protocol
+
+    embedder = CachedEmbedder(settings)
+    for size in sizes:
+        yield from run_protocol(split, recipe, size, embedder, targets)
+
+
+def _with_progress(runs: Iterable["Summary"]) -> list["Summary"]:
+    from holue.evaluation.findings import heading
+
+    done, console = [], Console(stderr=True)
+    for run in runs:
+        done.append(run)
+        if console.is_terminal:
+            console.print(f"{heading(run)}, FPIR {run['target_fpir']:g}: done", style="dim")
+    return done
+
+
+def _present(
+    evaluation: dict[str, Any], runs: list["Summary"], html: Path | None, as_json: bool
+) -> None:
+    from holue.evaluation.findings import heading, written
+
+    groups: dict[str, list[Summary]] = {}
+    for run in runs:
+        groups.setdefault(heading(run), []).append(run)
+    if html:
+        from holue.evaluation.report import render
+
+        html.write_text(render(evaluation | {"groups": groups.items()}), encoding="utf-8")
+    if as_json:
+        print(json.dumps(evaluation | {"runs": runs}))
+        return
+    print(evaluation["subject"], *evaluation["notes"], sep="\n")
+    for title, group in groups.items():
+        print(f"\n{title}: {group[0]['probes']:,} probes. Brackets hold 95% intervals.")
+        rows = [
+            {"target": f"{run['target_fpir']:g}"}
+            | {name.upper(): written(run[name], False) for name in ("fpir", "fnir", "f1")}
+            | {f"PRR {name}": written(each, name == "holue") for name, each in run["prr"].items()}
+            | {"ECE": written(run["ece"]["holue"])}
+            | {
+                f"caught at {float(budget):.1%}": written(share, False)
+                for budget, share in run["caught"]["holue"].items()
+            }
+            for run in group
+        ]
+        tables.print_rows(rows)

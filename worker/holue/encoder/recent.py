@@ -1,0 +1,54 @@
+"""Remembers the backbone's results for recent passes, so that a spam wave is encoded once."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from threading import Lock
+
+import torch
+from torch import Tensor
+
+Tokens = tuple[int, ...]
+
+
+class Recent:
+    """The rows live in one ring on the backbone's device. The oldest are overwritten."""
+
+    def __init__(self, rows: int) -> None:
+        self._size, self._written, self._lock = rows, 0, Lock()
+        self._ring: Tensor | None = None
+        self._starts: OrderedDict[Tokens, int] = OrderedDict()
+
+    def through(
+        self, passes: Sequence[Tokens], sizes: Sequence[int], compute: Callable[[list[int]], Tensor]
+    ) -> Tensor:
+        """The rows of each pass in turn. `compute` gives those of the passes at some indices."""
+        index = {tokens: number for number, tokens in enumerate(passes)}
+        with self._lock:
+            known = [n for tokens, n in index.items() if tokens in self._starts]
+            slots = [self._starts[passes[n]] + row for n in known for row in range(sizes[n])]
+            parts = [self._ring[self._places(slots)]] if self._ring is not None and slots else []
+        if new := sorted({*index.values()} - {*known}):
+            parts.append(compute(new))
+            self._keep([passes[n] for n in new], [sizes[n] for n in new], parts[-1])
+        order = known + new
+        first = dict(zip(order, accumulate((sizes[n] for n in order), initial=0), strict=False))
+        rows = [first[n] + row for n in map(index.__getitem__, passes) for row in range(sizes[n])]
+        return torch.cat(parts)[torch.tensor(rows)]
+
+    def _keep(self, passes: list[Tokens], sizes: list[int], rows: Tensor) -> None:
+        if len(rows) > self._size:
+            return
+        with self._lock:
+            if self._ring is None:
+                self._ring = rows.new_empty((self._size, rows.shape[1]))
+            self._ring[self._places(range(self._written, self._written + len(rows)))] = rows
+            for tokens, size in zip(passes, sizes, strict=True):
+                self._starts.pop(tokens, None)
+                self._starts[tokens] = self._written
+                self._written += size
+            while next(iter(self._starts.values())) < self._written - self._size:
+                self._starts.popitem(last=False)
+
+    def _places(self, slots: Sequence[int]) -> Tensor:
+        return torch.tensor(slots) % self._size

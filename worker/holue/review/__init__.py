@@ -1,0 +1,1 @@
+"""Human review: the queue, verdicts, what galleries learn from them, and the budget."""

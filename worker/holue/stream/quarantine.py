@@ -1,0 +1,64 @@
+"""Finds an item that kills the process, from the traces that its attempts leave in Redis.
+
+Workers that keep starting at the same record go on one item at a time, and mark each while it is
+being scored. An item that has been left marked twice is not tried again.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from redis import Redis, RedisError
+
+from holue.stream.transport import Record
+
+log = logging.getLogger(__name__)
+
+STARTS = 3  # at one record, before it is suspected
+MARK = 1000  # counted beside the starts
+CRASHES = 2
+KEPT_SECONDS = 24 * 3600
+
+
+class Quarantine:
+    def __init__(self, redis: Redis, group: str, window: int) -> None:
+        """`window` is the most records that a worker can have in hand."""
+        self._redis: Any = redis
+        self._group, self._window, self._left = group, window, 0
+
+    @property
+    def careful(self) -> bool:
+        return self._left > 0
+
+    def notice(self, records: Sequence[Record]) -> None:
+        for record in records:
+            if record.resumed and self._add(record, 1) >= STARTS:
+                log.warning("workers keep stopping at %s; going one item at a time", _place(record))
+                self._left = self._window
+
+    @contextmanager
+    def attempt(self, record: Record) -> Iterator[bool]:
+        """Whether to score it."""
+        self._left -= 1
+        safe = self._add(record, MARK) // MARK <= CRASHES
+        if not safe:
+            log.error("%s ended %d workers; it goes to review unscored", _place(record), CRASHES)
+        yield safe
+        if safe:
+            with suppress(RedisError):
+                self._redis.delete(self._key(record))
+
+    def _add(self, record: Record, amount: int) -> int:
+        key = self._key(record)
+        try:
+            return self._redis.pipeline().incrby(key, amount).expire(key, KEPT_SECONDS).execute()[0]
+        except RedisError:
+            return 0
+
+    def _key(self, record: Record) -> str:
+        return f"holue:attempts:{self._group}:{_place(record)}"
+
+
+def _place(record: Record) -> str:
+    return f"{record.topic}:{record.partition}:{record.offset}"

@@ -1,0 +1,48 @@
+"""Puts a worker process together, and keeps it going."""
+
+import gc
+import logging
+from contextlib import closing
+from functools import partial
+from threading import Event, Thread
+
+from redis import Redis
+
+from holue.observing.health import Health, monitoring
+from holue.observing.metrics import Metrics
+from holue.scorer import Scorer
+from holue.settings import Settings
+from holue.stream.opening import open_transport, persist
+from holue.stream.processes import stop_with_parent, supervise
+from holue.stream.worker import Worker, wait_for_galleries
+from holue_gallery.store import Store
+
+log = logging.getLogger("holue")
+
+
+def run_worker(
+    settings: Settings, redis: Redis, store: Store, stop: Event, since: int | None
+) -> int:
+    """The exit status. A broker that is not there at the start is taken for a wrong setting."""
+    if settings.process_number is not None:
+        Thread(target=stop_with_parent, args=[stop], daemon=True).start()
+    elif settings.processes > 1:
+        return supervise(settings, stop)
+    health, metrics = Health(settings.hung_seconds), Metrics()
+    port = None if since else settings.metrics_port
+    with monitoring(settings.host, port and port + (settings.process_number or 0), health, metrics):
+        scorer = Scorer(settings, store, metrics)
+        log.info("%s on %s, %s kernel", settings.backbone, scorer.device, scorer.kernel)
+        if not settings.redis_url:
+            log.info("the embedded Redis is at %s", redis.get_connection_kwargs()["path"])
+        worker = Worker(settings, scorer, redis, health)
+        gc.freeze()  # or every full collection would walk all of torch's objects
+        if since:
+            scorer.watcher.refresh()
+            with closing(open_transport(settings, redis, since)) as transport:
+                worker.run(transport, stop)
+        elif wait_for_galleries(scorer, stop, health):
+            reopen = partial(open_transport, settings, redis)
+            worker.away()
+            persist(reopen(), reopen, partial(worker.run, stop=stop), stop, worker.away)
+    return 0
