@@ -54,19 +54,19 @@ class Index:
         self._texts: list[np.ndarray] = []
         self._buckets: dict[int, list[int]] = {}
 
-    def add(self, text: np.ndarray, bands: list[int] | None = None) -> None:
-        for band in bands or _bands(text):
+    def add(self, text: np.ndarray, keys: list[int] | None = None) -> None:
+        for band in keys or bands(text):
             bucket = self._buckets.setdefault(band, [])
             if len(bucket) < BUCKET:
                 bucket.append(len(self._texts))
         self._texts.append(text)
 
-    def candidates(self, bands: list[int]) -> set[int]:
-        return {number for band in bands for number in self._buckets.get(band, ())}
+    def candidates(self, keys: list[int]) -> set[int]:
+        return {number for band in keys for number in self._buckets.get(band, ())}
 
     def nearest(self, text: np.ndarray) -> tuple[int, float] | None:
         """The closest near-copy and its similarity; of equals, the last added."""
-        found = ((similarity(text, self._texts[n]), n) for n in self.candidates(_bands(text)))
+        found = ((similarity(text, self._texts[n]), n) for n in self.candidates(bands(text)))
         closeness, number = max(found, default=(0.0, 0))
         return (number, closeness) if closeness else None
 
@@ -82,16 +82,16 @@ def groups(texts: Sequence[np.ndarray]) -> np.ndarray:
         return number
 
     for number, text in enumerate(texts):
-        bands = _bands(text)
-        for other in index.candidates(bands):
+        keys = bands(text)
+        for other in index.candidates(keys):
             ends = root(number), root(other)
             if ends[0] != ends[1] and similarity(text, texts[other]):
                 parent[max(ends)] = min(ends)
-        index.add(text, bands)
+        index.add(text, keys)
     return np.array([root(number) for number in range(len(texts))], dtype=np.int64)
 
 
-def _bands(text: np.ndarray) -> list[int]:
+def bands(text: np.ndarray) -> list[int]:
     least = (_SEEDS[:, None] * text).min(1).reshape(ROWS, BANDS)
     keys = _BAND_NUMBERS
     for row in least:

@@ -14,7 +14,7 @@ from typing import Any
 from redis import Redis, WatchError
 
 from holue_gallery.contents import Contents, Entry
-from holue_gallery.errors import HolueError
+from holue_gallery.errors import Conflict, HolueError, Missing
 from holue_gallery.manifest import Added, Manifest, block_names, parse_manifest
 from holue_gallery.policy import Policy
 from holue_gallery.report import Report, read_report
@@ -68,11 +68,11 @@ class Store:
         while not self._redis.hexists(NAMES, name):  # creating another gallery also fails a try
             if gallery.publish(None, Draft(Contents(policy), {}, "create")):
                 return gallery
-        raise HolueError(f"the gallery {name} already exists")
+        raise Conflict(f"the gallery {name} already exists")
 
     def open(self, name: str) -> Gallery:
         if (found := self._redis.hget(NAMES, name)) is None:
-            raise HolueError(f"there is no gallery {name}; `holue gallery create {name}` makes it")
+            raise Missing(f"there is no gallery {name}; `holue gallery create {name}` makes it")
         return Gallery(self._redis, name, found.decode())
 
 
@@ -81,14 +81,17 @@ class Gallery:
         self._redis: Any = redis
         self.name, self.uuid = name, uuid
 
+    def head(self) -> int:
+        if (version := self._redis.get(self.key("head"))) is None:
+            raise Missing(f"the gallery {self.name} has been deleted")
+        return int(version)
+
     def manifest(self, version: int | None = None) -> Manifest:
         """By default the latest."""
-        head = self._redis.get(self.key("head"))
-        if head is None:
-            raise HolueError(f"the gallery {self.name} has been deleted")
+        head = self.head()
         stored = self._redis.hget(self.key("manifests"), head if version is None else version)
         if stored is None:
-            raise HolueError(
+            raise Missing(
                 f"{self.name} has no version {version}; see `holue gallery history {self.name}`"
             )
         return parse_manifest(stored, self.name)

@@ -62,7 +62,7 @@ def fit(ground: Groundwork, policy: Policy, labels: list[str]) -> Fit:
     *matchers, matcher = _tempered(ground, matchers, mix, kl) if kl else matchers
 
     held_out = try_held_out(data, matchers)
-    strangers = try_strangers(data, matchers, held_out)
+    strangers = try_strangers(ground, matchers, held_out)
 
     def learn(lesson: Lesson, strangers: Lesson | None = None) -> Fuser:
         return fit_fuser(lesson, strangers, data.classes, share, kl)

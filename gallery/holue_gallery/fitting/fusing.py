@@ -10,7 +10,7 @@ from holue_gallery.fitting.logistic import fit_logistic
 from holue_gallery.model.fuser import GAP, KL, MARGIN, Fuser, KlNetwork
 from holue_gallery.model.model import Rules
 
-STRANGER_SHARE = 0.25  # of unknown traffic is presumed unlike the background
+STRANGER_SHARE = 0.3  # of unknown traffic is presumed unlike the background
 USUAL_SLOPE = 20.0  # of the log-odds in a cosine
 KL_WIDTH = 16
 KL_DECAY = 0.02  # against the loss summed over the trials
@@ -42,7 +42,7 @@ def fit_fuser(
     """With `kl`, the paper's network gives p_error, for the errors that these rules count."""
     features, known = lesson.features, lesson.label >= 0
     weight = as_traffic(lesson.weight, known, unknown_share)
-    network = kl and fit_kl_network(features[:, KL], lesson.errors(kl), weight)[0]
+    network = fit_kl_network(features[:, KL], lesson.errors(kl), weight)[0] if kl else None
     right = lesson.best[known] == lesson.label[known]
     named = fit_logistic(features[known], right, lesson.weight[known], GAP, USUAL_SLOPE)
     if strangers is not None:

@@ -16,6 +16,7 @@ from holue_gallery.model.space import Space, Whitening
 
 # Of the covariance toward the identity, by the number of classes; more when there are few texts.
 SHRINK_FEW, SHRINK_MANY, FEW_CLASSES = 0.7, 0.45, 10
+SHRINK_STAND_IN, STAND_IN_WEIGHT = 0.75, 0.3
 STEPS = 15
 SCALE = 16.0
 FEW = 5  # examples: a class of this many takes half steps
@@ -32,21 +33,24 @@ class Geometry:
     mu: Tensor  # of every text, whether or not it was fitted on
     length: Tensor
     weight: Tensor  # that each text had in the fit
+    sharp: bool  # the prototypes have moved from their classes' means
 
 
 MakeGeometry = Callable[[Tensor], Geometry]  # from a weight for each text
 
 
-def whiten(data: Data, weight: Tensor) -> Whitening:
-    d = data.vectors.shape[1]
-    ordinary = weight * ~data.is_example
-    rows = weight > 0
+def whiten(data: Data, weight: Tensor, *, stand_in: bool = False) -> Whitening:
+    """Stand-ins are not this gallery's traffic, so they neither set its centre nor weigh much."""
+    d, rows = data.vectors.shape[1], weight > 0
+    ordinary = weight if stand_in else weight * ~data.is_example
+    weight = torch.where(data.is_example, weight, weight * (STAND_IN_WEIGHT if stand_in else 1))
     scatter, freedom = _within(data.vectors[rows], data.source[rows], weight[rows])
     if data.training:
         more, extra = _within(*data.training, torch.ones(len(data.training.labels)))
         scatter, freedom = scatter + more, freedom + extra
     # Among few classes, the covariance is the background's alone, and says less of theirs.
     least = SHRINK_MANY + (SHRINK_FEW - SHRINK_MANY) * FEW_CLASSES / (FEW_CLASSES + data.classes)
+    least = SHRINK_STAND_IN if stand_in else least
     shrink = least + (1 - least) * d / (d + 10 * freedom)
     covariance = (1 - shrink) * d * scatter / scatter.trace().clamp(min=1e-6)
     covariance.diagonal().add_(shrink)
@@ -73,9 +77,19 @@ def place(data: Data, space: Space, weight: Tensor, *, sharpen: bool = False) ->
     if data.rest:
         for classes, means in zip(*(x.split(AT_ONCE) for x in data.rest[:2]), strict=True):
             prototypes[classes] = space.project(means)[0]
-    elif sharpen and int(rows.sum()) * data.classes <= MAX_CELLS:
+    if sharp := sharpen and not data.rest and int(rows.sum()) * data.classes <= MAX_CELLS:
         prototypes = _sharpen(prototypes, mu[rows], data.label[rows], weight[rows])
-    return Geometry(space, prototypes, mu, length, weight)
+    return Geometry(space, prototypes, mu, length, weight, sharp)
+
+
+def among(data: Data, geometry: Geometry, keep: Tensor) -> Tensor:
+    """The prototypes of some classes, as they would be had the others never been enrolled."""
+    if not geometry.sharp:
+        return geometry.prototypes[keep]
+    rows = (geometry.weight > 0) & (~data.is_example | keep[data.label])
+    label = torch.where(data.is_example, (keep.cumsum(0) - 1)[data.label], -1)
+    means = normalize(data.per_class(geometry.mu * geometry.weight[:, None]))[keep]
+    return _sharpen(means, geometry.mu[rows], label[rows], geometry.weight[rows])
 
 
 def _sharpen(means: Tensor, mu: Tensor, label: Tensor, weight: Tensor) -> Tensor:

@@ -33,18 +33,20 @@ def lay_groundwork(
     if not stand_in and data.rest is None:  # sampled classes do not show how the rest score
         set_aside |= find_stowaways(data, background & data.typical & ~set_aside, policy.fpir)
     weight = data.weight * ~set_aside
-    make = _geometry_maker(data, policy, device)
+    make = _geometry_maker(data, policy, stand_in, device)
     folds = score_folds(data, weight, data.probes, make)
     geometries = _with_kappa_heads(data, folds, [*folds.geometries, make(weight)])
     ordinary = background & data.typical & ~set_aside
     return Groundwork(data, folds, geometries, ordinary, set_aside, stand_in)
 
 
-def _geometry_maker(data: Data, policy: Policy, device: str) -> MakeGeometry:
+def _geometry_maker(data: Data, policy: Policy, stand_in: bool, device: str) -> MakeGeometry:
     if policy.head == "whitening":
         # Pooled probes are calibrated on stand-in classes, whose prototypes are plain means.
         sharpen = policy.kind == "topic"
-        return lambda weight: place(data, whiten(data, weight), weight, sharpen=sharpen)
+        return lambda weight: place(
+            data, whiten(data, weight, stand_in=stand_in), weight, sharpen=sharpen
+        )
     apart = train_head(*data.training, device) if data.training else None
 
     def make(weight: Tensor) -> Geometry:

@@ -16,6 +16,7 @@ MIN_BLOCK_MARGIN = 0.02
 MIN_SPANS = 200
 MIN_USUAL_TOKENS = 48.0
 MAX_THRESHOLD = 0.97  # an example always matches itself
+MIN_TIGHT = 0.8  # a class's mean score on its own examples, from which it gets a floor
 FLOOR_SPREADS = 5
 MIN_SPREAD = 0.05
 SHARPNESSES = torch.logspace(math.log10(3), math.log10(300), 21)
@@ -59,7 +60,7 @@ def class_floors(data: Data, own: Tensor) -> tuple[Tensor, Tensor]:
     squares = data.per_class(known * (own - mean[data.label]) ** 2)
     spread = (squares / (count - 1).clamp(min=1)).sqrt()
     cautious = (spread**2 + 0.1**2 / count.clamp(min=1)).sqrt().clamp(min=MIN_SPREAD)
-    far = torch.where(count > 2, mean - FLOOR_SPREADS * cautious, -1)
+    far = torch.where((count > 2) & (mean > MIN_TIGHT), mean - FLOOR_SPREADS * cautious, -1)
     return far, mean - 2 * spread.clamp(min=0.01)
 
 

@@ -8,12 +8,13 @@ from torch import Tensor
 
 from holue_gallery.fitting.data import Data
 from holue_gallery.fitting.fusing import Lesson
+from holue_gallery.fitting.geometry import among
+from holue_gallery.fitting.groundwork import Groundwork
 from holue_gallery.model.fuser import MARGIN
 from holue_gallery.model.matcher import Matcher
 from holue_gallery.model.neighbours import Neighbours
 from holue_kernels import Scores
 
-LEFT_OUT_SETS = 5
 MIN_SEPARATION = 0.6
 
 
@@ -46,26 +47,25 @@ def try_held_out(data: Data, matchers: list[Matcher]) -> Trials:
     return _join([_try(data, data.fold == fold, matcher) for fold, matcher in enumerate(matchers)])
 
 
-def try_strangers(data: Data, matchers: list[Matcher], held_out: Trials) -> Trials | None:
+def try_strangers(ground: Groundwork, matchers: list[Matcher], held_out: Trials) -> Trials | None:
     """Examples against a gallery without their class: topics that nobody has enrolled or seen.
 
     A class that is mostly taken for others is their twin, and no stranger. Candidates are dropped,
     since they are numbered within each smaller gallery.
     """
-    if data.rest:
+    data = ground.data
+    if data.rest or data.classes == 1:
         return None
     right = (held_out.best == data.label) * data.weight
     apart = data.per_class(right) >= MIN_SEPARATION * data.per_class(data.weight)
-    sets = torch.arange(data.classes) % LEFT_OUT_SETS
     found = []
-    for left_out in range(min(LEFT_OUT_SETS, data.classes) if data.classes > 1 else 0):
-        keep = sets != left_out
-        texts = data.is_example & (apart & ~keep)[data.label]
-        for fold, matcher in enumerate(matchers):
-            if (rows := texts & (data.fold == fold)).any():
-                trials = _try(data, rows, _only(matcher, keep))
-                bare = Scores(*(x[:, :0] if x.ndim > 1 else x for x in trials.scores))
-                found.append(trials._replace(scores=bare))
+    for fold, matcher in enumerate(matchers):
+        keep = torch.arange(data.classes) % len(matchers) != fold
+        if (rows := data.is_example & (apart & ~keep)[data.label]).any():
+            prototypes = among(data, ground.geometries[fold], keep)
+            trials = _try(data, rows, _only(matcher, keep, prototypes))
+            bare = Scores(*(x[:, :0] if x.ndim > 1 else x for x in trials.scores))
+            found.append(trials._replace(scores=bare))
     return _join(found) if found else None
 
 
@@ -81,13 +81,13 @@ def _join(parts: list[Trials]) -> Trials:
     return Trials(rows, scores, torch.cat([part.features for part in parts])[order])
 
 
-def _only(matcher: Matcher, keep: Tensor) -> Matcher:
+def _only(matcher: Matcher, keep: Tensor, prototypes: Tensor) -> Matcher:
     near = matcher.neighbours
     rows = keep[near.labels]
     labels = (keep.cumsum(0) - 1)[near.labels[rows]]
     return replace(
         matcher,
-        prototypes=matcher.prototypes[keep],
+        prototypes=prototypes,
         thresholds=matcher.thresholds[keep],
         neighbours=Neighbours(near.examples[rows], labels, near.background),
     )

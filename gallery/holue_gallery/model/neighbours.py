@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-MAX_EXAMPLES = 4096
+MAX_EXAMPLES = 16_384
 MAX_BACKGROUND = 2048
 CROWD = 10
+AT_ONCE = 512  # probes
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,10 @@ class Neighbours:
 
     def features(self, mu: Tensor, best: Tensor, score: Tensor) -> Tensor:
         """Cosines to the nearest example of the best class, of any other, and to the background."""
+        pieces = zip(mu.split(AT_ONCE), best.split(AT_ONCE), score.split(AT_ONCE), strict=True)
+        return torch.cat([self._features(*piece) for piece in pieces])
+
+    def _features(self, mu: Tensor, best: Tensor, score: Tensor) -> Tensor:
         # In a very large gallery a class may have no example here; its prototype stands in.
         nearest, rival = score, torch.zeros_like(score)
         if len(self.examples):
