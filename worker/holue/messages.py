@@ -1,15 +1,20 @@
 """What goes in and what comes out. docs/messages.md describes each field."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, PlainSerializer
+from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
 
 from holue_gallery.policy import Action
 
 # Always to the microsecond, so that consumers can order times as text.
-Time = Annotated[datetime, PlainSerializer(lambda at: f"{at:%Y-%m-%dT%H:%M:%S.%f}Z", str)]
+Time = Annotated[
+    AwareDatetime,
+    AfterValidator(lambda at: at.astimezone(UTC)),
+    PlainSerializer(lambda at: f"{at:%Y-%m-%dT%H:%M:%S.%f}Z", str),
+]
+MAX_ID = 1024
 
 # Odd input must not be a way around moderation, so these are flagged until a person has looked.
 UNTRUSTED = frozenset({"too_long", "unknown_tokens", "non_finite", "scoring_failed"})
@@ -31,6 +36,19 @@ class Item:
     pooled: bool = False  # it came as `texts`
     context: Any = None
     notes: tuple[str, ...] = ()  # reasons that reading it gave
+
+
+class ItemMessage(BaseModel):
+    """An item as it is sent, for its schema. Other fields are ignored."""
+
+    model_config = ConfigDict(
+        title="Item", json_schema_extra={"anyOf": [{"required": ["text"]}, {"required": ["texts"]}]}
+    )
+
+    text: str | None = None
+    texts: list[str] | None = Field(None, description="Several posts of one account.")
+    id: Annotated[str, Field(max_length=MAX_ID)] | int | None = None
+    context: Any = Field(None, description="Passed through.")
 
 
 class Candidate(BaseModel):
@@ -76,7 +94,7 @@ class Match(BaseModel):
 class Decision(BaseModel):
     schema_version: int = 1
     decision_id: str
-    revision: int = 0
+    revision: int = Field(0, ge=0, lt=2**52)
     decided_at: Time
     id: str
     item_at: Time
@@ -94,3 +112,10 @@ class ReviewRecord(Decision):
     text: str | None = _optional()
     texts: list[str] | None = _optional()
     truncated: bool = False
+
+    @property
+    def all_texts(self) -> list[str]:
+        return ([] if self.text is None else [self.text]) + (self.texts or [])
+
+    def decision(self) -> Decision:
+        return Decision(**{name: getattr(self, name) for name in Decision.model_fields})

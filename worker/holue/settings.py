@@ -83,6 +83,7 @@ class Settings(BaseSettings):
     queue_cap: int = Field(100_000, ge=1)
     text_retention_hours: float = Field(72, gt=0)
     audits_per_hour: float = Field(6, ge=0)
+    log_days: float = Field(90, gt=0)
     learn_minutes: float = Field(10, ge=0)
 
     def group_of(self, source: Source) -> str:

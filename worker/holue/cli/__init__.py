@@ -10,8 +10,8 @@ import typer
 from pydantic import ValidationError
 from redis import RedisError
 
-from holue.cli import evaluating, gallery, inspecting, moving, serving
-from holue_gallery.errors import HolueError
+from holue.cli import console, evaluating, gallery, inspecting, moving, serving
+from holue_gallery.errors import HolueError, invalid
 
 app = typer.Typer(
     help="A streaming moderation worker that knows when it is likely to be wrong.",
@@ -20,6 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(serving.app)
+app.add_typer(console.app)
 app.add_typer(evaluating.app)
 gallery.app.add_typer(inspecting.app)
 gallery.app.add_typer(moving.app)
@@ -49,10 +50,7 @@ def main() -> None:
     try:
         app()
     except ValidationError as error:
-        problems = (
-            f"{'.'.join(map(str, e['loc']))}: {e['msg']}".lstrip(": ") for e in error.errors()
-        )
-        sys.exit(f"error: {'; '.join(problems)}")
+        sys.exit(f"error: {invalid(error.errors())}")
     except RedisError as error:
         sys.exit(f"error: Redis: {error}")
     except (HolueError, OSError) as error:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import IO, Any
 
-from holue.cli.inputs import Input
+from holue.text.examples import Input
 from holue_gallery.contents import Row, spelling
 from holue_gallery.errors import HolueError
 from holue_gallery.report import Suspect

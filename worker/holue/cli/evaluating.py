@@ -72,7 +72,7 @@ def evaluate(
         raise HolueError(f"cannot write the report to {html}")
     targets = [Policy(fpir=each).fpir for each in fpir or TARGETS]
     settings, notes = load_settings(backbone=backbone, device=device), list[str]()
-    described = {"backbone": settings.backbone}
+    described: dict[str, Any] = {"backbone": settings.backbone}
     with ExitStack() as stack:
         if gallery:
             rows = [Row(each.text, each.label) for each in read_inputs([path], kind)]

@@ -19,6 +19,7 @@ from holue.cli.session import (
     Galleries,
     Group,
     KafkaOptions,
+    Port,
     TopicPrefix,
     load_settings,
     session,
@@ -37,14 +38,24 @@ SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 @app.command()
-def demo(backbone: BackboneFlag = None, device: DeviceFlag = None) -> None:
+def demo(
+    serve: Annotated[bool, typer.Option("--serve", help="Open the console on them.")] = False,
+    port: Port = None,
+    backbone: BackboneFlag = None,
+    device: DeviceFlag = None,
+) -> None:
     """Watch a worker moderate sample posts and learn a new scam. Touches none of your data."""
     from holue.demo.script import demo_settings, run_demo
 
     with TemporaryDirectory(prefix="holue-demo-") as home:
-        settings = demo_settings(load_settings(backbone=backbone, device=device), Path(home))
-        with session(settings) as (_, redis, store):
-            run_demo(settings, redis, store)
+        user = load_settings(backbone=backbone, device=device, port=port)
+        with session(demo_settings(user, Path(home))) as (settings, redis, store):
+            if not serve:
+                return run_demo(settings, redis, store)
+            from holue.demo.live import run_live_demo
+
+            stop_on_signals(stop := Event())
+            return run_live_demo(settings, redis, stop)
 
 
 @app.command()

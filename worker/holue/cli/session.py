@@ -41,6 +41,7 @@ Brokers = Annotated[
 Galleries = Annotated[
     list[str] | None, typer.Option("--gallery", help="Can be repeated. Default: every gallery.")
 ]
+Port = Annotated[int | None, typer.Option(help="The console's (default: 8080).")]
 Group = Annotated[str | None, typer.Option(help="The consumer group (default: holue).")]
 TopicPrefix = Annotated[
     str | None, typer.Option(help="Of the five topics' names (default: holue).")

@@ -31,26 +31,31 @@ Post = tuple[str, str]  # its text, and what it really is
 
 def demo_settings(user: Settings, home: Path) -> Settings:
     """The user's choice of model, and the defaults for everything else."""
-    model = user.model_dump(include={"backbone", "device", "kernel", "backend", "precision"})
+    model = user.model_dump(
+        include={"backbone", "device", "kernel", "backend", "precision", "port"}
+    )
     return Settings.model_construct(home=home, log_level="error", **model)
+
+
+def make_gallery(store: Store, embedder: TextEmbedder) -> Editor:
+    editor = Editor(store.create("demo", Policy(fpir=0.02, unknown_share=0.7)), embedder)
+    editor.edit(lambda old: old.background(map(Row, sample_posts("background"))), "background")
+    for name, action in CLASSES.items():
+        _enroll(editor, name, action)
+    return editor
+
+
+def _enroll(editor: Editor, name: str, action: Action) -> None:
+    rows = [Row(text, name) for text in sample_posts(name)[:ENROLLED]]
+    editor.add(rows, {"action": action}, f"add {name}", force=True)
 
 
 def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
     print(f"Loading {settings.backbone} (the first run downloads it).", flush=True)
-    scorer = Scorer(settings, store)
-    gallery = store.create("demo", Policy(fpir=0.02, unknown_share=0.7))
-    editor = Editor(gallery, TextEmbedder(settings, scorer.encoder))
-
-    def enroll(name: str, action: Action) -> None:
-        rows = [Row(text, name) for text in sample_posts(name)[:ENROLLED]]
-        editor.edit(lambda old: old.add(rows, action=action), f"add {name}", force=True)
-
-    background = [Row(text) for text in sample_posts("background")]
-    print(f"\n1. A gallery: {len(background)} ordinary posts, and {ENROLLED} examples each of")
+    scorer, background = Scorer(settings, store), len(sample_posts("background"))
+    print(f"\n1. A gallery: {background} ordinary posts, and {ENROLLED} examples each of")
     print(f"   {', '.join(CLASSES)}. All posts here are model-written.", flush=True)
-    editor.edit(lambda old: old.background(background), "background")
-    for name, action in CLASSES.items():
-        enroll(name, action)
+    editor = make_gallery(store, TextEmbedder(settings, scorer.encoder))
 
     posts = [(text, ORDINARY) for text in sample_posts(ORDINARY)]
     posts += [
@@ -63,10 +68,10 @@ def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
             print(f"\n2. A worker reads a Redis stream. It has never seen a {NEW_CLASS}.")
             _show(posts[::2], _stream(posts[::2], settings, redis, worker))
             started = time.monotonic()
-            enroll(NEW_CLASS, "block")
+            _enroll(editor, NEW_CLASS, "block")
             print(
                 f"\n3. An admin adds {ENROLLED} examples of {NEW_CLASS}. Version "
-                f"{gallery.manifest().version} is published in {time.monotonic() - started:.1f} s,"
+                f"{store.open('demo').head()} is published in {time.monotonic() - started:.1f} s,"
                 "\n   and the same worker goes on with other posts."
             )
             _show(posts[1::2], _stream(posts[1::2], settings, redis, worker))
@@ -77,7 +82,7 @@ def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
     print(f"\n4. Escalated to human review: {len(records)} of {len(posts)} posts.")
     for record in records:
         print(_line(record, record["text"]))
-    print("\nNext, a gallery of your own: `holue gallery --help`.")
+    print("\nNext: the console, with `holue demo --serve`, or your own `holue gallery --help`.")
 
 
 def _stream(posts: list[Post], settings: Settings, redis: Any, worker: Future[None]) -> list[Any]:

@@ -36,7 +36,7 @@ def summarise(trial: Trial, probes: Sequence[Probe]) -> dict[str, Any]:
         for method, doubt in {**trial.doubts, "oracle": results.error}.items()
     }
     wrong = np.flatnonzero(results.error)
-    confused = Counter((probes[row].label, trial.given[row]) for row in wrong)
+    confused = Counter((probes[row].label, trial.given[row]) for row in wrong.tolist())
     return summary | {
         "curves": {
             name: {method: _numbers(each[name]) for method, each in curves.items()}

@@ -60,8 +60,9 @@ def figures(
 ) -> dict[tuple[str, ...], float]:
     """Keyed by the figure's name, then the method, then the budget."""
     best, errors = curves(ranked(results, results.error)), results.error.sum() or np.nan
-    found = {(name,): best[name][0] for name in ("fpir", "fnir", "f1")}
-    table: dict[tuple[str, ...], float] = {**found}
+    table: dict[tuple[str, ...], float] = {
+        (name,): best[name][0] for name in ("fpir", "fnir", "f1")
+    }
     room = best["f1"].mean() - best["f1"][0]  # dropping at random leaves F1 as it is
     for method, doubt in doubts.items():
         order = ranked(results, doubt)

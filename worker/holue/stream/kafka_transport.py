@@ -185,7 +185,8 @@ class KafkaTransport:
             self._next[partition] = found[-1].offset + 1
         return [
             Record(
-                *partition,
+                partition.topic,
+                partition.partition,
                 each.offset,
                 each.timestamp,
                 each.key,

@@ -74,7 +74,8 @@ class Writer:
 
         def run() -> None:
             try:
-                done.set_result(call())
+                call()
+                done.set_result(None)
             except Exception as error:
                 done.set_exception(error)
 

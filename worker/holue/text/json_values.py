@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from holue.messages import Item
+from holue.messages import MAX_ID, Item
 
-MAX_ID = 1024
 MAX_DEPTH = 32  # of a context
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
+SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -23,7 +22,7 @@ def parse_object(source: str) -> dict[str, Any]:
     try:
         value = json.loads(source, strict=False)
         if _ESCAPED_SURROGATE.search(source):
-            value = json.loads(_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+            value = json.loads(SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
     except RecursionError as error:
         raise Unreadable("not readable JSON: it is nested too deeply") from error
     except ValueError as error:

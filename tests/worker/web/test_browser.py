@@ -1,0 +1,177 @@
+"""The console in headless Chromium."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from consoles import PASSWORD, console
+from desks import Office, record
+from galleries import DELIVERY, HARMLESS, INSULT, SCAM, examples
+from holue.demo import sample_posts
+from servers import until
+
+ATTACK = '<script>window.hit=1</script><img src=x onerror="window.hit=1">\'"'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("the browser tests need Chromium: apt-get install chromium")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def enter(browser):
+    """Signs in. The page must log no error, and a breach of the content policy is one."""
+    pages, errors = [], []
+
+    def enter(site, role="admin", **options):
+        site.service.accounts.add_user(role, role, PASSWORD)
+        pages.append(page := browser.new_page(base_url=site.address, **options))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on(
+            "console", lambda said: "Content Security" in said.text and errors.append(said.text)
+        )
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.goto("/")
+        page.fill("[name=name]", role)
+        page.fill("[name=password]", PASSWORD)
+        press(page, "Enter")
+        return page
+
+    yield enter
+    for page in pages:
+        page.close()
+    assert errors == []
+
+
+def press(page, key):
+    with page.expect_navigation():
+        page.keyboard.press(key)
+
+
+def test_an_item_goes_from_kafka_through_the_keyboard_to_the_decisions_topic(kafka, abuse, enter):
+    abuse.edit(lambda old: old.set_classes(["crypto_scam", "harassment"], always_review=True))
+    kafka.create(partitions=1)
+    kafka.send(
+        {"id": "scam", "text": SCAM, "context": {"room": "help"}}, {"id": "insult", "text": INSULT}
+    )
+    with kafka.worker(sample_rate=0), console(kafka) as site:
+        until(lambda: site.service.queue.depth().items == 2)
+        page = enter(site, "moderator")
+        expect(page.locator("article")).to_contain_text(SCAM)
+        expect(page.locator(".context")).to_contain_text("help")
+        expect(page.locator(".example").first).to_contain_text("crypto_scam")
+        press(page, "n")
+        press(page, "u")
+        press(page, "s")
+        expect(page.locator("article")).to_contain_text(INSULT)
+        press(page, "2")
+        press(page, "u")
+        page.keyboard.type("oharassment")
+        press(page, "Enter")
+        press(page, "u")
+        press(page, "c")
+        expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+        later = [each.json for each in kafka.expect("decisions", 9)[2:]]
+    assert [(each["id"], each["status"], each["action"]) for each in later] == [
+        ("scam", "reviewed", "allow"),
+        ("scam", "pending", "flag"),
+        ("insult", "reviewed", "block"),
+        *[("insult", "pending", "flag"), ("insult", "reviewed", "flag")] * 2,
+    ]
+
+
+def test_an_admin_adds_a_class_and_the_next_item_is_caught(redis_stream, abuse, enter):
+    redis_stream.send_texts([DELIVERY, HARMLESS])
+    with redis_stream.worker(sample_rate=1), console(redis_stream, audits_per_hour=0) as site:
+        assert redis_stream.decisions(2)["0"]["action"] == "allow"
+        page = enter(site)
+        page.goto("/galleries/abuse")
+        page.fill("#add [name=label]", "parcel")
+        page.select_option("#add [name=action]", "block")
+        posts = sample_posts("delivery_scam")
+        page.fill("#add textarea", "\n".join(posts[:12]))
+        table = "\r\n".join(["Text;Label", *(f'"{post}";x' for post in posts[12:20])])
+        upload = {"name": "more.csv", "mimeType": "text/csv", "buffer": table.encode("utf-8-sig")}
+        page.set_input_files("#add [name=file]", upload)
+        page.click("text=Preview")
+        expect(page.locator("#caught")).to_contain_text("caught 1 of the last 2 samples")
+        page.click("button:text('Publish')")
+        expect(page.locator("h1")).to_have_text("Published abuse, version 3")
+        redis_stream.send_texts([DELIVERY])
+        assert redis_stream.decisions(3)["2"]["action"] == "block"
+        assert abuse.report.classes["parcel"].examples == 20
+
+        page.goto("/galleries/abuse")
+        row = page.locator("tr", has_text="parcel").first
+        row.get_by_label("shadow").check()
+        row.get_by_text("Save").click()
+        expect(page.locator("h1")).to_contain_text("version 4")
+        assert abuse.contents.policy.live == ["crypto_scam", "harassment"]
+        page.goto("/galleries/abuse/audit")
+        page.locator("select").first.select_option("=")
+        page.click("text=Correct the labelled")
+        expect(page.locator("h1")).to_contain_text("version 5")
+        page.goto("/galleries/abuse")
+        page.click("#history button[value='2']")
+        expect(page.locator("h1")).to_contain_text("version 6")
+        assert "parcel" not in abuse.contents.policy.classes
+
+
+def test_markup_stays_text_on_every_page_and_none_is_wider_than_a_phone(redis_stream, abuse, enter):
+    abuse.add([row._replace(text=row.text + ATTACK) for row in examples("delivery_scam", ATTACK)])
+    office = Office(redis_stream.redis, topic_prefix=redis_stream.prefix)
+    office.receive(
+        *(
+            record(f"{ATTACK}{n}", ATTACK + "W" * 300, ATTACK, context={ATTACK: [ATTACK]})
+            for n in range(2)
+        )
+    )
+    redis_stream.send_texts([DELIVERY + ATTACK])
+    with redis_stream.worker(sample_rate=0), console(redis_stream) as site:
+        # Without the policy, so that escaping alone is on trial.
+        page = enter(site, bypass_csp=True, viewport={"width": 380, "height": 800})
+
+        def check():
+            expect(page.locator("main")).to_contain_text(ATTACK)
+            assert page.locator("main script, main img").count() == 0
+            assert page.evaluate("[window.hit, document.documentElement.scrollWidth]") == [
+                None,
+                380,
+            ]
+
+        expect(page.locator(".example").first).to_contain_text(ATTACK)
+        check()
+        press(page, "c")
+        assert office.stream("log", b"entry")[0]["labels"] == {"abuse": ATTACK}
+        until(lambda: any("action:flag" in each for each in site.service.traffic.read("minute", 2)))
+        redis_stream.send_texts([SCAM])
+        until(
+            lambda: any("action:block" in each for each in site.service.traffic.read("minute", 2))
+        )
+        for path in "/log", "/overview", "/galleries/abuse", "/galleries/abuse/audit":
+            page.goto(path)
+            check()
+        page.goto("/try")
+        page.fill("textarea", "</textarea>" + ATTACK)
+        page.click("button:text('Score')")
+        check()
+
+
+def test_texts_stay_blurred_until_asked_for(redis_stream, abuse, enter):
+    Office(redis_stream.redis, topic_prefix=redis_stream.prefix).receive(record(1), record(2))
+    with console(redis_stream) as site:
+        page = enter(site)
+        text = page.locator(".item .text")
+        page.keyboard.press("b")
+        expect(text).not_to_have_css("filter", "none")
+        page.keyboard.press("v")
+        expect(text).to_have_css("filter", "none")
+        press(page, "c")
+        expect(text).not_to_have_css("filter", "none")

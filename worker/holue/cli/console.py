@@ -1,0 +1,189 @@
+"""The commands of the review service: running it, who may use it, its budget, and erasing."""
+
+import gc
+import json
+import logging
+import sys
+from pathlib import Path
+from threading import Event
+from typing import Annotated, Literal
+
+import typer
+
+from holue.cli import tables
+from holue.cli.inputs import read_inputs
+from holue.cli.session import (
+    BackboneFlag,
+    Brokers,
+    DeviceFlag,
+    Galleries,
+    Group,
+    KafkaOptions,
+    Port,
+    TopicPrefix,
+    session,
+    settings_from,
+    stop_on_signals,
+)
+from holue.review.traffic import Traffic
+from holue.web.accounts import Accounts, Role
+from holue_gallery.errors import HolueError, Missing
+
+app = typer.Typer()
+users = typer.Typer(help="People who can sign in to the console.", no_args_is_help=True)
+tokens = typer.Typer(help="Programs that can call the API.", no_args_is_help=True)
+app.add_typer(users, name="user")
+app.add_typer(tokens, name="token")
+log = logging.getLogger("holue")
+
+FromStdin = Annotated[
+    bool, typer.Option("--password-stdin", help="Read the password from standard input.")
+]
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    brokers: Brokers = None,
+    port: Port = None,
+    host: Annotated[str | None, typer.Option(help="To listen on (default: 127.0.0.1).")] = None,
+    openapi: Annotated[
+        bool, typer.Option("--openapi", help="Print the API's description, and exit.")
+    ] = False,
+    galleries: Galleries = None,
+    group: Group = None,
+    topic_prefix: TopicPrefix = None,
+    kafka: KafkaOptions = None,
+    device: DeviceFlag = None,
+    backbone: BackboneFlag = None,
+) -> None:
+    """Run the review queue, the API and the console."""
+    from holue.web import app as web
+    from holue.web.service import Service
+    from holue.web.serving import serving
+
+    if openapi:
+        print(json.dumps(web.openapi(), indent=1))
+        return
+    with session(settings_from(context)) as (settings, redis, _):
+        stop_on_signals(stop := Event())
+        service = Service(settings, redis)
+        with serving(service) as address:
+            gc.freeze()  # or every full collection would walk all of torch's objects
+            log.info("the console is at %s", address)
+            if not service.accounts.all():
+                log.warning("nobody can sign in yet; run `holue user add NAME --role admin`")
+            stop.wait()
+
+
+@app.command()
+def budget(
+    context: typer.Context,
+    per_hour: Annotated[
+        int | None, typer.Argument(min=1, help="Items an hour that moderators can take.")
+    ] = None,
+    off: Annotated[bool, typer.Option("--off", help="Escalate every uncertain item.")] = False,
+    topic_prefix: TopicPrefix = None,
+) -> None:
+    """Show or set the review budget."""
+    with session(settings_from(context)) as (settings, redis, _):
+        traffic = Traffic(redis, settings.topic_prefix)
+        if per_hour or off:
+            traffic.set_budget(None if off else per_hour)
+        if (now := traffic.budget) is None:
+            print("There is no review budget: every uncertain item is escalated.")
+        else:
+            print(
+                f"{now:,} items an hour; the cut-off is p_error {traffic.allowance().cutoff:.2f}."
+            )
+
+
+@app.command()
+def erase(
+    context: typer.Context,
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE...]", help="Texts to erase.")
+    ] = None,
+    ids: Annotated[list[str] | None, typer.Option("--id", help="An item's id.")] = None,
+    texts: Annotated[list[str] | None, typer.Option("--text", help="An item's whole text.")] = None,
+    topic_prefix: TopicPrefix = None,
+    backbone: BackboneFlag = None,
+) -> None:
+    """Erase items' texts everywhere in Redis, galleries included, for good."""
+    from holue.embedder import TextEmbedder
+    from holue.review import erasing
+    from holue.review.desk import Desk
+    from holue.review.policies import Policies
+    from holue.review.queue import Queue
+
+    every = [*(texts or []), *(each.text for each in read_inputs(files or [], None))]
+    with session(settings_from(context)) as (settings, redis, store):
+        desk = Desk(Queue(redis, settings), Policies(store))
+        counts = erasing.erase(
+            desk, store, lambda: TextEmbedder(settings), ids or [], every, "command line"
+        )
+    found = ", ".join(f"{count} in {place}" for place, count in counts.items())
+    print(f"Erased: {found}." if found else "Redis held no copy; a replay will store none.")
+    print("Kafka's topics, backups and exported galleries are not touched.")
+
+
+@users.command("add")
+def add_user(
+    name: str,
+    role: Annotated[Role, typer.Option()] = "moderator",
+    from_stdin: FromStdin = False,
+) -> None:
+    """Make a user, and ask for their password."""
+    password = _password(from_stdin)
+    with session() as (_, redis, _):
+        Accounts(redis).add_user(name, role, password)
+    print(f"Added {name}, as {role}.")
+
+
+@users.command("password")
+def set_password(name: str, from_stdin: FromStdin = False) -> None:
+    """Change a user's password, and end their sessions."""
+    with session() as (_, redis, _):
+        accounts = Accounts(redis)
+        if not (found := accounts.find(name)) or found.kind != "user":
+            raise Missing(f"there is no user {name}")
+        accounts.add_user(name, found.role, _password(from_stdin), replace=True)
+    print(f"Changed the password of {name}.")
+
+
+@tokens.command("add")
+def add_token(name: str, role: Annotated[Role, typer.Option()] = "scorer") -> None:
+    """Make a token, and print it: this once only."""
+    with session() as (_, redis, _):
+        print(Accounts(redis).add_token(name, role))
+
+
+def _shared_commands(group: typer.Typer, kind: Literal["user", "token"]) -> None:
+    @group.command("list", help=f"List the {kind}s.")
+    def list_() -> None:
+        with session() as (_, redis, _):
+            rows = [
+                {"name": a.name, "role": a.role} for a in Accounts(redis).all() if a.kind == kind
+            ]
+        if rows:
+            tables.print_rows(rows)
+        else:
+            print(f"There is no {kind} yet; `holue {kind} add NAME` makes one.")
+
+    @group.command(help=f"Remove a {kind}, with effect at once.")
+    def remove(name: str) -> None:
+        with session() as (_, redis, _):
+            Accounts(redis).remove(name, kind)
+        print(f"Removed {name}.")
+
+
+def _password(from_stdin: bool) -> str:
+    if from_stdin:
+        return sys.stdin.readline().rstrip("\r\n")
+    if not sys.stdin.isatty():
+        raise HolueError("there is no terminal to ask on; use --password-stdin")
+    return typer.prompt("Password", hide_input=True, confirmation_prompt=True)
+
+
+_shared_commands(users, "user")
+_shared_commands(tokens, "token")

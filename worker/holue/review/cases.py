@@ -1,0 +1,100 @@
+"""What a moderator is shown."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from holue.messages import Decision, Match, Time
+from holue.review.queue import Entry, Kind
+from holue.review.revising import in_question
+
+BY_REASON = {
+    "too_long": "It is too long to have been read to the end.",
+    "unknown_tokens": "Most of it is in letters that the model does not know.",
+    "non_finite": "The model gave no usable score.",
+    "scoring_failed": "Scoring it failed.",
+}
+BY_KIND = {
+    "audit": "It was drawn at random, to measure how often holue is wrong.",
+    "appeal": "The decision below has been appealed.",
+}
+BY_MATCH = {
+    "always_review": "Every match of {label} is checked by a person.",
+    "buried": "Only part of it matches {label}, and the rest may be a warning about that part.",
+    "pooled": "It matches {label} over more texts than the gallery could be calibrated for.",
+    "thin": "The gallery has too few texts to say how sure a match of {best} is.",
+}
+
+
+class Member(BaseModel):
+    decision_id: str
+    id: str
+    texts: list[str]
+    context: Any
+
+
+class Case(Member):
+    kind: Kind
+    why: list[str]
+    note: str | None
+    truncated: bool
+    deadline: Time
+    decision: Decision
+    questions: list[Match]  # the matches that the verdict is on
+    near_copies: list[Member]  # leased with it
+
+    @property
+    def suggested(self) -> dict[str, str | None]:
+        return {match.gallery: match.label for match in self.questions}
+
+
+def make_case(entries: Sequence[Entry]) -> Case | None:
+    """None if no text is left to show."""
+    shown = [(e, e.decision, e.content) for e in entries if e.decision and e.content]
+    if not shown:
+        return None
+    members = [
+        Member(decision_id=entry.id, id=decision.id, texts=content.texts, context=decision.context)
+        for entry, decision, content in shown
+    ]
+    entry, decision, content = shown[0]
+    return Case(
+        **dict(members[0]),
+        kind=entry.kind,
+        why=explain(decision, entry.kind),
+        note=content.note,
+        truncated=content.truncated,
+        deadline=datetime.fromtimestamp(entry.deadline, UTC),
+        decision=decision,
+        questions=in_question(decision, whole=entry.kind != "review"),
+        near_copies=members[1:],
+    )
+
+
+def explain(decision: Decision, kind: Kind) -> list[str]:
+    if kind == "appeal" or decision.status != "pending":
+        return [BY_KIND.get(kind, "It was sent for review.")]
+    lines = [BY_REASON[reason] for reason in decision.reasons if reason in BY_REASON]
+    for match in decision.matches:
+        names = {
+            "label": match.label,
+            "best": match.candidates[0].label if match.candidates else "",
+        }
+        if "uncertain" in match.reasons and "thin" not in match.reasons and match.candidates:
+            chance = f"holue is wrong about {match.p_error:.0%} of items like it."
+            lines.append(f"{_doubt(match)}: {chance}")
+        lines += [
+            BY_MATCH[reason].format(**names) for reason in match.reasons if reason in BY_MATCH
+        ]
+    return lines
+
+
+def _doubt(match: Match) -> str:
+    best, *others = match.candidates
+    if match.label is None:
+        return f"It matches no class, but comes close to {best.label}"
+    if others and others[0].score >= others[0].threshold:
+        return f"It matches both {best.label} and {others[0].label}"
+    return f"It matches {match.label}, but not clearly"

@@ -1,0 +1,80 @@
+"""The decisions that follow a worker's: by a verdict, an undo or an expiry. Pure functions."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from holue.messages import IN_DOUBT, UNTRUSTED, Decision, Match
+from holue_gallery.policy import SEVERITY, Action
+
+Labels = Mapping[str, str | None]  # by gallery
+EXPIRY = 1
+
+
+def in_question(decision: Decision, whole: bool) -> list[Match]:
+    """The matches that a person is asked about, the most doubtful first."""
+    doubted = [match for match in decision.matches if IN_DOUBT.intersection(match.reasons)]
+    whole = whole or not doubted or bool(UNTRUSTED.intersection(decision.reasons))
+    return sorted(decision.matches if whole else doubted, key=lambda match: -match.p_error)
+
+
+def later(revision: int, now: float) -> int:
+    """A person's revision grows with the clock, so it needs no counter that could be lost."""
+    return max(int(now * 1000), revision + 1, EXPIRY + 1)
+
+
+def reviewed(
+    decision: Decision,
+    labels: Labels,
+    actions: Mapping[str, Action],
+    cap: Action,
+    revision: int,
+    now: float,
+) -> Decision:
+    """A match that the verdict leaves out stays as it was, and capped if it was in doubt."""
+
+    def revise(match: Match) -> Match:
+        if match.gallery not in labels:
+            return match
+        label = labels[match.gallery]
+        changes = {"label": label, "action": actions[match.gallery], "p_error": 0.0}
+        span = match.span if label == match.label else None
+        return match.model_copy(update=changes | {"reasons": ["reviewed"], "span": span})
+
+    matches = [revise(match) for match in decision.matches]
+    results = (
+        min(match.action, cap, key=SEVERITY.__getitem__)
+        if IN_DOUBT.intersection(match.reasons)
+        else match.action
+        for match in matches
+    )
+    return _revised(
+        decision,
+        revision,
+        now,
+        status="reviewed",
+        action=max(results, key=SEVERITY.__getitem__),
+        p_error=max(match.p_error for match in matches),
+        reasons=[*(each for each in decision.reasons if each != "reviewed"), "reviewed"],
+        matches=matches,
+    )
+
+
+def restored(decision: Decision, revision: int, now: float) -> Decision:
+    return _revised(decision, revision, now)
+
+
+def expired(decision: Decision, to: Action | Literal["keep"], last: int, now: float) -> Decision:
+    """A confident match keeps its action, and what could not be trusted is never allowed."""
+    actions: list[Action] = [decision.action if to == "keep" else to]
+    actions += [m.action for m in decision.matches if IN_DOUBT.isdisjoint(m.reasons)]
+    if UNTRUSTED.intersection(decision.reasons):
+        actions.append("flag")
+    revision = later(last, now) if last else EXPIRY  # after an undo, it must outrank that
+    action = max(actions, key=SEVERITY.__getitem__)
+    return _revised(decision, revision, now, status="expired", action=action)
+
+
+def _revised(decision: Decision, revision: int, now: float, **changes: Any) -> Decision:
+    at = datetime.fromtimestamp(now, UTC)
+    return decision.model_copy(update={"revision": revision, "decided_at": at, **changes})

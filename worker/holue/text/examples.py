@@ -1,0 +1,47 @@
+"""Reads the texts that are given to a gallery. One bad row refuses them all."""
+
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+from holue.encoder.windows import MAX_CHARACTERS
+from holue.text.files import Format, read_rows
+from holue.text.normalise import normalise
+from holue_gallery.contents import MAX_TEXTS
+from holue_gallery.errors import HolueError
+from holue_gallery.policy import MAX_CLASS_NAME
+
+MAX_TOTAL = 200_000_000  # characters in one file, once it is unpacked
+
+
+class Input(NamedTuple):
+    where: str
+    text: str
+    label: str | None
+    id: str | None
+
+
+def tidy(text: str) -> str:
+    """The encoder reads no further, and one character more keeps it "too long"."""
+    return text.replace("\r\n", "\n").strip()[: MAX_CHARACTERS + 1]
+
+
+def class_name(label: str) -> str:
+    return " ".join(label.split())
+
+
+def read_examples(stream: IO[bytes], name: str, kind: Format | None) -> Iterator[Input]:
+    """Rows with nothing to read are left out."""
+    size = 0
+    for number, (where, fields, problem) in enumerate(read_rows(stream, name, kind), 1):
+        text, label, id_ = (fields.get(column) for column in ("text", "label", "id"))
+        if problem or not isinstance(text, str):
+            raise HolueError(f"{where}: {problem or '`text` is missing or is not a string'}")
+        if type(label) not in (str, int, type(None)) or len(str(label)) > MAX_CLASS_NAME:
+            raise HolueError(f"{where}: a label is text of up to {MAX_CLASS_NAME} characters")
+        if number > MAX_TEXTS or (size := size + len(text)) > MAX_TOTAL:
+            raise HolueError(
+                f"{name} has over {MAX_TEXTS:,} texts or {MAX_TOTAL:,} characters; use a sample"
+            )
+        if normalise(text := tidy(text)):
+            label = class_name(str(label)) if label is not None else ""
+            yield Input(where, text, label or None, id_ and str(id_).strip())

@@ -1,0 +1,1 @@
+"""`holue serve`: the JSON API, and the console that is built on it."""

@@ -1,0 +1,1 @@
+"""The JSON API. The console's pages call these same functions."""

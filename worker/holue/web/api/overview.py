@@ -1,0 +1,130 @@
+"""Traffic, the queue, the budget, and erasing."""
+
+from collections import Counter
+from typing import Literal
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from holue.review import erasing, learning, samples
+from holue.review.traffic import SCALES, Bucket
+from holue.web.api.bodies import Body
+from holue.web.guard import Admin, Moderator
+from holue.web.service import Service, Site
+from holue_gallery.policy import SEVERITY
+from holue_gallery.report import MARGIN_BINS
+
+router = APIRouter(prefix="/v1", tags=["overview"])
+
+Period = Literal["hour", "day", "week"]
+PERIODS: dict[Period, tuple[str, int]] = {
+    "hour": ("minute", 60),
+    "day": ("hour", 24),
+    "week": ("hour", 168),
+}
+CLASSES = 6
+
+
+class Budget(Body):
+    per_hour: int | None = Field(ge=1, le=10**9, description="Items an hour; null for no limit.")
+
+
+class BudgetInUse(Budget):
+    cutoff: float = Field(description="Under this p_error, nothing is escalated just now.")
+    escalated_in_last_hour: int
+
+
+class Drift(BaseModel):
+    """Shares of traffic by score less threshold, in steps of 0.05 from −0.5."""
+
+    gallery: str
+    items: int
+    expected: list[float]
+    seen: list[float]
+    distance: float = Field(description="The share of traffic that has moved.")
+
+
+class Overview(BaseModel):
+    """Each list has a value for each step, oldest first."""
+
+    step_seconds: int
+    actions: dict[str, list[int]]
+    classes: dict[str, list[int]] = Field(description="The most frequent, as GALLERY/CLASS.")
+    escalation_rate: list[float | None]
+    queue_depth: list[int | None]
+    queue_age_seconds: list[int | None]
+    waiting: int
+    oldest_seconds: int
+    budget: BudgetInUse
+    drift: list[Drift]
+    measured: list[samples.Measured]
+    lessons: dict[str, learning.Lessons]
+
+
+class Erasure(Body):
+    ids: list[str] = Field([], max_length=1000)
+    texts: list[str] = Field([], max_length=1000)
+
+
+@router.get("/budget")
+def read_budget(site: Site, _: Moderator) -> BudgetInUse:
+    spent = sum(bucket.get("spent", 0) for bucket in site.traffic.read("doubts", 60))
+    cutoff = site.traffic.allowance().cutoff
+    return BudgetInUse(per_hour=site.traffic.budget, cutoff=cutoff, escalated_in_last_hour=spent)
+
+
+@router.put("/budget")
+def set_budget(site: Site, user: Admin, budget: Budget) -> BudgetInUse:
+    site.traffic.set_budget(budget.per_hour)
+    return read_budget(site, user)
+
+
+@router.get("/overview")
+def overview(site: Site, user: Moderator, period: Period = "hour") -> Overview:
+    scale, steps = PERIODS[period]
+    buckets, totals = site.traffic.read(scale, steps), Counter[str]()
+    for bucket in buckets:
+        totals.update(bucket)
+
+    def series(name: str) -> list[int]:
+        return [bucket.get(name, 0) for bucket in buckets]
+
+    actions = {action: series(f"action:{action}") for action in SEVERITY}
+    volumes = map(sum, zip(*actions.values(), strict=True))
+    frequent = [name for name, _ in totals.most_common() if name.startswith("class:")][:CLASSES]
+    depth = site.queue.depth()
+    return Overview(
+        step_seconds=SCALES[scale][0],
+        actions=actions,
+        classes={name.removeprefix("class:"): series(name) for name in frequent},
+        escalation_rate=[
+            p / n if n else None for p, n in zip(series("pending"), volumes, strict=True)
+        ],
+        queue_depth=[bucket.get("depth") for bucket in buckets],
+        queue_age_seconds=[bucket.get("age") for bucket in buckets],
+        waiting=depth.items,
+        oldest_seconds=depth.oldest_seconds,
+        budget=read_budget(site, user),
+        drift=[found for name in site.store.names() if (found := _drift(site, name, totals))],
+        measured=samples.measure(site.queue, site.policies),
+        lessons=learning.waiting(site.queue),
+    )
+
+
+@router.post("/erase")
+def erase(site: Site, user: Admin, what: Erasure) -> dict[str, int]:
+    """Erase items' texts everywhere in Redis, for good. Gives the copies found in each place."""
+    return erasing.erase(
+        site.desk, site.store, lambda: site.embedder, what.ids, what.texts, user.name
+    )
+
+
+def _drift(site: Service, name: str, totals: Bucket) -> Drift | None:
+    counts = [totals.get(f"margin:{name}/{number}", 0) for number in range(MARGIN_BINS)]
+    gallery, items = site.store.open(name), sum(counts)
+    report = gallery.report(gallery.manifest()) if items else None
+    if not report or not report.margins:
+        return None
+    seen = [count / items for count in counts]
+    distance = sum(abs(a - b) for a, b in zip(seen, report.margins, strict=True)) / 2
+    return Drift(gallery=name, items=items, expected=report.margins, seen=seen, distance=distance)

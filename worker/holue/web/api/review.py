@@ -1,0 +1,130 @@
+"""The queue, verdicts and appeals."""
+
+import json
+from typing import Annotated, Any, Self
+
+from fastapi import APIRouter, Query
+from pydantic import Base64Bytes, BaseModel, Field, model_validator
+
+from holue.messages import Decision, ReviewRecord
+from holue.review.arrivals import Delivery
+from holue.review.cases import Case, make_case
+from holue.review.queue import LARGEST_GROUP
+from holue.web.api.bodies import Body
+from holue.web.evidence import Example
+from holue.web.guard import Admin, Moderator, Platform
+from holue.web.service import Site
+from holue_gallery.errors import Conflict, Missing
+
+router = APIRouter(prefix="/v1", tags=["review"])
+
+DecisionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+Before = Annotated[str | None, Query(pattern=r"^[1-9][0-9]{0,15}-[0-9]{1,9}$")]
+MAX_DECISION = 200_000  # bytes, so that its next revision fits a topic
+
+
+class About(Body):
+    decision_id: DecisionId
+
+
+class Sent(About):
+    record: ReviewRecord | None = Field(
+        None, description="The decision with its `text`. Needed if holue does not hold the item."
+    )
+    key: Base64Bytes | None = Field(None, max_length=1400, description="The item's Kafka key.")
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if record := self.record:
+            if record.decision_id != self.decision_id or not record.all_texts or not record.matches:
+                raise ValueError("`record` must be this decision, with its `matches` and `text`")
+            Decision.model_validate_json(stored := record.decision().model_dump_json())
+            if len(stored) > MAX_DECISION:
+                raise ValueError(f"without its text, `record` can have {MAX_DECISION:,} bytes")
+        return self
+
+    @property
+    def delivery(self) -> Delivery | None:
+        return Delivery(self.record, self.key) if self.record else None
+
+
+class Verdict(Sent):
+    labels: dict[str, str | None] = Field(
+        min_length=1, description="By gallery: the right class, or null for none."
+    )
+    near_copies: list[DecisionId] = Field(
+        [], max_length=LARGEST_GROUP, description="Other items that get the same verdict."
+    )
+
+
+class Appeal(Sent):
+    note: str | None = Field(None, max_length=2000, description="Shown to the moderator.")
+
+
+class Appealed(BaseModel):
+    queued: bool = Field(description="False if the item was waiting for review already.")
+
+
+class LogPage(BaseModel):
+    entries: list[dict[str, Any]]
+    next: str | None = Field(description="Give it as `before`, for the entries before these.")
+
+
+@router.post("/review/next")
+def next_case(site: Site, user: Moderator) -> Case | None:
+    """Lease the next item with its near-copies, or renew the lease in hand. Null if none waits."""
+    return site.desk.next(user.name)
+
+
+@router.post("/review/skip", status_code=204)
+def skip(site: Site, user: Moderator, about: About) -> None:
+    """Leave the item in hand to others, for an hour."""
+    if not site.queue.skip(user.name, about.decision_id):
+        raise Conflict("you do not hold this item")
+
+
+@router.post("/review/undo")
+def undo(site: Site, user: Moderator) -> Case | None:
+    """Take back your last verdict of the past hour, and lease its item again."""
+    site.desk.undo(user.name)
+    return site.desk.next(user.name)
+
+
+@router.get("/review/{decision_id}/examples")
+def nearest_examples(site: Site, _: Moderator, decision_id: str) -> list[Example]:
+    """The enrolled examples nearest to a queued item."""
+    if not (case := make_case(site.queue.entries([decision_id]))):
+        raise Missing("this item is not in the queue")
+    return [each for match in case.questions for each in site.evidence.nearest(case.texts, match)]
+
+
+@router.post("/verdicts")
+def post_verdict(site: Site, user: Moderator, verdict: Verdict) -> list[Decision]:
+    """Decide an item. Once this answers, the revision will reach the decisions topic."""
+    if verdict.delivery:
+        site.desk.admit(verdict.delivery)
+    return site.desk.decide(user.name, [verdict.decision_id, *verdict.near_copies], verdict.labels)
+
+
+@router.post("/appeals", status_code=202)
+def post_appeal(site: Site, user: Platform, appeal: Appeal) -> Appealed:
+    """Queue any decision for a moderator who has not decided it."""
+    queued = site.desk.appeal(user.name, appeal.decision_id, appeal.delivery, appeal.note)
+    return Appealed(queued=queued)
+
+
+@router.get("/log")
+def read_log(
+    site: Site,
+    _: Admin,
+    before: Before = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> LogPage:
+    """Verdicts, undos, appeals, expiries and erasures, newest first."""
+    found = site.queue.redis.xrevrange(
+        site.queue.key("log"), f"({before}" if before else "+", count=limit
+    )
+    return LogPage(
+        entries=[json.loads(fields[b"entry"]) for _, fields in found],
+        next=found[-1][0].decode() if len(found) == limit else None,
+    )

@@ -1,0 +1,76 @@
+"""Puts the routes, the guard and the handling of errors together."""
+
+import logging
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from pydantic import ValidationError
+from redis import RedisError
+from starlette.exceptions import HTTPException
+
+from holue.web.api import galleries, health, overview, review, scoring
+from holue.web.guard import OPEN, Guard
+from holue.web.pages import access
+from holue.web.pages import galleries as gallery_pages
+from holue.web.pages import overview as overview_page
+from holue.web.pages import review as review_pages
+from holue.web.pages.rendering import render
+from holue.web.service import Service
+from holue_gallery.errors import Conflict, HolueError, Missing, invalid
+
+log = logging.getLogger(__name__)
+
+STATUSES = {Missing: 404, Conflict: 409}
+
+
+def create_app(service: Service) -> FastAPI:
+    app = _routes()
+    app.state.service = service
+    app.mount("/static", StaticFiles(packages=[("holue.web", "static")]))
+    app.add_middleware(Guard, accounts=service.accounts)
+    for kind in HolueError, HTTPException, RequestValidationError, ValidationError, RedisError:
+        app.add_exception_handler(kind, _refuse)
+    app.openapi_schema = openapi()
+    return app
+
+
+def openapi() -> dict[str, Any]:
+    described = _routes().openapi()
+    described["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    for path in OPEN & described["paths"].keys():
+        described["paths"][path]["get"]["security"] = []
+    return described | {"security": [{"token": []}]}
+
+
+def _routes() -> FastAPI:
+    app = FastAPI(
+        title="holue",
+        version=version("holue"),
+        docs_url=None,  # both load their scripts from elsewhere
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for api in scoring, review, galleries, overview, health:
+        app.include_router(api.router)
+    for pages in access, review_pages, gallery_pages, overview_page:
+        app.include_router(pages.router, include_in_schema=False)
+    return app
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    status, detail = STATUSES.get(type(error), 422), str(error)  # type: ignore[arg-type]
+    if isinstance(error, HTTPException):
+        status, detail = error.status_code, error.detail
+    elif isinstance(error, RequestValidationError | ValidationError):
+        detail = invalid(error.errors())
+    elif isinstance(error, RedisError):
+        log.warning("Redis: %s", type(error).__name__)
+        status, detail = 503, "Redis cannot be reached"
+    detail = detail.encode(errors="replace").decode()
+    if "text/html" in request.headers.get("accept", "") and not request.url.path.startswith("/v1/"):
+        return render(request, "problem", status, detail=detail)
+    return JSONResponse({"detail": detail}, status)

@@ -1,0 +1,62 @@
+"""Signing in and out."""
+
+import secrets
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from holue.web.accounts import SESSION_SECONDS, TooManyAttempts
+from holue.web.guard import COOKIE, Anyone, check_csrf
+from holue.web.pages.rendering import Field, render, see
+from holue.web.service import Site
+
+router = APIRouter()
+FORM_COOKIE = "holue_sign_in"  # repeated in the form, so that no other site can sign a visitor in
+
+
+@router.get("/")
+def home(user: Anyone) -> Response:
+    return see("/try" if user.role == "scorer" else "/review")
+
+
+@router.get("/sign-in")
+def sign_in_page(request: Request, site: Site) -> Response:
+    return _form(request, site, None, 200)
+
+
+async def _same_site(request: Request) -> None:
+    await check_csrf(request, request.cookies.get(FORM_COOKIE, ""))
+
+
+@router.post("/sign-in", dependencies=[Depends(_same_site)])
+def sign_in(request: Request, site: Site, name: Field = "", password: Field = "") -> Response:
+    try:
+        secret = site.accounts.sign_in(
+            name, password, request.client.host if request.client else ""
+        )
+    except TooManyAttempts as error:
+        return _form(request, site, str(error), 429)
+    if secret is None:
+        return _form(request, site, "The name or the password is wrong.", 401)
+    return _with_cookie(request, see("/"), COOKIE, secret)
+
+
+@router.post("/sign-out")
+def sign_out(request: Request, site: Site, _: Anyone) -> Response:
+    site.accounts.sign_out(request.cookies.get(COOKIE, ""))
+    response = see("/sign-in")
+    response.delete_cookie(COOKIE)
+    return response
+
+
+def _form(request: Request, site: Site, problem: str | None, status: int) -> Response:
+    token = request.cookies.get(FORM_COOKIE, "")
+    token = token if token.isascii() and token.isalnum() else secrets.token_hex(16)
+    nobody = not any(each.kind == "user" for each in site.accounts.all())
+    page = render(request, "sign_in", status, csrf=token, problem=problem, nobody=nobody)
+    return _with_cookie(request, page, FORM_COOKIE, token)
+
+
+def _with_cookie(request: Request, response: Response, name: str, value: str) -> Response:
+    secure = request.url.scheme == "https"
+    response.set_cookie(name, value, SESSION_SECONDS, secure=secure, httponly=True, samesite="lax")
+    return response

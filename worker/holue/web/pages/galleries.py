@@ -1,0 +1,135 @@
+"""The admin's pages for galleries."""
+
+import io
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Request, Response
+from starlette.datastructures import FormData, UploadFile
+
+from holue.review import learning
+from holue.text.examples import read_examples
+from holue.web.api import galleries as api
+from holue.web.api.bodies import Body
+from holue.web.guard import Admin, read_form
+from holue.web.pages.rendering import render, see
+from holue.web.preview import Outcome
+from holue.web.service import Site
+from holue_gallery.errors import HolueError
+
+router = APIRouter(prefix="/galleries")
+SHOWN_CLASSES = 200
+
+
+async def _form(request: Request, _: Admin) -> FormData:
+    return await read_form(request)
+
+
+Form = Annotated[FormData, Depends(_form)]
+
+
+def _fields(form: FormData, model: type[Body]) -> dict[str, Any]:
+    """Those that the model has. Of a hidden field and its checkbox, the last counts."""
+    return {name: form[name] for name in model.model_fields if form.get(name)}
+
+
+def _texts(form: FormData) -> list[dict[str, Any]]:
+    """Pasted, uploaded, or carried over from a preview."""
+    if carried := form.get("carried"):
+        try:
+            return json.loads(str(carried))
+        except ValueError as error:
+            raise HolueError("the form is damaged") from error
+    pasted = io.BytesIO(str(form.get("pasted", "")).encode())
+    found = list(read_examples(pasted, "the pasted text", None))
+    if isinstance(upload := form.get("file"), UploadFile) and upload.filename:
+        found += read_examples(upload.file, upload.filename, None)
+    if not found:
+        raise HolueError("paste some texts, one on each line, or choose a file")
+    return [{"text": each.text, "label": form.get("label") or each.label} for each in found]
+
+
+def _outcome(
+    request: Request, name: str, outcome: Outcome, form: FormData, texts: Any = None
+) -> Response:
+    """If nothing was published, the page can send the same edit again."""
+    again = [
+        (key, value)
+        for key, value in form.multi_items()
+        if key not in ("csrf", "dry_run", "force", "pasted", "file", "carried")
+    ]
+    again += [("carried", json.dumps(texts))] if texts else []
+    return render(request, "outcome", name=name, outcome=outcome, again=again)
+
+
+@router.get("")
+def galleries(request: Request, site: Site, user: Admin) -> Response:
+    return render(request, "galleries", galleries=api.list_galleries(site, user))
+
+
+@router.post("")
+def create(site: Site, user: Admin, form: Form) -> Response:
+    created = api.create_gallery(site, user, api.NewGallery(**_fields(form, api.NewGallery)))
+    return see(f"/galleries/{created['name']}")
+
+
+@router.get("/{name}")
+def gallery(request: Request, site: Site, user: Admin, name: str, find: str = "") -> Response:
+    shown = api.show_gallery(site, user, name)
+    found = [each for each in shown["classes"] if find.casefold() in each["name"].casefold()]
+    return render(
+        request,
+        "gallery",
+        gallery=shown,
+        classes=found[:SHOWN_CLASSES],
+        find=find,
+        history=api.gallery_history(site, user, name),
+        lessons=learning.waiting(site.queue).get(name),
+    )
+
+
+@router.post("/{name}")
+def change(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
+    changes = api.Changes(**_fields(form, api.Changes) | {"classes": form.getlist("classes")})
+    return _outcome(request, name, api.change_gallery(site, user, name, changes), form)
+
+
+@router.post("/{name}/examples")
+def add(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
+    examples = api.Examples(**_fields(form, api.Examples) | {"texts": (texts := _texts(form))})
+    return _outcome(request, name, api.add_examples(site, user, name, examples), form, texts)
+
+
+@router.post("/{name}/background")
+def background(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
+    body = api.Texts(**_fields(form, api.Texts) | {"texts": (texts := _texts(form))})
+    return _outcome(request, name, api.add_background(site, user, name, body), form, texts)
+
+
+@router.get("/{name}/audit")
+def audit(request: Request, site: Site, user: Admin, name: str) -> Response:
+    return render(request, "audit", name=name, suspects=api.audit_gallery(site, user, name))
+
+
+@router.post("/{name}/audit")
+def correct(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
+    """A field named for a text's id holds `=` and its class, or `=` alone for none."""
+    labels = {key: str(value)[1:] for key, value in form.items() if str(value).startswith("=")}
+    if not labels:
+        raise HolueError("choose the right label for at least one text")
+    texts = site.store.open(name).texts(list(labels))
+    rows = [api.Text(text=texts[key], label=label or None) for key, label in labels.items()]
+    body = api.Texts(**_fields(form, api.Editing), texts=rows)
+    return _outcome(request, name, api.add_corrections(site, user, name, body), form)
+
+
+@router.post("/{name}/rollback")
+def rollback(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
+    target = api.Rollback(**_fields(form, api.Rollback))
+    return _outcome(request, name, api.roll_back(site, user, name, target), form)
+
+
+@router.post("/{name}/learn")
+def learn(site: Site, user: Admin, name: str, form: Form) -> Response:
+    api.learn_now(site, user, name, api.Learn(**_fields(form, api.Learn)))
+    return see(f"/galleries/{name}")

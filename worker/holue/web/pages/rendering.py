@@ -1,0 +1,43 @@
+"""Templates, and the filters that they use. Everything is escaped."""
+
+import json
+from typing import Annotated, Any
+
+from fastapi import Form, Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+Field = Annotated[str, Form()]
+
+
+def _percent(value: float | None, digits: int = 0) -> str:
+    return "n/a" if value is None else f"{value:.{digits}%}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in ("d", 86400), ("h", 3600), ("min", 60):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+_templates = Environment(
+    loader=PackageLoader("holue.web"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+)
+_templates.filters |= {
+    "percent": _percent,
+    "number": lambda value: f"{value:,.0f}",
+    "duration": duration,
+    "plain": lambda value: (
+        value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    ),
+}
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    state = {"account": request.state.account, "csrf": request.state.csrf, "path": request.url.path}
+    return HTMLResponse(_templates.get_template(f"{template}.html").render(state | values), status)
+
+
+def see(path: str) -> RedirectResponse:
+    return RedirectResponse(path, 303)

@@ -1,0 +1,81 @@
+"""What an edit does to a gallery's classes, and what it would have caught in recent samples."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from pydantic import BaseModel, Field
+
+from holue.batching import batched
+from holue.messages import Item
+from holue.review.samples import recent_samples
+from holue.web.service import Service
+from holue_gallery.editor import Edit
+from holue_gallery.report import ClassReport, advice
+from holue_gallery.snapshot import NoClass
+
+SAMPLES = {"cpu": 500, "cuda": 2000}
+CHARACTERS = 100_000  # of them on a CPU: a few seconds' work
+SHOWN = 50
+CLASSES = 200
+
+
+class ClassChange(BaseModel):
+    name: str
+    before: ClassReport | None
+    after: ClassReport | None
+
+
+class Catch(BaseModel):
+    texts: list[str]
+    label: str
+    p_error: float
+
+
+class Preview(BaseModel):
+    samples: int
+    caught: int
+    examples: list[Catch] = Field(description="Some of those caught, the most doubtful first.")
+
+
+class Outcome(BaseModel):
+    version: int | None = Field(description="Null after a dry run, or a harm that was not forced.")
+    classes: list[ClassChange]
+    harms: list[str]
+    advice: list[str]
+    erased: int = Field(description="Texts that were left out, since they have been erased.")
+    preview: Preview | None = None
+
+
+def outcome(site: Service, edit: Edit, previewed: Collection[str] = ()) -> Outcome:
+    before, after = (report.classes if report else {} for report in (edit.before, edit.after))
+    return Outcome(
+        version=edit.published.version if edit.published else None,
+        classes=[
+            ClassChange(name=name, before=before.get(name), after=after.get(name))
+            for name in edit.most_changed(CLASSES)
+        ],
+        harms=edit.harms,
+        advice=advice(edit.policy, edit.after),
+        erased=edit.erased,
+        preview=_preview(site, edit, previewed) if previewed else None,
+    )
+
+
+def _preview(site: Service, edit: Edit, labels: Collection[str]) -> Preview | None:
+    scorer, now = site.scorer, datetime.now(UTC)
+    try:
+        snapshot = edit.snapshot(scorer.device)
+    except NoClass:
+        return None
+    most = SAMPLES[scorer.device]
+    items = (Item("", each.id, now, each.texts) for each in recent_samples(site.queue, most))
+    batch = next(
+        batched(items, lambda i: i.texts, most, max(CHARACTERS, scorer.batch_characters)), []
+    )
+    caught = []
+    for item, decision in zip(batch, scorer.decide(batch, [snapshot]), strict=True):
+        match = decision.matches[0].shadow or decision.matches[0]
+        if match.label and match.label in labels:
+            caught.append(Catch(texts=item.texts, label=match.label, p_error=match.p_error))
+    caught.sort(key=lambda each: -each.p_error)
+    return Preview(samples=len(batch), caught=len(caught), examples=caught[:SHOWN])

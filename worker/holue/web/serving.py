@@ -1,0 +1,40 @@
+"""Runs the service: its server in one thread, its background work in others."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Thread
+
+import uvicorn
+
+from holue.web.app import create_app
+from holue.web.service import Service
+from holue_gallery.errors import HolueError
+
+
+@contextmanager
+def serving(service: Service) -> Iterator[str]:
+    """Gives its address. Port 0 is any free one."""
+    host, port = service.settings.host, service.settings.port
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise HolueError(f"cannot listen on {host}, port {port}: {error.strerror}") from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(
+        create_app(service),
+        log_config=None,
+        lifespan="off",
+        server_header=False,
+        timeout_graceful_shutdown=10,
+    )
+    server = uvicorn.Server(config)
+    thread = Thread(target=server.run, args=[[listener]], daemon=True)
+    with listener, service.chores.running():
+        thread.start()
+        try:
+            yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join(15)
