@@ -30,7 +30,8 @@ from holue_gallery.policy import Policy, View
 from holue_gallery.probes import Probes
 from holue_gallery.snapshot import load_snapshot
 from holue_gallery.store import Store
-from rig import by_label, print_means, read
+from posts import by_label, read
+from rig import print_means
 
 Figures = dict[str, float]
 SEEDS = range(3)

@@ -7,11 +7,14 @@ import argparse
 import json
 import random
 import sys
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 
 from holue.demo import sample_posts
-from rig import by_label, installation, local_kafka, machine, until
+from posts import by_label
+from rig import Platform, installation, local_kafka, until
+from timing import machine
 
 
 def main() -> None:
@@ -24,7 +27,11 @@ def main() -> None:
     for place in range(0, len(stream), 50):
         stream.insert(place, rng.choice(scams[20:]))
 
-    with installation() as holue, local_kafka() as platform:
+    with (
+        installation() as holue,
+        local_kafka() as brokers,
+        closing(Platform(brokers, "bench")) as platform,
+    ):
         holue.spam_gallery(spam[:20], ham[:1000])
         platform.send(stream)
         with holue.worker(*platform.flags) as worker:

@@ -20,7 +20,8 @@ from holue_gallery.editor import Editor
 from holue_gallery.policy import Policy
 from holue_gallery.report import Report
 from holue_gallery.store import Store
-from rig import by_label, print_means
+from posts import by_label
+from rig import print_means
 
 Figures = dict[str, float]
 SEEDS = range(3)
@@ -29,9 +30,11 @@ SEEDS = range(3)
 class Trial:
     """One split of the data, and the galleries that are built from it."""
 
-    def __init__(self, data: Path, seed: int, store: Store, embedder: CachedEmbedder) -> None:
+    def __init__(
+        self, data: Path, seed: int, store: Store, embedder: CachedEmbedder, scorer: Scorer
+    ) -> None:
         self.data, self.seed, self.rng = data, seed, random.Random(seed)
-        self._store, self._embedder = store, embedder
+        self._store, self._embedder, self._scorer = store, embedder, scorer
         groups = self.shuffled("sms_spam")
         self.examples, self.spam = groups["spam"][:20], groups["spam"][20:]
         self.background, self.ham = groups["ham"][:1000], groups["ham"][1000:]
@@ -61,7 +64,7 @@ class Trial:
         return report
 
     def decide(self, texts: Sequence[str]) -> list[Decision]:
-        scorer, now = Scorer(Settings(), self._store), datetime.now(UTC)
+        scorer, now = self._scorer, datetime.now(UTC)
         items = (Item("", "", now, [text]) for text in texts)
         batches = batched(items, lambda item: item.texts, 512, 64_000)
         return [decision for batch in batches for decision in scorer.decide(batch)]
@@ -190,8 +193,12 @@ def main() -> None:
     args = parser.parse_args()
     with TemporaryDirectory() as home, connect(None, Path(home)) as redis:
         embedder = CachedEmbedder(Settings())
+        scorer = Scorer(Settings(repeat_cache=200_000), Store(redis))
         for name in args.cases or CASES:
-            runs = [CASES[name](Trial(args.data, seed, Store(redis), embedder)) for seed in SEEDS]
+            runs = [
+                CASES[name](Trial(args.data, seed, Store(redis), embedder, scorer))
+                for seed in SEEDS
+            ]
             print(f"{name}: {CASES[name].__doc__}")
             print_means(runs)
 

@@ -1,16 +1,12 @@
-"""What the benchmarks share: public data, a scratch installation, and a local Apache Kafka."""
+"""What the benchmarks share: a scratch installation and a local Apache Kafka."""
 
-import gzip
 import json
 import os
-import platform
-import socket
 import subprocess
 import sys
-import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -18,47 +14,16 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
-ROOT = Path(__file__).resolve().parent.parent
-HOLUE = str(Path(sys.executable).with_name("holue"))
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+from servers import HOLUE, apache_kafka, free_ports, until
 
-
-def read(path: Path) -> list[dict[str, str]]:
-    with gzip.open(path, "rt", encoding="utf-8") as lines:
-        return list(map(json.loads, lines))
+__all__ = ["Installation", "Platform", "installation", "local_kafka", "print_means", "until"]
 
 
 def print_means(runs: Sequence[dict[str, float]]) -> None:
     for figure in runs[0]:
         each = ", ".join(f"{run[figure]:.4g}" for run in runs)
         print(f"  {figure:42} {fmean(run[figure] for run in runs):8.4f}  ({each})", flush=True)
-
-
-def by_label(folder: Path) -> dict[str, list[str]]:
-    """The distinct texts of each label, from a folder of gzipped JSON Lines."""
-    labels: dict[str, str] = {}
-    for path in sorted(folder.glob("*.jsonl.gz")):
-        labels |= {row["text"]: row["label"] for row in read(path)}
-    if not labels:
-        sys.exit(f"{folder} has no *.jsonl.gz with the fields text and label")
-    groups = defaultdict(list)
-    for text, label in labels.items():
-        groups[label].append(text)
-    return groups
-
-
-def machine() -> str:
-    import torch
-
-    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    return f"{os.cpu_count()} cores ({platform.machine()}), {gpu}, torch {torch.__version__}"
-
-
-def until(condition: Callable[[], Any], seconds: float = 600) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        time.sleep(0.05)
 
 
 class Installation:
@@ -81,16 +46,27 @@ class Installation:
         self("gallery", "background", "spam", "-", texts=ham)
         self("gallery", "add", "spam", "-", "--class", "spam", "--action", "block", texts=spam)
 
+    def worker(
+        self, *flags: str, program: Sequence[str] = (HOLUE,), until_logged: str = "reading"
+    ) -> AbstractContextManager[subprocess.Popen[bytes]]:
+        return self._running([*program, "run", *flags], until_logged)
+
     @contextmanager
-    def worker(self, *flags: str) -> Iterator[subprocess.Popen[bytes]]:
-        """Enters once it is reading."""
-        log = self.folder / "worker.log"
+    def service(self, *flags: str) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
+        """With its address."""
+        (port,) = free_ports(1)
+        with self._running(
+            [HOLUE, "serve", "--port", str(port), *flags], "the console is"
+        ) as process:
+            yield process, f"http://127.0.0.1:{port}"
+
+    @contextmanager
+    def _running(self, command: list[str], ready: str) -> Iterator[subprocess.Popen[bytes]]:
+        log = self.folder / f"{uuid.uuid4().hex}.log"
         with log.open("w") as out:
-            process = subprocess.Popen(
-                [HOLUE, "run", *flags], env=self.env, stderr=out, cwd=self.folder
-            )
+            process = subprocess.Popen(command, env=self.env, stderr=out, cwd=self.folder)
         try:
-            until(lambda: "reading" in log.read_text() or process.poll() is not None)
+            until(lambda: ready in log.read_text() or process.poll() is not None)
             if process.poll() is not None:
                 sys.exit(log.read_text())
             yield process
@@ -108,17 +84,18 @@ class Platform:
         self._admin = KafkaAdminClient(bootstrap_servers=brokers)
         names = [f"{prefix}.{topic}" for topic in ("items", "decisions", "review")]
         self._admin.create_topics({n: {"num_partitions": 2} for n in names}, wait_for_metadata=True)
-        self._producer = KafkaProducer(bootstrap_servers=brokers, linger_ms=5)
+        self._producer = KafkaProducer(bootstrap_servers=brokers, linger_ms=1, batch_size=1 << 17)
         self._reader = KafkaConsumer(bootstrap_servers=brokers, enable_auto_commit=False)
         self.sent = 0
 
-    def send(self, texts: Iterable[str]) -> None:
+    def send(self, texts: Iterable[str], *, wait: bool = True) -> None:
         """Their ids count up from 0."""
         for text in texts:
             item = {"id": str(self.sent), "text": text}
             self._producer.send(f"{self._prefix}.items", json.dumps(item).encode())
             self.sent += 1
-        self._producer.flush()
+        if wait:
+            self._producer.flush()
 
     def count(self, topic: str) -> int:
         return sum(self._reader.end_offsets(self._partitions(topic)).values())
@@ -153,21 +130,7 @@ def installation() -> Iterator[Installation]:
 
 
 @contextmanager
-def local_kafka() -> Iterator[Platform]:
-    with (
-        socket.create_server(("127.0.0.1", 0)) as one,
-        socket.create_server(("127.0.0.1", 0)) as two,
-    ):
-        port, controller = (str(each.getsockname()[1]) for each in (one, two))
-    env = {**os.environ, "KAFKA_CONTROLLER_PORT": controller}
-    with TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as out:
-        command = [str(ROOT / "deploy/kafka/start.sh"), folder, port]
-        with subprocess.Popen(command, stdout=out, stderr=out, env=env) as broker:
-            try:
-                until(lambda: "Server started" in log.read_text() or broker.poll() is not None)
-                if broker.poll() is not None:
-                    sys.exit(log.read_text())
-                with closing(Platform(f"127.0.0.1:{port}", "bench")) as other_side:
-                    yield other_side
-            finally:
-                broker.kill()
+def local_kafka() -> Iterator[str]:
+    """Its address."""
+    with TemporaryDirectory() as folder, apache_kafka(Path(folder)) as broker:
+        yield broker.address

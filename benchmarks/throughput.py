@@ -1,53 +1,45 @@
-"""The worker, end to end, against sentence-transformers' `encode` alone, on the same real posts.
+"""The worker, end to end on Kafka: its throughput and latency, and the loop without a backbone.
 
-The two take turns, so that both meet the same machine. The worker's time runs from the first item
-sent to the last decision stored, and includes the sender's and the broker's work.
+Throughput is against sentence-transformers' `encode` alone, on the same real posts, in turns. The
+worker's time runs from the first item sent to the last decision stored, so it includes the sender's
+and the broker's work. Repeated texts are not remembered.
 """
 
 import argparse
 import json
 import random
+import sys
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from statistics import median
-from typing import Any
+from statistics import median, quantiles
 
 import psutil
 import torch
 from sentence_transformers import SentenceTransformer
 
-from holue.embedded import connect
 from holue.encoder import DEFAULT_BACKBONE
-from holue.encoder.encoder import Encoder
-from holue.encoder.files import find_backbone
-from rig import Installation, by_label, installation, local_kafka, machine, until
+from posts import by_label, mixed_posts
+from rig import Installation, Platform, installation, local_kafka, until
+from timing import machine, seconds
 
-SOURCES = ["sms_spam", "davidson", "edos", "agnews"]
 CALL = 256  # texts in a call of `encode`
+# The command, with random vectors in place of the backbone's. Tokenising and scoring stay.
+NO_BACKBONE = """
+import torch
+from holue.cli import main
+from holue.encoder.backbone import Backbone
+vectors = torch.nn.functional.normalize(torch.randn(100_000, 384))
+Backbone.pool = lambda self, rows, ranges: vectors[: sum(map(len, ranges))]
+main()
+"""
 
 
-class Streams:
-    """The same as `rig.Platform`, on Redis Streams, for a host with no Java."""
-
-    def __init__(self, redis: Any) -> None:
-        self._redis, self.sent, self.flags = redis, 0, list[str]()
-
-    def send(self, texts: Iterable[str]) -> None:
-        pipeline = self._redis.pipeline()
-        for text in texts:
-            pipeline.xadd("holue.items", {"value": json.dumps({"text": text})})
-        self.sent += len(pipeline.execute())
-
-    def count(self, topic: str) -> int:
-        return self._redis.xlen(f"holue.{topic}")
-
-
-@contextmanager
-def redis_streams(holue: Installation) -> Iterator[Streams]:
-    with connect(None, Path(holue.env["HOLUE_HOME"])) as redis:
-        yield Streams(redis)
+def decide(platform: Platform, posts: list[str]) -> None:
+    platform.send(posts)
+    until(lambda: platform.count("decisions") >= platform.sent, 600)
 
 
 def peak_memory(pid: int) -> int:
@@ -58,57 +50,106 @@ def peak_memory(pid: int) -> int:
     return psutil.Process(pid).memory_info().rss
 
 
+def throughput(holue: Installation, brokers: str, args: argparse.Namespace) -> None:
+    peer, draws = (
+        SentenceTransformer(args.backbone, device=args.device),
+        mixed_posts(args.data, args.posts),
+    )
+    with ExitStack() as stack:
+        workers = {}
+        for precision in ["float", "int8"] if args.device == "cpu" else ["float"]:
+            holue.env["HOLUE_PRECISION"] = precision
+            holue("gallery", "reencode", "spam")
+            platform = stack.enter_context(closing(Platform(brokers, precision)))
+            workers[precision] = platform, stack.enter_context(holue.worker(*platform.flags))
+        holue.env["HOLUE_PRECISION"] = "float"
+
+        def encode(posts: list[str]) -> list[object]:
+            return [
+                peer.encode(posts[start : start + CALL]) for start in range(0, len(posts), CALL)
+            ]
+
+        rounds = []
+        for number in range(args.rounds + 1):  # the first warms them up
+            posts = next(draws)[: None if number else CALL]
+            jobs = {name: partial(decide, each[0], posts) for name, each in workers.items()}
+            jobs["encode"] = partial(encode, posts)
+            rounds.append({name: len(posts) / seconds(job) for name, job in jobs.items()})
+        print(f"encode alone: {median(each['encode'] for each in rounds[1:]):.0f} posts/s")
+        for name, (_, worker) in workers.items():
+            ratios = sorted(each[name] / each["encode"] for each in rounds[1:])
+            print(
+                f"worker, {name}: {median(each[name] for each in rounds[1:]):.0f} posts/s, ratio "
+                f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}), "
+                f"peak resident memory {peak_memory(worker.pid) / 1e9:.2f} GB"
+            )
+        if len(workers) > 1:
+            one, other = (actions(platform) for platform, _ in workers.values())
+            same = sum(one[key] == other[key] for key in one) / len(one)
+            print(f"int8 gives {same:.2%} the same action")
+        latency(workers["float"][0], draws, median(each["float"] for each in rounds[1:]) / 2)
+
+
+def actions(platform: Platform) -> dict[str, str]:
+    return {(d := json.loads(each.value))["id"]: d["action"] for each in platform.read("decisions")}
+
+
+def latency(
+    platform: Platform, draws: Iterator[list[str]], rate: float, duration: float = 25
+) -> None:
+    """Items arrive at random. A decision's time is when the worker hands it to its producer."""
+    rng, sent, due = random.Random(0), {}, time.time()
+    posts = (post for draw in draws for post in draw)
+    for _ in range(round(rate * duration)):
+        due += rng.expovariate(rate)
+        time.sleep(max(due - time.time(), 0))
+        sent[str(platform.sent)] = time.time()
+        platform.send([next(posts)], wait=False)
+    decide(platform, [])
+    stored = {
+        json.loads(each.value)["id"]: each.timestamp / 1000 for each in platform.read("decisions")
+    }
+    cuts = quantiles((stored[key] - at for key, at in sent.items()), n=100)
+    print(f"latency at {rate:.0f}/s: median {cuts[49] * 1e3:.0f} ms, p99 {cuts[98] * 1e3:.0f} ms")
+
+
+def loop(holue: Installation, brokers: str, args: argparse.Namespace) -> None:
+    """The backlog is in the topic beforehand, so the sender takes none of the machine."""
+    with closing(Platform(brokers, "loop")) as platform:
+        platform.send(next(mixed_posts(args.data, 60_000)))
+        with holue.worker(*platform.flags, program=[sys.executable, "-c", NO_BACKBONE]) as worker:
+            marks = []
+            for count in 15_000, platform.sent:
+                until(lambda count=count: platform.count("decisions") >= count, 600)
+                used = sum(psutil.Process(worker.pid).cpu_times()[:2])
+                marks.append((platform.count("decisions"), time.perf_counter(), used))
+    items, elapsed, used = (last - first for first, last in zip(*marks, strict=True))
+    print(
+        f"no backbone: {items / elapsed:,.0f} items/s, {used / items * 1e6:.0f} µs of CPU for each"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"a folder with {', '.join(SOURCES)}")
+    parser.add_argument("data", type=Path, help="a folder of public data")
+    parser.add_argument("--only", choices=["throughput", "loop"])
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
-    parser.add_argument("--transport", choices=["kafka", "redis"], default="kafka")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--posts", type=int, default=1536, help="in a round")
+    parser.add_argument("--posts", type=int, default=1024, help="in a round")
     args = parser.parse_args()
-
-    rng, groups = random.Random(0), [by_label(args.data / source) for source in SOURCES]
-    spam, ham = groups[0]["spam"], groups[0]["ham"]
-    pools = [[text for texts in each.values() for text in texts] for each in groups]
-    peer = SentenceTransformer(args.backbone, device=args.device)
-    sample = pools[1][:64]
-    ours = Encoder(find_backbone(args.backbone), args.device).encode([[text] for text in sample])
-    theirs = peer.encode(sample, convert_to_tensor=True, normalize_embeddings=True)
-    agreement = (ours.probes.pooled().vectors * theirs).sum(1).median()
-    print(f"{machine()}; median cosine of the two encoders' vectors: {agreement:.5f}")
-
-    with (
-        installation() as holue,
-        local_kafka() if args.transport == "kafka" else redis_streams(holue) as platform,
-    ):
-        holue.env |= {"HOLUE_DEVICE": args.device, "HOLUE_BACKBONE": args.backbone}
-        holue.spam_gallery(spam[:20], ham[:1000])
-        with holue.worker(*platform.flags) as worker:
-            rates = []
-            for number in range(args.rounds + 1):  # the first warms both up
-                posts = [rng.choice(rng.choice(pools)) for _ in range(args.posts)]
-                started = time.perf_counter()
-                platform.send(posts)
-                until(lambda: platform.count("decisions") >= platform.sent)
-                middle = time.perf_counter()
-                for start in range(0, len(posts), CALL):
-                    peer.encode(posts[start : start + CALL])
-                rate = len(posts) / (middle - started), len(posts) / (time.perf_counter() - middle)
-                if number:
-                    rates.append(rate)
-                    tokens = sum(map(len, peer.tokenizer(posts).input_ids)) / len(posts)
-                    print(
-                        f"worker {rate[0]:.0f}/s, encode {rate[1]:.0f}/s, {tokens:.0f} tokens each"
-                    )
-            memory = peak_memory(worker.pid)
-    ratios = sorted(one / other for one, other in rates)
-    print(
-        f"median: worker {median(rate[0] for rate in rates):.0f} posts/s, "
-        f"encode {median(rate[1] for rate in rates):.0f} posts/s, "
-        f"ratio {median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}); "
-        f"worker's peak resident memory {memory / 1e9:.2f} GB"
-    )
+    print(machine())
+    with installation() as holue, local_kafka() as brokers:
+        holue.env |= {
+            "HOLUE_DEVICE": args.device,
+            "HOLUE_BACKBONE": args.backbone,
+            "HOLUE_REPEAT_CACHE": "0",
+        }
+        sms = by_label(args.data / "sms_spam")
+        holue.spam_gallery(sms["spam"][:20], sms["ham"][:1000])
+        for case in loop, throughput:  # in this order: the first warms the broker up
+            if args.only in (None, case.__name__):
+                case(holue, brokers, args)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the command does
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # two processes run the tests
 
 import pytest
 import torch
@@ -25,6 +26,14 @@ from holue.settings import Settings
 from holue_gallery.store import Store
 from servers import apache_kafka
 from streams import KafkaStream, RedisStream
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process takes the tests that need Kafka, so that its jars are fetched once."""
+    for item in items:
+        if "broker" in item.fixturenames or "[kafka" in item.name or "test_harness" in item.nodeid:
+            item.add_marker(pytest.mark.xdist_group("kafka"))
 
 
 @pytest.fixture(scope="session")

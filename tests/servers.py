@@ -20,7 +20,7 @@ class Broker(NamedTuple):
     certificate: Path
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"

@@ -72,11 +72,11 @@ class Stream:
                 worker.running.result()
 
     @contextmanager
-    def process(self, log, *flags):
+    def process(self, log, *flags, program=(HOLUE,)):
         """`holue run` itself."""
         env = {f"HOLUE_{name.upper()}": value for name, value in self.defaults.items()}
         env = {name: json.dumps(v) if isinstance(v, dict) else str(v) for name, v in env.items()}
-        command = [HOLUE, "run", "--topic-prefix", self.prefix, "--group", self.prefix, *flags]
+        command = [*program, "run", "--topic-prefix", self.prefix, "--group", self.prefix, *flags]
         with log.open("a") as out, subprocess.Popen(command, stderr=out, env=os.environ | env) as p:
             try:
                 yield p
@@ -171,8 +171,8 @@ class RedisStream(Stream):
         ]
 
     def acknowledged(self):
-        (group,) = self.redis.xinfo_groups(f"{self.prefix}.items")
-        return (group["entries-read"] or 0) - group["pending"]
+        groups = self.redis.xinfo_groups(f"{self.prefix}.items")
+        return sum((group["entries-read"] or 0) - group["pending"] for group in groups)
 
     def close(self):
         pass

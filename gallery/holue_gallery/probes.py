@@ -47,17 +47,18 @@ class Probes:
         values = values.nan_to_num(torch.finfo(values.dtype).max)
         peak = values.new_zeros(self.count)
         peak.scatter_reduce_(0, self.owner, values, "amax", include_self=False)
-        rows = (values == peak[self.owner]).nonzero()[:, 0]
+        rows = torch.arange(len(values), device=values.device)
+        rows = rows.masked_fill(values != peak[self.owner], len(values) - 1)
         first = rows.new_zeros(self.count)
-        return first.scatter_reduce_(0, self.owner[rows], rows, "amin", include_self=False)
+        return first.scatter_reduce_(0, self.owner, rows, "amin", include_self=False)
 
     def pooled(self) -> Probes:
         """One probe for each text: the mean of its windows, weighted by length."""
-        windows = self.where(~self.is_span)
-        vectors = windows.total(windows.vectors * windows.tokens.clamp(min=1)[:, None])
+        weight = self.tokens.clamp(min=1) * ~self.is_span
+        vectors = normalize(self.total(self.vectors * weight[:, None]))
         owner = torch.arange(self.count, device=vectors.device)
         return Probes(
-            normalize(vectors), windows.total(windows.tokens), owner < 0, owner, self.count
+            vectors, self.total(self.tokens * ~self.is_span), owner < 0, owner, self.count
         )
 
     def averaged(self) -> tuple[Probes, Tensor]:

@@ -1,6 +1,6 @@
 """vMF mathematics and gallery scoring. Tensors in, tensors out."""
 
-from holue_kernels.dispatch import Kernel, choose_kernel, score
+from holue_kernels.dispatch import Kernel, check_triton, choose_kernel, score
 from holue_kernels.types import TOP, Prior, Scores
 
-__all__ = ["TOP", "Kernel", "Prior", "Scores", "choose_kernel", "score"]
+__all__ = ["TOP", "Kernel", "Prior", "Scores", "check_triton", "choose_kernel", "score"]

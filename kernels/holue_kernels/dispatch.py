@@ -5,6 +5,7 @@ import os
 import sys
 from typing import Literal
 
+import torch
 from torch import Tensor
 
 from holue_kernels import reference
@@ -28,6 +29,20 @@ def choose_kernel(wanted: str, device: str) -> Kernel:
             raise RuntimeError("to run Triton on a CPU, set TRITON_INTERPRET=1 before importing it")
         os.environ["TRITON_INTERPRET"] = "1"
     return "triton"
+
+
+def check_triton(device: str) -> str | None:
+    """What is wrong with the Triton kernel on this device, if anything."""
+    random = torch.Generator().manual_seed(0)
+    vectors = torch.nn.functional.normalize(torch.randn(670, 384, generator=random)).to(device)
+    level, prior = vectors.new_full((600,), 0.1), Prior(30, 0.9, 400)
+    inputs = vectors[:70], vectors.new_full((70,), 300), vectors[70:], level, prior
+    try:
+        pairs = zip(score(*inputs, kernel="triton")[1:], score(*inputs)[1:], strict=True)
+        same = all(torch.allclose(ours, theirs, rtol=1e-3, atol=1e-3) for ours, theirs in pairs)
+    except Exception as error:  # such as a missing C compiler, which Triton needs
+        return f"{type(error).__name__}: {error}"
+    return None if same else "it disagrees with torch"
 
 
 def score(

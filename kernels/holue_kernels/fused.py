@@ -17,7 +17,12 @@ from torch import Tensor
 from holue_kernels import vmf
 from holue_kernels.types import TOP, Prior, Scores
 
-BLOCKS = {"BLOCK_B": 32, "BLOCK_K": 64, "BLOCK_D": 64}
+# By the bytes in an input. Hopper's warpgroup products need 64 rows.
+BLOCKS = {
+    2: {"BLOCK_B": 64, "BLOCK_K": 128, "BLOCK_D": 64},
+    4: {"BLOCK_B": 64, "BLOCK_K": 64, "BLOCK_D": 32},
+}
+MERGE_ROWS = 16
 SLOTS = triton.next_power_of_2(TOP)
 MAX_SHARES = 128
 PROGRAMS = 528  # four for each of an H100's multiprocessors
@@ -53,6 +58,27 @@ def _keep_best(
     return best, best_class
 
 
+@triton.jit
+def _admit(
+    kept: tl.tensor,  # BLOCK_B × SLOTS, in no order
+    kept_class: tl.tensor,
+    new: tl.tensor,  # BLOCK_B × BLOCK_K, of later classes
+    new_class: tl.tensor,
+    largest: tl.tensor,  # of each row of `new`
+) -> tuple[tl.tensor, tl.tensor]:
+    """Each turn swaps a row's best new margin for its worst kept one. A tile needs few."""
+    worst = tl.min(kept, 1)
+    while tl.max((largest > worst).to(tl.int32), 0) > 0:
+        comes = tl.min(tl.where(new == largest[:, None], new_class, NO_CLASS), 1)[:, None]
+        goes = tl.max(tl.where(kept == worst[:, None], kept_class, -1), 1)[:, None]
+        swap = (kept_class == goes) & (largest > worst)[:, None]
+        kept = tl.where(swap, largest[:, None], kept)
+        kept_class = tl.where(swap, comes, kept_class)
+        new = tl.where(new_class == comes, NOTHING, new)
+        largest, worst = tl.max(new, 1), tl.min(kept, 1)
+    return kept, kept_class
+
+
 @triton.jit(do_not_specialize=["batch", "classes", "share_size"])
 def scan(
     mu_ptr: tl.tensor,  # batch × D
@@ -80,8 +106,10 @@ def scan(
     peak = tl.full((BLOCK_B,), NOTHING, tl.float32)
     mass = tl.zeros((BLOCK_B,), tl.float32)
     moment = tl.zeros((BLOCK_B,), tl.float32)
-    best = tl.full((BLOCK_B, SLOTS), NOTHING, tl.float32)
-    best_class = tl.full((BLOCK_B, SLOTS), NO_CLASS, tl.int32)
+    # Spare slots, and those of rows past the batch, hold what nothing displaces.
+    slot = tl.arange(0, SLOTS)[None, :]
+    best = tl.where((slot < TOP) & live[:, None], NOTHING, -NOTHING).to(tl.float32)
+    best_class = tl.full((BLOCK_B, SLOTS), NO_CLASS, tl.int32) - slot
 
     for start in range(first, end, BLOCK_K):
         columns = start + tl.arange(0, BLOCK_K)
@@ -105,21 +133,22 @@ def scan(
         margins = tl.where(real[None, :], cosines - thresholds[None, :], NOTHING)
 
         # Margins are subtracted before the sharpness scales them, to keep their last bits.
-        top = tl.maximum(peak, tl.max(margins, 1))
+        largest = tl.max(margins, 1)
+        top = tl.maximum(peak, largest)
         drop = sharpness * (peak - top)
         logits = sharpness * (margins - top[:, None])
         weights = tl.exp(logits)
         moment = tl.exp(drop) * (moment + drop * mass) + tl.sum(weights * logits, 1)
         mass = tl.exp(drop) * mass + tl.sum(weights, 1)
         peak = top
-        best, best_class = _keep_best(best, best_class, margins, columns[None, :], TOP, SLOTS)
+        best, best_class = _admit(best, best_class, margins, columns[None, :], largest)
 
     cell = tl.program_id(1) * batch + rows
     tl.store(sums_ptr + cell * 3, peak, mask=live)
     tl.store(sums_ptr + cell * 3 + 1, mass, mask=live)
     tl.store(sums_ptr + cell * 3 + 2, moment, mask=live)
-    slots = cell[:, None] * SLOTS + tl.arange(0, SLOTS)[None, :]
-    tl.store(margins_ptr + slots, best, mask=live[:, None])
+    slots = cell[:, None] * SLOTS + slot
+    tl.store(margins_ptr + slots, tl.where(slot < TOP, best, NOTHING), mask=live[:, None])
     tl.store(ranked_ptr + slots, best_class, mask=live[:, None])
 
 
@@ -228,11 +257,12 @@ def score(
     mu: Tensor, kappa: Tensor, shift: Tensor, prototypes: Tensor, thresholds: Tensor, prior: Prior
 ) -> Scores:
     (batch, d), count = mu.shape, len(prototypes)
-    blocks = triton.cdiv(batch, BLOCKS["BLOCK_B"])
-    tiles = triton.cdiv(count, BLOCKS["BLOCK_K"])
+    tile = BLOCKS[prototypes.element_size()]
+    blocks = triton.cdiv(batch, tile["BLOCK_B"])
+    tiles = triton.cdiv(count, tile["BLOCK_K"])
     # At least two tiles a share: a share costs `merge` about as much as a tile costs `scan`.
     wanted = max(1, min(MAX_SHARES, PROGRAMS // max(blocks, 1), tiles // 2))
-    share_size = triton.cdiv(tiles, wanted) * BLOCKS["BLOCK_K"]
+    share_size = triton.cdiv(tiles, wanted) * tile["BLOCK_K"]
     shares = triton.cdiv(count, share_size)
 
     def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -251,11 +281,11 @@ def score(
     if batch:
         scan[blocks, shares](
             mu.to(prototypes.dtype).contiguous(), prototypes.contiguous(), thresholds, *partial,
-            batch, count, share_size, sharpness, **sizes, **BLOCKS,
+            batch, count, share_size, sharpness, **sizes, **tile,
         )  # fmt: skip
-        merge[(blocks,)](
+        merge[(triton.cdiv(batch, MERGE_ROWS),)](
             *partial, kappa, shift, thresholds, classes, top, totals,
             batch, count, shares, sharpness, math.log((1 - beta) / count), math.log(beta),
-            gallery_kappa, *_constants(gallery_kappa, d), **sizes, BLOCK_B=BLOCKS["BLOCK_B"],
+            gallery_kappa, *_constants(gallery_kappa, d), **sizes, BLOCK_B=MERGE_ROWS,
         )  # fmt: skip
     return Scores(classes[:, :count], *top[:, :, :count], *totals)

@@ -119,3 +119,13 @@ def test_mismatched_shapes_are_refused(run):
 def test_auto_means_triton_on_cuda_and_torch_on_a_cpu():
     pytest.importorskip("triton", reason="Triton exists for Linux only")
     assert (choose_kernel("auto", "cuda"), choose_kernel("auto", "cpu")) == ("triton", "torch")
+
+
+def test_the_start_up_check_tells_a_sound_kernel_from_a_wrong_one(monkeypatch):
+    pytest.importorskip("triton", reason="Triton exists for Linux only")
+    from holue_kernels import check_triton, fused, reference
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    assert check_triton(device) is None
+    monkeypatch.setattr(fused, "score", lambda mu, *rest: reference.score(mu.roll(1, 0), *rest))
+    assert check_triton(device) == "it disagrees with torch"

@@ -32,12 +32,14 @@ def encode(encoder, *texts):
     return encoder.encode([[text] for text in texts])
 
 
-def plain_vectors(folder):
+def plain_vectors(folder, tokens=slice(None)):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     model = transformers.AutoModel.from_pretrained(folder).eval()
     with torch.no_grad():
         inputs = (tokenizer(text, return_tensors="pt").input_ids for text in TEXTS)
-        return normalize(torch.cat([model(ids).last_hidden_state.mean(1) for ids in inputs]))
+        return normalize(
+            torch.cat([model(ids).last_hidden_state[:, tokens].mean(1) for ids in inputs])
+        )
 
 
 def tiny_backbone(folder, files, kind, **config):
@@ -48,17 +50,77 @@ def tiny_backbone(folder, files, kind, **config):
     return find_backbone(str(folder))
 
 
-@pytest.mark.parametrize("backend", ["onnx", "torch"])
+@pytest.mark.parametrize("backend", ["onnx", "packed", "torch"])
 def test_vectors_match_the_plain_model(files, backend):
-    found = encode(Encoder(files, "cpu", backend), *TEXTS).probes.pooled().vectors
-    torch.testing.assert_close(found, plain_vectors(files.folder), atol=1e-5, rtol=0)
+    encoder = Encoder(files, "cpu", backend)
+    found = encode(encoder, *TEXTS)
+    assert type(encoder.backbone).__name__ == f"{backend.title()}Backbone"
+    torch.testing.assert_close(
+        found.probes.pooled().vectors, plain_vectors(files.folder), atol=1e-5, rtol=0
+    )
+    first = plain_vectors(files.folder, slice(1))
+    torch.testing.assert_close(found.first_tokens.vectors, first, atol=1e-5, rtol=0)
+
+
+def test_packed_sequences_give_the_same_spans_and_step_aside_if_not(
+    files, encoder, monkeypatch, caplog
+):
+    texts = [filler(3000), *TEXTS, ""]
+    packed, expected = encode(Encoder(files, "cpu", "packed"), *texts), encode(encoder, *texts)
+    torch.testing.assert_close(packed.probes.vectors, expected.probes.vectors, atol=2e-5, rtol=0)
+    monkeypatch.setattr("holue.encoder.packed_backbone._attend", lambda query, *_: query)
+    assert type(Encoder(files, "cpu", "packed").backbone).__name__ == "TorchBackbone"
+    assert "disagrees with the model" in caplog.text
+
+
+def test_out_of_memory_halves_the_pass(encoder, monkeypatch):
+    def cramped(passes, sums=encoder.backbone.sums):
+        passes = list(passes)
+        if max(one.ids.size for one in passes) > 600:
+            raise torch.OutOfMemoryError
+        return sums(passes)
+
+    expected = encode(encoder, filler(9000)).probes.vectors
+    monkeypatch.setattr(encoder.backbone, "sums", cramped)
+    monkeypatch.setattr(encoder.backbone, "token_budget", 2048)
+    torch.testing.assert_close(
+        encode(encoder, filler(9000)).probes.vectors, expected, atol=1e-5, rtol=0
+    )
+    assert encoder.backbone.token_budget == 512
+
+
+def test_int8_is_close_and_has_its_own_fingerprint(files):
+    small = find_backbone(DEFAULT_BACKBONE, "int8")
+    found = encode(Encoder(small, "cpu"), *TEXTS).probes.pooled().vectors
+    assert 0.97 < (found * plain_vectors(files.folder)).sum(1).min() < 0.9999
+    assert small.fingerprint != files.fingerprint
+
+
+def test_a_repeated_text_is_encoded_once_and_old_ones_make_room(files, encoder, monkeypatch):
+    remembering, passes = Encoder(files, "cpu", remembered=24), []
+    pool = remembering.backbone.pool
+    monkeypatch.setattr(
+        remembering.backbone, "pool", lambda r, s: passes.append(len(r)) or pool(r, s)
+    )
+    numbers = list(map(str, range(11)))
+    for texts in (
+        [SCAM, "ok", SCAM],
+        ["ok", filler(150), SCAM],
+        [SCAM],
+        numbers,
+        [SCAM, "10"],
+        TEXTS * 2,
+    ):
+        found, expected = (encode(each, *texts).probes.vectors for each in (remembering, encoder))
+        torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
+    assert passes[:4] == [2, 1, 11, 1]
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_half_precision_on_cuda_matches_the_plain_model(files):
     encoder = Encoder(files, "cuda")
     found = encode(encoder, *TEXTS).probes.pooled().vectors.cpu()
-    assert encoder.backbone.model.dtype == torch.float16
+    assert type(encoder.backbone).__name__ == "PackedBackbone"
     assert (found * plain_vectors(files.folder)).sum(1).min() > 0.9999
 
 
@@ -93,7 +155,7 @@ def test_a_folder_that_is_no_model_is_named(tmp_path):
 
 def test_windows_cover_a_long_text_and_overlap(encoder):
     encoded = encode(encoder, filler(4000))
-    places = [p for p, span in zip(encoded.places, encoded.probes.is_span, strict=True) if not span]
+    places = [encoded.place(row) for row, span in enumerate(encoded.probes.is_span) if not span]
     assert (places[0].start, places[-1].end) == (0, len(encoded.plain[0][0]))
     assert len(places) > 3 and encoded.problems == [[]]
     assert all(places[i].end - places[i + 1].start > 100 for i in range(len(places) - 1))
@@ -141,5 +203,5 @@ def test_packing_keeps_the_probes(encoder):
 
 def test_the_encoder_and_kernels_import_on_a_bare_host():
     absent = "import sys; sys.modules.update(kafka=None, redis=None, pydantic=None, triton=None)"
-    modules = "import holue_kernels, holue.encoder.encoder, holue.encoder.torch_backbone"
+    modules = "import holue_kernels, holue.encoder.encoder, holue.encoder.packed_backbone"
     subprocess.run([sys.executable, "-c", f"{absent}; {modules}"], check=True)

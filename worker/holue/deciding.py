@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from holue.encoder.encoder import Encoded
-from holue.matching import blank_match, match_items
+import torch
+
+from holue.encoder.batch import Encoded
+from holue.matching import blank_match, match_items, score_items
 from holue.messages import IN_DOUBT, UNTRUSTED, Decision, Item, Match
 from holue_gallery.policy import SEVERITY, Action
 from holue_gallery.snapshot import Snapshot
@@ -20,7 +22,14 @@ def decide(
     kernel: Kernel,
     cap: Action,
 ) -> list[Decision]:
-    by_gallery = [match_items(items, encoded, snapshot, kernel) for snapshot in snapshots]
+    scored = [score_items(items, encoded, snapshot, kernel) for snapshot in snapshots]
+    tables = [table for each in scored for table in each]
+    # The batch's one read-back from the device.
+    read = iter(torch.cat(tables, 1).cpu().split([table.shape[1] for table in tables], 1))
+    by_gallery = [
+        match_items(items, encoded, snapshot, [next(read).tolist() for _ in each])
+        for snapshot, each in zip(snapshots, scored, strict=True)
+    ]
     now = datetime.now(UTC)
     return [
         combine(item, list(matches), problems, cap, now)

@@ -2,67 +2,90 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from itertools import compress
+from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
-from holue.encoder.encoder import Encoded
+from holue.encoder.batch import Encoded
 from holue.encoder.windows import MAX_CHARACTERS
-from holue.messages import Candidate, Item, Match, ShadowMatch, Span
+from holue.messages import Item, Match, ShadowMatch, Span
 from holue.text.normalise import locate
 from holue.views import pooled_texts, seen_as
 from holue_gallery.corrections import Correction
 from holue_gallery.policy import SEVERITY, Policy
-from holue_gallery.probes import Probes
-from holue_gallery.snapshot import Classifier, Snapshot
+from holue_gallery.snapshot import Snapshot
 from holue_kernels import Kernel
 
 ACTIONS = list(SEVERITY)
 REASONS = ["uncertain", "always_review", "buried", "pooled", "thin", "below_block_threshold"]
+Table = list[list[float]]
 
 
-def match_items(
+class _Figures(NamedTuple):
+    """How a row of a table begins. The reasons follow, then four numbers for each candidate."""
+
+    outcome: float
+    severity: float
+    p_error: float
+    kappa: float
+    kl1: float
+    kl2: float
+    probe: float  # the row of the one that decided
+    partial: float  # it covers only part of the item
+
+
+def score_items(
     items: Sequence[Item], encoded: Encoded, snapshot: Snapshot, kernel: Kernel
-) -> list[Match]:
-    policy = snapshot.policy
-    texts, size = [item.texts for item in items], None
+) -> list[Tensor]:
+    """A table for the live classes, and one for the shadow's if there is any, on the device."""
+    policy, texts, size, tables = snapshot.policy, [item.texts for item in items], None, []
     if policy.kind == "author":
         probes, size = pooled_texts(policy.view, encoded, texts)
     else:
         probes = seen_as(policy.view, encoded, texts)
-    matches, rows = _classify(probes, size, snapshot, snapshot.live, kernel)
-    trials = snapshot.shadow and _classify(probes, size, snapshot, snapshot.shadow, kernel)[0]
-    windows = probes.total((~probes.is_span).long()).tolist()
-    is_span = probes.is_span[rows].tolist()
-    for number, (item, match) in enumerate(zip(items, matches, strict=True)):
-        plain = encoded.plain[number]
-        if "empty" in encoded.problems[number]:
+    several = probes.total((~probes.is_span).long()) > 1
+    for _, model, rules in filter(None, [snapshot.live, snapshot.shadow]):
+        seen, found = model.decide(probes, rules, size, kernel)
+        scores, partial = seen.scores, several | probes.is_span[seen.probe]
+        figures = [*found[:3], seen.kappa, scores.kl1, scores.kl2, seen.probe, partial]
+        figures += [getattr(found, reason) for reason in REASONS]
+        ranked = scores.classes.float(), scores.cosines, seen.thresholds, scores.log_likelihoods
+        columns = (
+            torch.stack([each.float() for each in figures], 1),
+            torch.stack(ranked, 2).flatten(1),
+        )
+        tables.append(torch.cat(columns, 1))
+    return tables
+
+
+def match_items(
+    items: Sequence[Item], encoded: Encoded, snapshot: Snapshot, tables: Sequence[Table]
+) -> list[Match]:
+    policy, matches = snapshot.policy, []
+    for item, plain, problems, row, *trial in zip(
+        items, encoded.plain, encoded.problems, *tables, strict=True
+    ):
+        figures = _Figures._make(row[: len(_Figures._fields)])
+        matches.append(match := _match(row, snapshot, snapshot.live.labels))
+        if "empty" in problems:
             _settle(match, None, 0.0, [], policy)
             continue
-        if trials and (trial := trials[number]).label and policy.classes[trial.label].shadow:
-            match.shadow = ShadowMatch(**trial.model_dump(include=set(ShadowMatch.model_fields)))
+        if snapshot.shadow:
+            tried = _match(trial[0], snapshot, snapshot.shadow.labels)
+            if tried.label and policy.classes[tried.label].shadow:
+                match.shadow = ShadowMatch(
+                    **tried.model_dump(include=set(ShadowMatch.model_fields))
+                )
         correction = snapshot.corrections.find(plain[0]) if len(plain) == 1 else None
         if correction and _apply(correction, match, policy):
             continue
-        if match.label and (is_span[number] or windows[number] > 1):
-            row = encoded.whole_passes[rows[number]] if policy.pooling == "cls" else rows[number]
-            index, start, end = encoded.places[row]
+        if match.label and figures.partial:
+            index, start, end = encoded.place(int(figures.probe), policy.pooling == "cls")
             start, end = locate(item.texts[index][:MAX_CHARACTERS], start, end)
             match.span = Span(index=index, start=start, end=end)
     return matches
-
-
-def _classify(
-    probes: Probes, size: Tensor | None, snapshot: Snapshot, classifier: Classifier, kernel: Kernel
-) -> tuple[list[Match], list[int]]:
-    """Each item's match, and the row of the probe that decided it."""
-    labels, model, rules = classifier
-    evidence, outcomes = model.decide(probes, rules, size, kernel)
-    tensors = evidence.scores._asdict() | outcomes._asdict()
-    tensors |= {"kappa": evidence.kappa, "thresholds": evidence.thresholds}
-    columns = (tensor.tolist() for tensor in tensors.values())
-    rows = (dict(zip(tensors, values, strict=True)) for values in zip(*columns, strict=True))
-    return [_match(row, snapshot, labels) for row in rows], evidence.probe.tolist()
 
 
 def blank_match(snapshot: Snapshot, reason: str) -> Match:
@@ -73,29 +96,35 @@ def blank_match(snapshot: Snapshot, reason: str) -> Match:
     )  # fmt: skip
 
 
-def _match(row: dict[str, Any], snapshot: Snapshot, labels: list[str]) -> Match:
-    if not math.isfinite(sum(row["cosines"]) + row["kappa"] + row["kl2"] + row["p_error"]):
+def _match(row: list[float], snapshot: Snapshot, labels: list[str]) -> Match:
+    if not math.isfinite(sum(row)):
         return blank_match(snapshot, "non_finite")
-    ranked = zip(
-        row["classes"], row["cosines"], row["thresholds"], row["log_likelihoods"], strict=True
-    )
+    outcome, severity, p_error, kappa, kl1, kl2, _, _, *rest = row
+    numbers = iter(rest[len(REASONS) :])
     candidates = [
-        Candidate(label=labels[number], score=score, threshold=level, log_likelihood=likelihood)
-        for number, score, level, likelihood in ranked
+        {
+            "label": labels[int(number)],
+            "score": score,
+            "threshold": level,
+            "log_likelihood": likelihood,
+        }
+        for number, score, level, likelihood in zip(numbers, numbers, numbers, numbers, strict=True)
     ]
-    return Match(
-        gallery=snapshot.gallery,
-        version=snapshot.version,
-        label=labels[row["outcome"] - 1] if row["outcome"] else None,
-        action=ACTIONS[row["severity"]],
-        score=candidates[0].score,
-        threshold=candidates[0].threshold,
-        kappa=row["kappa"],
-        kl1=row["kl1"],
-        kl2=row["kl2"],
-        p_error=row["p_error"],
-        reasons=[reason for reason in REASONS if row[reason]],
-        candidates=candidates,
+    return Match.model_validate(  # in one call, which is quicker than one for each candidate
+        {
+            "gallery": snapshot.gallery,
+            "version": snapshot.version,
+            "label": labels[int(outcome) - 1] if outcome else None,
+            "action": ACTIONS[int(severity)],
+            "score": candidates[0]["score"],
+            "threshold": candidates[0]["threshold"],
+            "kappa": kappa,
+            "kl1": kl1,
+            "kl2": kl2,
+            "p_error": p_error,
+            "reasons": list(compress(REASONS, rest)),
+            "candidates": candidates,
+        }
     )
 
 

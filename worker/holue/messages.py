@@ -12,7 +12,7 @@ from holue_gallery.policy import Action
 Time = Annotated[
     AwareDatetime,
     AfterValidator(lambda at: at.astimezone(UTC)),
-    PlainSerializer(lambda at: f"{at:%Y-%m-%dT%H:%M:%S.%f}Z", str),
+    PlainSerializer(lambda at: at.isoformat(timespec="microseconds")[:26] + "Z", str),
 ]
 MAX_ID = 1024
 

@@ -17,7 +17,7 @@ from holue.watching import Watcher
 from holue_gallery.errors import HolueError
 from holue_gallery.snapshot import Snapshot
 from holue_gallery.store import Store
-from holue_kernels import choose_kernel
+from holue_kernels import check_triton, choose_kernel
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,9 @@ class Scorer:
             self.kernel = choose_kernel(settings.kernel, self.device)
         except RuntimeError as error:
             raise HolueError(str(error)) from error
+        if self.device == "cuda" and self.kernel == "triton" and (fault := check_triton("cuda")):
+            log.warning("not using the Triton kernel (%s); using torch", fault)
+            self.kernel = "torch"
         self.batch_characters = settings.batch_characters or BATCH_CHARACTERS[self.device]
         files = find_backbone(settings.backbone, settings.precision)
         self.watcher = Watcher(store, settings.galleries, files.fingerprint, self.device)

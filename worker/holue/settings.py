@@ -19,7 +19,7 @@ from holue_gallery.policy import Action
 
 Device = Literal["auto", "cpu", "cuda"]
 KernelChoice = Literal["auto", "triton", "torch"]
-Backend = Literal["auto", "onnx", "torch"]
+Backend = Literal["auto", "onnx", "packed", "torch"]
 
 
 class Settings(BaseSettings):

@@ -100,7 +100,8 @@ def _tempered(
 ) -> list[Matcher]:
     """The paper's sharpness, κ_g / T, at the T where KL1 and KL2 tell errors best."""
     prior, near = matchers[0].prior, matchers[0].neighbours
-    nobody = Neighbours(near.examples[:0], near.labels[:0], near.background[:1])  # for speed
+    # The network reads no neighbours, which are most of a trial's time.
+    nobody = Neighbours(near.examples[:0], near.labels[:0], near.background[:1].clone())
 
     def loss(tempered: Prior) -> float:
         bare = [replace(each, prior=tempered, neighbours=nobody) for each in matchers[:-1]]
@@ -108,4 +109,4 @@ def _tempered(
         return fit_kl_network(lesson.features[:, KL], lesson.errors(rules), lesson.weight)[1]
 
     best = min((prior._replace(sharpness=prior.gallery_kappa / t) for t in TEMPERATURES), key=loss)
-    return [replace(each, prior=best) for each in matchers]
+    return [replace(each, prior=best, neighbours=nobody) for each in matchers]

@@ -17,7 +17,7 @@ FEATURES = (
     "nearest_background", "background_crowd", "log_tokens", "is_span", "novelty",
 )  # fmt: skip
 MARGIN, GAP, IS_SPAN, NOVELTY = map(FEATURES.index, ["margin", "gap", "is_span", "novelty"])
-KL = [FEATURES.index("kl1"), FEATURES.index("kl2")]
+KL = slice(FEATURES.index("kl1"), FEATURES.index("kl2") + 1)
 REACH = 4.0  # standard deviations: beyond them, a feature other than the margin adds nothing
 
 

@@ -51,7 +51,7 @@ def test_a_record_that_was_not_acknowledged_comes_again(stream):
     for _ in range(2):
         with closing(stream.transport(stream.settings())) as transport:
             polled += until(lambda transport=transport: transport.poll(10, 0.2))
-    assert polled[0] == polled[1]
+    assert polled[0]._replace(resumed=True) == polled[1]
 
 
 def test_a_failed_output_acknowledges_nothing_and_stops_later_stages(stream):

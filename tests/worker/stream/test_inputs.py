@@ -94,18 +94,18 @@ def test_a_huge_text_is_scored_up_to_the_cap_and_reviewed(stream):
 
 
 def test_many_long_texts_in_one_poll_are_cut_into_bounded_batches(stream):
-    class Measured:
-        def __init__(self, scorer):
-            self.scorer, self.batch_characters = scorer, scorer.batch_characters
-
-        def decide(self, items):
+    def measured(scorer):
+        def decide(items, decide=scorer.decide):
             sizes.append(sum(len(item.texts[0]) for item in items))
-            return self.scorer.decide(items)
+            return decide(items)
+
+        scorer.decide = decide
+        return scorer
 
     sizes = []
     # Long in characters, which is what a batch is cut by, and quick to encode.
     stream.send_texts([f"post {n}{' ' * 8000}end" for n in range(500)])
-    with stream.worker(Measured, batch_size=500, batch_wait_ms=1000, batch_characters=64_000):
+    with stream.worker(measured, batch_size=500, batch_wait_ms=1000, batch_characters=64_000):
         assert len(stream.decisions(500)) == 500
     assert 64_000 <= max(sizes) < 64_000 + 8100
 

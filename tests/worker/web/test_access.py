@@ -52,7 +52,6 @@ def test_each_role_reaches_only_its_own_routes(site):
         "/",
         "/healthz",
         "/readyz",
-        "/metrics",
         "/openapi.json",
         "/sign-out",
         "/try",
@@ -108,7 +107,7 @@ def test_accounts_are_stored_hashed_and_end_at_once(site, holue, redis, monkeypa
         site.sign_in("ana"),
         site.client(headers={"Authorization": f"Bearer {token}"}),
     )
-    assert browser.get("/review").is_success and program.get("/metrics").is_success
+    assert browser.get("/review").is_success and program.get("/openapi.json").is_success
     stored = repr([redis.keys(), redis.hgetall("holue:accounts"), redis.hgetall("holue:tokens")])
     assert not any(
         secret in stored for secret in (PASSWORD, token, browser.cookies["holue_session"])
@@ -116,4 +115,7 @@ def test_accounts_are_stored_hashed_and_end_at_once(site, holue, redis, monkeypa
     assert "moderator" in holue("user", "list").stdout
     holue("user", "password", "ana", "--password-stdin")
     holue("token", "remove", "platform")
-    assert (browser.get("/review").status_code, program.get("/metrics").status_code) == (303, 401)
+    assert (browser.get("/review").status_code, program.get("/openapi.json").status_code) == (
+        303,
+        401,
+    )

@@ -50,6 +50,7 @@ def serve(
     openapi: Annotated[
         bool, typer.Option("--openapi", help="Print the API's description, and exit.")
     ] = False,
+    metrics_port: Annotated[int | None, typer.Option(help="Serve /metrics there.")] = None,
     galleries: Galleries = None,
     group: Group = None,
     topic_prefix: TopicPrefix = None,

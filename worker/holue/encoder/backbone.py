@@ -2,7 +2,8 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from holue.encoder.files import BackboneFiles
-from holue.encoder.windows import batches
+from holue.encoder.windows import Range, batches
 from holue_gallery.errors import HolueError
 
 log = logging.getLogger(__name__)
+
+LEAST_BUDGET = 256  # tokens
 
 
 class Pass(NamedTuple):
@@ -26,29 +29,59 @@ class Pass(NamedTuple):
 
 
 class Backbone(ABC):
-    token_budget: int  # padded tokens in a pass
+    token_budget: int  # of a pass
 
-    def __init__(self, files: BackboneFiles) -> None:
-        self._padding = files.config.get("pad_token_id") or 0
+    def __init__(self, files: BackboneFiles, device: str) -> None:
+        self._padding, self.device = files.config.get("pad_token_id") or 0, device
 
     @abstractmethod
     def sums(self, passes: Iterable[Pass]) -> Tensor:
         """The sum of the token states in each range of each pass, in fp32."""
 
-    def pool(self, rows: Sequence[list[int]], ranges: Sequence[list[tuple[int, int]]]) -> Tensor:
+    def groups(self, lengths: Sequence[int]) -> Iterator[list[int]]:
+        """The rows of each pass."""
+        return batches(lengths, self.token_budget)
+
+    def pool(self, rows: Sequence[list[int]], ranges: Sequence[Sequence[Range]]) -> Tensor:
         """The unit mean of the token states in each range of each row, in the order given."""
-        groups = list(batches([len(row) for row in rows], self.token_budget))
 
         def build(group: list[int]) -> Pass:
             lengths = np.array([len(rows[index]) for index in group])
-            ids = np.full((len(group), lengths[0]), self._padding)
-            ids[np.arange(lengths[0]) < lengths[:, None]] = [t for i in group for t in rows[i]]
+            ids = np.full((len(group), lengths.max()), self._padding)
+            tokens = np.fromiter(chain.from_iterable(rows[index] for index in group), int)
+            ids[np.arange(ids.shape[1]) < lengths[:, None]] = tokens
             picks = [(row, *pick) for row, index in enumerate(group) for pick in ranges[index]]
             return Pass(ids, lengths, np.array(picks))
 
-        sums = self.sums(map(build, groups))
-        source = [index for group in groups for index in group for _ in ranges[index]]
-        return normalize(sums[torch.tensor(source, device=sums.device).argsort(stable=True)])
+        while True:
+            groups = list(self.groups([len(row) for row in rows]))
+            try:
+                sums = self.sums(map(build, groups))
+                break
+            except torch.OutOfMemoryError:
+                if (largest := max(sum(len(rows[i]) for i in g) for g in groups)) <= LEAST_BUDGET:
+                    raise
+                self.token_budget = max(min(self.token_budget, largest) // 2, LEAST_BUDGET)
+                log.warning("out of memory; going on with %d tokens a pass", self.token_budget)
+        order = np.concatenate(groups)
+        source = order.repeat([len(ranges[index]) for index in order])
+        return normalize(sums[upload(source.argsort(kind="stable"), self.device)])
+
+
+def upload(array: np.ndarray, device: str | torch.device) -> Tensor:
+    """To a GPU from pinned memory, so that the host does not wait for the work queued there."""
+    tensor = torch.from_numpy(array)
+    return tensor if str(device) == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+
+
+def check_against(plain: Backbone, fast: Backbone, files: BackboneFiles, tolerance: float) -> None:
+    ids = np.random.default_rng(0).integers(5, files.config["vocab_size"], (3, 70))
+    trial = Pass(
+        ids, np.array([70, 9, 33]), np.array([(0, 0, 70), (0, 3, 4), (1, 0, 9), (2, 1, 17)])
+    )
+    expected = plain.sums([trial])
+    if not ((fast.sums([trial]) - expected).norm(dim=1) / expected.norm(dim=1)).max() < tolerance:
+        raise HolueError(f"the fast form of {files.name} disagrees with the model")
 
 
 def choose_device(wanted: str) -> str:
@@ -60,19 +93,30 @@ def choose_device(wanted: str) -> str:
 
 
 def load_backbone(files: BackboneFiles, device: str, backend: str) -> Backbone:
-    """`auto` is ONNX Runtime on a CPU, for the architectures that it is built for; else torch."""
+    """`auto` is ONNX Runtime on a CPU and packed sequences on CUDA; where those fail, torch."""
     from holue.encoder.torch_backbone import TorchBackbone
 
+    if files.precision == "int8" and (device != "cpu" or backend not in ("auto", "onnx")):
+        raise HolueError("int8 needs the onnx backend, on a CPU")
     if backend == "onnx" and device != "cpu":
         raise HolueError("the onnx backend runs on a CPU only")
-    if backend == "torch" or device != "cpu":
-        return TorchBackbone(files, device)
-    from holue.encoder.onnx_backbone import OnnxBackbone
+    if backend in ("auto", "onnx") and device == "cpu":
+        from holue.encoder.onnx_backbone import OnnxBackbone
+
+        try:
+            return OnnxBackbone(files)
+        except HolueError as error:
+            if backend == "onnx" or files.precision == "int8":
+                raise
+            log.info("%s; using torch", error)
+            backend = "torch"
+    plain = TorchBackbone(files, device)
+    if backend == "torch":
+        return plain
+    from holue.encoder.packed_backbone import PackedBackbone
 
     try:
-        return OnnxBackbone(files)
-    except HolueError as error:
-        if backend == "onnx":
-            raise
-        log.info("%s; using torch", error)
-        return TorchBackbone(files, device)
+        return PackedBackbone(files, plain)
+    except Exception as error:  # such as a GPU that the attention kernel was not built for
+        log.warning("not using packed sequences (%s); using the plain model", error)
+        return plain

@@ -2,48 +2,42 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
 import torch
 from torch import Tensor
 
-from holue.encoder.backbone import Backbone, Pass
+from holue.encoder.backbone import Backbone, Pass, check_against
 from holue.encoder.files import BackboneFiles
-from holue_gallery.errors import HolueError
+from holue.encoder.layers import check_architecture
 
-ARCHITECTURES = {"bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
-TOLERANCE = 1e-3  # relative, of the graph against the transformers model
+TOLERANCE = 1e-3  # relative, of the float graph against the transformers model
+INT8_TOLERANCE = 0.6  # on random tokens: enough to tell rounding from a kernel that overflows
 
 
 class OnnxBackbone(Backbone):
     """Runs a pass on each core at once: that scales better than sharing each pass among them."""
 
-    token_budget = 384
-
-    def __init__(self, files: BackboneFiles) -> None:
-        super().__init__(files)
-        if (kind := files.config.get("model_type")) not in ARCHITECTURES:
-            raise HolueError(f"the onnx backend does not know the architecture {kind}")
-        self._session = _session(str(files.derived("graph-1.onnx", lambda: _export(files))))
+    def __init__(self, files: BackboneFiles, graph: bytes | None = None) -> None:
+        super().__init__(files, "cpu")
+        check_architecture(files.config)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.enable_mem_pattern = False  # it keeps a plan for every shape seen
+        source = graph or str(files.derived("graph-1.onnx", lambda: _export(files)))
+        self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
         self._threads = ThreadPoolExecutor(torch.get_num_threads())
+        self.token_budget = 256 if files.precision == "int8" else 384
 
     def sums(self, passes: Iterable[Pass]) -> Tensor:
-        found = self._threads.map(lambda one: _run(self._session, one), passes)
-        return torch.from_numpy(np.concatenate(list(found)))
+        return torch.from_numpy(np.concatenate(list(self._threads.map(self._run, passes))))
 
-
-def _session(graph: str | bytes) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.enable_mem_pattern = False  # it keeps a plan for every shape seen
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-
-
-def _run(session: onnxruntime.InferenceSession, one: Pass) -> np.ndarray:
-    inputs = {"ids": one.ids.astype(np.int32), "lengths": one.lengths.astype(np.int32)}
-    (states,) = session.run(None, inputs)
-    return np.stack([states[row, start:end].sum(0) for row, start, end in one.ranges.tolist()])
+    def _run(self, one: Pass) -> np.ndarray:
+        inputs = {"ids": one.ids.astype(np.int32), "lengths": one.lengths.astype(np.int32)}
+        (states,) = self._session.run(None, inputs)
+        return np.stack([states[row, start:end].sum(0) for row, start, end in one.ranges.tolist()])
 
 
 def _export(files: BackboneFiles) -> bytes:
@@ -52,12 +46,9 @@ def _export(files: BackboneFiles) -> bytes:
     from holue.encoder.torch_backbone import TorchBackbone
 
     plain = TorchBackbone(files, "cpu")
-    graph = build_graph(plain.model)
-    ids = np.random.default_rng(0).integers(5, files.config["vocab_size"], (2, 24))
-    trial = Pass(ids, np.array([24, 9]), np.array([(0, 0, 24), (0, 3, 4), (1, 0, 9)]))
-    expected = plain.sums([trial]).numpy()
-    del plain
-    error = np.linalg.norm(_run(_session(graph), trial) - expected) / np.linalg.norm(expected)
-    if not error < TOLERANCE:
-        raise HolueError(f"the onnx graph of {files.name} disagrees with the model")
+    graph = build_graph(plain.model, int8=False)
+    check_against(plain, OnnxBackbone(replace(files, precision="float"), graph), files, TOLERANCE)
+    if files.precision == "int8":
+        graph = build_graph(plain.model, int8=True)
+        check_against(plain, OnnxBackbone(files, graph), files, INT8_TOLERANCE)
     return graph

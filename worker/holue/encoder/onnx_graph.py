@@ -4,29 +4,27 @@ Built from the weights, not traced: the runtime's optimiser fuses a traced graph
 recognises the patterns, and those change with each release of transformers.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
+from holue.encoder.layers import read_weights
 from holue_gallery.errors import HolueError
 
-FUSED = {"Attention", "BiasGelu", "EmbedLayerNormalization", "SkipLayerNormalization"}
+FUSED = {
+    "Attention", "BiasGelu", "DynamicQuantizeMatMul", "EmbedLayerNormalization",
+    "MultiHeadAttention", "SkipLayerNormalization",
+}  # fmt: skip
 MAX_BYTES = 2**31 - 2**20  # of a protocol buffer
-# Query, key, value, output and its norm; then the two feed-forward layers and their norm.
-BERT = (
-    "attention.self.query attention.self.key attention.self.value attention.output.dense "
-    "attention.output.LayerNorm intermediate.dense output.dense output.LayerNorm"
-)
-DISTILBERT = (
-    "attention.q_lin attention.k_lin attention.v_lin attention.out_lin "
-    "sa_layer_norm ffn.lin1 ffn.lin2 output_layer_norm"
-)
+INT8_RANGE = 63  # seven bits: with eight, x86 without VNNI overflows in its 16-bit sums
 
 
 class _Graph:
-    def __init__(self) -> None:
+    def __init__(self, int8: bool) -> None:
+        self._int8 = int8
         self.nodes: list[Any] = []
         self.weights: list[Any] = []
 
@@ -37,8 +35,23 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, names, [output], domain=domain, **attributes))
         return output
 
+    def add_product(self, x: str, weight: Tensor, *bias: Tensor) -> str:
+        """In int8, each output has its own scale; the input's is found when it runs."""
+        if not self._int8:
+            return self.add("MatMul", x, weight.T)
+        scales = weight.abs().amax(1).clamp(min=1e-12) / INT8_RANGE
+        rounded = (weight.T / scales).round().to(torch.int8)
+        return self.add("DynamicQuantizeMatMul", x, rounded, scales, "", *bias)
+
+    def add_attention(self, x: str, qkv: Sequence[Any], heads: int) -> str:
+        if self._int8:
+            products = (self.add_product(x, each.weight, each.bias) for each in qkv)
+            return self.add("MultiHeadAttention", *products, "", "lengths", num_heads=heads)
+        weight, bias = torch.cat([p.weight for p in qkv]).T, torch.cat([p.bias for p in qkv])
+        return self.add("Attention", x, weight, bias, "lengths", num_heads=heads)
+
     def add_residual(self, x: str, skip: str, linear: Any, norm: Any) -> str:
-        x = self.add("MatMul", x, linear.weight.T)
+        x = self.add_product(x, linear.weight)
         tensors = norm.weight, norm.bias, linear.bias
         return self.add("SkipLayerNormalization", x, skip, *tensors, epsilon=norm.eps)
 
@@ -48,30 +61,20 @@ class _Graph:
         return name
 
 
-def build_graph(model: Any) -> bytes:
+def build_graph(model: Any, *, int8: bool) -> bytes:
     """Inputs `ids` (rows × longest) and `lengths`; the output is the last layer's token states."""
-    config, embeddings = model.config, model.embeddings
-    if 4 * model.num_parameters() > MAX_BYTES or hasattr(model, "embeddings_project"):
-        raise HolueError("the onnx backend takes no model over 2 GB or with narrow embeddings")
-    # RoBERTa numbers positions from just after its padding token.
-    positions = embeddings.position_embeddings.weight[getattr(embeddings, "padding_idx", -1) + 1 :]
-    if hasattr(embeddings, "token_type_embeddings"):
-        positions = positions + embeddings.token_type_embeddings.weight[0]
-
-    graph, norm = _Graph(), embeddings.LayerNorm
-    tables = embeddings.word_embeddings.weight, positions, "", norm.weight, norm.bias
+    if 4 * model.num_parameters() > MAX_BYTES:
+        raise HolueError("the onnx backend takes no model over 2 GB")
+    graph, (words, positions, norm, layers, heads) = _Graph(int8), read_weights(model)
+    tables = words, positions, "", norm.weight, norm.bias
     x = graph.add("EmbedLayerNormalization", "ids", "", *tables, epsilon=norm.eps)
     graph.nodes[-1].output.append("unused")
-    distilled = config.model_type == "distilbert"
-    for layer in (model.transformer if distilled else model.encoder).layer:
-        parts = map(layer.get_submodule, (DISTILBERT if distilled else BERT).split())
-        *qkv, out, first_norm, up, down, second_norm = parts
-        weight, bias = torch.cat([p.weight for p in qkv]).T, torch.cat([p.bias for p in qkv])
-        heads = config.num_attention_heads
-        mixed = graph.add("Attention", x, weight, bias, "lengths", num_heads=heads)
-        x = graph.add_residual(mixed, x, out, first_norm)
-        wide = graph.add("BiasGelu", graph.add("MatMul", x, up.weight.T), up.bias)
-        x = graph.add_residual(wide, x, down, second_norm)
+    for layer in layers:
+        x = graph.add_residual(
+            graph.add_attention(x, layer[:3], heads), x, layer.out, layer.first_norm
+        )
+        wide = graph.add("BiasGelu", graph.add_product(x, layer.up.weight), layer.up.bias)
+        x = graph.add_residual(wide, x, layer.down, layer.second_norm)
 
     inputs = [
         helper.make_tensor_value_info("ids", TensorProto.INT32, ["rows", "longest"]),

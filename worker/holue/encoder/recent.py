@@ -5,8 +5,11 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from threading import Lock
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from holue.encoder.backbone import upload
 
 Tokens = tuple[int, ...]
 
@@ -27,14 +30,18 @@ class Recent:
         with self._lock:
             known = [n for tokens, n in index.items() if tokens in self._starts]
             slots = [self._starts[passes[n]] + row for n in known for row in range(sizes[n])]
-            parts = [self._ring[self._places(slots)]] if self._ring is not None and slots else []
+            parts = (
+                [self._ring[self._places(slots, self._ring)]]
+                if self._ring is not None and slots
+                else []
+            )
         if new := sorted({*index.values()} - {*known}):
             parts.append(compute(new))
             self._keep([passes[n] for n in new], [sizes[n] for n in new], parts[-1])
         order = known + new
         first = dict(zip(order, accumulate((sizes[n] for n in order), initial=0), strict=False))
         rows = [first[n] + row for n in map(index.__getitem__, passes) for row in range(sizes[n])]
-        return torch.cat(parts)[torch.tensor(rows)]
+        return torch.cat(parts)[upload(np.array(rows), parts[0].device)]
 
     def _keep(self, passes: list[Tokens], sizes: list[int], rows: Tensor) -> None:
         if len(rows) > self._size:
@@ -42,7 +49,7 @@ class Recent:
         with self._lock:
             if self._ring is None:
                 self._ring = rows.new_empty((self._size, rows.shape[1]))
-            self._ring[self._places(range(self._written, self._written + len(rows)))] = rows
+            self._ring[self._places(range(self._written, self._written + len(rows)), rows)] = rows
             for tokens, size in zip(passes, sizes, strict=True):
                 self._starts.pop(tokens, None)
                 self._starts[tokens] = self._written
@@ -50,5 +57,5 @@ class Recent:
             while next(iter(self._starts.values())) < self._written - self._size:
                 self._starts.popitem(last=False)
 
-    def _places(self, slots: Sequence[int]) -> Tensor:
-        return torch.tensor(slots) % self._size
+    def _places(self, slots: Sequence[int], beside: Tensor) -> Tensor:
+        return upload(np.array(slots) % self._size, beside.device)

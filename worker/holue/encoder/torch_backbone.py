@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from holue.encoder.backbone import Backbone, Pass
+from holue.encoder.backbone import Backbone, Pass, upload
 from holue.encoder.files import BackboneFiles
 
 
@@ -15,20 +15,19 @@ class TorchBackbone(Backbone):
         from transformers import AutoModel
         from transformers.utils import logging
 
-        super().__init__(files)
+        super().__init__(files, device)
         logging.set_verbosity_error()  # the report of unused pretraining heads
         logging.disable_progress_bar()
         dtype = torch.float16 if device == "cuda" else torch.float32
         self.model = AutoModel.from_pretrained(files.folder, dtype=dtype).to(device).eval()
         self.token_budget = 32_768 if device == "cuda" else 1024
-        self._device = device
 
     @torch.no_grad()
     def sums(self, passes: Iterable[Pass]) -> Tensor:
         found = []
         for arrays in passes:
-            ids, lengths, ranges = (torch.from_numpy(array).to(self._device) for array in arrays)
-            mask = torch.arange(ids.shape[1], device=self._device) < lengths[:, None]
+            ids, lengths, ranges = (upload(array, self.device) for array in arrays)
+            mask = torch.arange(ids.shape[1], device=self.device) < lengths[:, None]
             states = self.model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
             running = pad(states.float().cumsum(1), (0, 0, 1, 0))
             row, start, end = ranges.T

@@ -9,6 +9,8 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
+
 WHOLE = 128  # tokens: a text up to this long is one pass
 PASSAGE, PASSAGE_STEP = 64, 48  # tokens
 WINDOW, WINDOW_STEP = 5, 4  # passages
@@ -31,40 +33,33 @@ LAYOUT = (
 Range = tuple[int, int]
 
 
-class Probe(NamedTuple):
-    start: int  # tokens of the text
-    end: int
-    is_span: bool
-    terms: list[tuple[int, float]]  # its vector is a weighted sum of the plan's means
-
-
 class Plan(NamedTuple):
     """The means are numbered in order: each pass's own, its first token, then its spans."""
 
-    passes: list[tuple[Range, list[Range]]]  # with their spans, counted from the pass's start
-    probes: list[Probe]
-    whole_passes: list[int]  # the probes that are not part of a pass
+    passes: list[Range]
+    probes: np.ndarray  # a row for each: start, end, is a span, is of whole passes, number of means
+    sources: np.ndarray  # each probe's means in turn: its vector is their weighted sum
+    weights: np.ndarray
     means: int
 
 
 @lru_cache(maxsize=512)
 def plan(length: int) -> Plan:
     cuts = [(0, length)] if length <= WHOLE else slide(length, PASSAGE, PASSAGE_STEP)
-    passes = [(cut, spans(cut[1] - cut[0])) for cut in cuts]
-    *own, means = accumulate((2 + len(inner) for _, inner in passes), initial=0)
-    probes = [
-        Probe(cuts[first][0], cuts[end - 1][1], False, [(mean, 1.0) for mean in own[first:end]])
-        for first, end in slide(len(cuts), WINDOW, WINDOW_STEP)
-    ]
-    whole_passes = list(range(len(probes)))
-    for mean, ((start, end), inner) in zip(own, passes, strict=True):
+    *own, means = accumulate((2 + len(spans(end - start)) for start, end in cuts), initial=0)
+    probes, terms = [], []
+    for first, end in slide(len(cuts), WINDOW, WINDOW_STEP):
+        probes.append((cuts[first][0], cuts[end - 1][1], False, True, end - first))
+        terms += [(mean, 1.0) for mean in own[first:end]]
+    for mean, (start, end) in zip(own, cuts, strict=True):
         if len(cuts) > 1:
-            whole_passes.append(len(probes))
-            probes.append(Probe(start, end, True, [(mean, 1.0)]))
-        for number, (a, b) in enumerate(inner, mean + 2):
-            terms = [(number, 1 / (1 - CONTEXT)), (mean, -CONTEXT / (1 - CONTEXT))]
-            probes.append(Probe(start + a, start + b, True, terms))
-    return Plan(passes, probes, whole_passes, means)
+            probes.append((start, end, True, True, 1))
+            terms.append((mean, 1.0))
+        for number, (a, b) in enumerate(spans(end - start), mean + 2):
+            probes.append((start + a, start + b, True, False, 2))
+            terms += [(number, 1 / (1 - CONTEXT)), (mean, -CONTEXT / (1 - CONTEXT))]
+    sources, weights = zip(*terms, strict=True)
+    return Plan(cuts, np.array(probes), np.array(sources), np.array(weights, np.float32), means)
 
 
 def slide(length: int, width: int, step: int) -> list[Range]:

@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-
-from holue.observing.metrics import Metrics
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 
 class Health:
@@ -31,14 +29,16 @@ class Health:
 
 
 @contextmanager
-def monitoring(host: str, port: int | None, health: Health, metrics: Metrics) -> Iterator[None]:
+def monitoring(
+    host: str, port: int | None, health: Health, registry: CollectorRegistry
+) -> Iterator[None]:
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
 
         def do_GET(self) -> None:
             path, status = self.path.partition("?")[0], 200
             if path == "/metrics":
-                body = generate_latest(metrics.registry)
+                body = generate_latest(registry)
             elif probe := {"/healthz": health.dead, "/readyz": health.unready}.get(path):
                 problem = probe()
                 status, body = 503 if problem else 200, f"{problem or 'ok'}\n".encode()

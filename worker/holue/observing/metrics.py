@@ -1,17 +1,21 @@
-"""Every Prometheus metric of a worker. docs/operations.md says what each means."""
+"""Every Prometheus metric. docs/operations.md says what each means."""
 
 import time
 from collections import Counter as Counts
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
+from redis import RedisError
 
 from holue.messages import Decision
+from holue.review.queue import Queue
 from holue.watching import Watcher
 
 SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 600)
+UP = "1 while the broker or stream can be used"
 P_ERROR = (0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9)
 
 
@@ -35,7 +39,7 @@ class Metrics:
         self.failed = counter("failed_items", "Items that crashed scoring, and went to review")
         self.lost = counter("lost_items", "Records that retention deleted before they were read")
         self.lag = gauge("lag", "Records waiting in this worker's partitions")
-        self.connected = gauge("transport_up", "1 while the broker or stream can be used")
+        self.connected = gauge("transport_up", UP)
         self.cutoff = gauge("review_cutoff", "The p_error under which the budget allows no review")
         self.stage = histogram("stage_seconds", "A batch's time in each stage", SECONDS, "stage")
         self.age = histogram("item_age_seconds", "Of a batch's oldest item, once decided", SECONDS)
@@ -53,6 +57,21 @@ class Metrics:
         self.failed.inc(sum("scoring_failed" in each.reasons for each in decisions))
         if decisions:
             self.age.observe(time.time() - min(each.item_at for each in decisions).timestamp())
+
+
+class QueueMetrics(Collector):
+    def __init__(self, queue: Queue, connected: Callable[[], bool]) -> None:
+        self._queue, self._connected = queue, connected
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield GaugeMetricFamily("holue_transport_up", UP, self._connected())
+        with suppress(RedisError):
+            depth, unsent = self._queue.depth(), self._queue.redis.xlen(self._queue.key("outbox"))
+            yield GaugeMetricFamily("holue_review_queue_items", "Waiting for review", depth.items)
+            yield GaugeMetricFamily(
+                "holue_review_queue_age_seconds", "Of the oldest", depth.oldest_seconds
+            )
+            yield GaugeMetricFamily("holue_review_outbox", "Verdicts not yet published", unsent)
 
 
 class _Snapshots(Collector):

@@ -4,16 +4,13 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from threading import Thread, get_ident
+from threading import Thread
 from typing import Any
 
 from kafka import KafkaProducer, errors
 
 from holue.stream.transport import Output
 
-# The group's generation fences a stale worker, so the id need only be this process's own. It is
-# kept across reconnections, so that a new producer ends the transaction that the last left open.
-_PROCESS = uuid.uuid4().hex[:12]
 TRANSACTION_MS = 20_000  # how long a dead worker's open transaction holds up its readers
 TICK = 0.25
 
@@ -27,7 +24,8 @@ class Writer:
         """With a group, it writes in transactions."""
         self._options, self._waiting = dict(options), waiting
         if group:
-            self._options["transactional_id"] = f"{group}-{_PROCESS}-{get_ident()}"
+            # The group's generation fences a stale worker, so the id need only be its own.
+            self._options["transactional_id"] = f"{group}-{uuid.uuid4().hex[:12]}"
             self._options.setdefault("transaction_timeout_ms", TRANSACTION_MS)
         self._open()
 

@@ -5,6 +5,7 @@ being scored. An item that has been left marked twice is not tried again.
 """
 
 import logging
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -26,6 +27,7 @@ class Quarantine:
         """`window` is the most records that a worker can have in hand."""
         self._redis: Any = redis
         self._group, self._window, self._left = group, window, 0
+        self._begun = deque[Record](maxlen=window)
 
     @property
     def careful(self) -> bool:
@@ -33,9 +35,17 @@ class Quarantine:
 
     def notice(self, records: Sequence[Record]) -> None:
         for record in records:
-            if record.resumed and self._add(record, 1) >= STARTS:
+            if not record.resumed:
+                continue
+            self._begun.append(record._replace(value=None))
+            if self._add(record, 1) >= STARTS:
                 log.warning("workers keep stopping at %s; going one item at a time", _place(record))
                 self._left = self._window
+
+    def let_go(self) -> None:
+        """This worker is alive, and gives up what it began: that is no evidence of anything."""
+        while self._begun:
+            self._add(self._begun.pop(), -1)
 
     @contextmanager
     def attempt(self, record: Record) -> Iterator[bool]:

@@ -28,6 +28,7 @@ for i = 2, #KEYS do
 end
 for i = at, #ARGV do redis.call('XACK', KEYS[1], ARGV[1], ARGV[i]) end
 """
+# How many entries wait for a group, and how many were trimmed unread since the last count.
 COUNT = """
 local function named(list)
   local fields = {}
@@ -37,12 +38,16 @@ end
 local stream = named(redis.call('XINFO', 'STREAM', KEYS[1]))
 for _, each in ipairs(redis.call('XINFO', 'GROUPS', KEYS[1])) do
   local group = named(each)
-  if group.name == ARGV[1] and group['entries-read'] then
-    local unread = stream['entries-added'] - group['entries-read']
-    return {math.min(unread, stream.length), unread}
+  if group.name == ARGV[1] then
+    if group['last-delivered-id'] == stream['last-generated-id'] then return {0, 0} end
+    local read, gone = group['entries-read'], stream['entries-added'] - stream.length
+    if not read then return {stream.length, 0} end
+    if read >= gone then return {stream['entries-added'] - read, 0} end
+    redis.call('XGROUP', 'SETID', KEYS[1], ARGV[1], group['last-delivered-id'], 'ENTRIESREAD', gone)
+    return {stream.length, gone - read}
   end
 end
-return {stream.length, 0}
+return {0, 0}
 """
 MAX_HEADERS = 1000  # Lua unpacks only so many values
 
@@ -124,8 +129,9 @@ class RedisTransport:
 
     @_explained()
     def backlog(self) -> Backlog:
+        waiting = 0 if self._replay else self._waiting()
         lost, self._lost = self._lost, 0
-        return Backlog(0 if self._replay else self._progress()[0], lost)
+        return Backlog(waiting, lost)
 
     @_explained()
     def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> bool:
@@ -152,15 +158,15 @@ class RedisTransport:
                 self._redis.xgroup_delconsumer(*where)
 
     def _new(self, most: int, seconds: float) -> list[Any]:
-        block, gap = max(1, round(seconds * 1000)) if seconds else None, self._progress()[1]
+        self._waiting()  # before a read, which would hide what was trimmed
+        block = max(1, round(seconds * 1000)) if seconds else None
         found = self._redis.xreadgroup(self._group, self._me, {self._stream: ">"}, most, block)
-        self._lost += gap if found else 0  # reading past a gap closes it
         return found[0][1] if found else []
 
-    def _progress(self) -> tuple[int, int]:
-        """How many entries wait for the group, and how many were trimmed before it read them."""
-        waiting, unread = self._count([self._stream], [self._group])
-        return waiting, max(unread - waiting, 0)
+    def _waiting(self) -> int:
+        waiting, lost = self._count([self._stream], [self._group])
+        self._lost += lost
+        return waiting
 
     def _abandoned(self, most: int) -> list[Any]:
         """What a dead worker had polled."""

@@ -30,7 +30,9 @@ def run_worker(
         return supervise(settings, stop)
     health, metrics = Health(settings.hung_seconds), Metrics()
     port = None if since else settings.metrics_port
-    with monitoring(settings.host, port and port + (settings.process_number or 0), health, metrics):
+    with monitoring(
+        settings.host, port and port + (settings.process_number or 0), health, metrics.registry
+    ):
         scorer = Scorer(settings, store, metrics)
         log.info("%s on %s, %s kernel", settings.backbone, scorer.device, scorer.kernel)
         if not settings.redis_url:

@@ -71,6 +71,7 @@ class Worker:
         self._router = Router(self._settings.topics, transport.limit, self._settings.sample_rate)
         self._health.waiting_for = None
         self._metrics.connected.set(1)
+        self._epoch = transport.epoch
         flights.clear()
         with ThreadPoolExecutor(THREADS) as threads, self._traffic.reporting():
             while flights or not (stop.is_set() or (transport.finished and not self._waiting)):
@@ -84,12 +85,14 @@ class Worker:
                 if flights and flights[0].decisions.done():
                     self._publish(flights.popleft())
                 self._check()
+        self._quarantine.let_go()
         log.info("stopped: %s", self._summary())
 
     def away(self) -> None:
         self._health.waiting_for = "the broker" if self._settings.brokers else "Redis"
         self._health.beat()
         self._metrics.connected.set(0)
+        self._quarantine.let_go()
 
     @property
     def _full(self) -> bool:
@@ -100,13 +103,14 @@ class Worker:
         if room > 0 and not transport.finished:
             patience = min(self._time_left(), TICK) if self._waiting else TICK
             records = transport.poll(room, 0 if self._flights else max(patience, 0))
+            if self._epoch != transport.epoch:
+                self._epoch, self._waiting = transport.epoch, []
+                self._quarantine.let_go()
             if records:
                 self._oldest = self._oldest if self._waiting else time.monotonic()
                 self._quarantine.notice(records)
                 with self._metrics.stage.labels("decode").time():
                     self._waiting += [(each, decode(each, self._settings)) for each in records]
-        if self._waiting and self._waiting[0][0].epoch != transport.epoch:
-            self._waiting = [each for each in self._waiting if each[0].epoch == transport.epoch]
 
     def _time_left(self) -> float:
         return self._oldest + self._settings.batch_wait_ms / 1000 - time.monotonic()

@@ -1,12 +1,16 @@
 """Runs the service: its server in one thread, its background work in others."""
 
+import math
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Thread
 
 import uvicorn
+from prometheus_client import CollectorRegistry, ProcessCollector
 
+from holue.observing.health import Health, monitoring
+from holue.observing.metrics import QueueMetrics
 from holue.web.app import create_app
 from holue.web.service import Service
 from holue_gallery.errors import HolueError
@@ -31,7 +35,11 @@ def serving(service: Service) -> Iterator[str]:
     )
     server = uvicorn.Server(config)
     thread = Thread(target=server.run, args=[[listener]], daemon=True)
-    with listener, service.chores.running():
+    registry, health = CollectorRegistry(), Health(math.inf)
+    ProcessCollector(registry=registry)
+    registry.register(QueueMetrics(service.queue, lambda: service.chores.connected))
+    health.waiting_for, metrics_port = None, service.settings.metrics_port
+    with listener, service.chores.running(), monitoring(host, metrics_port, health, registry):
         thread.start()
         try:
             yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -1,0 +1,37 @@
+"""Reads the public data."""
+
+import gzip
+import json
+import random
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+SOURCES = ["sms_spam", "davidson", "edos", "agnews"]
+
+
+def read(path: Path) -> list[dict[str, str]]:
+    with gzip.open(path, "rt", encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
+
+
+def by_label(folder: Path) -> dict[str, list[str]]:
+    """The distinct texts of each label, from a folder of gzipped JSON Lines."""
+    labels: dict[str, str] = {}
+    for path in sorted(folder.glob("*.jsonl.gz")):
+        labels |= {row["text"]: row["label"] for row in read(path)}
+    if not labels:
+        sys.exit(f"{folder} has no *.jsonl.gz with the fields text and label")
+    groups = defaultdict(list)
+    for text, label in labels.items():
+        groups[label].append(text)
+    return groups
+
+
+def mixed_posts(data: Path, count: int) -> Iterator[list[str]]:
+    """Draws of so many posts, evenly from SMS, tweets, forum posts and news."""
+    groups, rng = (by_label(data / source) for source in SOURCES), random.Random(0)
+    pools = [[text for texts in each.values() for text in texts] for each in groups]
+    while True:
+        yield [rng.choice(rng.choice(pools)) for _ in range(count)]

@@ -1,0 +1,44 @@
+groups:
+  - name: holue
+    rules:
+      - alert: HolueNoWorker
+        expr: absent(up{job="holue-worker"} == 1)
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "No worker is running. Its last log line says why."}
+      - alert: HolueItemsLost
+        expr: increase(holue_lost_items_total[30m]) > 0
+        labels: {severity: page}
+        annotations: {summary: "Retention deleted items before they were decided. Add workers, or raise it."}
+      - alert: HolueTransportDown
+        expr: holue_transport_up == 0
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "The broker cannot be reached, or the worker is waiting for a gallery."}
+      - alert: HolueFallingBehind
+        expr: sum(holue_lag) > 300 * sum(rate(holue_decisions_total[5m])) and sum(holue_lag) > 1000
+        for: 10m
+        labels: {severity: page}
+        annotations: {summary: "More than five minutes of items are waiting. Add workers."}
+      - alert: HolueSnapshotUnconfirmed
+        expr: holue_snapshot_unconfirmed_seconds > 300
+        labels: {severity: ticket}
+        annotations: {summary: "Workers keep an old snapshot of {{ $labels.gallery }}: Redis is away, emptied or damaged."}
+      - alert: HolueDeadLetters
+        expr: sum(rate(holue_dead_letters_total[10m])) > 0.01 * sum(rate(holue_batch_size_sum[10m]))
+        for: 10m
+        labels: {severity: ticket}
+        annotations: {summary: "Over 1% of records cannot be read. Their holue.cause header says why."}
+      - alert: HolueScoringFails
+        expr: increase(holue_failed_items_total[30m]) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "An item crashed scoring, and went to review."}
+      - alert: HolueReviewBacklog
+        expr: max(holue_review_queue_age_seconds) > 12 * 3600
+        labels: {severity: ticket}
+        annotations: {summary: "Items will soon expire unreviewed. Lower the review budget, or add moderators."}
+      - alert: HolueVerdictsUnpublished
+        expr: max(holue_review_outbox) > 0 and min(min_over_time(holue_review_outbox[5m])) > 0
+        for: 5m
+        labels: {severity: page}
+        annotations: {summary: "Verdicts are not reaching the decisions topic."}

@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: holue, type: file, options: {path: /etc/grafana/holue}}

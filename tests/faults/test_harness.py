@@ -1,0 +1,30 @@
+import hashlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from faults import harness
+from faults.verifier import judge
+
+
+def test_a_short_run_with_every_kind_of_fault_loses_and_repeats_nothing():
+    if not all(map(shutil.which, ["java", "mvn", "redis-server"])):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("it needs Java, Maven and Redis")
+    with tempfile.TemporaryDirectory() as folder:  # a short path, for the socket
+        done, found = harness.run(Path(folder), 3000, len(harness.FAULTS), exactly_once=True)
+    assert found == dict.fromkeys(found, 0)
+    assert done["escalated"] > 20 and done["verdicts"] and done["examples"]
+
+
+def test_the_verifier_sees_each_kind_of_fault():
+    def decision(id_, status="pending", revision=0):
+        return {"id": id_, "decision_id": id_, "status": status, "revision": revision}
+
+    decisions = [*map(decision, "aabc"), decision("b", "reviewed", 5)]
+    entries = {hashlib.sha256(b"kept").hexdigest()[:32]: "x"}
+    verdicts, enrolled = [("b", 5), ("c", 6)], [("kept", "x"), ("gone", "x")]
+    found = judge("abcd", decisions, decisions[:4], ["a", "b"], verdicts, entries, enrolled)
+    assert found == dict.fromkeys(found, 1) and not harness.passed(found, exactly_once=False)

@@ -1,0 +1,73 @@
+"""Judges a run of the fault harness from what Kafka and Redis hold. It imports nothing of holue,
+and reads with another Kafka client than the worker's."""
+
+import hashlib
+import json
+from collections import Counter
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+
+QUEUE = "holue:review:holue"
+
+
+def read_topic(brokers, topic):
+    """All that a read_committed consumer sees."""
+    options = {"group.id": "verifier", "enable.auto.commit": False, "enable.partition.eof": True}
+    consumer = Consumer(
+        {"bootstrap.servers": brokers, "isolation.level": "read_committed", "log_level": 0}
+        | options
+    )
+    unfinished = set(consumer.list_topics(topic, 60).topics[topic].partitions)
+    consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unfinished])
+    values = []
+    while unfinished:
+        for message in consumer.consume(5000, 0.5):
+            if not message.error():
+                values.append(json.loads(message.value()))
+            elif message.error().code() == KafkaError._PARTITION_EOF:
+                unfinished.discard(message.partition())
+    consumer.close()
+    return values
+
+
+def gallery_entries(redis, name):
+    """The class of each text id, by the layout in docs/architecture.md."""
+    prefix = f"holue:gallery:{redis.hget('holue:galleries', name).decode()}"
+    manifest = json.loads(redis.hget(f"{prefix}:manifests", redis.get(f"{prefix}:head")))
+    stored = b"".join(redis.get(f"{prefix}:chunk:{each}") for each in manifest["parts"]["entries"])
+    return {key: label for key, label, *_ in json.loads(stored)}
+
+
+def judge(sent, decisions, reviews, queued, verdicts, entries, enrolled):
+    """Counts of faults, all of which but `repeated` must be 0 in any mode.
+
+    `verdicts` and `enrolled` are those that were acknowledged.
+    """
+    first = [each for each in decisions if each["revision"] == 0]
+    pending = {each["decision_id"] for each in first if each["status"] == "pending"}
+    reviewed = {
+        (each["decision_id"], each["revision"])
+        for each in decisions
+        if each["status"] == "reviewed"
+    }
+    # An item is in the queue, or has left it by one verdict.
+    places = Counter(queued) + Counter(id_ for id_, _ in reviewed)
+    ids = {hashlib.sha256(text.encode()).hexdigest()[:32]: label for text, label in enrolled}
+    return {
+        "lost": len(set(sent) - {each["id"] for each in first}),
+        "repeated": len(first) - len({each["id"] for each in first}),
+        "review records repeated": len(reviews) - len({each["id"] for each in reviews}),
+        "escalated and not queued": len(pending - places.keys()),
+        "queued twice": sum(count > 1 for count in places.values()),
+        "verdicts lost": len(set(verdicts) - reviewed),
+        "enrollments lost": sum(entries.get(key) != label for key, label in ids.items()),
+    }
+
+
+def verify(brokers, redis, sent, verdicts, enrolled):
+    decisions, reviews = (read_topic(brokers, f"holue.{name}") for name in ("decisions", "review"))
+    groups = redis.scan_iter(f"{QUEUE}:members:*", 1000)
+    queued = [id_.decode() for group in set(groups) for id_ in redis.lrange(group, 0, -1)]
+    entries = gallery_entries(redis, "abuse")
+    faults = judge(sent, decisions, reviews, queued, verdicts, entries, enrolled)
+    return faults, len({each["id"] for each in reviews})

@@ -1,0 +1,57 @@
+"""The commands that help to set holue up."""
+
+import json
+import logging
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from holue.cli.session import (
+    BackboneFlag,
+    Brokers,
+    DeviceFlag,
+    Galleries,
+    KafkaOptions,
+    TopicPrefix,
+    settings_from,
+)
+from holue.messages import Decision, ItemMessage, ReviewRecord
+
+app = typer.Typer()
+
+
+@app.command()
+def doctor(
+    context: typer.Context,
+    brokers: Brokers = None,
+    galleries: Galleries = None,
+    topic_prefix: TopicPrefix = None,
+    kafka: KafkaOptions = None,
+    device: DeviceFlag = None,
+    backbone: BackboneFlag = None,
+) -> None:
+    """Check the model, the GPU, Redis, the galleries and Kafka. Exits with 1 on a problem."""
+    from holue.observing.doctor import examine
+
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    problems = 0
+    for part, (level, what, remedy) in examine(settings_from(context)):
+        print(f"{level:8} {part}: {what}" + f"\n{'':8} {remedy}" * bool(remedy), flush=True)
+        problems += level == "problem"
+    sys.exit(min(problems, 1))
+
+
+@app.command()
+def schema(
+    message: Annotated[
+        Literal["item", "decision", "review"], typer.Argument(help="A sample is a review.")
+    ],
+) -> None:
+    """Print a message's JSON Schema."""
+    if message == "item":
+        found = ItemMessage.model_json_schema()
+    else:
+        model = Decision if message == "decision" else ReviewRecord
+        found = model.model_json_schema(mode="serialization")
+    print(json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema"} | found, indent=1))

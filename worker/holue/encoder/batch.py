@@ -1,0 +1,102 @@
+"""Collects texts' plans: what the backbone is to average, and how that becomes their probes."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag, normalize
+
+from holue.encoder import windows
+from holue.encoder.backbone import upload
+from holue.encoder.tokenizer import Tokenization
+from holue_gallery.probes import Probes
+
+
+class Place(NamedTuple):
+    """Where a probe lies: in which of its item's texts, and in that text's normalised form."""
+
+    text: int
+    start: int
+    end: int
+
+
+class Text(NamedTuple):
+    item: int
+    number: int  # within the item
+    plan: windows.Plan
+    encoding: Any
+
+
+class Batch:
+    def __init__(
+        self, tokenizer: Tokenization, plain: list[list[str]], problems: list[list[str]]
+    ) -> None:
+        self.plain = plain  # for each item, its texts as they were read
+        self.problems = problems  # for each item: empty, too_long, unknown_tokens
+        self.texts: list[Text] = []
+        self.rows: list[list[int]] = []
+        self.ranges: list[Sequence[windows.Range]] = []
+        self._prefix, self._suffix = tokenizer.prefix, tokenizer.suffix
+
+    def add(self, item: int, number: int, ids: list[int], encoding: Any) -> None:
+        plan, prefix, suffix = windows.plan(len(ids)), self._prefix, self._suffix
+        for start, end in plan.passes:
+            self.rows.append(prefix + ids[start:end] + suffix)
+            self.ranges.append(_ranges(end - start, len(prefix), len(suffix)))
+        self.texts.append(Text(item, number, plan, encoding))
+
+
+class Encoded:
+    """Its bookkeeping is done on the host, so that nothing here waits for a GPU."""
+
+    def __init__(self, batch: Batch, means: Tensor) -> None:
+        self.plain, self.problems, self.texts = batch.plain, batch.problems, batch.texts
+        plans = [text.plan for text in batch.texts]
+        self._means, self._table = means, np.concatenate([plan.probes for plan in plans])
+        counts, terms, sizes = np.array([(len(p.probes), len(p.sources), p.means) for p in plans]).T
+        self._text = np.arange(len(plans)).repeat(counts)
+        self._sources = np.concatenate([p.sources for p in plans]) + (
+            sizes.cumsum() - sizes
+        ).repeat(terms)
+        self._weights = np.concatenate([plan.weights for plan in plans])
+        self._whole = np.flatnonzero(self._table[:, 3])
+
+    @cached_property
+    def probes(self) -> Probes:
+        """From the means of token states."""
+        return self._combine(self._sources, np.arange(len(self._table)))
+
+    @cached_property
+    def first_tokens(self) -> Probes:
+        """The windows and passages alone, from the state of [CLS], which follows a pass's mean."""
+        return self._combine(np.minimum(self._sources + 1, len(self._means) - 1), self._whole)
+
+    def text_of(self, first_tokens: bool) -> Tensor:
+        """For each probe, its text's place in `texts`."""
+        return upload(self._text[self._whole] if first_tokens else self._text, self._means.device)
+
+    def place(self, row: int, first_tokens: bool = False) -> Place:
+        row = int(self._whole[row]) if first_tokens else row
+        text, (start, end, *_) = self.texts[self._text[row]], self._table[row]
+        offsets = text.encoding.offsets or [(0, 0)]
+        return Place(text.number, offsets[start][0], offsets[end - 1][1])
+
+    def _combine(self, sources: np.ndarray, rows: np.ndarray) -> Probes:
+        (start, end, is_span, _, terms), device = self._table.T, self._means.device
+        items = np.array([text.item for text in self.texts])[self._text]
+        columns = np.stack([(end - start)[rows], is_span[rows], items[rows], rows])
+        arrays = columns, sources, terms.cumsum() - terms, self._weights
+        (tokens, kind, owner, kept), picked, offsets, weights = (upload(x, device) for x in arrays)
+        sums = embedding_bag(picked, self._means, offsets, mode="sum", per_sample_weights=weights)
+        vectors = sums[kept]
+        vectors = torch.where(kind.bool()[:, None], vectors, normalize(vectors))
+        return Probes(vectors, tokens, kind.bool(), owner, len(self.plain))
+
+
+@lru_cache(maxsize=512)
+def _ranges(length: int, before: int, after: int) -> Sequence[windows.Range]:
+    spans = ((before + start, before + end) for start, end in windows.spans(length))
+    return [(0, before + length + after), (0, 1), *spans]
