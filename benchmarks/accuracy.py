@@ -178,7 +178,7 @@ def peers(run: Run) -> Figures:
 
         # The background is one more class, and the penalty is chosen by cross-validation.
         regression = LogisticRegressionCV(
-            Cs=[1, 10, 100, 1000], cv=3, class_weight="balanced", max_iter=200
+            Cs=[10, 100, 1000], cv=3, class_weight="balanced", max_iter=200
         )
         regression.fit(data.vectors.numpy(), data.label.numpy() + 1)
         chances = torch.from_numpy(regression.predict_proba(vectors.numpy()))

@@ -17,11 +17,6 @@ from torch import Tensor
 from holue_kernels import vmf
 from holue_kernels.types import TOP, Prior, Scores
 
-# By the bytes in an input. Hopper's warpgroup products need 64 rows.
-BLOCKS = {
-    2: {"BLOCK_B": 64, "BLOCK_K": 128, "BLOCK_D": 64},
-    4: {"BLOCK_B": 64, "BLOCK_K": 64, "BLOCK_D": 32},
-}
 MERGE_ROWS = 16
 SLOTS = triton.next_power_of_2(TOP)
 MAX_SHARES = 128
@@ -244,6 +239,12 @@ def merge(
     tl.store(top_ptr + 2 * batch * TOP + out, posteriors, mask=wanted)
 
 
+def tile_for(input_bytes: int, capability: int) -> dict[str, int]:
+    """The largest that spills no registers. Hopper's warpgroup products need 64 rows."""
+    wide = input_bytes == 2 and capability >= 9
+    return {"BLOCK_B": 64, "BLOCK_K": 128 if wide else 64, "BLOCK_D": 128 // input_bytes}
+
+
 @lru_cache(maxsize=64)
 def _constants(gallery_kappa: float, d: int) -> tuple[float, float]:
     """log C_d(κ_g) + κ_g, and the terms of `_log_peak_ratio` that do not depend on κ."""
@@ -257,7 +258,8 @@ def score(
     mu: Tensor, kappa: Tensor, shift: Tensor, prototypes: Tensor, thresholds: Tensor, prior: Prior
 ) -> Scores:
     (batch, d), count = mu.shape, len(prototypes)
-    tile = BLOCKS[prototypes.element_size()]
+    capability = torch.cuda.get_device_capability(mu.device)[0] if mu.is_cuda else 9
+    tile = tile_for(prototypes.element_size(), capability)
     blocks = triton.cdiv(batch, tile["BLOCK_B"])
     tiles = triton.cdiv(count, tile["BLOCK_K"])
     # At least two tiles a share: a share costs `merge` about as much as a tile costs `scan`.

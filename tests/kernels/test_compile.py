@@ -15,7 +15,12 @@ def build(capability, dtype):
 
     from holue_kernels import TOP, fused
 
-    constants = {"D": 384, "TOP": TOP, "SLOTS": fused.SLOTS, **fused.BLOCKS[int(dtype[2:]) // 8]}
+    constants = {
+        "D": 384,
+        "TOP": TOP,
+        "SLOTS": fused.SLOTS,
+        **fused.tile_for(int(dtype[2:]) // 8, capability // 10),
+    }
     types = {"mu_ptr": f"*{dtype}", "prototypes_ptr": f"*{dtype}", "ranked_ptr": "*i32"}
     types |= {"classes_ptr": "*i64"} | dict.fromkeys(constants, "constexpr")
     types |= dict.fromkeys(["batch", "classes", "shares", "share_size"], "i32")

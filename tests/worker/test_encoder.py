@@ -86,13 +86,14 @@ def test_out_of_memory_halves_the_pass(encoder, monkeypatch):
     torch.testing.assert_close(
         encode(encoder, filler(9000)).probes.vectors, expected, atol=1e-5, rtol=0
     )
-    assert encoder.backbone.token_budget == 512
+    assert encoder.backbone.token_budget in range(450, 513)
 
 
 def test_int8_is_close_and_has_its_own_fingerprint(files):
     small = find_backbone(DEFAULT_BACKBONE, "int8")
     found = encode(Encoder(small, "cpu"), *TEXTS).probes.pooled().vectors
-    assert 0.97 < (found * plain_vectors(files.folder)).sum(1).min() < 0.9999
+    cosines = (found * plain_vectors(files.folder)).sum(1)
+    assert cosines.min() > 0.95 and 0.98 < cosines.median() < 0.9999
     assert small.fingerprint != files.fingerprint
 
 

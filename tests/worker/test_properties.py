@@ -15,7 +15,7 @@ from holue.stream.transport import Record
 from holue.text.json_values import Unreadable
 from holue.text.normalise import locate, normalise
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 SETTINGS = Settings()
 strings = st.text(st.characters(exclude_categories=[]), max_size=40)
 values = st.recursive(

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 TARGETS = [0.1, 0.2, 0.3, 0.4, 0.5]
-USUAL_POOL = 5
+POOLS = {"intents": [1], "topics": [1, 5], "authors": [1, 64]}  # as in the paper
 
 
 @app.command()
@@ -49,9 +49,7 @@ def evaluate(
     ] = None,
     pool: Annotated[
         list[int] | None,
-        typer.Option(
-            min=1, max=64, help="Texts in a protocol's probe. Default: 1, and 5 but for intents."
-        ),
+        typer.Option(min=1, max=64, help="The most texts in a protocol's probe; can be repeated."),
     ] = None,
     unknown: Annotated[str, typer.Option(help="The label of out-of-scope intents.")] = "oos",
     seed: Annotated[int, typer.Option(help="Of a protocol's split.")] = 0,
@@ -91,7 +89,7 @@ def evaluate(
             recipe = Policy(**given(pooling=pooling, head=head, **author))
             described |= recipe.model_dump(include={"pooling", "head"}) | {"seed": seed}
             described |= {name: len(rows) for name, rows in split._asdict().items()}
-            sizes = pool or ([1] if protocol == "intents" else [1, USUAL_POOL])
+            sizes = pool or POOLS[str(protocol)]
             runs = _protocol_runs(split, recipe, sizes, settings, targets)
         subject = f"{gallery or protocol} on {path.absolute().name}"
         evaluation = {"subject": subject, "settings": described, "notes": notes}

@@ -31,7 +31,8 @@ def run_live_demo(settings: Settings, redis: Redis, stop: Event) -> None:
     service = Service(settings.model_copy(update=QUICKER), redis)
     editor = make_gallery(service.store, service.embedder)
     editor.edit(
-        lambda old: old.set_classes(["harassment"], always_review=True), "review harassment"
+        lambda old: old.set(review_above=0.05).set_classes(["harassment"], always_review=True),
+        "set: review more",
     )
     service.accounts.add_user("admin", "admin", password := secrets.token_hex(6))
     rng, ordinary = random.Random(0), sample_posts(ORDINARY)

@@ -75,7 +75,5 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, starts: Tensor, longest: 
         # Only these arguments are the same in every release.
         return cast(Tensor, varlen_attn(query, key, value, starts, starts, longest, longest))
     owner = torch.repeat_interleave(starts.diff())
-    heads_first = (each.transpose(0, 1) for each in (query, key, value))
-    return scaled_dot_product_attention(*heads_first, attn_mask=owner[:, None] == owner).transpose(
-        0, 1
-    )
+    query, key, value = (each.transpose(0, 1) for each in (query, key, value))
+    return scaled_dot_product_attention(query, key, value, owner[:, None] == owner).transpose(0, 1)

@@ -16,8 +16,9 @@ EXCERPT = 400  # characters
 
 def summarise(trial: Trial, probes: Sequence[Probe]) -> dict[str, Any]:
     results, p_error = trial.results, trial.probabilities[OURS]
+    sizes = [len(probe.texts) for probe in probes]
     summary: dict[str, Any] = {
-        "texts_per_probe": max(len(probe.texts) for probe in probes),
+        "texts_per_probe": sorted({min(sizes), max(sizes)}),
         "threshold": trial.threshold,
         "target_fpir": trial.target,
         "probes": len(probes),
@@ -63,8 +64,8 @@ def summarise(trial: Trial, probes: Sequence[Probe]) -> dict[str, Any]:
 
 
 def heading(summary: dict[str, Any]) -> str:
-    size = summary["texts_per_probe"]
-    probes = "Single texts" if size == 1 else f"{size} texts pooled"
+    size = " to ".join(map(str, summary["texts_per_probe"]))
+    probes = "Single texts" if size == "1" else f"{size} texts pooled"
     return f"{probes}, threshold set {summary['threshold']}"
 
 

@@ -27,12 +27,12 @@ class Split(NamedTuple):
     test: list[Row]  # with their real labels, enrolled or not
 
     def probes(self, size: int) -> list[Probe]:
-        """Pools of `size` texts with one label. No text is in two."""
+        """Pools of `size` texts with one label, or of all that it has. No text is in two."""
         enrolled = {row.label for row in self.examples}
         return [
             Probe(texts[start : start + size], label if label in enrolled else None)
             for label, texts in by_label(self.test).items()
-            for start in range(0, len(texts) - size + 1, size)
+            for start in range(0, max(len(texts) - size, 0) + 1, size)
         ]
 
 

@@ -29,8 +29,7 @@ def run_protocol(
     split: Split, recipe: Policy, size: int, embedder: Embedder, targets: Sequence[float]
 ) -> Iterator[Summary]:
     """Pooled probes are scored as an author gallery scores an item's `texts`."""
-    if not (probes := split.probes(size)):
-        raise HolueError(f"no label has {size} texts to test; use a smaller --pool")
+    probes = split.probes(size)
     policy, texts = enroll(split, recipe, probes, embedder)
     for trial in try_gallery(policy, texts, probes, embedder, targets):
         yield summarise(trial, probes)
@@ -41,7 +40,7 @@ def enroll(
 ) -> tuple[Policy, list[Text]]:
     """A gallery that is told the test's unknown share, and is stored nowhere."""
     share = min(max(sum(probe.label is None for probe in probes) / len(probes), 0.01), 0.99)
-    kind = "author" if len(probes[0].texts) > 1 else recipe.kind
+    kind = "author" if any(len(probe.texts) > 1 for probe in probes) else recipe.kind
     contents = Contents(recipe).set(kind=kind, unknown_share=share, review_on="class")
     contents = contents.background(split.background).add(split.examples)
     texts = [contents.new_texts[key] for key in contents.entries]

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 import traceback
 from datetime import UTC, datetime
 from typing import Any
@@ -39,4 +40,6 @@ def set_up_logs(level: str, as_json: bool) -> None:
     handler.setFormatter(_Json() if as_json else lines)
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(as_json)
+    if as_json:
+        sys.excepthook = lambda *info: logging.critical("the process failed", exc_info=info)
     logging.getLogger("holue").setLevel(level.upper())

@@ -24,10 +24,9 @@ class Desk:
         self.queue, self._policies = queue, policies
 
     def next(self, user: str) -> Case | None:
-        while ids := self.queue.lease(user):
-            entries = self.queue.entries(ids)
+        while entries := self.queue.entries(self.queue.lease(user)):
             for entry in entries:
-                if not entry.content:
+                if not (entry.content and entry.decision):
                     self.close_unreviewed(entry, regardless=True)
             if case := make_case(entries):
                 return case

@@ -26,6 +26,7 @@ from holue_gallery.errors import HolueError
 log = logging.getLogger(__name__)
 
 TICK = 0.25  # seconds: how long the loop goes without looking up
+GLANCE = 0.02  # and, while a batch is being scored, without polling for the next
 THREADS = 2  # one batch is tokenised and scored while the other is in the backbone
 DEPTH = 3  # batches between polling and publishing
 CHECK_SECONDS = 5
@@ -76,12 +77,11 @@ class Worker:
         with ThreadPoolExecutor(THREADS) as threads, self._traffic.reporting():
             while flights or not (stop.is_set() or (transport.finished and not self._waiting)):
                 self._health.beat(flights[0].began if flights else None)
-                if flights:
-                    wait([flights[0].decisions], TICK if self._full or stop.is_set() else 0.02)
-                    transport.keep_alive()
                 if not stop.is_set():
                     self._poll()
-                    self._dispatch(threads)
+                if (stop.is_set() or not self._dispatch(threads)) and flights:
+                    wait([flights[0].decisions], TICK if self._full or stop.is_set() else GLANCE)
+                transport.keep_alive()
                 if flights and flights[0].decisions.done():
                     self._publish(flights.popleft())
                 self._check()
@@ -115,18 +115,20 @@ class Worker:
     def _time_left(self) -> float:
         return self._oldest + self._settings.batch_wait_ms / 1000 - time.monotonic()
 
-    def _dispatch(self, threads: ThreadPoolExecutor) -> None:
+    def _dispatch(self, threads: ThreadPoolExecutor) -> bool:
         """An idle model takes what there is. While it is busy, the next batch grows until full."""
         careful, waiting = self._quarantine.careful, self._waiting
         if not waiting or len(self._flights) >= (1 if careful else DEPTH):
-            return
+            return False
         idle = all(flight.decisions.done() for flight in self._flights)
         most = 1 if careful else len(waiting)
         batch = next(batched(waiting, _texts, most, self._scorer.batch_characters))
-        if self._full or len(batch) < len(waiting) or (idle and self._time_left() <= 0):
-            self._waiting = waiting[len(batch) :]
-            job = threads.submit(self._decide, batch, careful)
-            self._flights.append(_Flight(batch, job, time.monotonic()))
+        if not (self._full or len(batch) < len(waiting) or (idle and self._time_left() <= 0)):
+            return False
+        self._waiting = waiting[len(batch) :]
+        job = threads.submit(self._decide, batch, careful)
+        self._flights.append(_Flight(batch, job, time.monotonic()))
+        return True
 
     def _decide(self, batch: list[Decoded], careful: bool) -> list[Decision]:
         items = [item for _, item in batch if isinstance(item, Item)]

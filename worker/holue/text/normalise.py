@@ -67,8 +67,8 @@ def _words(text: str) -> Iterator[tuple[int, int, str]]:
     for start, end, word in words:
         if not word.isascii():
             word = _LETTERS.sub(lambda run: _one_script(run[0], latin), word)
-            word = " ".join(_GLUED.sub(r" \g<0> ", word).split())
-        if word:
+            word = _GLUED.sub(r" \g<0> ", word)
+        if word := " ".join(word.split()):  # a spacing accent, such as ¨, unfolds to a space
             yield start, end, word
 
 

@@ -1,6 +1,7 @@
 """Templates, and the filters that they use. Everything is escaped."""
 
 import json
+import re
 from typing import Annotated, Any
 
 from fastapi import Form, Request
@@ -8,6 +9,12 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 Field = Annotated[str, Form()]
+
+
+def _without_commands(advice: str) -> str:
+    """Advice names commands, for which the console has forms."""
+    advice = advice.replace("with `holue gallery audit`", "in the audit")
+    return re.sub(r": `holue [^`]*`|`", "", advice)
 
 
 def _percent(value: float | None, digits: int = 0) -> str:
@@ -28,6 +35,7 @@ _templates.filters |= {
     "percent": _percent,
     "number": lambda value: f"{value:,.0f}",
     "duration": duration,
+    "without_commands": _without_commands,
     "plain": lambda value: (
         value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     ),

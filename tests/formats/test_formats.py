@@ -1,0 +1,92 @@
+"""What earlier versions stored must open, whole, in this one. Never write these files again.
+
+format-2.rdb has the gallery `abuse` in format 2, `older` in format 1, and a review queue, accounts
+and a budget in format 1. Its texts are the packaged model-written posts. export-1.zip is `abuse`.
+"""
+
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pytest
+from redis import Redis
+
+from desks import Office
+from galleries import DELIVERY, HARMLESS, SCAM, Admin, Handle, examples
+from holue.embedded import _binary
+from holue.review.traffic import Traffic
+from holue.web.accounts import Accounts
+from holue_gallery.store import Store
+from servers import until
+
+HERE = Path(__file__).parent
+EXPORT = HERE / "export-1.zip"
+
+
+@pytest.fixture
+def dumped(tmp_path, monkeypatch):
+    shutil.copy(HERE / "format-2.rdb", tmp_path / "dump.rdb")
+    monkeypatch.chdir(tmp_path)
+    command = [_binary(), "--port", "0", "--unixsocket", "s", "--save", "", "--logfile", "log"]
+    with subprocess.Popen(command) as server, Redis(unix_socket_path="s") as client:
+        try:
+            until(lambda: Path("s").exists() and not client.info()["loading"])
+            yield client
+        finally:
+            server.kill()
+
+
+def check_abuse(handle):
+    scam, corrected = handle.decide(SCAM, DELIVERY)
+    assert (scam.action, scam.matches[0].version) == ("block", 3)
+    assert scam.matches[0].score == pytest.approx(0.6018, abs=1e-3)
+    assert (corrected.reasons, len(handle.contents.entries)) == (["corrected"], 81)
+    handle.editor.rollback(2)
+    assert handle.decide(DELIVERY)[0].matches[0].version == 4
+
+
+def test_dumped_galleries_are_served_and_can_be_edited(dumped, embedder):
+    admin = Admin(Store(dumped), embedder)
+    check_abuse(Handle(admin, admin.store.open("abuse")))
+    older = Handle(admin, admin.store.open("older"))
+    assert older.gallery.manifest().format == 1
+    assert older.labels(SCAM, HARMLESS) == ["crypto_scam", None]
+    older.add(examples("delivery_scam"))
+    assert older.labels(SCAM, DELIVERY) == ["crypto_scam", "delivery_scam"]
+
+
+def test_a_dumped_queue_accounts_and_budget_go_on_working(dumped):
+    office = Office(dumped)
+    office.queue.check_format()
+    assert office.next("ana").texts == [SCAM]
+    office.settle("ana", "crypto_scam")
+    assert [(each["id"], each["action"]) for each in office.outbox] == [
+        ("1", "allow"),
+        ("2", "block"),
+    ]
+    assert (
+        Accounts(dumped).sign_in("ana", "a long password", "")
+        and Traffic(dumped, "holue").budget == 330
+    )
+
+
+def test_an_export_is_imported_whole_and_exports_the_same(holue, admin, monkeypatch):
+    holue("gallery", "import", EXPORT)
+    assert "already exists" in holue("gallery", "import", EXPORT, status=1).stderr
+    holue("gallery", "export", "abuse", "again.zip")
+    holue("gallery", "import", "again.zip", "--name", "copy")
+    assert holue.json("gallery", "history", "copy") == holue.json("gallery", "history", "abuse")
+    monkeypatch.setattr(admin.embedder, "embed", None)  # the vectors came with it
+    copy = Handle(admin, admin.store.open("copy"))
+    check_abuse(copy)
+    copy.edit(lambda old: old)
+
+
+@pytest.mark.parametrize("member", ["chunks/", "texts.jsonl", "gallery.json"])
+def test_a_damaged_export_leaves_nothing_behind(holue, redis, member):
+    with zipfile.ZipFile(EXPORT) as good, zipfile.ZipFile("bad.zip", "w") as bad:
+        for name in good.namelist():
+            bad.writestr(name, good.read(name)[: -9 if name.startswith(member) else None])
+    assert "damaged" in holue("gallery", "import", "bad.zip", status=1).stderr
+    assert redis.keys() == []
