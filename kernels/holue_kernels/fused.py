@@ -241,8 +241,9 @@ def merge(
 
 def tile_for(input_bytes: int, capability: int) -> dict[str, int]:
     """The largest that spills no registers. Hopper's warpgroup products need 64 rows."""
-    wide = input_bytes == 2 and capability >= 9
-    return {"BLOCK_B": 64, "BLOCK_K": 128 if wide else 64, "BLOCK_D": 128 // input_bytes}
+    if capability < 9:
+        return {"BLOCK_B": 32, "BLOCK_K": 64, "BLOCK_D": 128 // input_bytes}
+    return {"BLOCK_B": 64, "BLOCK_K": 256 // input_bytes, "BLOCK_D": 128 // input_bytes}
 
 
 @lru_cache(maxsize=64)
