@@ -15,7 +15,8 @@ from holue_gallery.policy import SEVERITY, Policy
 from holue_gallery.probes import Probes
 from holue_kernels import Kernel, Scores
 
-DOUBT_SLOPE = 15.0
+# Of the log-odds of an error in the margin, where it could not be calibrated.
+THIN_SLOPE, LONG_SLOPE = 15.0, 10.0
 BLOCK, FLAG = SEVERITY["block"], SEVERITY["flag"]
 
 
@@ -101,9 +102,9 @@ class Model:
         else:
             p_error, untried = self.fuser.p_error(features, posteriors, wrong), size > 1.001
         # What could not be calibrated is a toss-up from the threshold on, and doubtful near it.
-        p_error = p_error.maximum((DOUBT_SLOPE * margin.clamp(max=0)).sigmoid() * self.thin[best])
+        p_error = p_error.maximum((THIN_SLOPE * margin.clamp(max=0)).sigmoid() * self.thin[best])
         # Nor has the fuser seen a text far longer than the background's: a close call is in doubt.
-        p_error = p_error.maximum((-DOUBT_SLOPE * margin.abs()).sigmoid() * features[:, NOVELTY])
+        p_error = p_error.maximum((-LONG_SLOPE * margin.abs()).sigmoid() * features[:, NOVELTY])
         uncertain = p_error >= rules.review_above
 
         blocks = accepted & (severity == BLOCK)
