@@ -94,8 +94,8 @@ def test_review_begins_at_review_above_and_caps_the_action(admin, abuse):
 
 def test_galleries_share_one_pass_and_a_confident_match_keeps_its_action(admin, abuse, monkeypatch):
     admin.create("thin").add([Row(SCAM, "copy")], action="block")
-    calls, encode = [], Encoder.encode
-    monkeypatch.setattr(Encoder, "encode", lambda *args: calls.append(1) or encode(*args))
+    calls, encode = [], Encoder.run
+    monkeypatch.setattr(Encoder, "run", lambda *args: calls.append(1) or encode(*args))
     (decision,) = admin.decide([SCAM])
     assert [match.gallery for match in decision.matches] == ["abuse", "thin"]
     assert (decision.status, decision.action, decision.p_error, calls) == (
@@ -160,12 +160,11 @@ def test_a_score_that_is_not_finite_goes_to_review(abuse, monkeypatch):
     def overflow(*args):
         encoded = encode(*args)
         vectors = encoded.probes.vectors.masked_fill(encoded.probes.owner[:, None] == 0, torch.nan)
-        return dataclasses.replace(
-            encoded, probes=dataclasses.replace(encoded.probes, vectors=vectors)
-        )
+        encoded.probes = dataclasses.replace(encoded.probes, vectors=vectors)
+        return encoded
 
-    encode = Encoder.encode
-    monkeypatch.setattr(Encoder, "encode", overflow)
+    encode = Encoder.run
+    monkeypatch.setattr(Encoder, "run", overflow)
     broken, fine = abuse.decide(HARMLESS, SCAM)
     assert (broken.status, broken.action, broken.reasons) == ("pending", "flag", ["non_finite"])
     assert (fine.status, fine.action) == ("final", "block")
