@@ -64,6 +64,7 @@ def enrolling(data: Path, redis: Any, admin: httpx.Client) -> dict[str, Any]:
         assert match["version"] == version and name in [
             each["label"] for each in match["candidates"]
         ]
+        name += " (enrolled already)" * (name in groups)
         print(f"{name}: in a decision {time.perf_counter() - started:.2f} s after the request")
     return decision
 
@@ -119,14 +120,16 @@ def queueing(data: Path, redis: Any, address: str, decision: dict[str, Any]) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of public data")
-    data = parser.parse_args().data
+    parser.add_argument("--no-queue", action="store_true", help="only add classes")
+    args = parser.parse_args()
     print(machine())
     with installation() as holue, connect(None, Path(holue.env["HOLUE_HOME"])) as redis:
         holue.env |= {"HOLUE_LEARN_MINUTES": "0", "HOLUE_SAMPLE_RATE": "0"}
         with holue.service() as (_, address), client(redis, address, "admin") as admin:
             with holue.worker(until_logged="waiting"):
-                decision = enrolling(data, redis, admin)
-            queueing(data, redis, address, decision)
+                decision = enrolling(args.data, redis, admin)
+            if not args.no_queue:
+                queueing(args.data, redis, address, decision)
 
 
 if __name__ == "__main__":

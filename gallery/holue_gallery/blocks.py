@@ -1,4 +1,4 @@
-"""Classes that were added to a large gallery without fitting it again, as a part of their own."""
+"""Classes that joined a large gallery, or grew, without its being fitted again."""
 
 from __future__ import annotations
 
@@ -35,24 +35,38 @@ class Block:
         return cls(**read_tensors(stored, device))
 
 
-def extended(model: Model, blocks: Iterable[Block]) -> Model:
-    """The prototypes are copied once, however many blocks there are."""
+def extended(model: Model, blocks: Iterable[tuple[Block, list[int]]], classes: int) -> Model:
+    """Each block comes with its classes' numbers: new ones, or those that it replaces.
+
+    The prototypes are copied once, however many blocks there are.
+    """
+
+    def grown(rows: Tensor) -> Tensor:
+        return torch.cat([rows, rows.new_zeros((classes - len(rows), *rows.shape[1:]))])
+
     matcher, near = model.matcher, model.matcher.neighbours
-    thresholds, prototypes = matcher.thresholds, [matcher.prototypes]
-    for block in blocks:
+    prototypes, thresholds = grown(matcher.prototypes), grown(matcher.thresholds)
+    blocking, tokens, thin = map(grown, (model.block_thresholds, model.block_tokens, model.thin))
+    for block, numbers in blocks:
+        places = near.labels.new_tensor(numbers)
         if len(near.examples):  # a very large gallery keeps none
-            labels = torch.cat([near.labels, block.labels + len(thresholds)])
-            near = Neighbours(torch.cat([near.examples, block.examples]), labels, near.background)
+            stay = ~torch.isin(near.labels, places)
+            labels = torch.cat([near.labels[stay], places[block.labels]])
+            near = Neighbours(
+                torch.cat([near.examples[stay], block.examples]), labels, near.background
+            )
         rise = (block.shared_threshold - thresholds).clamp(min=0)
-        thresholds = torch.cat([thresholds + rise, block.thresholds])
-        prototypes.append(block.prototypes)
-        model = replace(
-            model,
-            block_thresholds=torch.cat([model.block_thresholds + rise, block.block_thresholds]),
-            block_tokens=torch.cat([model.block_tokens, block.block_tokens]),
-            thin=torch.cat([model.thin, block.thin]),
+        thresholds, blocking = thresholds + rise, blocking + rise
+        prototypes[places], thresholds[places] = block.prototypes, block.thresholds
+        blocking[places], tokens[places], thin[places] = (
+            block.block_thresholds,
+            block.block_tokens,
+            block.thin,
         )
-    joined = torch.cat(prototypes) if len(prototypes) > 1 else matcher.prototypes
     return replace(
-        model, matcher=replace(matcher, prototypes=joined, thresholds=thresholds, neighbours=near)
+        model,
+        matcher=replace(matcher, prototypes=prototypes, thresholds=thresholds, neighbours=near),
+        block_thresholds=blocking,
+        block_tokens=tokens,
+        thin=thin,
     )

@@ -89,7 +89,7 @@ class Editor:
         force: bool = False,
         dry_run: bool = False,
     ) -> Edit:
-        """As `edit` with `Contents.add`; but new classes join a large gallery without a refit."""
+        """As `edit` with `Contents.add`; but a large gallery takes them without a refit."""
         gallery, embedder = self._gallery, self._embedder
 
         def propose(base: Manifest) -> _Proposal:
@@ -100,7 +100,12 @@ class Editor:
                 if found:
                     contents, parts, before, after = found
                     draft = Draft(contents, parts, note, base.fingerprint, base.backbone, True)
-                    return _Proposal(draft, before, after, list(before.classes))
+                    return _Proposal(
+                        draft,
+                        before,
+                        after,
+                        sorted(before.classes.keys() - contents.policy.classes.keys()),
+                    )
             return self._refit(base, lambda old: old.add(rows, **rules), note, dry_run)
 
         return self._publish(propose, force, dry_run)

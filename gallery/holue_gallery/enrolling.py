@@ -1,4 +1,4 @@
-"""Adds classes to a large gallery as one block, reading little of it and refitting none."""
+"""Adds examples to a large gallery as one block: it reads little, and fits only their classes."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -24,7 +24,7 @@ Encode = Callable[[Mapping[str, str], Mapping[str, Entry], View], list[Text]]
 
 
 class Enrollment(NamedTuple):
-    contents: Contents  # the new classes alone
+    contents: Contents  # of these classes alone
     parts: dict[str, bytes]
     before: Report
     after: Report
@@ -38,25 +38,32 @@ def enroll(
     encode: Encode,
     dimension: Callable[[View], int],
 ) -> Enrollment | None:
-    """None if this edit needs a whole fit: it touches what is there, or the gallery is small."""
+    """None if it needs a whole fit: it moves texts that are there, or the gallery is small."""
     if "reference" not in base.parts or "shadow/report" in base.parts or rules.get("shadow"):
         return None
     stored = json.loads(gallery.part(base, "policy"))
-    taken = [
-        *stored.pop("classes"),
-        *(name for each in gallery.added(base) for name in each.classes),
-    ]
+    taken = sorted(stored.pop("classes"))  # in the order of the prototypes
+    taken += [name for each in gallery.added(base) for name in sorted(each.classes)]
     contents = Contents(Policy(**stored)).add(rows, **rules)
-    policy, names = contents.policy, contents.policy.live
-    reference = Reference.model_validate_json(gallery.part(base, "reference"))
-    if len(names) > reference.room or not {*map(spelling, names)}.isdisjoint(map(spelling, taken)):
+    names, fresh = contents.policy.live, dict(contents.entries)
+    growing, reference = (
+        {*names} & {*taken},
+        Reference.model_validate_json(gallery.part(base, "reference")),
+    )
+    twins = {*map(spelling, {*names} - growing)}.intersection(map(spelling, taken))
+    if len(names) > reference.room or twins or gallery.holds_any(base, list(fresh)):
         return None
-    if gallery.holds_any(base, list(contents.entries)):
-        return None
-    texts = encode(contents.new_texts, contents.entries, policy.view)
+    if growing:
+        whole = gallery.contents(base)
+        others = [key for key, entry in whole.entries.items() if entry.label not in growing]
+        contents = whole.without(others).add(rows, **rules)
+    policy, old = contents.policy, [key for key in contents.entries if key not in fresh]
+    texts = encode({**gallery.texts(old), **contents.new_texts}, contents.entries, policy.view)
     corrections = Corrections(gallery.part(base, "corrections"))
     cached = gallery.vectors(policy.view.key(base.fingerprint or ""), reference.ids)
-    if len(cached) < len(reference.ids) or any(corrections.find(text.plain) for text in texts):
+    if len(cached) < len(reference.ids) or any(
+        corrections.find(text.plain) for text in texts[len(old) :]
+    ):
         return None
 
     prototypes, d = None, dimension(policy.view)
@@ -66,6 +73,7 @@ def enroll(
         )
         first = read_tensors(gallery.part(base, "prototypes"))["prototypes"]
         prototypes = torch.cat([first, *(block.prototypes for block in blocks)])
+        prototypes = prototypes[[name not in growing for name in taken]]
     earlier = Earlier(
         reference,
         read_probes(policy, list(cached.values()), d),
@@ -77,9 +85,7 @@ def enroll(
     if found is None:
         return None
     block, later = found
-    added = Added(
-        classes=policy.classes, examples={k: e.label for k, e in contents.entries.items()}
-    )
+    added = Added(classes=policy.classes, examples={k: e.label for k, e in fresh.items()})
     name = f"added/{len(block_names(base.parts))}"
     parts = {
         f"{name}/classes": added.model_dump_json().encode(),

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import NamedTuple
 
-import torch
 from safetensors import SafetensorError
 
 from holue_gallery.blocks import Block, extended
@@ -126,18 +125,15 @@ def _classifiers(
 def _with_blocks(
     snapshot: Snapshot, names: list[str], read: Callable[[str], bytes], device: str
 ) -> Snapshot:
-    added = (Added.model_validate_json(read(f"{name}/classes")).classes for name in names)
+    added = [Added.model_validate_json(read(f"{name}/classes")).classes for name in names]
     classes = {label: each[label] for each in added for label in sorted(each)}
     policy = snapshot.policy.model_copy(update={"classes": snapshot.policy.classes | classes})
-    labels, model, rules = snapshot.live
-    more = Rules.of(policy, list(classes), device)
-    live = Classifier(
-        [*labels, *classes],
-        extended(model, (Block.unpack(read(f"{name}/model"), device) for name in names)),
-        replace(
-            rules,
-            severity=torch.cat([rules.severity, more.severity[1:]]),
-            always_review=torch.cat([rules.always_review, more.always_review[1:]]),
-        ),
+    labels = list(dict.fromkeys([*snapshot.live.labels, *classes]))
+    number = {label: n for n, label in enumerate(labels) if label in classes}
+    blocks = (
+        (Block.unpack(read(f"{name}/model"), device), [number[label] for label in sorted(each)])
+        for name, each in zip(names, added, strict=True)
     )
+    model = extended(snapshot.live.model, blocks, len(labels))
+    live = Classifier(labels, model, Rules.of(policy, labels, device))
     return replace(snapshot, policy=policy, live=live)

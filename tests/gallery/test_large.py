@@ -47,6 +47,25 @@ def test_a_new_class_is_one_block_that_a_worker_fetches_alone(large, monkeypatch
     assert gallery.report(edit.published).classes.keys() == {*NAMES, "a new one"}
 
 
+def test_more_examples_replace_a_classs_prototype_and_keep_its_rules(large):
+    gallery, editor, world = large
+    editor.add(rows(["few"], 3), {"action": "block"}, "add")
+    old = load_snapshot(gallery, "synthetic")
+    edit = editor.add(rows(["few", "c7"], 30, 100), {}, "add")
+    assert edit.published.parts["space"] == old.manifest.parts["space"]
+    assert [edit.after.classes[name].examples for name in ("few", "c7")] == [33, 40]
+    further = texts("few", 500, 200)
+    for new in (
+        load_snapshot(gallery, "synthetic", previous=old),
+        load_snapshot(gallery, "synthetic"),
+    ):
+        assert new.live.labels == old.live.labels and new.policy.action("few") == "block"
+        assert world.judge(new, further)[0].count("few") > world.judge(old, further)[0].count("few")
+        assert world.judge(new, texts("c7", 100, 200))[0].count("c7") > 85
+        assert alarms(world, new) == pytest.approx(alarms(world, old), abs=0.007)
+    assert len(gallery.contents(edit.published).entries) == 1500 + 400 + 63
+
+
 def test_blocks_raise_the_threshold_and_end_in_a_refit(large):
     gallery, editor, world = large
     first = load_snapshot(gallery, "synthetic")
@@ -63,11 +82,10 @@ def test_blocks_raise_the_threshold_and_end_in_a_refit(large):
 @pytest.mark.parametrize(
     ("examples", "rules"),
     [
-        (rows(["c1"], 5, 100), {}),
         (rows(["new"], 5), {"shadow": True}),
         ([Row(text, "new") for text in texts("", 5)], {}),
     ],
-    ids=["an old class", "a shadow", "texts that move"],
+    ids=["a shadow", "texts that move"],
 )
 def test_an_edit_that_touches_what_is_there_refits(large, examples, rules):
     assert "added/0/model" not in large[1].add(examples, rules, "add", force=True).published.parts

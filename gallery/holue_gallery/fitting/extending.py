@@ -1,4 +1,4 @@
-"""Fits new classes into a space that stays as it is, and raises the threshold to make room."""
+"""Fits a few classes into a space that stays as it is, and raises the threshold to make room."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -38,6 +38,7 @@ def extend(
     margin, threshold = torch.tensor(ref.margin), ref.report.threshold
     ordinary = torch.tensor([truth is None for truth in ref.truth])
     mu, tried = old.space.project(new.vectors)[0], old.space.project(probes.vectors)[0]
+    foreign = torch.tensor([truth not in names for truth in ref.truth])
     rival = mu.new_full((len(mu),), -1)
     if old.prototypes is not None:
         rival = (mu @ old.prototypes.T).amax(1)
@@ -46,7 +47,7 @@ def extend(
         means = normalize(new.per_class(mu * weight[:, None]))
         if not old.sharpen:
             return means
-        windows = ~probes.is_span & seen
+        windows = ~probes.is_span & seen & foreign[probes.owner]
         owner, near = probes.owner[windows], tried[windows]
         rows = (near @ means.T).amax(1).topk(min(len(near), 200 * len(means))).indices
         return sharpened(
@@ -116,19 +117,23 @@ def extend(
             threshold=float(thresholds[n]),
             block_threshold=float(block.block_thresholds[n]),
             recall=hits[n] / trials[n] if trials[n] else None,
-            false_alarms=0,
+            false_alarms=ref.report.classes[name].false_alarms if name in ref.report.classes else 0,
             taken_by=None,
             taken=0,
         )
         for n, name in enumerate(names)
     }
-    classes = _moved(ref.report.classes | added, ref, later, threshold)
+    classes = _moved(ref.report.classes | added, ref, later, threshold, names)
     later.report = ref.report.model_copy(update={"threshold": threshold, "classes": classes})
     return block, later
 
 
 def _moved(
-    classes: dict[str, ClassReport], before: Reference, after: Reference, threshold: float
+    classes: dict[str, ClassReport],
+    before: Reference,
+    after: Reference,
+    threshold: float,
+    refitted: list[str],
 ) -> dict[str, ClassReport]:
     """Each class's estimates, changed by as much as the sampled texts' outcomes did."""
     old, new = (
@@ -143,7 +148,7 @@ def _moved(
         changed = each.raised(threshold).model_copy(
             update={"false_alarms": max(each.false_alarms + alarms, 0)}
         )
-        if each.recall is not None and sizes[name]:
+        if each.recall is not None and sizes[name] and name not in refitted:
             changed.recall = max(each.recall + (new[name, name] - old[name, name]) / sizes[name], 0)
             if name in taken and taken[name][1] / sizes[name] > each.taken:
                 changed.taken_by, changed.taken = taken[name][0], taken[name][1] / sizes[name]
