@@ -116,11 +116,11 @@ class Worker:
         return self._oldest + self._settings.batch_wait_ms / 1000 - time.monotonic()
 
     def _dispatch(self, threads: ThreadPoolExecutor) -> bool:
-        """An idle model takes what there is. While it is busy, the next batch grows until full."""
+        """An idle thread takes what there is. While all are busy, the next batch grows."""
         careful, waiting = self._quarantine.careful, self._waiting
         if not waiting or len(self._flights) >= (1 if careful else DEPTH):
             return False
-        idle = all(flight.decisions.done() for flight in self._flights)
+        idle = sum(not flight.decisions.done() for flight in self._flights) < THREADS
         most = 1 if careful else len(waiting)
         batch = next(batched(waiting, _texts, most, self._scorer.batch_characters))
         if not (self._full or len(batch) < len(waiting) or (idle and self._time_left() <= 0)):
