@@ -167,3 +167,25 @@ def test_the_demo_catches_the_new_scam_and_leaves_nothing(redis, tmp_path):
     assert (list(scratch.glob("holue-*")), redis.keys()) == ([], [])
     folders = [process.info["cwd"] or "" for process in psutil.process_iter(["cwd"])]
     assert not [folder for folder in folders if folder.startswith(str(scratch))]
+
+
+def test_training_texts_are_not_enrolled(holue, abuse, write):
+    rows = [{"text": text, "label": "sale"} for text in sample_posts("account_sale")]
+    holue("gallery", "train", "abuse", write("training.jsonl", rows))
+    shown = holue.json("gallery", "show", "abuse")
+    assert (shown["training"], shown["background"], len(shown["classes"])) == (28, 221, 2)
+
+
+def test_reencoding_leaves_the_old_encoders_snapshot_until_it_is_retired(holue, abuse, monkeypatch):
+    (old,) = abuse.gallery.current()
+    monkeypatch.setenv("HOLUE_PRECISION", "int8")
+    assert "stay on version 2" in holue("gallery", "reencode", "abuse").stdout
+    assert abuse.decide(SCAM)[0].matches[0].version == 3
+    assert abuse.admin.decide([SCAM], precision="float")[0].matches[0].version == 2
+    holue("gallery", "reencode", "abuse", "--retire")
+    assert abuse.gallery.caches() == list(abuse.gallery.current()) != [old]
+
+
+def test_the_budget_is_set_and_lifted(holue):
+    assert "330 items an hour" in holue("budget", 330).stdout
+    assert "no review budget" in holue("budget", "--off").stdout
