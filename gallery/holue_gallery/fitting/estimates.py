@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from holue_gallery.fitting.data import Data
-from holue_gallery.fitting.fit import MIN_DISTINCT, Fit
+from holue_gallery.fitting.fit import Fit
+from holue_gallery.fitting.limits import MIN_DISTINCT
 from holue_gallery.model.model import BLOCK, FLAG, Outcomes, Rules
 from holue_gallery.policy import Policy
 from holue_gallery.report import MARGIN_BINS, ClassReport, Rates, Report, Suspect, margin_bin

@@ -10,8 +10,8 @@ from torch.nn.functional import normalize
 from holue_gallery.blocks import Block
 from holue_gallery.fitting import thresholds as calibrate
 from holue_gallery.fitting.data import FOLDS, Data
-from holue_gallery.fitting.fit import MIN_DISTINCT, MIN_VARIANTS, QUOTE_LENGTH
 from holue_gallery.fitting.geometry import sharpened
+from holue_gallery.fitting.limits import MIN_DISTINCT, class_limits
 from holue_gallery.fitting.reference import Reference
 from holue_gallery.model.space import Space
 from holue_gallery.probes import Probes
@@ -80,19 +80,16 @@ def extend(
     )
     threshold += (rise := after - before)
 
-    thresholds, tight = floors.clamp(min=threshold), floors > threshold
-    campaigns = tight & (new.examples >= MIN_VARIANTS)
-    longest = new.distinct.scatter_reduce(0, new.label, new.tokens, "amax", include_self=False)
+    limits = class_limits(new, floors, threshold)
+    thresholds, campaigns = limits.thresholds, limits.campaigns
     distinct = new.group.unique(return_inverse=True)[1]
     first = distinct.new_zeros(int(distinct.max()) + 1).scatter_(0, distinct, torch.arange(len(mu)))
     block = Block(
         prototypes=prototypes(new.weight, probes.owner >= 0),
         thresholds=thresholds,
-        block_thresholds=torch.where(tight, usual, thresholds + ref.block_margin).maximum(
-            thresholds + calibrate.MIN_BLOCK_MARGIN
-        ),
-        block_tokens=torch.where(tight, QUOTE_LENGTH * longest, torch.inf),
-        thin=(new.distinct < MIN_DISTINCT) & ~campaigns,
+        block_thresholds=limits.block_thresholds(usual, ref.block_margin),
+        block_tokens=limits.block_tokens,
+        thin=limits.thin,
         examples=mu[first],
         labels=new.label[first],
         shared_threshold=torch.tensor(threshold),

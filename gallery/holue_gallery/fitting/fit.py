@@ -9,6 +9,7 @@ from holue_gallery.fitting import thresholds as calibrate
 from holue_gallery.fitting.fusing import Lesson, as_traffic, fit_fuser, fit_kl_network
 from holue_gallery.fitting.geometry import neighbours
 from holue_gallery.fitting.groundwork import Groundwork
+from holue_gallery.fitting.limits import class_limits
 from holue_gallery.fitting.pooling import fit_pools
 from holue_gallery.fitting.trials import Trials, try_held_out, try_strangers
 from holue_gallery.model.fuser import KL, Fuser
@@ -18,9 +19,6 @@ from holue_gallery.model.neighbours import Neighbours
 from holue_gallery.policy import Policy
 from holue_kernels import Prior, vmf
 
-MIN_DISTINCT = 3
-QUOTE_LENGTH = 1.15  # of a campaign's longest variant
-MIN_VARIANTS = 5  # for a tight class to count as a campaign
 TEMPERATURES = (10, 20, 50, 100, 300)
 
 
@@ -43,8 +41,8 @@ def fit(ground: Groundwork, policy: Policy, labels: list[str]) -> Fit:
     if policy.head == "arcface":  # it makes every class tight
         floors = torch.full_like(floors, -1)
     threshold, handicap = calibrate.fit_thresholds(data, folds, ordinary, floors, fpir)
-    thresholds, tight = floors.clamp(min=threshold), floors > threshold
-    campaigns = tight & (data.examples >= MIN_VARIANTS)
+    limits = class_limits(data, floors, threshold)
+    thresholds, campaigns = limits.thresholds, limits.campaigns
     # One message's variants say how well that campaign is caught, and nothing of a wider class.
     tested = folds.own.isfinite() & data.typical & (campaigns | (data.distinct > 1))[data.label]
     weight = data.weight * (tested | ordinary)
@@ -69,18 +67,12 @@ def fit(ground: Groundwork, policy: Policy, labels: list[str]) -> Fit:
 
     fuser = learn(held_out.lesson(data.label, weight), strangers and strangers.unknown(data.weight))
     margin = calibrate.exceeded_by(held_out.margin[ordinary], calibrate.BLOCK_SHARE * fpir)
-    rows = data.is_example
-    longest = data.distinct.scatter_reduce(
-        0, data.label[rows], data.tokens[rows], "amax", include_self=False
-    )
     model = Model(
         matcher,
         fuser,
-        block_thresholds=torch.where(tight, usual, thresholds + margin).maximum(
-            thresholds + calibrate.MIN_BLOCK_MARGIN
-        ),
-        block_tokens=torch.where(tight, QUOTE_LENGTH * longest, torch.inf),
-        thin=((data.distinct < MIN_DISTINCT) & ~campaigns) | ground.stand_in,
+        block_thresholds=limits.block_thresholds(usual, margin),
+        block_tokens=limits.block_tokens,
+        thin=limits.thin | ground.stand_in,
         pools=fit_pools(ground, matchers, fpir, fuser, learn) if policy.kind == "author" else None,
     )
     return Fit(model, threshold, campaigns, held_out, strangers, ordinary, tested, ground.set_aside)

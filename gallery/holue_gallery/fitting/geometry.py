@@ -133,12 +133,12 @@ def neighbours(data: Data, geometry: Geometry) -> Neighbours:
     first.scatter_reduce_(0, data.group[used], used, "amin")
     used = used[first[data.group[used]] == used]
     examples, background = used[data.is_example[used]], used[~data.is_example[used]]
-    examples = _sample(examples[data.label[examples].argsort(stable=True)], MAX_EXAMPLES)
+    examples = evenly(examples[data.label[examples].argsort(stable=True)], MAX_EXAMPLES)
     if data.rest:  # the fuser must not rely on evidence that only the tried classes have
         examples = examples[:0]
-    background = _sample(background, MAX_BACKGROUND)
+    background = evenly(background, MAX_BACKGROUND)
     return Neighbours(geometry.mu[examples], data.label[examples], geometry.mu[background])
 
 
-def _sample(rows: Tensor, most: int) -> Tensor:
+def evenly(rows: Tensor, most: int) -> Tensor:
     return rows if len(rows) <= most else rows[torch.arange(most) * len(rows) // most]

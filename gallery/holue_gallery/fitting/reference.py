@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import torch
 from pydantic import BaseModel
-from torch import Tensor
 
 from holue_gallery.fitting.data import Data
 from holue_gallery.fitting.fit import Fit
+from holue_gallery.fitting.geometry import evenly
 from holue_gallery.model.handicap import Handicap
 from holue_gallery.report import Report
 
@@ -38,7 +38,8 @@ def reference(
 ) -> Reference | None:
     if data.classes < MIN_CLASSES or int(data.examples.sum() + fit.ordinary.sum()) < MIN_TEXTS:
         return None
-    rows = torch.cat([_evenly(fit.ordinary, MAX_ORDINARY), _evenly(fit.tested, MAX_EXAMPLES)])
+    ordinary, tested = fit.ordinary.nonzero()[:, 0], fit.tested.nonzero()[:, 0]
+    rows = torch.cat([evenly(ordinary, MAX_ORDINARY), evenly(tested, MAX_EXAMPLES)])
     truth = [labels[label] if label >= 0 else None for label in data.label[rows].tolist()]
     best = [labels[label] for label in fit.held_out.best[rows].tolist()]
     seen = {*truth, *best}
@@ -56,8 +57,3 @@ def reference(
         room=min(round(GROWTH * data.classes), MAX_ADDED),
         keeps_tight_classes=not arcface,
     )
-
-
-def _evenly(mask: Tensor, most: int) -> Tensor:
-    rows = mask.nonzero()[:, 0]
-    return rows if len(rows) <= most else rows[torch.arange(most) * len(rows) // most]
