@@ -5,10 +5,8 @@ with random weights reads random words, in texts as long as those posts are.
 """
 
 import argparse
-import importlib.util
 import random
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -20,6 +18,7 @@ from sentence_transformers import SentenceTransformer
 from holue.encoder import DEFAULT_BACKBONE, batch, windows
 from holue.encoder.encoder import Encoder
 from holue.encoder.files import find_backbone
+from peers import PLAIN, load_peers
 from posts import mixed_posts
 from timing import interleaved, machine, matmul_ceiling
 
@@ -37,19 +36,6 @@ def random_model(folder: Path, count: int) -> list[str]:
     return [" ".join(rng.choices(words, k=rng.randint(*DECILES[n : n + 2]))) for n in tenths]
 
 
-def peers(name: str, device: str) -> dict[str, SentenceTransformer]:
-    """Its other backends are tried if optimum is installed for them."""
-    half = {"model_kwargs": {"dtype": torch.float16}} if device == "cuda" else {}
-    found = {"sentence-transformers": SentenceTransformer(name, device=device, **half)}
-    for backend, module in ("onnx", "optimum.onnxruntime"), ("openvino", "optimum.intel"):
-        with suppress(ModuleNotFoundError):
-            if device == "cpu" and importlib.util.find_spec(module):
-                found[f"sentence-transformers, {backend}"] = SentenceTransformer(
-                    name, backend=backend
-                )
-    return found
-
-
 def without_spans(job: Callable[[], object]) -> None:
     for widths in (), windows.SPANS:
         with patch.object(windows, "SPANS", widths):
@@ -59,9 +45,11 @@ def without_spans(job: Callable[[], object]) -> None:
                 job()
 
 
-def compare(name: str, texts: list[str], device: str, call: int, rounds: int) -> None:
+def compare(
+    name: str, texts: list[str], device: str, call: int, rounds: int, scratch: Path
+) -> None:
     calls = [texts[start : start + call] for start in range(0, len(texts), call)]
-    files, others = find_backbone(name), peers(name, device)
+    files, others = find_backbone(name), load_peers(name, device, scratch, texts)
     encoders = {"holue": Encoder(files, device)}
     if device == "cpu":
         encoders["holue, int8"] = Encoder(find_backbone(name, "int8"), device)
@@ -78,13 +66,11 @@ def compare(name: str, texts: list[str], device: str, call: int, rounds: int) ->
 
     jobs = {k: theirs(v) for k, v in others.items()} | {k: ours(v) for k, v in encoders.items()}
     vectors = {key: job() for key, job in jobs.items()}  # which also warms them up
-    cosines = {
-        key: (each * vectors["sentence-transformers"]).sum(1) for key, each in vectors.items()
-    }
+    cosines = {key: (each * vectors[PLAIN]).sum(1) for key, each in vectors.items()}
     assert cosines["holue"].median() > 0.999, "the encoders disagree"
     seconds = interleaved(jobs | {"holue, no spans": lambda: without_spans(jobs["holue"])}, rounds)
 
-    tokens = sum(map(len, others["sentence-transformers"].tokenizer(texts).input_ids))
+    tokens = sum(map(len, others[PLAIN].tokenizer(texts).input_ids))
     d, config = files.dimension, files.config
     work = (
         2 * config["num_hidden_layers"] * (4 * d * d + 2 * d * config["intermediate_size"]) * tokens
@@ -94,10 +80,14 @@ def compare(name: str, texts: list[str], device: str, call: int, rounds: int) ->
     for key, time in seconds.items():
         agreement = f", median cosine {cosines[key].median():.4f}" if key in cosines else ""
         print(
-            f"{key:32} {len(texts) / time:9,.0f} texts/s, {tokens / time:11,.0f} tokens/s, "
-            f"ratio {seconds['sentence-transformers'] / time:.2f}, "
+            f"{key:38} {len(texts) / time:9,.0f} texts/s, {tokens / time:11,.0f} tokens/s, "
+            f"ratio {seconds[PLAIN] / time:.2f}, "
             f"{work / time / ceiling:.0%} of the ceiling{agreement}"
         )
+    for key in encoders:
+        if rivals := [each for each in others if ("int8" in each) == ("int8" in key)]:
+            best = min(rivals, key=seconds.__getitem__)
+            print(f"{key}: {seconds[best] / seconds[key]:.2f} times its fastest peer, {best}")
 
 
 def main() -> None:
@@ -116,7 +106,7 @@ def main() -> None:
         else:
             print("BERT-base with random weights, on random words")
             name, texts = folder, random_model(Path(folder), count)
-        compare(name, texts, args.device, call, args.rounds)
+        compare(name, texts, args.device, call, args.rounds, Path(folder, "peers"))
 
 
 if __name__ == "__main__":

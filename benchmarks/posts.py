@@ -29,6 +29,14 @@ def by_label(folder: Path) -> dict[str, list[str]]:
     return groups
 
 
+def distinct_posts(data: Path) -> list[str]:
+    """Every post of the same sources once, shuffled."""
+    groups = (by_label(data / source).values() for source in SOURCES)
+    posts = [text for each in groups for texts in each for text in texts]
+    random.Random(0).shuffle(posts)
+    return posts
+
+
 def mixed_posts(data: Path, count: int) -> Iterator[list[str]]:
     """Draws of so many posts, evenly from SMS, tweets, forum posts and news."""
     groups, rng = (by_label(data / source) for source in SOURCES), random.Random(0)

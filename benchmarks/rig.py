@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -12,7 +13,8 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from confluent_kafka import Producer
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 from servers import HOLUE, apache_kafka, free_ports, until
@@ -76,7 +78,7 @@ class Installation:
 
 
 class Platform:
-    """The other side of the worker's topics."""
+    """The other side of the worker's topics. It sends with librdkafka, which takes little CPU."""
 
     def __init__(self, brokers: str, prefix: str) -> None:
         self.flags = ["--brokers", brokers, "--topic-prefix", prefix, "--group", prefix]
@@ -84,7 +86,7 @@ class Platform:
         self._admin = KafkaAdminClient(bootstrap_servers=brokers)
         names = [f"{prefix}.{topic}" for topic in ("items", "decisions", "review")]
         self._admin.create_topics({n: {"num_partitions": 2} for n in names}, wait_for_metadata=True)
-        self._producer = KafkaProducer(bootstrap_servers=brokers, linger_ms=1, batch_size=1 << 17)
+        self._producer = Producer({"bootstrap.servers": brokers, "linger.ms": 1})
         self._reader = KafkaConsumer(bootstrap_servers=brokers, enable_auto_commit=False)
         self.sent = 0
 
@@ -92,13 +94,21 @@ class Platform:
         """Their ids count up from 0."""
         for text in texts:
             item = {"id": str(self.sent), "text": text}
-            self._producer.send(f"{self._prefix}.items", json.dumps(item).encode())
+            self._producer.produce(f"{self._prefix}.items", json.dumps(item).encode())
+            self._producer.poll(0)
             self.sent += 1
         if wait:
             self._producer.flush()
 
     def count(self, topic: str) -> int:
         return sum(self._reader.end_offsets(self._partitions(topic)).values())
+
+    def await_decisions(self, count: int | None = None) -> None:
+        """By default, one for each item. It asks seldom while many are due: asking takes CPU."""
+        deadline = time.monotonic() + 600
+        while (due := (count or self.sent) - self.count("decisions")) > 0:
+            assert time.monotonic() < deadline, "timed out"
+            time.sleep(0.25 if due > 512 else 0.05)
 
     def committed(self) -> int:
         offsets = self._admin.list_group_offsets(self._prefix)[self._prefix]
@@ -116,7 +126,6 @@ class Platform:
 
     def close(self) -> None:
         self._admin.close()
-        self._producer.close()
         self._reader.close()
 
     def _partitions(self, topic: str) -> list[TopicPartition]:

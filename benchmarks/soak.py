@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from posts import by_label, mixed_posts
-from rig import Platform, installation, local_kafka, until
+from rig import Platform, installation, local_kafka
 from timing import machine
 
 RATE, NEW = 100, 5  # posts a second, and how many of them have not been seen, as in a spam wave
@@ -67,12 +67,12 @@ def main() -> None:
 
             # In CPU time, which other work on the machine disturbs less.
             for count in USUAL, 10 * USUAL:
-                until(lambda: platform.count("decisions") >= platform.sent, 600)
+                platform.await_decisions()
                 processes[0].suspend()
                 used = sum(processes[0].cpu_times()[:2])
                 platform.send(rng.choices(wave, k=count))
                 processes[0].resume()
-                until(lambda: platform.count("decisions") >= platform.sent, 600)
+                platform.await_decisions()
                 used, size = (
                     sum(processes[0].cpu_times()[:2]) - used,
                     processes[0].memory_info().rss,

@@ -15,14 +15,16 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
+from unittest.mock import patch
 
 import psutil
 import torch
 from sentence_transformers import SentenceTransformer
 
 from holue.encoder import DEFAULT_BACKBONE
-from posts import by_label, mixed_posts
-from rig import Installation, Platform, installation, local_kafka, until
+from holue.scorer import BATCH_CHARACTERS, BATCH_SIZE
+from posts import by_label, distinct_posts, mixed_posts
+from rig import Installation, Platform, installation, local_kafka
 from timing import machine, seconds
 
 CALL = 256  # texts in a call of `encode`
@@ -39,7 +41,7 @@ main()
 
 def decide(platform: Platform, posts: list[str]) -> None:
     platform.send(posts)
-    until(lambda: platform.count("decisions") >= platform.sent, 600)
+    platform.await_decisions()
 
 
 def peak_memory(pid: int) -> int:
@@ -95,7 +97,7 @@ def actions(platform: Platform) -> dict[str, str]:
 
 
 def latency(
-    platform: Platform, draws: Iterator[list[str]], rate: float, duration: float = 25
+    platform: Platform, draws: Iterator[list[str]], rate: float, duration: float = 60
 ) -> None:
     """Items arrive at random. A decision's time is when the worker hands it to its producer."""
     rng, sent, due = random.Random(0), {}, time.time()
@@ -114,13 +116,22 @@ def latency(
 
 
 def loop(holue: Installation, brokers: str, args: argparse.Namespace) -> None:
-    """The backlog is in the topic beforehand, so the sender takes none of the machine."""
-    with closing(Platform(brokers, "loop")) as platform:
-        platform.send(next(mixed_posts(args.data, 60_000)))
-        with holue.worker(*platform.flags, program=[sys.executable, "-c", NO_BACKBONE]) as worker:
+    """With the batches and the one core of a worker that shares a GPU host.
+
+    The backlog is in the topic beforehand, so the sender takes none of the machine.
+    """
+    limits = {
+        "HOLUE_BATCH_SIZE": str(BATCH_SIZE["cuda"]),
+        "HOLUE_BATCH_CHARACTERS": str(BATCH_CHARACTERS["cuda"]),
+        "OMP_NUM_THREADS": "1",
+    }
+    program = [sys.executable, "-c", NO_BACKBONE]
+    with closing(Platform(brokers, "loop")) as platform, patch.dict(holue.env, limits):
+        platform.send(distinct_posts(args.data))
+        with holue.worker(*platform.flags, program=program) as worker:
             marks = []
             for count in 15_000, platform.sent:
-                until(lambda count=count: platform.count("decisions") >= count, 600)
+                platform.await_decisions(count)
                 used = sum(psutil.Process(worker.pid).cpu_times()[:2])
                 marks.append((platform.count("decisions"), time.perf_counter(), used))
     items, elapsed, used = (last - first for first, last in zip(*marks, strict=True))

@@ -50,7 +50,8 @@ SETTINGS
   printf '%s\n' "$@"
 } >server.properties
 
-jvm=(java -Xmx1g -cp "$jars/*")
+# The optimising compiler would take a core for minutes, from the workers beside it.
+jvm=(java -Xmx1g -XX:TieredStopAtLevel=1 -cp "$jars/*")
 [[ -s cluster-id ]] || "${jvm[@]}" kafka.tools.StorageTool random-uuid >cluster-id
 "${jvm[@]}" kafka.tools.StorageTool format --ignore-formatted \
   --cluster-id="$(cat cluster-id)" --config server.properties

@@ -113,9 +113,7 @@ class Holue:
             )
             for number, each in enumerate(_several(items), 1)
         )
-        batches = batched(
-            read, lambda item: item.texts, self._settings.batch_size, scorer.batch_characters
-        )
+        batches = batched(read, lambda item: item.texts, scorer.batch_size, scorer.batch_characters)
         return [decision for batch in batches for decision in scorer.decide(batch)]
 
     @cached_property

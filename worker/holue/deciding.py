@@ -13,8 +13,10 @@ from holue_gallery.snapshot import Snapshot
 from holue_kernels import Kernel
 
 REVIEWED = UNTRUSTED | IN_DOUBT
+_severity = SEVERITY.__getitem__
 
 
+@torch.inference_mode()
 def decide(
     items: Sequence[Item],
     encoded: Encoded,
@@ -45,15 +47,17 @@ def unscored(item: Item, snapshots: Sequence[Snapshot], cap: Action) -> Decision
 def combine(
     item: Item, matches: list[Match], problems: list[str], cap: Action, now: datetime
 ) -> Decision:
-    def capped(action: Action) -> Action:
-        return min(action, cap, key=SEVERITY.__getitem__)
-
-    if all("corrected" in match.reasons for match in matches):
+    if problems and all("corrected" in match.reasons for match in matches):
         problems = [each for each in problems if each != "unknown_tokens"]  # a person read it
-    reasons = [*problems, *(reason for match in matches for reason in match.reasons), *item.notes]
-    actions = [m.action if IN_DOUBT.isdisjoint(m.reasons) else capped(m.action) for m in matches]
+    reasons, actions, p_error = [*problems], [], 0.0
+    for match in matches:
+        reasons += match.reasons
+        sure = IN_DOUBT.isdisjoint(match.reasons)
+        actions.append(match.action if sure else min(match.action, cap, key=_severity))
+        p_error = max(p_error, match.p_error)
+    reasons += item.notes
     if not UNTRUSTED.isdisjoint(reasons):
-        actions.append(capped("flag"))
+        actions.append(min("flag", cap, key=_severity))
     return Decision(
         decision_id=item.decision_id,
         decided_at=now,
@@ -61,8 +65,8 @@ def combine(
         item_at=item.at,
         context=item.context,
         status="final" if REVIEWED.isdisjoint(reasons) else "pending",
-        action=max(actions, key=SEVERITY.__getitem__),
-        p_error=max(match.p_error for match in matches),
+        action=max(actions, key=_severity),
+        p_error=p_error,
         reasons=list(dict.fromkeys(reasons)),
         matches=matches,
     )

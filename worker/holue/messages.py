@@ -2,17 +2,25 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache, partial
+from operator import is_
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
 
 from holue_gallery.policy import Action
 
-# Always to the microsecond, so that consumers can order times as text.
+
+@lru_cache(maxsize=16)  # a batch's decisions share one time, and its items often do
+def _as_text(at: datetime) -> str:
+    """Always to the microsecond, so that consumers can order times as text."""
+    return at.isoformat(timespec="microseconds")[:26] + "Z"
+
+
 Time = Annotated[
     AwareDatetime,
     AfterValidator(lambda at: at.astimezone(UTC)),
-    PlainSerializer(lambda at: at.isoformat(timespec="microseconds")[:26] + "Z", str),
+    PlainSerializer(_as_text, str),
 ]
 MAX_ID = 1024
 
@@ -24,7 +32,7 @@ UNAVOIDABLE = UNTRUSTED | IN_DOUBT - {"uncertain"}  # whatever the review budget
 
 
 def _optional() -> Any:
-    return Field(default=None, exclude_if=lambda value: value is None)
+    return Field(default=None, exclude_if=partial(is_, None))
 
 
 @dataclass(frozen=True)

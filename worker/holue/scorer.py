@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 # On a CPU a second or so of work, which bounds how long an edit or a SIGTERM waits.
 BATCH_CHARACTERS = {"cpu": 32_000, "cuda": 1_000_000}
+BATCH_SIZE = {"cpu": 256, "cuda": 1024}
 
 
 class Scorer:
@@ -38,6 +39,7 @@ class Scorer:
         if self.device == "cuda" and self.kernel == "triton" and (fault := check_triton("cuda")):
             log.warning("not using the Triton kernel (%s); using torch", fault)
             self.kernel = "torch"
+        self.batch_size = settings.batch_size or BATCH_SIZE[self.device]
         self.batch_characters = settings.batch_characters or BATCH_CHARACTERS[self.device]
         files = find_backbone(settings.backbone, settings.precision)
         self.watcher = Watcher(store, settings.galleries, files.fingerprint, self.device)

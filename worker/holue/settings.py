@@ -50,7 +50,7 @@ class Settings(BaseSettings):
     uncertain_action: Action = "flag"
     sample_rate: float = Field(0.01, ge=0, le=1)
 
-    batch_size: int = Field(256, ge=1)
+    batch_size: int | None = Field(None, ge=1)
     batch_wait_ms: int = Field(2, ge=0)
     batch_characters: int | None = Field(None, ge=1)
 

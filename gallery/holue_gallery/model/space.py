@@ -20,11 +20,12 @@ class Whitening:
         return _unit((vectors - self.mean) @ self.whitener)
 
     def head_inputs(self, vectors: Tensor, length: Tensor, tokens: Tensor) -> Tensor:
-        scalars = [length.log(), (tokens + 1.0).log() - 3, torch.ones_like(length)]
-        return torch.cat([vectors - self.mean, torch.stack(scalars, 1)], 1)
+        return torch.cat([vectors - self.mean, _scalars(length, tokens)], 1)
 
     def kappa(self, vectors: Tensor, length: Tensor, tokens: Tensor) -> Tensor:
-        log_kappa = self.head_inputs(vectors, length, tokens) @ self.kappa_head
+        of_vector, of_scalars = self.kappa_head.split([len(self.mean), 3])
+        log_kappa = vectors @ of_vector - self.mean @ of_vector
+        log_kappa += _scalars(length, tokens) @ of_scalars
         return log_kappa.clamp(*LOG_KAPPA_RANGE).exp()
 
 
@@ -58,6 +59,10 @@ Space = Whitening | Trained
 
 def layer(inputs: Tensor, weights: Tensor) -> Tensor:
     return linear(inputs, weights[:, :-1], weights[:, -1])
+
+
+def _scalars(length: Tensor, tokens: Tensor) -> Tensor:
+    return torch.stack([length.log(), (tokens + 1.0).log() - 3, torch.ones_like(length)], 1)
 
 
 def _unit(vectors: Tensor) -> tuple[Tensor, Tensor]:

@@ -54,7 +54,7 @@ def score_file(path: Path, kind: Format | None, settings: Settings, store: Store
                 broken = error  # raised once the rows before it have their decisions
 
         size = path.stat().st_size if path.is_file() else None
-        limits = settings.batch_size, scorer.batch_characters
+        limits = scorer.batch_size, scorer.batch_characters
         with progress:
             task = progress.add_task("Scoring", total=size, done=0)
             for batch in batched(items(), lambda item: item.texts, *limits):

@@ -89,7 +89,7 @@ def run(
     since: Annotated[
         str | None, typer.Option(help="Decide again on the last 30m, 6h, 2d..., then exit.")
     ] = None,
-    batch_size: Annotated[int | None, typer.Option(help="Items in a batch (default: 256).")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="The most items in a batch.")] = None,
     exactly_once: Annotated[
         bool | None, typer.Option(help="A batch's outputs and offsets in one Kafka transaction.")
     ] = None,

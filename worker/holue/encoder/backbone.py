@@ -27,6 +27,11 @@ class Pass(NamedTuple):
     lengths: np.ndarray
     ranges: np.ndarray  # each: row, first token, end
 
+    @property
+    def real(self) -> np.ndarray:
+        """Which of `ids` are not padding."""
+        return np.arange(self.ids.shape[1]) < self.lengths[:, None]
+
 
 class Backbone(ABC):
     token_budget: int  # of a pass

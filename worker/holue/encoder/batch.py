@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag, normalize
+from torch.nn.functional import embedding_bag
 
 from holue.encoder import windows
 from holue.encoder.backbone import upload
@@ -27,7 +26,6 @@ class Text(NamedTuple):
     item: int
     number: int  # within the item
     plan: windows.Plan
-    encoding: Any
 
 
 class Batch:
@@ -39,14 +37,14 @@ class Batch:
         self.texts: list[Text] = []
         self.rows: list[list[int]] = []
         self.ranges: list[Sequence[windows.Range]] = []
-        self._prefix, self._suffix = tokenizer.prefix, tokenizer.suffix
+        self.tokenizer = tokenizer
 
-    def add(self, item: int, number: int, ids: list[int], encoding: Any) -> None:
-        plan, prefix, suffix = windows.plan(len(ids)), self._prefix, self._suffix
+    def add(self, item: int, number: int, ids: list[int]) -> None:
+        plan, prefix, suffix = windows.plan(len(ids)), self.tokenizer.prefix, self.tokenizer.suffix
         for start, end in plan.passes:
             self.rows.append(prefix + ids[start:end] + suffix)
             self.ranges.append(_ranges(end - start, len(prefix), len(suffix)))
-        self.texts.append(Text(item, number, plan, encoding))
+        self.texts.append(Text(item, number, plan))
 
 
 class Encoded:
@@ -54,6 +52,7 @@ class Encoded:
 
     def __init__(self, batch: Batch, means: Tensor) -> None:
         self.plain, self.problems, self.texts = batch.plain, batch.problems, batch.texts
+        self._tokenizer = batch.tokenizer
         plans = [text.plan for text in batch.texts]
         self._means, self._table = means, np.concatenate([plan.probes for plan in plans])
         counts, terms, sizes = np.array([(len(p.probes), len(p.sources), p.means) for p in plans]).T
@@ -81,7 +80,8 @@ class Encoded:
     def place(self, row: int, first_tokens: bool = False) -> Place:
         row = int(self._whole[row]) if first_tokens else row
         text, (start, end, *_) = self.texts[self._text[row]], self._table[row]
-        offsets = text.encoding.offsets or [(0, 0)]
+        tokens = self._tokenizer.placed(self.plain[text.item][text.number])
+        offsets = [place for _, place in tokens] or [(0, 0)]
         return Place(text.number, offsets[start][0], offsets[end - 1][1])
 
     def _combine(self, sources: np.ndarray, rows: np.ndarray) -> Probes:
@@ -91,8 +91,8 @@ class Encoded:
         arrays = columns, sources, terms.cumsum() - terms, self._weights
         (tokens, kind, owner, kept), picked, offsets, weights = (upload(x, device) for x in arrays)
         sums = embedding_bag(picked, self._means, offsets, mode="sum", per_sample_weights=weights)
-        vectors = sums[kept]
-        vectors = torch.where(kind.bool()[:, None], vectors, normalize(vectors))
+        vectors = sums if len(rows) == len(sums) else sums[kept]
+        vectors /= vectors.norm(dim=1).clamp(min=1e-12).masked_fill(kind.bool(), 1)[:, None]
         return Probes(vectors, tokens, kind.bool(), owner, len(self.plain))
 
 

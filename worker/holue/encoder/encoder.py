@@ -1,7 +1,6 @@
 """Normalises, tokenises and windows items, and runs the backbone once over all of them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from torch import Tensor
 
@@ -45,13 +44,12 @@ class Encoder:
     def prepare(self, items: Sequence[Sequence[str]]) -> Batch:
         plain, problems = zip(*map(_prepare, items), strict=True)
         flat = [text for texts in plain for text in texts]
-        tokenised = iter(self._tokenizer.backend.encode_batch(flat, add_special_tokens=False))
+        tokenised = iter(self._tokenizer.ids(flat))
         batch = Batch(self._tokenizer, list(plain), list(problems))
         unknown = self._tokenizer.unknown
         for item, texts in enumerate(plain):
-            encodings = [next(tokenised) for _ in texts]
-            tokens = [encoding.ids for encoding in encodings]
-            if any(unknown in ids for ids in tokens) and self._mostly_unknown(texts, encodings):
+            tokens = [next(tokenised) for _ in texts]
+            if any(unknown in ids for ids in tokens) and self._mostly_unknown(texts):
                 problems[item].append("unknown_tokens")
             room, length = windows.MAX_TOKENS, sum(map(len, tokens))
             if length > room and "too_long" not in problems[item]:
@@ -59,16 +57,16 @@ class Encoder:
             for number, ids in enumerate(tokens):
                 # Only an item with nothing else gets a window with no text.
                 if (ids := ids[:room]) or not (length or number):
-                    batch.add(item, number, ids, encodings[number])
+                    batch.add(item, number, ids)
                     room -= len(ids)
         return batch
 
-    def _mostly_unknown(self, texts: list[str], encodings: list[Any]) -> bool:
+    def _mostly_unknown(self, texts: list[str]) -> bool:
         """By letters, since one unknown token can hide a whole word, and emoji hide nothing."""
         hidden = sum(
             sum(map(str.isalpha, text[start:end]))
-            for text, encoding in zip(texts, encodings, strict=True)
-            for token, (start, end) in zip(encoding.ids, encoding.offsets, strict=True)
+            for text in texts
+            for token, (start, end) in self._tokenizer.placed(text)
             if token == self._tokenizer.unknown
         )
         return hidden > 0 and hidden * 2 > sum(sum(map(str.isalpha, text)) for text in texts)

@@ -26,18 +26,28 @@ class OnnxBackbone(Backbone):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # it keeps a plan for every shape seen
-        source = graph or str(files.derived("graph-1.onnx", lambda: _export(files)))
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        source = graph or str(files.derived("graph-2.onnx", lambda: _export(files)))
         self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
         self._threads = ThreadPoolExecutor(torch.get_num_threads())
-        self.token_budget = 256 if files.precision == "int8" else 384
+        self.token_budget = 256 if files.precision == "int8" else 512
 
     def sums(self, passes: Iterable[Pass]) -> Tensor:
         return torch.from_numpy(np.concatenate(list(self._threads.map(self._run, passes))))
 
     def _run(self, one: Pass) -> np.ndarray:
-        inputs = {"ids": one.ids.astype(np.int32), "lengths": one.lengths.astype(np.int32)}
+        real, first = one.real, one.lengths.cumsum() - one.lengths
+        mask = np.where(real, 0, -np.inf).astype(np.float32)[:, None, None]
+        inputs = {
+            "ids": one.ids[real],
+            "positions": real.nonzero()[1],
+            "cells": np.flatnonzero(real),
+            "grid": real.cumsum().reshape(real.shape) - 1,
+            "mask": mask.repeat(real.shape[1], 2),
+        }
         (states,) = self._session.run(None, inputs)
-        return np.stack([states[row, start:end].sum(0) for row, start, end in one.ranges.tolist()])
+        ranges = one.ranges[:, 1:] + first[one.ranges[:, :1]]
+        return np.stack([states[start:end].sum(0) for start, end in ranges.tolist()])
 
 
 def _export(files: BackboneFiles) -> bytes:

@@ -1,25 +1,27 @@
-"""Writes a BERT-family model as a graph of ONNX Runtime's fused operators.
+"""Writes a BERT-family model as an ONNX graph on packed sequences: only attention sees padding.
 
-Built from the weights, not traced: the runtime's optimiser fuses a traced graph only when it
-recognises the patterns, and those change with each release of transformers.
+Built from the weights, not traced, and meant to run with the optimiser off: on a CPU, its fused
+SkipLayerNormalization takes five times as long as the two operators that it replaces.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
-from holue.encoder.layers import read_weights
+from holue.encoder.layers import Layer, read_weights
 from holue_gallery.errors import HolueError
 
-FUSED = {
-    "Attention", "BiasGelu", "DynamicQuantizeMatMul", "EmbedLayerNormalization",
-    "MultiHeadAttention", "SkipLayerNormalization",
-}  # fmt: skip
 MAX_BYTES = 2**31 - 2**20  # of a protocol buffer
 INT8_RANGE = 63  # seven bits: with eight, x86 without VNNI overflows in its 16-bit sums
+INPUTS = {
+    "ids": (TensorProto.INT64, ["tokens"]),
+    "positions": (TensorProto.INT64, ["tokens"]),
+    "cells": (TensorProto.INT64, ["tokens"]),  # each token's place in the padded grid, flattened
+    "grid": (TensorProto.INT64, ["rows", "longest"]),  # each cell's token; for padding, any
+    "mask": (TensorProto.FLOAT, ["rows", 1, "longest", "longest"]),  # added to attention's logits
+}
 
 
 class _Graph:
@@ -31,29 +33,31 @@ class _Graph:
     def add(self, operator: str, *inputs: str | Tensor, **attributes: Any) -> str:
         names = [x if isinstance(x, str) else self._weight(x) for x in inputs]
         output = f"value{len(self.nodes)}"
-        domain = "com.microsoft" if operator in FUSED else ""
-        self.nodes.append(helper.make_node(operator, names, [output], domain=domain, **attributes))
+        self.nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
-    def add_product(self, x: str, weight: Tensor, *bias: Tensor) -> str:
+    def add_linear(self, x: str, weight: Tensor, bias: Tensor) -> str:
         """In int8, each output has its own scale; the input's is found when it runs."""
         if not self._int8:
-            return self.add("MatMul", x, weight.T)
+            return self.add("Gemm", x, weight.T, bias)
         scales = weight.abs().amax(1).clamp(min=1e-12) / INT8_RANGE
-        rounded = (weight.T / scales).round().to(torch.int8)
-        return self.add("DynamicQuantizeMatMul", x, rounded, scales, "", *bias)
+        inputs = x, (weight.T / scales).round().to(torch.int8), scales, "", bias
+        return self.add("DynamicQuantizeMatMul", *inputs, domain="com.microsoft")
 
-    def add_attention(self, x: str, qkv: Sequence[Any], heads: int) -> str:
-        if self._int8:
-            products = (self.add_product(x, each.weight, each.bias) for each in qkv)
-            return self.add("MultiHeadAttention", *products, "", "lengths", num_heads=heads)
-        weight, bias = torch.cat([p.weight for p in qkv]).T, torch.cat([p.bias for p in qkv])
-        return self.add("Attention", x, weight, bias, "lengths", num_heads=heads)
+    def add_norm(self, x: str, skip: str, norm: Any) -> str:
+        x = self.add("Add", x, skip)
+        return self.add("LayerNormalization", x, norm.weight, norm.bias, epsilon=norm.eps)
 
-    def add_residual(self, x: str, skip: str, linear: Any, norm: Any) -> str:
-        x = self.add_product(x, linear.weight)
-        tensors = norm.weight, norm.bias, linear.bias
-        return self.add("SkipLayerNormalization", x, skip, *tensors, epsilon=norm.eps)
+    def add_layer(self, x: str, layer: Layer, heads: int) -> str:
+        def linear(x: str, module: Any) -> str:
+            return self.add_linear(x, module.weight, module.bias)
+
+        padded = [self.add("Gather", linear(x, each), "grid") for each in layer[:3]]
+        mixed = self.add("Attention", *padded, "mask", q_num_heads=heads, kv_num_heads=heads)
+        mixed = self.add("Gather", self.add("Flatten", mixed, axis=2), "cells")
+        x = self.add_norm(linear(mixed, layer.out), x, layer.first_norm)
+        wide = self.add("Gelu", linear(x, layer.up))
+        return self.add_norm(linear(wide, layer.down), x, layer.second_norm)
 
     def _weight(self, tensor: Tensor) -> str:
         name = f"weight{len(self.weights)}"
@@ -62,25 +66,18 @@ class _Graph:
 
 
 def build_graph(model: Any, *, int8: bool) -> bytes:
-    """Inputs `ids` (rows × longest) and `lengths`; the output is the last layer's token states."""
+    """Its output is the last layer's state of each token."""
     if 4 * model.num_parameters() > MAX_BYTES:
         raise HolueError("the onnx backend takes no model over 2 GB")
     graph, (words, positions, norm, layers, heads) = _Graph(int8), read_weights(model)
-    tables = words, positions, "", norm.weight, norm.bias
-    x = graph.add("EmbedLayerNormalization", "ids", "", *tables, epsilon=norm.eps)
-    graph.nodes[-1].output.append("unused")
+    x = graph.add_norm(
+        graph.add("Gather", words, "ids"), graph.add("Gather", positions, "positions"), norm
+    )
     for layer in layers:
-        x = graph.add_residual(
-            graph.add_attention(x, layer[:3], heads), x, layer.out, layer.first_norm
-        )
-        wide = graph.add("BiasGelu", graph.add_product(x, layer.up.weight), layer.up.bias)
-        x = graph.add_residual(wide, x, layer.down, layer.second_norm)
+        x = graph.add_layer(x, layer, heads)
 
-    inputs = [
-        helper.make_tensor_value_info("ids", TensorProto.INT32, ["rows", "longest"]),
-        helper.make_tensor_value_info("lengths", TensorProto.INT32, ["rows"]),
-    ]
+    inputs = [helper.make_tensor_value_info(name, *form) for name, form in INPUTS.items()]
     outputs = [helper.make_tensor_value_info(x, TensorProto.FLOAT, None)]
-    opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+    opsets = [helper.make_opsetid("", 23), helper.make_opsetid("com.microsoft", 1)]
     whole = helper.make_graph(graph.nodes, "backbone", inputs, outputs, graph.weights)
-    return helper.make_model(whole, opset_imports=opsets, ir_version=9).SerializeToString()
+    return helper.make_model(whole, opset_imports=opsets, ir_version=10).SerializeToString()

@@ -47,8 +47,7 @@ class PackedBackbone(Backbone):
         return torch.cat([self._run(one) for one in passes])
 
     def _run(self, one: Pass) -> Tensor:
-        real = np.arange(one.ids.shape[1]) < one.lengths[:, None]
-        offsets = np.concatenate([[0], one.lengths.cumsum()])
+        real, offsets = one.real, np.concatenate([[0], one.lengths.cumsum()])
         row, start, end = one.ranges.T
         bags = np.concatenate([[0], (end - start).cumsum()])
         tokens = np.arange(bags[-1]) + np.repeat(offsets[row] + start - bags[:-1], end - start)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from tokenizers import Tokenizer
 
 from holue.encoder.files import BackboneFiles
-from holue.encoder.windows import WHOLE
+from holue.encoder.windows import WHOLE, Range
+from holue.encoder.words import Words, reads_words_apart
 from holue_gallery.errors import HolueError
 
 
@@ -15,6 +16,18 @@ class Tokenization(NamedTuple):
     prefix: list[int]  # the markers around a pass, such as [CLS]
     suffix: list[int]
     unknown: int | None
+    words: Words | None
+
+    def ids(self, texts: list[str]) -> list[list[int]]:
+        if self.words is not None:
+            return list(map(self.words.ids, texts))
+        found = self.backend.encode_batch_fast(texts, add_special_tokens=False)
+        return [each.ids for each in found]
+
+    def placed(self, text: str) -> list[tuple[int, Range]]:
+        """Each token, with the characters that it covers."""
+        found = self.backend.encode(text, add_special_tokens=False)
+        return list(zip(found.ids, found.offsets, strict=True))
 
 
 def load_tokenizer(files: BackboneFiles) -> Tokenization:
@@ -28,7 +41,8 @@ def load_tokenizer(files: BackboneFiles) -> Tokenization:
     prefix, suffix = sample.ids[: inner[0]], sample.ids[inner[-1] + 1 :]
     if files.config.get("max_position_embeddings", 512) < (needed := WHOLE + len(prefix + suffix)):
         raise HolueError(f"the backbone {files.name} must take at least {needed} tokens")
-    return Tokenization(backend, prefix, suffix, saved["unknown"])
+    words = Words(backend) if reads_words_apart(backend) else None
+    return Tokenization(backend, prefix, suffix, saved["unknown"], words)
 
 
 def _convert(files: BackboneFiles) -> bytes:

@@ -35,7 +35,7 @@ def replay(transport: Transport, settings: Settings) -> Counter[str]:
     counts, started = Counter(replayed=0, kept=0), time.time() * 1000
     topics, finished, heard = settings.topics, set[int](), time.monotonic()
     while time.monotonic() - heard < QUIET_SECONDS or not transport.joined:
-        polled = transport.poll(settings.batch_size, 0.25)
+        polled = transport.poll(256, 0.25)
         finished |= {record.partition for record in polled if record.timestamp > started}
         due = [r for r in polled if r.partition not in finished or r.timestamp <= started]
         if due:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from codecs import BOM_UTF8
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -23,7 +24,8 @@ def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
     if (value := record.value) is None:
         return None
     origin = f"{record.topic}:{record.partition}:{record.offset}"
-    digest = hashlib.sha256(json.dumps([origin, record.timestamp]).encode() + value).hexdigest()
+    place = f"[{json.dumps(origin)}, {record.timestamp}]"
+    digest = hashlib.sha256(place.encode() + value).hexdigest()
     given = dict(record.headers).get(ITEM_AT, b"")[:20]
     sent = min(int(given), record.timestamp) if given.isdigit() else record.timestamp
     at = EPOCH + timedelta(milliseconds=min(max(sent, 0), LAST_MILLISECOND))
@@ -34,7 +36,7 @@ def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
             raise Unreadable("the record has no value")
         if value.startswith(b"\0"):
             value = value[REGISTRY_PREFIX:]
-        found = parse_object(value.decode("utf-8-sig"))
+        found = parse_object(value.removeprefix(BOM_UTF8).decode())
         fields = {
             "text": _dig(found, settings.text_field),
             "texts": _dig(found, "texts"),
@@ -49,8 +51,8 @@ def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
 
 
 def _dig(value: Any, path: str) -> Any:
-    if path in value:
-        return value[path]
+    if path in value or "." not in path:
+        return value.get(path)
     for name in path.split("."):
         value = value.get(name) if isinstance(value, dict) else None
     return value

@@ -17,6 +17,7 @@ DEFAULTS = {
     "enable_auto_commit": False,
     "isolation_level": "read_committed",
     "session_timeout_ms": 15_000,  # how long a dead worker's partitions wait
+    "fetch_max_wait_ms": 100,  # a fetch that waits on one partition holds up the broker's others
     "metadata_max_age_ms": 30_000,
     "metrics_enabled": False,
     "linger_ms": 5,

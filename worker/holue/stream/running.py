@@ -39,6 +39,7 @@ def run_worker(
             log.info("the embedded Redis is at %s", redis.get_connection_kwargs()["path"])
         worker = Worker(settings, scorer, redis, health)
         gc.freeze()  # or every full collection would walk all of torch's objects
+        gc.set_threshold(100_000)  # and a batch's own are gone before the first walks them
         if since:
             scorer.watcher.refresh()
             with closing(open_transport(settings, redis, since)) as transport:

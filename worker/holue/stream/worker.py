@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter, deque
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from threading import Event
 from typing import NamedTuple
 
@@ -60,7 +60,7 @@ class Worker:
         self._settings, self._scorer, self._metrics = settings, scorer, scorer.metrics
         self._health = health or Health(settings.hung_seconds)
         self._traffic = Traffic(redis, settings.topic_prefix, self._metrics.cutoff.set)
-        self._quarantine = Quarantine(redis, settings.group, (DEPTH + 1) * settings.batch_size)
+        self._quarantine = Quarantine(redis, settings.group, (DEPTH + 1) * scorer.batch_size)
         self._flood = Flood(settings.max_dead_share)
         self._waiting, self._flights = list[Decoded](), deque[_Flight]()
         self._oldest = self._checked = self._reported = time.monotonic()
@@ -80,7 +80,7 @@ class Worker:
                 if not stop.is_set():
                     self._poll()
                 if (stop.is_set() or not self._dispatch(threads)) and flights:
-                    wait([flights[0].decisions], TICK if self._full or stop.is_set() else GLANCE)
+                    self._await(TICK if self._full or stop.is_set() else GLANCE)
                 transport.keep_alive()
                 if flights and flights[0].decisions.done():
                     self._publish(flights.popleft())
@@ -96,10 +96,10 @@ class Worker:
 
     @property
     def _full(self) -> bool:
-        return len(self._waiting) >= self._settings.batch_size
+        return len(self._waiting) >= self._scorer.batch_size
 
     def _poll(self) -> None:
-        transport, room = self._transport, self._settings.batch_size - len(self._waiting)
+        transport, room = self._transport, self._scorer.batch_size - len(self._waiting)
         if room > 0 and not transport.finished:
             patience = min(self._time_left(), TICK) if self._waiting else TICK
             records = transport.poll(room, 0 if self._flights else max(patience, 0))
@@ -111,6 +111,11 @@ class Worker:
                 self._quarantine.notice(records)
                 with self._metrics.stage.labels("decode").time():
                     self._waiting += [(each, decode(each, self._settings)) for each in records]
+
+    def _await(self, seconds: float) -> None:
+        """Until there is a batch to publish, or another thread is free."""
+        first, *later = (flight.decisions for flight in self._flights)
+        wait([first, *(job for job in later if not job.done())], seconds, FIRST_COMPLETED)
 
     def _time_left(self) -> float:
         return self._oldest + self._settings.batch_wait_ms / 1000 - time.monotonic()

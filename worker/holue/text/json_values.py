@@ -11,6 +11,7 @@ from holue.messages import MAX_ID, Item
 MAX_DEPTH = 32  # of a context
 SURROGATE = re.compile(r"[\ud800-\udfff]")
 _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_LENIENT = json.JSONDecoder(strict=False)
 
 
 class Unreadable(Exception):
@@ -20,7 +21,7 @@ class Unreadable(Exception):
 def parse_object(source: str) -> dict[str, Any]:
     """A lone surrogate, which no tokenizer or strict parser takes, becomes U+FFFD."""
     try:
-        value = json.loads(source, strict=False)
+        value = _LENIENT.decode(source)
         if _ESCAPED_SURROGATE.search(source):
             value = json.loads(SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
     except RecursionError as error:

@@ -5,7 +5,6 @@ result back to the original.
 """
 
 import unicodedata
-from collections.abc import Iterator
 from functools import partial
 
 import regex
@@ -45,37 +44,45 @@ _GLUED = _compile(
 
 
 def normalise(text: str) -> str:
-    if text.isascii() and text.isprintable():
+    if text.isascii() and text.replace("\n", " ").isprintable():
         return " ".join(text.split())
-    return " ".join(word for _, _, word in _words(text))
+    return " ".join(filter(None, _undisguised(_WORD.findall(_unreversed(text)))))
 
 
 def locate(text: str, start: int, end: int) -> tuple[int, int]:
     """The words of `text` that became `normalise(text)[start:end]`, as offsets in `text`."""
     found, position = [], 0
-    for first, last, word in _words(text):
+    words = list(_WORD.finditer(_unreversed(text)))
+    for source, word in zip(words, _undisguised([each[0] for each in words]), strict=True):
+        if not word:
+            continue
         if position < end and position + len(word) > start:
-            found += [first, last]
+            found += source.span()
         position += len(word) + 1
     return (found[0], found[-1]) if found else (0, 0)
 
 
-def _words(text: str) -> Iterator[tuple[int, int, str]]:
-    text = _REVERSED.sub(lambda run: run[0] if _FOREIGN.search(run[0]) else run[0][::-1], text)
-    words = [(*word.span(), _plain(word[0])) for word in _WORD.finditer(text)]
-    latin = _written_in_latin([run for *_, word in words for run in _LETTERS.findall(word)])
-    for start, end, word in words:
-        if not word.isascii():
+def _unreversed(text: str) -> str:
+    return _REVERSED.sub(lambda run: run[0] if _FOREIGN.search(run[0]) else run[0][::-1], text)
+
+
+def _undisguised(words: list[str]) -> list[str]:
+    """One for each, which may be empty or have become several."""
+    odd = [n for n, word in enumerate(words) if not (word.isascii() and word.isprintable())]
+    for n in odd:
+        words[n] = _plain(words[n])
+    foreign = any(not run.isascii() for n in odd for run in _LETTERS.findall(words[n]))
+    latin = foreign and _written_in_latin(_LETTERS.findall(" ".join(words)))
+    for n in odd:
+        if not (word := words[n]).isascii():
             word = _LETTERS.sub(lambda run: _one_script(run[0], latin), word)
             word = _GLUED.sub(r" \g<0> ", word)
-        if word := " ".join(word.split()):  # a spacing accent, such as ¨, unfolds to a space
-            yield start, end, word
+        words[n] = " ".join(word.split())  # a spacing accent, such as ¨, unfolds to a space
+    return words
 
 
 def _plain(word: str) -> str:
     """Without invisible characters, styled letters and stray marks."""
-    if word.isascii() and word.isprintable():
-        return word
     word = _PILED_MARKS.sub("", _INVISIBLE.sub("", word))
     if not _FLAG.search(word):
         word = "".join(map(unstyled, word))

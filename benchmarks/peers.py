@@ -1,0 +1,52 @@
+"""sentence-transformers on each of its backends, prepared as its manual says."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+
+import sentence_transformers as st
+import torch
+
+PLAIN = "sentence-transformers"
+
+
+def load_peers(
+    name: str, device: str, scratch: Path, texts: list[str]
+) -> dict[str, st.SentenceTransformer]:
+    """On a CPU with optimum, also ONNX and OpenVINO. `texts` calibrate OpenVINO's int8."""
+    half = {"model_kwargs": {"dtype": torch.float16}} if device == "cuda" else {}
+    found = {PLAIN: st.SentenceTransformer(name, device=device, **half)}
+    if device != "cpu" or not find_spec("optimum"):
+        return found
+    from optimum.intel import OVQuantizationConfig
+
+    def load(kind: str, backend: str, file: str) -> st.SentenceTransformer:
+        found[f"{PLAIN}, {kind}"] = model = st.SentenceTransformer(
+            folder, backend=backend, model_kwargs={"file_name": f"{backend}/{file}"}
+        )
+        return model
+
+    folder, sample = str(scratch / "model"), scratch / "sample"
+    for backend in "onnx", "openvino":
+        st.SentenceTransformer(name, backend=backend).save(folder)
+    onnx = load("onnx", "onnx", "model.onnx")
+    st.export_optimized_onnx_model(onnx, "O3", folder)
+    st.export_dynamic_quantized_onnx_model(onnx, "avx2", folder, file_suffix="int8")
+    load("onnx O3", "onnx", "model_O3.onnx")
+    load("onnx int8", "onnx", "model_int8.onnx")
+
+    load("openvino", "openvino", "openvino_model.xml")
+    sample.mkdir()
+    (sample / "train.jsonl").write_text("\n".join(json.dumps({"text": each}) for each in texts))
+    st.export_static_quantized_openvino_model(
+        st.SentenceTransformer(folder, backend="openvino"),  # its own, since it is changed
+        OVQuantizationConfig(num_samples=32),
+        folder,
+        dataset_name=str(sample),
+        dataset_config_name="default",
+        dataset_split="train",
+        column_name="text",
+        file_suffix="int8",
+    )
+    load("openvino int8", "openvino", "openvino_model_int8.xml")
+    return found
