@@ -86,7 +86,7 @@ class Platform:
         self._admin = KafkaAdminClient(bootstrap_servers=brokers)
         names = [f"{prefix}.{topic}" for topic in ("items", "decisions", "review")]
         self._admin.create_topics({n: {"num_partitions": 2} for n in names}, wait_for_metadata=True)
-        self._producer = Producer({"bootstrap.servers": brokers, "linger.ms": 1})
+        self._producer = Producer({"bootstrap.servers": brokers, "linger.ms": 1, "log_level": 0})
         self._reader = KafkaConsumer(bootstrap_servers=brokers, enable_auto_commit=False)
         self.sent = 0
 

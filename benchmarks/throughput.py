@@ -28,6 +28,7 @@ from rig import Installation, Platform, installation, local_kafka
 from timing import machine, seconds
 
 CALL = 256  # texts in a call of `encode`
+WARM_UP = 15  # seconds
 # The command, with random vectors in place of the backbone's. Tokenising and scoring stay.
 NO_BACKBONE = """
 import torch
@@ -99,13 +100,17 @@ def actions(platform: Platform) -> dict[str, str]:
 def latency(
     platform: Platform, draws: Iterator[list[str]], rate: float, duration: float = 60
 ) -> None:
-    """Items arrive at random. A decision's time is when the worker hands it to its producer."""
+    """Items arrive at random. A decision's time is when the worker hands it to its producer.
+
+    The first seconds are not counted: the broker is compiling its code for such small requests.
+    """
     rng, sent, due = random.Random(0), {}, time.time()
     posts = (post for draw in draws for post in draw)
-    for _ in range(round(rate * duration)):
+    for number in range(-round(rate * WARM_UP), round(rate * duration)):
         due += rng.expovariate(rate)
         time.sleep(max(due - time.time(), 0))
-        sent[str(platform.sent)] = time.time()
+        if number >= 0:
+            sent[str(platform.sent)] = time.time()
         platform.send([next(posts)], wait=False)
     decide(platform, [])
     stored = {

@@ -7,7 +7,6 @@ K and the batch size are run-time arguments: enrolling a class compiles nothing.
 """
 
 import math
-from functools import lru_cache
 
 import torch
 import triton
@@ -246,11 +245,10 @@ def tile_for(input_bytes: int, capability: int) -> dict[str, int]:
     return {"BLOCK_B": 64, "BLOCK_K": 256 // input_bytes, "BLOCK_D": 128 // input_bytes}
 
 
-@lru_cache(maxsize=64)
 def _constants(gallery_kappa: float, d: int) -> tuple[float, float]:
     """log C_d(κ_g) + κ_g, and the terms of `_log_peak_ratio` that do not depend on κ."""
     order = d / 2 - 1
-    peak = float(vmf.log_peak(torch.tensor(gallery_kappa, dtype=torch.float64), d))
+    peak = vmf.log_peak_at(gallery_kappa, d)
     constant = order * math.log(2 * order) + 0.5 * math.log(order) - order
     return peak, constant - (d - 1) / 2 * math.log(2 * math.pi) + vmf.log_area(d)
 

@@ -40,7 +40,7 @@ def _score(
 
     beta = prior.unknown_share
     peak = (vmf.log_peak(kappa.double(), d) + vmf.log_area(d)).to(cosines.dtype)
-    gallery_peak = float(vmf.log_peak(torch.tensor(prior.gallery_kappa, dtype=torch.float64), d))
+    gallery_peak = vmf.log_peak_at(prior.gallery_kappa, d)
     return Scores(
         classes=best,
         cosines=top,

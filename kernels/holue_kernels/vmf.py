@@ -5,6 +5,7 @@ with two correction terms. Its error falls as 1/d³: under 1e-6 at d = 64, 1e-8 
 """
 
 import math
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -32,6 +33,11 @@ def log_peak(kappa: Tensor, d: int) -> Tensor:
         - torch.log1p(series)
         - (d - 1) / 2 * math.log(2 * math.pi)
     )
+
+
+@lru_cache(maxsize=64)
+def log_peak_at(kappa: float, d: int) -> float:
+    return float(log_peak(torch.tensor(kappa, dtype=torch.float64), d))
 
 
 def mean_cosine(kappa: Tensor, d: int) -> Tensor:

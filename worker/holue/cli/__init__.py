@@ -1,5 +1,7 @@
 """The `holue` command. Torch is imported only by the commands that need it."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -46,6 +48,9 @@ def _options(
 def main() -> None:
     # Idle OpenMP threads otherwise spin on the cores that the backbone needs.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # Collecting while torch is imported, and again at exit, would take a second of each command.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for class names, in any locale
     try:

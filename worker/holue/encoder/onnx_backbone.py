@@ -1,6 +1,6 @@
 """A BERT-family encoder on ONNX Runtime, the fast path on a CPU."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -13,6 +13,8 @@ from holue.encoder.backbone import Backbone, Pass, check_against
 from holue.encoder.files import BackboneFiles
 from holue.encoder.layers import check_architecture
 
+# Tokens in a pass: a shorter one waits on reading the weights, and a longer one is no quicker.
+LEAST_PASS, TOKEN_BUDGET = 128, 384
 TOLERANCE = 1e-3  # relative, of the float graph against the transformers model
 INT8_TOLERANCE = 0.6  # on random tokens: enough to tell rounding from a kernel that overflows
 
@@ -29,8 +31,21 @@ class OnnxBackbone(Backbone):
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         source = graph or str(files.derived("graph-2.onnx", lambda: _export(files)))
         self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
-        self._threads = ThreadPoolExecutor(torch.get_num_threads())
-        self.token_budget = 256 if files.precision == "int8" else 512
+        self._cores = torch.get_num_threads()
+        self._threads = ThreadPoolExecutor(self._cores)
+        self.token_budget = TOKEN_BUDGET
+
+    def groups(self, lengths: Sequence[int]) -> Iterator[list[int]]:
+        """A small batch is shared among the cores. Padding costs only attention."""
+        share = round(1.15 * sum(lengths) / self._cores)  # with room, since texts are not cut
+        group, size, budget = list[int](), 0, min(max(share, LEAST_PASS), self.token_budget)
+        for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+            size += lengths[index]
+            if group and (size > budget or lengths[group[0]] * len(group) >= 2 * budget):
+                yield group
+                group, size = [], lengths[index]
+            group.append(index)
+        yield group
 
     def sums(self, passes: Iterable[Pass]) -> Tensor:
         return torch.from_numpy(np.concatenate(list(self._threads.map(self._run, passes))))

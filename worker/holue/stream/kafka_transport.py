@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 REBALANCED = (errors.CommitFailedError, errors.RebalanceInProgressError)
 ASK_MS = 30_000  # for an answer from the broker, before the transport is opened anew
 GLANCE_MS = 2000  # for one that only a metric needs
+COMMIT_SECONDS = 0.25  # between commits: each costs as much as publishing a small batch
 UNSTORED = "Kafka did not store an output, so its batch stays uncommitted"
 
 
@@ -41,6 +42,8 @@ class KafkaTransport:
         self._ends: dict[TopicPartition, int] = {}
         self._next: dict[TopicPartition, int] = {}  # after the last record polled
         self._first: dict[TopicPartition, int] = {}  # the first ever polled
+        self._stored: dict[TopicPartition, OffsetAndMetadata] = {}  # and yet to be committed
+        self._commit_pause, self._committed_at = COMMIT_SECONDS * (source == "items"), 0.0
         self._member: _Membership | None = None
         self._reading = self._waiting = False
         self._polled, self._lost, self.epoch = time.monotonic(), 0, 0
@@ -98,6 +101,7 @@ class KafkaTransport:
 
     def keep_alive(self) -> None:
         """Poll with every partition paused, since the group expels a member that stops polling."""
+        self._commit(after=self._commit_pause)
         consumer, since = self._consumer, time.monotonic() - self._polled
         if not self._reading or since < consumer.config["max_poll_interval_ms"] / 4000:
             return
@@ -121,13 +125,9 @@ class KafkaTransport:
         with explained(UNSTORED):
             for stage in stages:
                 self._writer.send(stage)
-        owned = self._consumer.assignment()
-        with explained("cannot commit offsets"):
-            try:
-                if offsets := {p: offset for p, offset in offsets.items() if p in owned}:
-                    self._consumer.commit(offsets, timeout_ms=ASK_MS)
-            except REBALANCED:
-                log.warning("a rebalance came before the commit; the batch will be decided again")
+        self._stored |= offsets
+        # A lone record is committed at once: the next may be one that kills the process.
+        self._commit(after=self._commit_pause if len(records) > 1 else 0)
         return True
 
     def backlog(self) -> Backlog:
@@ -143,6 +143,18 @@ class KafkaTransport:
         )
         lost, self._lost = self._lost, 0
         return Backlog(waiting, lost)
+
+    def _commit(self, after: float = 0, timeout_ms: int = ASK_MS) -> None:
+        """The offsets whose outputs are stored, if the last commit is so many seconds old."""
+        if not self._stored or time.monotonic() - self._committed_at < after:
+            return
+        offsets, self._stored, self._committed_at = self._stored, {}, time.monotonic()
+        with explained("cannot commit offsets"):
+            try:
+                if self._membership() == self._member:  # or another worker may be further on
+                    self._consumer.commit(offsets, timeout_ms=timeout_ms)
+            except REBALANCED:
+                log.warning("a rebalance came before the commit; its items will be decided again")
 
     def _transact(self, outputs: list[Output], offsets: dict[TopicPartition, Any]) -> bool:
         with explained(UNSTORED):
@@ -164,7 +176,7 @@ class KafkaTransport:
     def _start_over(self) -> None:
         """Void what is in hand, and go back to the committed offsets."""
         self.epoch += 1
-        self._member, self._next = self._membership(), {}
+        self._member, self._next, self._stored = self._membership(), {}, {}
         for partition in self._member.partitions:
             offset = self._committed(partition)
             if (offset := self._first.get(partition) if offset is None else offset) is not None:
@@ -230,5 +242,7 @@ class KafkaTransport:
         self._reading = True
 
     def _leave(self) -> None:
-        with suppress(errors.KafkaError):  # the broker may be why
+        with suppress(HolueError):  # the broker may be why it leaves
+            self._commit(timeout_ms=5000)
+        with suppress(errors.KafkaError):
             self._consumer.close(autocommit=False, timeout_ms=5000)

@@ -79,7 +79,8 @@ class Transport(Protocol):
     def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> bool:
         """Store each stage before the next, then acknowledge `records`. If any fails, raise.
 
-        False if the records are void.
+        Items may be acknowledged a moment later, by `keep_alive` or `close`. False if the records
+        are void.
         """
 
     def backlog(self) -> Backlog: ...

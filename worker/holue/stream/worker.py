@@ -79,11 +79,12 @@ class Worker:
                 self._health.beat(flights[0].began if flights else None)
                 if not stop.is_set():
                     self._poll()
-                if (stop.is_set() or not self._dispatch(threads)) and flights:
-                    self._await(TICK if self._full or stop.is_set() else GLANCE)
+                started = not stop.is_set() and self._dispatch(threads)
                 transport.keep_alive()
                 if flights and flights[0].decisions.done():
                     self._publish(flights.popleft())
+                elif flights and not started:
+                    self._await(TICK if self._full or stop.is_set() else GLANCE)
                 self._check()
         self._quarantine.let_go()
         log.info("stopped: %s", self._summary())
