@@ -88,6 +88,15 @@ def test_ties_go_to_the_lowest_class_across_tiles(run):
     assert found.classes[0, :4].tolist() == [3, 70, 200, 399]
 
 
+@pytest.mark.parametrize("classes", [5, 192, 193, 1000, 7001])
+def test_the_best_classes_are_those_of_a_stable_sort(classes):
+    torch.manual_seed(classes)
+    prototypes = torch.randint(max(classes // 3, 2), (classes, 16)).float()  # many ties
+    found = score(torch.eye(16), torch.ones(16), prototypes, torch.zeros(classes), PRIOR)
+    expected = prototypes.T.argsort(dim=1, descending=True, stable=True)[:, :5]
+    assert torch.equal(found.classes, expected)
+
+
 def test_a_huge_sharpness_stays_finite(run):
     found = run(*problem(20, 200, 64), prior=Prior(50_000.0, 0.5, 50_000.0))
     assert all(x.isfinite().all() for x in found)
