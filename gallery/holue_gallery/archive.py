@@ -19,7 +19,7 @@ from redis import Redis
 from holue_gallery.contents import MAX_TEXTS, text_id
 from holue_gallery.errors import HolueError
 from holue_gallery.manifest import parse_manifest
-from holue_gallery.store import CHUNK, ERASED, FIELDS, HISTORY, NAMES, Gallery, check_name
+from holue_gallery.store import CHUNK, ERASED, HISTORY, NAMES, Gallery, check_name, in_groups
 
 FORMAT = 1
 MAX_LINE = 16 << 20  # bytes, also of `gallery.json`
@@ -52,12 +52,14 @@ def export_gallery(gallery: Gallery, file: IO[bytes]) -> None:
                 member.writelines(json.dumps(row).encode() + b"\n" for row in rows)
 
         archive.writestr("gallery.json", header.model_dump_json())
-        texts = (pair for some in _groups(ids) for pair in gallery.texts(some).items())
+        texts = (pair for some in in_groups(ids) for pair in gallery.texts(some).items())
         write("texts.jsonl", [*texts, *((key, None) for key in erased)])
         for digest in {d for each in history for part in each.parts.values() for d in part}:
             archive.writestr(f"chunks/{digest}", gallery.chunk(digest))
         for cache in header.vectors:
-            found = (pair for some in _groups(ids) for pair in gallery.vectors(cache, some).items())
+            found = (
+                pair for some in in_groups(ids) for pair in gallery.vectors(cache, some).items()
+            )
             write(f"vectors/{cache}.jsonl", ((k, base64.b64encode(v).decode()) for k, v in found))
     if gallery.manifest().version != history[0].version:
         raise HolueError(f"{gallery.name} was edited during the export; run it again")
@@ -98,7 +100,7 @@ def _load(redis: Any, archive: zipfile.ZipFile, header: Header, gallery: Gallery
             raise ValueError("a chunk is not what its name says")
         redis.set(gallery.key("chunk", digest), chunk)
 
-    for some in _groups(_rows(archive, "texts.jsonl")):
+    for some in in_groups(_rows(archive, "texts.jsonl")):
         if any(text is not None and text_id(text) != key for key, text in some):
             raise ValueError("a text is not what its id says")
         if gone := [key for key, text in some if text is None]:
@@ -106,7 +108,7 @@ def _load(redis: Any, archive: zipfile.ZipFile, header: Header, gallery: Gallery
         erased = gallery.erased([key for key, _ in some])
         gallery.stage_texts({key: text for key, text in some if key not in erased}, head)
     for cache in header.vectors:
-        for some in _groups(_rows(archive, f"vectors/{cache}.jsonl")):
+        for some in in_groups(_rows(archive, f"vectors/{cache}.jsonl")):
             erased = gallery.erased([key for key, _ in some])
             vectors = {key: base64.b64decode(packed) for key, packed in some if key not in erased}
             gallery.cache_vectors(cache, vectors, head)
@@ -125,8 +127,3 @@ def _rows(archive: zipfile.ZipFile, name: str) -> Iterator[Any]:
         yield from map(
             json.loads, islice(iter(lambda: member.readline(MAX_LINE), b""), HISTORY * MAX_TEXTS)
         )
-
-
-def _groups(things: Iterable[Any]) -> Iterator[list[Any]]:
-    rest = iter(things)
-    return iter(lambda: list(islice(rest, FIELDS)), [])

@@ -6,10 +6,11 @@ import hashlib
 import json
 import re
 import uuid
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 from redis import Redis, WatchError
 
@@ -18,6 +19,8 @@ from holue_gallery.errors import Conflict, HolueError, Missing
 from holue_gallery.manifest import Added, Manifest, block_names, parse_manifest
 from holue_gallery.policy import Policy
 from holue_gallery.report import Report, read_report
+
+T = TypeVar("T")
 
 HISTORY = 30
 CHUNK = 2 << 20  # bytes: a larger value would stall the server for other clients
@@ -140,7 +143,7 @@ class Gallery:
     def erased(self, ids: Sequence[str]) -> set[str]:
         if not self._redis.exists(ERASED):
             return set()
-        marks = (mark for some in _batched(ids) for mark in self._redis.smismember(ERASED, some))
+        marks = (mark for some in in_groups(ids) for mark in self._redis.smismember(ERASED, some))
         return {id_ for id_, mark in zip(ids, marks, strict=True) if mark}
 
     def report(self, manifest: Manifest) -> Report | None:
@@ -259,7 +262,7 @@ class Gallery:
 
     def _stage(self, key: str, fields: Mapping[str, str | bytes], base: int) -> None:
         """Write by text id, marked to expire unless a published version comes to hold the text."""
-        for ids in _batched(list(fields)):
+        for ids in in_groups(list(fields)):
             with self._redis.pipeline() as transaction:
                 transaction.zadd(self.key("expiring"), dict.fromkeys(ids, base), gt=True)
                 transaction.hset(key, mapping={id_: fields[id_] for id_ in ids}).execute()
@@ -274,7 +277,7 @@ class Gallery:
             yield digest
 
     def _fields(self, key: str, ids: Sequence[str]) -> dict[str, bytes]:
-        values = (value for some in _batched(ids) for value in self._redis.hmget(key, some))
+        values = (value for some in in_groups(ids) for value in self._redis.hmget(key, some))
         return {id_: value for id_, value in zip(ids, values, strict=True) if value is not None}
 
     def key(self, *parts: str) -> str:
@@ -285,5 +288,7 @@ def _chunks(manifests: Sequence[Manifest]) -> set[str]:
     return {digest for each in manifests for part in each.parts.values() for digest in part}
 
 
-def _batched(ids: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (ids[start : start + FIELDS] for start in range(0, len(ids), FIELDS))
+def in_groups(things: Iterable[T]) -> Iterator[list[T]]:
+    """As many at a time as one command should take."""
+    rest = iter(things)
+    return iter(lambda: list(islice(rest, FIELDS)), [])
