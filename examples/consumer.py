@@ -45,9 +45,8 @@ def main(brokers: str, topic: str = "holue.decisions") -> None:
             with database:
                 for decision in (json.loads(record.value) for record in records):
                     if apply(database, decision):
-                        print(
-                            json.dumps(decision["id"]), decision["action"], flush=True
-                        )  # act here
+                        # Act here.
+                        print(json.dumps(decision["id"]), decision["action"], flush=True)
             consumer.commit()
 
 

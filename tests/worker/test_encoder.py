@@ -6,12 +6,17 @@ import sys
 import pytest
 import torch
 import transformers
+from hypothesis import given, settings
+from hypothesis.strategies import characters, lists, sampled_from
+from tokenizers.normalizers import BertNormalizer
+from tokenizers.pre_tokenizers import ByteLevel
 from torch.nn.functional import normalize
 
 from galleries import HARMLESS, SCAM, filler
-from holue.encoder import DEFAULT_BACKBONE, windows
+from holue.encoder import DEFAULT_BACKBONE, windows, words
 from holue.encoder.encoder import Encoder
 from holue.encoder.files import find_backbone
+from holue.encoder.tokenizer import load_tokenizer
 from holue_gallery.errors import HolueError
 from holue_gallery.probes import Probes
 
@@ -188,6 +193,42 @@ def test_a_word_survives_an_emoji(encoder):
 def test_unknown_letters_are_reported_and_emoji_are_not(encoder):
     problems = encode(encoder, "ሰላም ለዓለም እንዴት ናችሁ", "ok 😊 🎉 🎉", "x" * 150).problems
     assert problems == [["unknown_tokens"], [], ["unknown_tokens"]]
+
+
+@pytest.mark.parametrize("lower", [True, False])
+def test_remembered_words_give_the_tokenizers_own_tokens(files, monkeypatch, lower):
+    monkeypatch.setattr(words, "MAX_WORDS", 50)
+    backend = load_tokenizer(files).backend
+    backend.normalizer = BertNormalizer(lowercase=lower)
+    remembered = words.Words(backend)
+    parts = ["[SEP]", "Pay", "unaffordable", "x" * 101, *" .'-$\n\0\u0301é≠Σİ中😊…"]
+
+    @given(lists(sampled_from(parts) | characters(codec="utf-8")).map("".join))
+    @settings(max_examples=500, derandomize=True, database=None, deadline=None)
+    def check(post):
+        assert remembered.ids(post) == backend.encode(post, add_special_tokens=False).ids
+        assert len(remembered) <= 50
+
+    check()
+
+
+def test_a_tokenizer_that_reads_across_spaces_has_no_remembered_words(files):
+    tokenizer = load_tokenizer(files)
+    assert tokenizer._replace(words=None).ids(TEXTS) == tokenizer.ids(TEXTS)
+    assert len(tokenizer.words) > 10
+    tokenizer.backend.add_tokens(["ice cream"])
+    other = load_tokenizer(files).backend
+    other.pre_tokenizer = ByteLevel()
+    assert not words.reads_words_apart(tokenizer.backend) and not words.reads_words_apart(other)
+
+
+def test_passes_on_a_cpu_hold_every_row_and_bounded_padding(encoder):
+    lengths = [130, *[3] * 500, *range(3, 100)]
+    groups, budget = list(encoder.backbone.groups(lengths)), encoder.backbone.token_budget
+    assert sorted(index for group in groups for index in group) == list(range(len(lengths)))
+    assert max(sum(lengths[i] for i in group) for group in groups) == budget
+    uneven = list(encoder.backbone.groups([100, *[3] * 300]))
+    assert len(uneven[0]) * 100 <= 2 * budget + 100
 
 
 def test_a_typed_marker_is_text(encoder):

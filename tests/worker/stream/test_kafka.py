@@ -1,6 +1,9 @@
 import json
 import logging
+import subprocess
+import sys
 import time
+from contextlib import closing
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer
@@ -10,7 +13,7 @@ from galleries import HARMLESS, SCAM
 from holue.demo import sample_posts
 from holue.stream.kafka_options import client_options
 from holue_gallery.errors import HolueError
-from servers import PASSWORD, USER, until
+from servers import PASSWORD, ROOT, USER, until
 
 
 def test_a_tombstone_is_skipped_and_counted(kafka, abuse):
@@ -83,6 +86,33 @@ def test_two_workers_share_a_topic(kafka, abuse):
                 kafka.send({"id": str(kafka.sent), "text": text}, key=bytes([n]))
         until(lambda: kafka.acknowledged() == kafka.sent)
     assert len(kafka.decisions(kafka.sent)) == kafka.sent
+
+
+def test_commits_are_spaced_and_closing_makes_the_last(kafka, monkeypatch):
+    monkeypatch.setattr("holue.stream.kafka_transport.COMMIT_SECONDS", 600)
+    kafka.create(partitions=1)
+    kafka.send_texts([HARMLESS] * 5)
+    with closing(kafka.transport(kafka.settings())) as transport:
+        records, committed = until(lambda: transport.poll(5, 0.2)), []
+        for batch in records[:1], records[1:3], records[3:]:
+            transport.publish([], batch)
+            committed.append(kafka.acknowledged())
+    assert (committed, kafka.acknowledged()) == ([1, 1, 1], 5)
+
+
+def test_the_example_consumer_acts_on_the_workers_decisions(kafka, broker, abuse, tmp_path):
+    kafka.create()
+    kafka.send_texts([SCAM, HARMLESS])
+    with kafka.worker(exactly_once=True):
+        kafka.decisions(2)
+    script, log = ROOT / "examples/consumer.py", tmp_path / "acted"
+    command = [sys.executable, script, broker.address, f"{kafka.prefix}.decisions"]
+    with log.open("w") as out, subprocess.Popen(command, stdout=out, cwd=tmp_path) as consumer:
+        try:
+            until(lambda: log.read_text().count("\n") == 2)
+        finally:
+            consumer.kill()
+    assert sorted(log.read_text().splitlines()) == ['"0" block', '"1" allow']
 
 
 def test_sasl_over_tls(kafka, broker, abuse):

@@ -51,7 +51,7 @@ def normalise(text: str) -> str:
 
 def locate(text: str, start: int, end: int) -> tuple[int, int]:
     """The words of `text` that became `normalise(text)[start:end]`, as offsets in `text`."""
-    found, position = [], 0
+    found, position = list[int](), 0
     words = list(_WORD.finditer(_unreversed(text)))
     for source, word in zip(words, _undisguised([each[0] for each in words]), strict=True):
         if not word:
