@@ -10,7 +10,7 @@ import json
 import random
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,8 @@ from rig import Installation, Platform, installation, local_kafka
 from timing import machine, seconds
 
 CALL = 256  # texts in a call of `encode`
-WARM_UP = 15  # seconds
+WARM_UP = 5  # seconds
+REPEATS = 3  # of the latency and the loop
 # The command, with random vectors in place of the backbone's. Tokenising and scoring stay.
 NO_BACKBONE = """
 import torch
@@ -43,6 +44,16 @@ main()
 def decide(platform: Platform, posts: list[str]) -> None:
     platform.send(posts)
     platform.await_decisions()
+
+
+def theft() -> Callable[[], str]:
+    """Says how much of the cores' time a hypervisor has given to others since this call."""
+
+    def stolen() -> float:
+        return getattr(psutil.cpu_times(), "steal", 0) / psutil.cpu_count()
+
+    before, began = stolen(), time.monotonic()
+    return lambda: f"{(stolen() - before) / (time.monotonic() - began):.0%} stolen"
 
 
 def peak_memory(pid: int) -> int:
@@ -72,13 +83,14 @@ def throughput(holue: Installation, brokers: str, args: argparse.Namespace) -> N
                 peer.encode(posts[start : start + CALL]) for start in range(0, len(posts), CALL)
             ]
 
-        rounds = []
+        rounds, stolen = [], theft()
         for number in range(args.rounds + 1):  # the first warms them up
             posts = next(draws)[: None if number else CALL]
             jobs = {name: partial(decide, each[0], posts) for name, each in workers.items()}
             jobs["encode"] = partial(encode, posts)
             rounds.append({name: len(posts) / seconds(job) for name, job in jobs.items()})
-        print(f"encode alone: {median(each['encode'] for each in rounds[1:]):.0f} posts/s")
+        alone = median(each["encode"] for each in rounds[1:])
+        print(f"encode alone: {alone:.0f} posts/s; {stolen()}")
         for name, (_, worker) in workers.items():
             ratios = sorted(each[name] / each["encode"] for each in rounds[1:])
             print(
@@ -90,7 +102,8 @@ def throughput(holue: Installation, brokers: str, args: argparse.Namespace) -> N
             one, other = (actions(platform) for platform, _ in workers.values())
             same = sum(one[key] == other[key] for key in one) / len(one)
             print(f"int8 gives {same:.2%} the same action")
-        latency(workers["float"][0], draws, median(each["float"] for each in rounds[1:]) / 2)
+        for _ in range(REPEATS):
+            latency(workers["float"][0], draws, median(each["float"] for each in rounds[1:]) / 2)
 
 
 def actions(platform: Platform) -> dict[str, str]:
@@ -98,13 +111,13 @@ def actions(platform: Platform) -> dict[str, str]:
 
 
 def latency(
-    platform: Platform, draws: Iterator[list[str]], rate: float, duration: float = 60
+    platform: Platform, draws: Iterator[list[str]], rate: float, duration: float = 30
 ) -> None:
     """Items arrive at random. A decision's time is when the worker hands it to its producer.
 
     The first seconds are not counted: the broker is compiling its code for such small requests.
     """
-    rng, sent, due = random.Random(0), {}, time.time()
+    rng, sent, due, stolen = random.Random(platform.sent), {}, time.time(), theft()
     posts = (post for draw in draws for post in draw)
     for number in range(-round(rate * WARM_UP), round(rate * duration)):
         due += rng.expovariate(rate)
@@ -117,7 +130,10 @@ def latency(
         json.loads(each.value)["id"]: each.timestamp / 1000 for each in platform.read("decisions")
     }
     cuts = quantiles((stored[key] - at for key, at in sent.items()), n=100)
-    print(f"latency at {rate:.0f}/s: median {cuts[49] * 1e3:.0f} ms, p99 {cuts[98] * 1e3:.0f} ms")
+    print(
+        f"latency at {rate:.0f}/s: median {cuts[49] * 1e3:.0f} ms, p99 {cuts[98] * 1e3:.0f} ms; "
+        f"{stolen()}"
+    )
 
 
 def loop(holue: Installation, brokers: str, args: argparse.Namespace) -> None:
@@ -131,18 +147,20 @@ def loop(holue: Installation, brokers: str, args: argparse.Namespace) -> None:
         "OMP_NUM_THREADS": "1",
     }
     program = [sys.executable, "-c", NO_BACKBONE]
-    with closing(Platform(brokers, "loop")) as platform, patch.dict(holue.env, limits):
-        platform.send(distinct_posts(args.data))
-        with holue.worker(*platform.flags, program=program) as worker:
-            marks = []
-            for count in 15_000, platform.sent:
-                platform.await_decisions(count)
-                used = sum(psutil.Process(worker.pid).cpu_times()[:2])
-                marks.append((platform.count("decisions"), time.perf_counter(), used))
-    items, elapsed, used = (last - first for first, last in zip(*marks, strict=True))
-    print(
-        f"no backbone: {items / elapsed:,.0f} items/s, {used / items * 1e6:.0f} µs of CPU for each"
-    )
+    for number in range(REPEATS):
+        with closing(Platform(brokers, f"loop{number}")) as platform, patch.dict(holue.env, limits):
+            platform.send(distinct_posts(args.data))
+            with holue.worker(*platform.flags, program=program) as worker:
+                marks, stolen = [], theft()
+                for count in 15_000, platform.sent:
+                    platform.await_decisions(count)
+                    used = sum(psutil.Process(worker.pid).cpu_times()[:2])
+                    marks.append((platform.count("decisions"), time.perf_counter(), used))
+        items, elapsed, used = (last - first for first, last in zip(*marks, strict=True))
+        print(
+            f"no backbone: {items / elapsed:,.0f} items/s, {used / items * 1e6:.0f} µs of CPU for "
+            f"each; {stolen()}"
+        )
 
 
 def main() -> None:

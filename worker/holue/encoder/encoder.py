@@ -63,11 +63,13 @@ class Encoder:
 
     def _mostly_unknown(self, texts: list[str]) -> bool:
         """By letters, since one unknown token can hide a whole word, and emoji hide nothing."""
+        words, unknown = " ".join(texts).split(), self._tokenizer.unknown
         hidden = sum(
-            sum(map(str.isalpha, text[start:end]))
-            for text in texts
-            for token, (start, end) in self._tokenizer.placed(text)
-            if token == self._tokenizer.unknown
+            sum(map(str.isalpha, word[start:end]))
+            for word, ids in zip(words, self._tokenizer.ids(words), strict=True)
+            if unknown in ids
+            for token, (start, end) in self._tokenizer.placed(word)
+            if token == unknown
         )
         return hidden > 0 and hidden * 2 > sum(sum(map(str.isalpha, text)) for text in texts)
 
