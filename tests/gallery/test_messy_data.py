@@ -8,7 +8,11 @@ from galleries import DELIVERY, HARMLESS, SCAM, examples
 from holue.demo import sample_posts
 from holue_gallery import nearcopy
 from holue_gallery.contents import Row
+from holue_gallery.editor import Editor
+from holue_gallery.policy import Policy
 from holue_gallery.report import advice
+from holue_gallery.snapshot import load_snapshot
+from worlds import Synthetic, rows, texts
 
 MISTAKEN = "Somebody promised to double my bitcoin in a week, so I reported the wallet"
 MISSED = "Psst, the usual place, bring the blue envelope and come alone on the 14th"
@@ -24,8 +28,8 @@ def variants(count, seed):
     ]
 
 
-def grouped(*texts):
-    return nearcopy.groups([nearcopy.shingles(text) for text in texts]).tolist()
+def grouped(*posts):
+    return nearcopy.groups([nearcopy.shingles(text) for text in posts]).tolist()
 
 
 def test_near_copies_are_grouped_and_other_texts_are_not():
@@ -65,6 +69,18 @@ def test_a_background_of_one_repeated_message_is_thin(admin):
     thin = admin.create("thin")
     thin.edit(lambda old: old.background(map(Row, variants(200, 0))).add(examples("harassment")))
     assert (thin.report.stand_in, thin.report.background_distinct) == (True, 1)
+
+
+def test_verdicts_from_a_neighbouring_topic_leave_the_false_alarm_rate(store):
+    def traffic(count, first=0):
+        return texts("", 97 * count, first) + texts("neighbour", 3 * count, first)
+
+    gallery, world = store.create("intents", Policy(fpir=0.02)), Synthetic(1.2)
+    editor, verdicts = Editor(gallery, world), [Row(t, "a") for t in texts("neighbour", 20, 900)]
+    editor.edit(lambda old: old.background(map(Row, traffic(15))).add(rows(["a"], 15)), "all")
+    assert editor.edit(lambda old: old.learn(verdicts), "learn").after.background_set_aside == 0
+    labels, _ = world.judge(load_snapshot(gallery, "synthetic"), traffic(40, 5000))
+    assert sum(map(bool, labels)) / len(labels) == pytest.approx(0.02, abs=0.007)
 
 
 def test_a_campaign_class_catches_the_campaign_and_not_talk_of_it(abuse):

@@ -27,11 +27,15 @@ def find_stowaways(data: Data, background: Tensor, fpir: float) -> Tensor:
     if examples.sum() < 3 or count < 100:
         return torch.zeros_like(background)
 
+    # Corrected examples lie at their class's edge, and would make its ordinary neighbours suspects.
+    lacking = data.per_class(data.weight * data.typical).round() < 2
+    members = data.is_example & (data.typical | lacking[data.label])
+
     def plain(weight: Tensor) -> Geometry:
         return place(data, whiten(data, weight), weight)
 
     def score(without: Tensor) -> Tensor:
-        weight = data.weight * (data.is_example | (background & ~without))
+        weight = data.weight * (members | (background & ~without))
         return score_folds(data, weight, whole, plain).cosines[:, 0]
 
     def highest(scores: Tensor, share: float) -> Tensor:
