@@ -9,12 +9,32 @@ from pathlib import Path
 
 import psutil
 
-from posts import by_label, mixed_posts
+from posts import by_label, distinct_posts
 from rig import Platform, installation, local_kafka
 from timing import machine
 
 RATE, NEW = 100, 5  # posts a second, and how many of them have not been seen, as in a spam wave
 USUAL = 5000  # items in a backlog or a file
+FILL = 10_000  # posts beforehand, or the repeat cache would be growing to its limit throughout
+
+
+def used(process: psutil.Process) -> float:
+    """CPU time, with its ended children's. Other work on the machine disturbs that little."""
+    return sum(process.cpu_times()[:4])
+
+
+def size(process: psutil.Process) -> str:
+    return f"{process.memory_info().rss / 1e6:.0f} MB"
+
+
+def backlog(platform: Platform, worker: psutil.Process, posts: list[str]) -> None:
+    platform.await_decisions()
+    worker.suspend()
+    before = used(worker)
+    platform.send(posts)
+    worker.resume()
+    platform.await_decisions()
+    print(f"a backlog of {len(posts):,}: {used(worker) - before:.1f} s of CPU, {size(worker)}")
 
 
 def main() -> None:
@@ -23,68 +43,37 @@ def main() -> None:
     parser.add_argument("--minutes", type=int, default=30)
     args = parser.parse_args()
     print(machine())
-    sms, rng, fresh = (
-        by_label(args.data / "sms_spam"),
-        random.Random(0),
-        mixed_posts(args.data, NEW),
-    )
-    wave = sms["ham"][1000:1200] + sms["spam"][100:130]
+    sms, rng = by_label(args.data / "sms_spam"), random.Random(0)
+    wave, fresh = sms["ham"][1000:1200] + sms["spam"][100:130], cycle(distinct_posts(args.data))
     with (
         installation() as holue,
         local_kafka() as brokers,
         closing(Platform(brokers, "soak")) as platform,
     ):
         holue.spam_gallery(sms["spam"][:20], sms["ham"][:500])
-        with (
-            holue.worker(*platform.flags) as worker,
-            holue.service(*platform.flags) as (service, _),
-        ):
-            processes, began = (
-                [psutil.Process(each.pid) for each in (worker, service)],
-                time.monotonic(),
-            )
-            for second in range(1, 60 * args.minutes + 1):
-                platform.send(next(fresh) + rng.choices(wave, k=RATE - NEW))
+        with holue.worker(*platform.flags) as one, holue.service(*platform.flags) as (other, _):
+            worker, service = psutil.Process(one.pid), psutil.Process(other.pid)
+            platform.send(islice(fresh, FILL))
+            platform.await_decisions()
+            began = time.monotonic()
+            for second in range(60 * args.minutes + 1):
+                platform.send([*islice(fresh, NEW), *rng.choices(wave, k=RATE - NEW)])
                 time.sleep(max(began + second - time.monotonic(), 0))
                 if second % 300 == 150:
-                    holue(
-                        "gallery",
-                        "add",
-                        "spam",
-                        "-",
-                        "--class",
-                        "spam",
-                        texts=[sms["spam"][200 + second // 300]],
-                    )
+                    example = sms["spam"][200 + second // 300]
+                    holue("gallery", "add", "spam", "-", "--class", "spam", texts=[example])
                 if second % 180 == 0:
-                    sizes = (f"{each.memory_info().rss / 1e6:.0f} MB" for each in processes)
                     print(
-                        f"minute {second // 60}: worker and service",
-                        *sizes,
-                        f"after {platform.count('decisions'):,}",
+                        f"minute {second // 60}: worker {size(worker)}, service {size(service)}, "
+                        f"after {platform.count('decisions'):,} decisions",
                         flush=True,
                     )
-
-            # In CPU time, which other work on the machine disturbs less.
             for count in USUAL, 10 * USUAL:
-                platform.await_decisions()
-                processes[0].suspend()
-                used = sum(processes[0].cpu_times()[:2])
-                platform.send(rng.choices(wave, k=count))
-                processes[0].resume()
-                platform.await_decisions()
-                used, size = (
-                    sum(processes[0].cpu_times()[:2]) - used,
-                    processes[0].memory_info().rss,
-                )
-                print(
-                    f"a backlog of {count:,}: {used:.1f} s of CPU, {size / 1e6:.0f} MB", flush=True
-                )
+                backlog(platform, worker, rng.choices(wave, k=count))
         for count in len(wave), USUAL, 10 * USUAL:  # the first shows what starting costs
-            before = sum(psutil.Process().cpu_times()[2:4])
-            holue("score", "-", texts=list(islice(cycle(wave), count)))
-            used = sum(psutil.Process().cpu_times()[2:4]) - before
-            print(f"a file of {count:,}: {used:.1f} s of CPU")
+            before = used(psutil.Process())
+            holue("score", "-", texts=islice(cycle(wave), count))
+            print(f"a file of {count:,}: {used(psutil.Process()) - before:.1f} s of CPU")
 
 
 if __name__ == "__main__":
