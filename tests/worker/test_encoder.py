@@ -98,8 +98,15 @@ def test_int8_is_close_and_has_its_own_fingerprint(files):
     small = find_backbone(DEFAULT_BACKBONE, "int8")
     found = encode(Encoder(small, "cpu"), *TEXTS).probes.pooled().vectors
     cosines = (found * plain_vectors(files.folder)).sum(1)
-    assert cosines.min() > 0.95 and 0.98 < cosines.median() < 0.9999
+    assert cosines.min() > 0.98 and 0.993 < cosines.median() < 0.9999
     assert small.fingerprint != files.fingerprint
+
+
+def test_in_int8_a_text_does_not_depend_on_its_batch():
+    small = Encoder(find_backbone(DEFAULT_BACKBONE, "int8"), "cpu")
+    together = encode(small, *TEXTS).probes.pooled().vectors
+    alone = torch.cat([encode(small, text).probes.pooled().vectors for text in TEXTS])
+    assert (together * alone).sum(1).min() > 0.999
 
 
 def test_a_repeated_text_is_encoded_once_and_old_ones_make_room(files, encoder, monkeypatch):

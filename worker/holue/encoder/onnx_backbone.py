@@ -29,7 +29,7 @@ class OnnxBackbone(Backbone):
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # it keeps a plan for every shape seen
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        source = graph or str(files.derived("graph-2.onnx", lambda: _export(files)))
+        source = graph or str(files.derived("graph-3.onnx", lambda: _export(files)))
         self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
         self._cores = torch.get_num_threads()
         self._threads = ThreadPoolExecutor(self._cores)

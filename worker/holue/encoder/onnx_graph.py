@@ -15,6 +15,7 @@ from holue_gallery.errors import HolueError
 
 MAX_BYTES = 2**31 - 2**20  # of a protocol buffer
 INT8_RANGE = 63  # seven bits: with eight, x86 without VNNI overflows in its 16-bit sums
+ZERO = torch.tensor(128, dtype=torch.uint8)  # of a rounded input
 INPUTS = {
     "ids": (TensorProto.INT64, ["tokens"]),
     "positions": (TensorProto.INT64, ["tokens"]),
@@ -36,28 +37,40 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, names, [output], **attributes))
         return output
 
-    def add_linear(self, x: str, weight: Tensor, bias: Tensor) -> str:
-        """In int8, each output has its own scale; the input's is found when it runs."""
+    def add_linears(self, x: str, *modules: Any) -> list[str]:
+        """Each of the same input. In int8, every token and every output has its own scale."""
         if not self._int8:
-            return self.add("Gemm", x, weight.T, bias)
-        scales = weight.abs().amax(1).clamp(min=1e-12) / INT8_RANGE
-        inputs = x, (weight.T / scales).round().to(torch.int8), scales, "", bias
-        return self.add("DynamicQuantizeMatMul", *inputs, domain="com.microsoft")
+            return [self.add("Gemm", x, each.weight.T, each.bias) for each in modules]
+        rounded, token_scales = self._add_rounding(x)
+
+        def product(module: Any) -> str:
+            scales = module.weight.abs().amax(1).clamp(min=1e-12) / INT8_RANGE
+            weight = (module.weight.T / scales).round().to(torch.int8)
+            inputs = rounded, weight, torch.tensor(1.0), scales, ZERO
+            y = self.add("MatMulIntegerToFloat", *inputs, domain="com.microsoft")
+            return self.add("Add", self.add("Mul", y, token_scales), module.bias)
+
+        return list(map(product, modules))
 
     def add_norm(self, x: str, skip: str, norm: Any) -> str:
         x = self.add("Add", x, skip)
         return self.add("LayerNormalization", x, norm.weight, norm.bias, epsilon=norm.eps)
 
     def add_layer(self, x: str, layer: Layer, heads: int) -> str:
-        def linear(x: str, module: Any) -> str:
-            return self.add_linear(x, module.weight, module.bias)
-
-        padded = [self.add("Gather", linear(x, each), "grid") for each in layer[:3]]
+        padded = [self.add("Gather", each, "grid") for each in self.add_linears(x, *layer[:3])]
         mixed = self.add("Attention", *padded, "mask", q_num_heads=heads, kv_num_heads=heads)
         mixed = self.add("Gather", self.add("Flatten", mixed, axis=2), "cells")
-        x = self.add_norm(linear(mixed, layer.out), x, layer.first_norm)
-        wide = self.add("Gelu", linear(x, layer.up))
-        return self.add_norm(linear(wide, layer.down), x, layer.second_norm)
+        x = self.add_norm(self.add_linears(mixed, layer.out)[0], x, layer.first_norm)
+        wide = self.add("Gelu", *self.add_linears(x, layer.up))
+        return self.add_norm(self.add_linears(wide, layer.down)[0], x, layer.second_norm)
+
+    def _add_rounding(self, x: str) -> tuple[str, str]:
+        """One scale for a whole pass is quicker, but lets a text's scores depend on the others."""
+        peaks = self.add("ReduceMax", self.add("Abs", x), torch.tensor([1]))
+        scales = self.add("Max", self.add("Div", peaks, torch.tensor(127.0)), torch.tensor(1e-12))
+        flat = self.add("Reshape", scales, torch.tensor([-1]))
+        zeros = self.add("Expand", ZERO, self.add("Shape", flat))
+        return self.add("QuantizeLinear", x, flat, zeros, axis=0), scales
 
     def _weight(self, tensor: Tensor) -> str:
         name = f"weight{len(self.weights)}"
