@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -14,6 +15,13 @@ from servers import HOLUE
 
 def decisions(result):
     return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def test_a_command_that_loaded_triton_ends_quietly():
+    pytest.importorskip("triton")
+    as_a_worker = "import gc, triton.language; gc.freeze(); from holue.cli import main; main()"
+    ended = subprocess.run([sys.executable, "-c", as_a_worker, "--version"], capture_output=True)
+    assert (ended.returncode, ended.stderr) == (0, b"")
 
 
 def test_an_admins_day(holue, write):

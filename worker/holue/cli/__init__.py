@@ -45,12 +45,20 @@ def _options(
     pass
 
 
+def _choose_last_collection() -> None:
+    """Triton, which transformers imports too, prints pages about any object left uncollected."""
+    if "triton" in sys.modules:
+        gc.unfreeze()
+    else:
+        gc.freeze()
+
+
 def main() -> None:
     # Idle OpenMP threads otherwise spin on the cores that the backbone needs.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Collecting while torch is imported, and again at exit, would take a second of each command.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(_choose_last_collection)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for class names, in any locale
     try:
