@@ -10,6 +10,7 @@ from torch.nn.functional import normalize
 from holue_gallery.blocks import Block
 from holue_gallery.fitting import thresholds as calibrate
 from holue_gallery.fitting.data import FOLDS, Data
+from holue_gallery.fitting.folds import to_siblings
 from holue_gallery.fitting.geometry import sharpened
 from holue_gallery.fitting.limits import MIN_DISTINCT, class_limits
 from holue_gallery.fitting.reference import Reference
@@ -65,8 +66,7 @@ def extend(
         held, away = new.fold == fold, probes.owner % FOLDS == fold
         own[held] = (mu * prototypes(new.weight * ~held, ~away)[new.label])[held].sum(1)
         cosines[away] = tried[away] @ prototypes(new.weight, ~away).T
-    totals = new.per_class(mu * new.weight[:, None])[new.label] - mu * new.weight[:, None]
-    variants = (mu * normalize(totals)).sum(1).masked_fill(totals.norm(dim=1) < 1e-4, torch.nan)
+    variants = to_siblings(new, mu, new.weight, new.is_example)
     own = torch.where((new.distinct > 1)[new.label], own, variants)
     floors, usual = calibrate.class_floors(new, own)
     floors = floors if ref.keeps_tight_classes else torch.full_like(floors, -1)

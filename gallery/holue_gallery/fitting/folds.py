@@ -40,9 +40,12 @@ def score_folds(data: Data, weight: Tensor, probes: Probes, make: MakeGeometry) 
 
         # Variants of one message are tried on each other instead.
         rows = held & data.is_example
-        mu, label = geometry.mu[rows], data.label[rows]
-        totals = data.per_class(geometry.mu * geometry.weight[:, None])
-        others = totals[label] - mu * geometry.weight[rows, None]
-        alone = others.norm(dim=1) < 1e-4
-        own[rows] = (mu * normalize(others)).sum(1).masked_fill(alone, torch.nan)
+        own[rows] = to_siblings(data, geometry.mu, geometry.weight, rows)
     return Folds(geometries, classes, cosines, own)
+
+
+def to_siblings(data: Data, mu: Tensor, weight: Tensor, rows: Tensor) -> Tensor:
+    """Each of these examples' cosine to the rest of its class; NaN if there is none."""
+    totals = data.per_class(mu * weight[:, None])
+    others = totals[data.label[rows]] - mu[rows] * weight[rows, None]
+    return (mu[rows] * normalize(others)).sum(1).masked_fill(others.norm(dim=1) < 1e-4, torch.nan)
