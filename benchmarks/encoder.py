@@ -45,6 +45,11 @@ def without_spans(job: Callable[[], object]) -> None:
                 job()
 
 
+def narrowed(name: str) -> list[str]:
+    """The precision that an encoder's name gives, if it is below the model's own."""
+    return [each for each in ("int8", "f16") if each in name]
+
+
 def compare(
     name: str, texts: list[str], device: str, call: int, rounds: int, scratch: Path
 ) -> None:
@@ -80,12 +85,12 @@ def compare(
     for key, time in seconds.items():
         agreement = f", median cosine {cosines[key].median():.4f}" if key in cosines else ""
         print(
-            f"{key:38} {len(texts) / time:9,.0f} texts/s, {tokens / time:11,.0f} tokens/s, "
+            f"{key:44} {len(texts) / time:9,.0f} texts/s, {tokens / time:11,.0f} tokens/s, "
             f"ratio {seconds[PLAIN] / time:.2f}, "
             f"{work / time / ceiling:.0%} of the ceiling{agreement}"
         )
     for key in encoders:
-        if rivals := [each for each in others if ("int8" in each) == ("int8" in key)]:
+        if rivals := [each for each in others if narrowed(each) == narrowed(key)]:
             best = min(rivals, key=seconds.__getitem__)
             print(f"{key}: {seconds[best] / seconds[key]:.2f} times its fastest peer, {best}")
 

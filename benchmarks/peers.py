@@ -8,6 +8,7 @@ import sentence_transformers as st
 import torch
 
 PLAIN = "sentence-transformers"
+HINT = "INFERENCE_PRECISION_HINT"
 
 
 def load_peers(
@@ -18,11 +19,12 @@ def load_peers(
     found = {PLAIN: st.SentenceTransformer(name, device=device, **half)}
     if device != "cpu" or not find_spec("optimum"):
         return found
+    from openvino import Core
     from optimum.intel import OVQuantizationConfig
 
-    def load(kind: str, backend: str, file: str) -> st.SentenceTransformer:
+    def load(kind: str, backend: str, file: str, **options: object) -> st.SentenceTransformer:
         found[f"{PLAIN}, {kind}"] = model = st.SentenceTransformer(
-            folder, backend=backend, model_kwargs={"file_name": f"{backend}/{file}"}
+            folder, backend=backend, model_kwargs={"file_name": f"{backend}/{file}", **options}
         )
         return model
 
@@ -31,11 +33,14 @@ def load_peers(
         st.SentenceTransformer(name, backend=backend).save(folder)
     onnx = load("onnx", "onnx", "model.onnx")
     st.export_optimized_onnx_model(onnx, "O3", folder)
-    st.export_dynamic_quantized_onnx_model(onnx, "avx2", folder, file_suffix="int8")
     load("onnx O3", "onnx", "model_O3.onnx")
-    load("onnx int8", "onnx", "model_int8.onnx")
+    for cpu in "avx2", "avx512_vnni":
+        st.export_dynamic_quantized_onnx_model(onnx, cpu, folder, file_suffix=cpu)
+        load(f"onnx int8 {cpu}", "onnx", f"model_{cpu}.onnx")
 
-    load("openvino", "openvino", "openvino_model.xml")
+    # Left to itself, OpenVINO computes an fp32 model in 16 bits on a CPU that can.
+    for precision in sorted({"f32", Core().get_property("CPU", HINT).get_type_name()}):
+        load(f"openvino {precision}", "openvino", "openvino_model.xml", ov_config={HINT: precision})
     sample.mkdir()
     (sample / "train.jsonl").write_text("\n".join(json.dumps({"text": each}) for each in texts))
     st.export_static_quantized_openvino_model(
