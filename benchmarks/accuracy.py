@@ -19,17 +19,17 @@ from holue.evaluation.protocols import Probe, Split
 from holue.evaluation.runs import enroll
 from holue.evaluation.trying import Test
 from holue.settings import Settings
+from holue_gallery.calibration.fit import fit
+from holue_gallery.calibration.fold_models import fit_fold_models
+from holue_gallery.calibration.fusing import fit_fuser
 from holue_gallery.contents import Row
-from holue_gallery.editor import Editor
-from holue_gallery.fitting.build import prepare
-from holue_gallery.fitting.fit import fit
-from holue_gallery.fitting.fusing import fit_fuser
-from holue_gallery.fitting.groundwork import lay_groundwork
+from holue_gallery.editing.build import prepare
+from holue_gallery.editing.editor import Editor
 from holue_gallery.model.fuser import FEATURES
 from holue_gallery.policy import Policy, View
 from holue_gallery.probes import Probes
-from holue_gallery.snapshot import load_snapshot
-from holue_gallery.store import Store
+from holue_gallery.storage.snapshot import load_snapshot
+from holue_gallery.storage.store import Store
 from posts import by_label, read
 from rig import print_means
 
@@ -138,7 +138,7 @@ def _fitted(run: Run) -> Iterator[tuple]:
         probes = [Probe([text], label if label in enrolled else None) for text, label in split.test]
         policy, texts = enroll(split, Policy(fpir=FPIR), probes, run.embedder)
         data = prepare(policy, policy.live, texts, run.embedder.dimension(View())).data
-        fitted = fit(lay_groundwork(data, policy), policy, policy.live)
+        fitted = fit(fit_fold_models(data, policy), policy, policy.live)
         yield source, policy, data, fitted, Test(probes, policy, run.embedder)
 
 

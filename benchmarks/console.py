@@ -18,9 +18,9 @@ from holue.evaluation.cache import CachedEmbedder
 from holue.settings import Settings
 from holue.web.accounts import Accounts
 from holue_gallery.contents import Row
-from holue_gallery.editor import Editor
+from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 from posts import by_label
 from rig import installation, until
 from timing import machine

@@ -22,10 +22,10 @@ from holue.messages import Item
 from holue.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Row
-from holue_gallery.editor import Editor
+from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy, View
 from holue_gallery.probes import Probes
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 from posts import by_label
 from rig import installation
 from throughput import peak_memory

@@ -16,10 +16,10 @@ from holue.messages import Decision, Item
 from holue.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Contents, Row
-from holue_gallery.editor import Editor
+from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
 from holue_gallery.report import Report
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 from posts import by_label
 from rig import print_means
 

@@ -24,11 +24,11 @@ from holue.review.queue import Queue
 from holue.review.traffic import Traffic
 from holue.settings import Settings
 from holue_gallery.contents import Row
-from holue_gallery.editor import Editor
+from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy, View
 from holue_gallery.probes import Probes
-from holue_gallery.snapshot import Snapshot, load_snapshot
-from holue_gallery.store import Store
+from holue_gallery.storage.snapshot import Snapshot, load_snapshot
+from holue_gallery.storage.store import Store
 from posts import by_label
 from rig import print_means
 

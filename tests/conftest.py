@@ -23,7 +23,7 @@ from galleries import Admin
 from holue.embedded import connect
 from holue.embedder import TextEmbedder
 from holue.settings import Settings
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 from servers import apache_kafka
 from streams import KafkaStream, RedisStream
 

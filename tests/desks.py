@@ -10,7 +10,7 @@ from holue.review.desk import Desk
 from holue.review.policies import Policies
 from holue.review.queue import Queue
 from holue.settings import Settings
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 
 
 def words(seed):

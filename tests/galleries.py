@@ -8,7 +8,7 @@ from holue.messages import Item
 from holue.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Row
-from holue_gallery.editor import Editor
+from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
 
 SCAM = "Send any amount of bitcoin to this wallet and get double back, guaranteed profit"

@@ -16,7 +16,7 @@ from holue.settings import Settings
 from holue.stream.kafka_transport import KafkaTransport
 from holue.stream.redis_transport import RedisTransport
 from holue.stream.worker import Worker
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 from servers import HOLUE, until
 
 

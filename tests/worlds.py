@@ -55,7 +55,7 @@ class Synthetic:
         self.encoded += len(some)
         return iter(self.probes(some).pack())
 
-    def stand_ins(self):
+    def default_background(self):
         return texts("", 100, 10**6)
 
     def judge(self, snapshot, some, pool=1):

@@ -31,10 +31,11 @@ class Entry(NamedTuple):
     typical: bool = True
     training: bool = False  # it teaches the head, and is neither example nor background
     learned: bool = False  # a correction that came from a verdict
+    packaged: bool = False  # it came with holue: a starter's text, or the default background
 
     @property
     def is_plain_background(self) -> bool:
-        return not (self.label or self.corrected or self.training)
+        return not (self.label or self.corrected or self.training or self.packaged)
 
 
 def text_id(text: str) -> str:

@@ -23,6 +23,11 @@ class Probes:
     owner: Tensor  # P: the text's place in the batch
     count: int  # of texts
 
+    @property
+    def text_tokens(self) -> Tensor:
+        """For each text, the tokens that its windows cover."""
+        return self.total(self.tokens * ~self.is_span)
+
     def where(self, keep: Tensor) -> Probes:
         """The same texts, with only some of their probes."""
         columns = self.vectors, self.tokens, self.is_span, self.owner
@@ -57,9 +62,7 @@ class Probes:
         weight = self.tokens.clamp(min=1) * ~self.is_span
         vectors = normalize(self.total(self.vectors * weight[:, None]))
         owner = torch.arange(self.count, device=vectors.device)
-        return Probes(
-            vectors, self.total(self.tokens * ~self.is_span), owner < 0, owner, self.count
-        )
+        return Probes(vectors, self.text_tokens, owner < 0, owner, self.count)
 
     def averaged(self) -> tuple[Probes, Tensor]:
         """Pools whole texts, weighted by length. Also gives how many texts each pool is worth.

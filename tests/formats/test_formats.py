@@ -2,8 +2,10 @@
 
 format-2.rdb has the gallery `abuse` in format 2, `older` in format 1, and a review queue, accounts
 and a budget in format 1. Its texts are the packaged model-written posts. export-1.zip is `abuse`.
+format-2-decisions.jsonl is what the version that wrote the dump decided with it.
 """
 
+import json
 import shutil
 import subprocess
 import zipfile
@@ -17,7 +19,7 @@ from galleries import DELIVERY, HARMLESS, SCAM, Admin, Handle, examples
 from holue.embedded import _binary
 from holue.review.traffic import Traffic
 from holue.web.accounts import Accounts
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 from servers import until
 
 HERE = Path(__file__).parent
@@ -54,6 +56,26 @@ def test_dumped_galleries_are_served_and_can_be_edited(dumped, embedder):
     assert older.labels(SCAM, HARMLESS) == ["crypto_scam", None]
     older.add(examples("delivery_scam"))
     assert older.labels(SCAM, DELIVERY) == ["crypto_scam", "delivery_scam"]
+
+
+def leaves(value, path=()):
+    if not isinstance(value, dict | list):
+        return {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {k: leaf for key, each in items for k, leaf in leaves(each, (*path, key)).items()}
+
+
+def check_decides_as_recorded(admin, file):
+    recorded = [json.loads(line) for line in (HERE / file).read_text().splitlines()]
+    decisions = admin.decide([each.pop("text") for each in recorded])
+    then, now = leaves(recorded), leaves([each.model_dump(mode="json") for each in decisions])
+    for path, leaf in then.items():
+        assert now[path] == (pytest.approx(leaf, 2e-3, 2e-3) if type(leaf) is float else leaf), path
+    assert [each.reasons for each in decisions] == [each["reasons"] for each in recorded]
+
+
+def test_dumped_galleries_decide_as_they_did(dumped):
+    check_decides_as_recorded(Admin(Store(dumped), None), "format-2-decisions.jsonl")
 
 
 def test_a_dumped_queue_accounts_and_budget_go_on_working(dumped):

@@ -5,18 +5,20 @@ import pytest
 import torch
 from torch.nn.functional import normalize
 
+from holue_gallery.calibration.config import FitConfig
+from holue_gallery.calibration.estimates import estimate
+from holue_gallery.calibration.fit import fit
+from holue_gallery.calibration.fold_models import fit_fold_models
 from holue_gallery.contents import Entry
-from holue_gallery.fitting.data import arrange
-from holue_gallery.fitting.estimates import estimate
-from holue_gallery.fitting.fit import fit
-from holue_gallery.fitting.groundwork import lay_groundwork
-from holue_gallery.fitting.kappa import fit_kappa_head
+from holue_gallery.evidence.data import arrange
+from holue_gallery.evidence.kappa import fit_kappa_head
 from holue_gallery.model.model import Rules
 from holue_gallery.policy import ClassPolicy, Policy
 from holue_gallery.probes import Probes
 from holue_kernels import vmf
 
 D = 96
+CONFIG = FitConfig()
 
 
 class World:
@@ -34,14 +36,14 @@ class World:
         vectors = normalize(self.common + self.centres[labels][owner] + noise)
         return Probes(vectors, torch.full_like(owner, 20 // windows), owner < 0, owner, len(labels))
 
-    def fit(self, shots, background, fpir, stowaways=0):
+    def fit(self, shots, background, fpir, hidden=0, config=CONFIG):
         told = [n for n in range(len(self.names)) for _ in range(shots)] + [-1] * background
-        real = told[: len(told) - stowaways] + [0] * stowaways
+        real = told[: len(told) - hidden] + [0] * hidden
         entries = [Entry(self.names[n] if n >= 0 else None) for n in told]
-        self.data = arrange(self.draw(real), entries, self.names, np.arange(len(told)))
+        self.data = arrange(self.draw(real), entries, self.names, np.arange(len(told)), config.data)
         classes = dict.fromkeys(self.names, ClassPolicy())
         self.policy = Policy(fpir=fpir, unknown_share=0.7, review_on="class", classes=classes)
-        self.fitted = fit(lay_groundwork(self.data, self.policy), self.policy, self.names)
+        self.fitted = fit(fit_fold_models(self.data, self.policy, config), self.policy, self.names)
         return self
 
     def judge(self, labels, windows=1):
@@ -75,16 +77,16 @@ def test_p_error_is_the_rate_of_errors():
 
 def test_the_report_predicts_recall():
     world = World(3, 2.0).fit(100, 2000, 0.05)
-    report = estimate(world.data, world.fitted, world.policy, world.names, 0)
+    report = estimate(world.fitted, world.policy, world.names)
     recall = float((world.judge([0] * 5000).outcome == 1).float().mean())
     assert 0.5 < recall < 0.95
     assert report.classes["c000"].recall == pytest.approx(recall, abs=0.1)
 
 
-def test_stowaways_are_set_aside_and_a_clean_background_is_not():
-    clean, dirty = (World(1, 3.0).fit(20, 2000, 0.01, stowaways) for stowaways in (0, 80))
-    assert clean.fitted.set_aside.sum() <= 2
-    assert dirty.fitted.set_aside[-80:].sum() > 55
+def test_hidden_examples_are_set_aside_and_a_clean_background_is_not():
+    clean, dirty = (World(1, 3.0).fit(20, 2000, 0.01, hidden) for hidden in (0, 80))
+    assert clean.fitted.models.set_aside.sum() <= 2
+    assert dirty.fitted.models.set_aside[-80:].sum() > 55
     assert dirty.accepts(0) > clean.accepts(0) - 0.1 > 0.7
     assert dirty.accepts(-1) < 0.015
 
@@ -93,22 +95,24 @@ def test_the_kappa_head_finds_the_concentration():
     torch.manual_seed(0)
     inputs = torch.stack([torch.randn(3000), torch.ones(3000)], 1)
     cosines = vmf.mean_cosine((inputs @ torch.tensor([0.5, 5.5])).exp(), 384)
-    head = fit_kappa_head(inputs, cosines + 0.03 * torch.randn(3000), torch.ones(3000), 384)
+    head = fit_kappa_head(
+        inputs, cosines + 0.03 * torch.randn(3000), torch.ones(3000), 384, CONFIG.kappa
+    )
     assert head.tolist() == pytest.approx([0.5, 5.5], abs=0.02)
 
 
-def test_strangers_are_foreseen_and_doubted(monkeypatch):
-    def meet_strangers():
+def test_strangers_are_foreseen_and_doubted():
+    def meet_strangers(config=CONFIG):
         world = World(40, 2.5)
         world.centres[:-1] += 2 * normalize(torch.randn(1, D))  # a field that the background lacks
         world.names = world.names[:20]
-        found = world.fit(20, 1000, 0.05).judge(list(range(20, 40)) * 100)
-        report = estimate(world.data, world.fitted, world.policy, world.names, 0)
+        found = world.fit(20, 1000, 0.05, config=config).judge(list(range(20, 40)) * 100)
+        report = estimate(world.fitted, world.policy, world.names)
         return report, found.outcome > 0, found.p_error
 
     report, accepted, p_error = meet_strangers()
     # It runs low: the prototypes that remain have been moved away from the class left out.
     assert 0.8 < report.stranger_fpir / float(accepted.float().mean()) < 1.1
     assert report.stranger_fpir > 5 * report.estimated_fpir
-    monkeypatch.setattr("holue_gallery.fitting.fusing.STRANGER_SHARE", 0)
-    assert p_error[accepted].mean() > meet_strangers()[2][accepted].mean() + 0.05
+    trusting = FitConfig(fuser={"stranger_share": 0})
+    assert p_error[accepted].mean() > meet_strangers(trusting)[2][accepted].mean() + 0.05

@@ -4,11 +4,12 @@ import io
 
 import pytest
 
-from holue_gallery.archive import export_gallery, import_gallery
+from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row
-from holue_gallery.editor import Editor
+from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
-from holue_gallery.snapshot import load_snapshot
+from holue_gallery.storage.archive import export_gallery, import_gallery
+from holue_gallery.storage.snapshot import load_snapshot
 from worlds import Synthetic, rows, texts
 
 NAMES = [f"c{number}" for number in range(40)]
@@ -16,10 +17,9 @@ ORDINARY = texts("", 4000, 5000)
 
 
 @pytest.fixture
-def large(store, monkeypatch):
-    monkeypatch.setattr("holue_gallery.fitting.reference.MIN_TEXTS", 1000)
+def large(store):
     gallery, world = store.create("large", Policy(fpir=0.05, review_on="class")), Synthetic()
-    editor = Editor(gallery, world)
+    editor = Editor(gallery, world, FitConfig(increments={"min_texts": 1000}))
     editor.edit(lambda old: old.background(map(Row, texts("", 1500))).add(rows(NAMES, 10)), "all")
     return gallery, editor, world
 
@@ -28,7 +28,7 @@ def alarms(world, snapshot):
     return sum(map(bool, world.judge(snapshot, ORDINARY)[0])) / len(ORDINARY)
 
 
-def test_a_new_class_is_one_block_that_a_worker_fetches_alone(large, monkeypatch):
+def test_a_new_class_is_one_increment_that_a_worker_fetches_alone(large, monkeypatch):
     gallery, editor, world = large
     old = load_snapshot(gallery, "synthetic")
     edit = editor.add(rows(["a new one"], 15), {"action": "block"}, "add")
@@ -66,7 +66,7 @@ def test_more_examples_replace_a_classs_prototype_and_keep_its_rules(large):
     assert len(gallery.contents(edit.published).entries) == 1500 + 400 + 63
 
 
-def test_blocks_raise_the_threshold_and_end_in_a_refit(large):
+def test_increments_raise_the_threshold_and_end_in_a_refit(large):
     gallery, editor, world = large
     first = load_snapshot(gallery, "synthetic")
     edits = [editor.add(rows([f"new{n}"], 10), {}, "add") for n in range(4)]
@@ -91,13 +91,13 @@ def test_an_edit_that_touches_what_is_there_refits(large, examples, rules):
     assert "added/0/model" not in large[1].add(examples, rules, "add", force=True).published.parts
 
 
-def test_a_block_that_takes_another_classs_texts_is_refused(large):
+def test_an_increment_that_takes_another_classs_texts_is_refused(large):
     edit = large[1].add([Row(text, "twin") for text in texts("c3", 60, 100)], {}, "add")
     assert edit.published is None and "c3's recall would fall" in edit.harms[0]
     assert "twin takes" in edit.harms[0]
 
 
-def test_blocks_survive_rollback_and_export(large, redis):
+def test_increments_survive_rollback_and_export(large, redis):
     gallery, editor, world = large
     version = editor.add(rows(["new"], 10), {}, "add").published.version
     file = io.BytesIO()
@@ -109,11 +109,10 @@ def test_blocks_survive_rollback_and_export(large, redis):
         assert world.judge(load_snapshot(each, "synthetic"), texts("new", 1))[0] == ["new"]
 
 
-def test_classes_outside_the_tried_sample_are_matched_and_counted(store, monkeypatch):
-    monkeypatch.setattr("holue_gallery.fitting.build.TRIED_CLASSES", 20)
+def test_classes_outside_the_tried_sample_are_matched_and_counted(store):
     names = [f"c{number:03}" for number in range(200)]
     gallery, world = store.create("huge", Policy(fpir=0.05)), Synthetic(1.0)
-    edit = Editor(gallery, world).edit(
+    edit = Editor(gallery, world, FitConfig(data={"sampled_classes": 20})).edit(
         lambda old: old.background(map(Row, texts("", 2000))).add(rows(names, 5)), "all"
     )
     snapshot, tests = load_snapshot(gallery, "synthetic"), rows(names, 2, 100)

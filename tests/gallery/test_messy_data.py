@@ -8,10 +8,10 @@ from galleries import DELIVERY, HARMLESS, SCAM, examples
 from holue.demo import sample_posts
 from holue_gallery import nearcopy
 from holue_gallery.contents import Row
-from holue_gallery.editor import Editor
+from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
 from holue_gallery.report import advice
-from holue_gallery.snapshot import load_snapshot
+from holue_gallery.storage.snapshot import load_snapshot
 from worlds import Synthetic, rows, texts
 
 MISTAKEN = "Somebody promised to double my bitcoin in a week, so I reported the wallet"

@@ -5,11 +5,11 @@ import torch
 
 from galleries import HARMLESS, SCAM, filler
 from holue_gallery.contents import Row
-from holue_gallery.editor import Editor
+from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
-from holue_gallery.fitting.arcface import train_head
+from holue_gallery.evidence.arcface import ArcFaceConfig, train_head
 from holue_gallery.policy import Policy
-from holue_gallery.snapshot import load_snapshot
+from holue_gallery.storage.snapshot import load_snapshot
 from holue_kernels import vmf
 from worlds import Synthetic, rows, texts
 
@@ -36,7 +36,7 @@ def test_changing_the_pooling_encodes_again_under_another_key(abuse):
 def test_training_is_seeded_and_kappa_follows_the_scf_loss():
     world, labels = Synthetic(0.5), torch.arange(8).repeat_interleave(200)
     vectors = world.probes([row.text for row in rows("abcdefgh", 200)]).vectors
-    head, again = (train_head(vectors, labels, "cpu") for _ in range(2))
+    head, again = (train_head(vectors, labels, "cpu", ArcFaceConfig()) for _ in range(2))
     assert torch.equal(head.direction, again.direction)
     mu, length = head.project(vectors)
     centres = torch.nn.functional.normalize(mu.view(8, 200, -1).mean(1))

@@ -5,11 +5,11 @@ import pytest
 
 from galleries import DELIVERY, HARMLESS, SCAM, examples
 from holue.demo import sample_posts
-from holue_gallery import store as storage
 from holue_gallery.contents import Row, text_id
 from holue_gallery.errors import HolueError
-from holue_gallery.manifest import FORMAT
-from holue_gallery.snapshot import load_snapshot
+from holue_gallery.storage import store as storage
+from holue_gallery.storage.manifest import FORMAT
+from holue_gallery.storage.snapshot import load_snapshot
 
 
 def test_concurrent_edits_lose_nothing(abuse):

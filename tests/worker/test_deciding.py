@@ -11,7 +11,7 @@ from holue.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Row
 from holue_gallery.errors import HolueError
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 
 BORDERLINE = "Is crypto taxed like shares? My accountant wasn't sure."
 TOLERANCE = 1e-5 if not torch.cuda.is_available() else 2e-3  # of a score; docs/messages.md

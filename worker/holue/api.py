@@ -20,11 +20,11 @@ from holue.text.examples import class_name, tidy
 from holue.text.json_values import SURROGATE
 from holue.text.normalise import normalise
 from holue_gallery.contents import Row
-from holue_gallery.describing import describe
-from holue_gallery.editor import Edit, Editor
+from holue_gallery.editing.describing import describe
+from holue_gallery.editing.editor import Edit, Editor
 from holue_gallery.errors import HolueError, invalid
 from holue_gallery.policy import Action, Kind, Policy
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 
 __all__ = ["Decision", "Holue", "HolueError"]
 

@@ -9,7 +9,7 @@ from holue.encoder.batch import Encoded
 from holue.matching import blank_match, match_items, score_items
 from holue.messages import IN_DOUBT, UNTRUSTED, Decision, Item, Match
 from holue_gallery.policy import SEVERITY, Action
-from holue_gallery.snapshot import Snapshot
+from holue_gallery.storage.snapshot import Snapshot
 from holue_kernels import Kernel
 
 REVIEWED = UNTRUSTED | IN_DOUBT

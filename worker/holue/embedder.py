@@ -44,5 +44,5 @@ class TextEmbedder:
         for batch in track(batches, "Encoding", console=console, transient=True, disable=quiet):
             yield from seen_as(view, self._encoder.encode(batch), batch).pack()
 
-    def stand_ins(self) -> list[str]:
+    def default_background(self) -> list[str]:
         return sample_posts("background")

@@ -15,7 +15,7 @@ from holue.text.normalise import locate
 from holue.views import pooled_texts, seen_as
 from holue_gallery.corrections import Correction
 from holue_gallery.policy import SEVERITY, Policy
-from holue_gallery.snapshot import Snapshot
+from holue_gallery.storage.snapshot import Snapshot
 from holue_kernels import Kernel
 
 ACTIONS = list(SEVERITY)
@@ -24,7 +24,7 @@ Table = list[list[float]]
 
 
 class _Figures(NamedTuple):
-    """How a row of a table begins. The reasons follow, then four numbers for each candidate."""
+    """How a row of a table begins. The reasons follow, then five numbers for each candidate."""
 
     outcome: float
     severity: float
@@ -51,7 +51,13 @@ def score_items(
         scores, partial = seen.scores, several | probes.is_span[seen.probe]
         figures = [*found[:3], seen.kappa, scores.kl1, scores.kl2, seen.probe, partial]
         figures += [getattr(found, reason) for reason in REASONS]
-        ranked = scores.classes.float(), scores.cosines, seen.thresholds, scores.log_likelihoods
+        ranked = (
+            scores.classes.float(),
+            scores.cosines,
+            seen.thresholds,
+            scores.log_likelihoods,
+            found.probabilities,
+        )
         columns = (
             torch.stack([each.float() for each in figures], 1),
             torch.stack(ranked, 2).flatten(1),
@@ -107,8 +113,9 @@ def _match(row: list[float], snapshot: Snapshot, labels: list[str]) -> Match:
             "score": score,
             "threshold": level,
             "log_likelihood": likelihood,
+            "probability": probability,
         }
-        for number, score, level, likelihood in zip(numbers, numbers, numbers, numbers, strict=True)
+        for number, score, level, likelihood, probability in zip(*[numbers] * 5, strict=True)
     ]
     return Match.model_validate(  # in one call, which is quicker than one for each candidate
         {

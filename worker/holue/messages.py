@@ -64,6 +64,7 @@ class Candidate(BaseModel):
     score: float
     threshold: float
     log_likelihood: float
+    probability: float | None = _optional()  # older workers gave none
 
 
 class Span(BaseModel):

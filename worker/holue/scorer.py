@@ -15,8 +15,8 @@ from holue.observing.metrics import Metrics
 from holue.settings import Settings
 from holue.watching import Watcher
 from holue_gallery.errors import HolueError
-from holue_gallery.snapshot import Snapshot
-from holue_gallery.store import Store
+from holue_gallery.storage.snapshot import Snapshot
+from holue_gallery.storage.store import Store
 from holue_kernels import check_triton, choose_kernel
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,8 @@ from threading import Lock, Thread
 from redis import RedisError
 
 from holue_gallery.errors import HolueError
-from holue_gallery.snapshot import NoClass, Snapshot, load_snapshot
-from holue_gallery.store import Store
+from holue_gallery.storage.snapshot import NoClass, Snapshot, load_snapshot
+from holue_gallery.storage.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -5,38 +5,50 @@ is the one. The chance of a wrong label or action follows from those. Learning e
 needs far more of them than a gallery of twenty examples has.
 """
 
+from __future__ import annotations
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from holue_gallery.model.space import layer
+from holue_gallery.evidence.arcface import layer
+from holue_gallery.tensors import Tensors, prefixed, under
 
-FEATURES = (
-    "margin", "gap", "kl1", "kl2", "log_kappa", "nearest_example", "nearest_rival",
-    "nearest_background", "background_crowd", "log_tokens", "is_span", "novelty",
-)  # fmt: skip
-MARGIN, GAP, IS_SPAN, NOVELTY = map(FEATURES.index, ["margin", "gap", "is_span", "novelty"])
-KL = slice(FEATURES.index("kl1"), FEATURES.index("kl2") + 1)
 REACH = 4.0  # standard deviations: beyond them, a feature other than the margin adds nothing
+
+
+class Features(dict[str, Tensor]):
+    """The fuser's inputs by name, each with a value for every item."""
+
+    def take(self, rows: Tensor) -> Features:
+        return Features({name: column[rows] for name, column in self.items()})
+
+    def stack(self, names: Sequence[str]) -> Tensor:
+        return torch.stack([self[name] for name in names], 1)
+
+    @classmethod
+    def join(cls, parts: Sequence[Features]) -> Features:
+        return cls({name: torch.cat([part[name] for part in parts]) for name in parts[0]})
 
 
 @dataclass(frozen=True)
 class Logistic:
+    """Of stacked features, the first of which is the margin."""
+
     centre: Tensor
     spread: Tensor
     weights: Tensor  # one for each input, then the intercept
 
-    def inputs(self, features: Tensor) -> Tensor:
-        standard = (features - self.centre) / self.spread
-        rest = standard[:, MARGIN + 1 :].clamp(-REACH, REACH)
-        margin = features[:, MARGIN, None]
-        bends = [margin.clamp(max=0), (margin - 0.1).clamp(min=0)]
-        bent = torch.cat(bends, 1) / self.spread[MARGIN]
+    def inputs(self, columns: Tensor) -> Tensor:
+        standard, margin = (columns - self.centre) / self.spread, columns[:, :1]
+        rest = standard[:, 1:].clamp(-REACH, REACH)
+        bent = torch.cat([margin.clamp(max=0), (margin - 0.1).clamp(min=0)], 1) / self.spread[0]
         return torch.cat([standard[:, :1], rest, bent, torch.ones_like(margin)], 1)
 
-    def __call__(self, features: Tensor) -> Tensor:
-        return (self.inputs(features) @ self.weights).sigmoid()
+    def __call__(self, columns: Tensor) -> Tensor:
+        return (self.inputs(columns) @ self.weights).sigmoid()
 
 
 @dataclass(frozen=True)
@@ -48,28 +60,41 @@ class KlNetwork:
     hidden: Tensor
     out: Tensor
 
-    def logits(self, kl: Tensor) -> Tensor:
-        return layer(layer((kl - self.centre) / self.spread, self.hidden).tanh(), self.out)[:, 0]
+    def logits(self, features: Features) -> Tensor:
+        kl = (features.stack(["kl1", "kl2"]) - self.centre) / self.spread
+        return layer(layer(kl, self.hidden).tanh(), self.out)[:, 0]
 
 
 @dataclass(frozen=True)
 class Fuser:
+    inputs: Sequence[str]  # the features that it was trained on
     known: Logistic
     named: Logistic
     kl: KlNetwork | None = None
 
-    def p_error(self, features: Tensor, posteriors: Tensor, wrong: Tensor) -> Tensor:
-        """`wrong` marks which truths, of those in `beliefs`, would make the decision an error."""
+    def judge(self, features: Features, posteriors: Tensor, wrong: Tensor) -> tuple[Tensor, Tensor]:
+        """p_error and the beliefs. `wrong` marks which of those truths make the decision wrong."""
+        beliefs = self.beliefs(features, posteriors)
         if self.kl:
-            return self.kl.logits(features[:, KL]).sigmoid()
-        return (self.beliefs(features, posteriors) * wrong).sum(1).clamp(0, 1)
+            return self.kl.logits(features).sigmoid(), beliefs
+        return (beliefs * wrong).sum(1).clamp(0, 1), beliefs
 
-    def beliefs(self, features: Tensor, posteriors: Tensor) -> Tensor:
+    def beliefs(self, features: Features, posteriors: Tensor) -> Tensor:
         """The probability of unknown, then of each candidate. The runners-up stand for the rest."""
-        known = self.known(features)[:, None]
+        columns = features.stack(self.inputs)
+        known = self.known(columns)[:, None]
         if posteriors.shape[1] == 1:
             return torch.cat([1 - known, known], 1)
-        named = self.named(features)[:, None]
+        named = self.named(columns)[:, None]
         others = posteriors[:, 1:] + 1e-30
         others = (1 - named) * others / others.sum(1, keepdim=True)
         return torch.cat([1 - known, known * named, known * others], 1)
+
+    def pack(self) -> Tensors:
+        packed = prefixed("known", vars(self.known)) | prefixed("named", vars(self.named))
+        return packed | (prefixed("kl", vars(self.kl)) if self.kl else {})
+
+    @classmethod
+    def unpack(cls, inputs: Sequence[str], tensors: Tensors) -> Fuser:
+        known, named, kl = (under(name, tensors) for name in ("known", "named", "kl"))
+        return cls(inputs, Logistic(**known), Logistic(**named), KlNetwork(**kl) if kl else None)

@@ -6,38 +6,34 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from holue_gallery.model.handicap import Handicap
-from holue_gallery.model.neighbours import Neighbours
-from holue_gallery.model.space import Space
+from holue_gallery.evidence.neighbours import Neighbours
+from holue_gallery.evidence.prototypes import Prototypes
+from holue_gallery.model.fuser import Features
+from holue_gallery.model.length import LengthCorrection
 from holue_gallery.probes import Probes
 from holue_kernels import Kernel, Prior, Scores, score
 
-MAX_GAP = 0.3
+MAX_GAP = 0.3  # part of what the feature `gap` means
 
 
-class Evidence(NamedTuple):
+class Matched(NamedTuple):
     """For each item, what its deciding probe showed."""
 
     probe: Tensor
     scores: Scores
-    thresholds: Tensor  # of each candidate, with the item's handicap
+    thresholds: Tensor  # of each candidate, corrected for the item's length
     kappa: Tensor
     tokens: Tensor  # of the whole item
-    features: Tensor
-
-    @property
-    def margin(self) -> Tensor:
-        return self.scores.cosines[:, 0] - self.thresholds[:, 0]
+    features: Features
 
 
 @dataclass(frozen=True)
 class Matcher:
-    space: Space
-    prototypes: Tensor  # K × d
+    prototypes: Prototypes
     thresholds: Tensor  # K
     prior: Prior
-    handicap: Handicap
-    neighbours: Neighbours
+    length: LengthCorrection
+    neighbours: Neighbours | None = None
 
     def match(
         self,
@@ -45,15 +41,14 @@ class Matcher:
         severity: Tensor | None = None,
         kernel: Kernel = "torch",
         shift: Tensor | float = 0.0,
-    ) -> Evidence:
+    ) -> Matched:
         """`severity` ranks the outcomes: unknown, then each class. An item's worst one decides.
 
         `shift` raises the thresholds, for all probes or for each.
         """
-        mu, length = self.space.project(probes.vectors)
-        kappa = self.space.kappa(probes.vectors, length, probes.tokens)
-        shift = self.handicap.shift(probes) + shift
-        scores = score(mu, kappa, self.prototypes, self.thresholds, self.prior, shift, kernel)
+        mu, kappa = self.prototypes.project(probes)
+        directions, shift = self.prototypes.directions, self.length.shift(probes) + shift
+        scores = score(mu, kappa, directions, self.thresholds, self.prior, shift, kernel)
         scores, thresholds = _nearest_accepted_first(
             scores, self.thresholds[scores.classes] + shift[:, None]
         )
@@ -73,19 +68,20 @@ class Matcher:
         gap = torch.full_like(margins[:, 0], MAX_GAP)
         if margins.shape[1] > 1:
             gap = (-margins.diff()[:, 0]).maximum(-scores.cosines.diff()[:, 0]).minimum(gap)
-        own = [
-            margins[:, 0],
-            gap,
-            scores.kl1,
-            scores.kl2,
-            kappa[row].log(),
-        ]
-        near = self.neighbours.features(mu[row], scores.classes[:, 0], scores.cosines[:, 0])
-        tokens = probes.total(probes.tokens * ~probes.is_span)
-        usual = tokens.clamp(max=self.handicap.usual_tokens)
-        shape = [(usual + 1.0).log(), probes.is_span[row].float(), self.handicap.novelty(probes)]
-        features = torch.cat([torch.stack(own, 1), near, torch.stack(shape, 1)], 1)
-        return Evidence(row, scores, thresholds[row], kappa[row], tokens, features)
+        tokens, best = probes.text_tokens, scores.classes[:, 0]
+        features = Features(
+            margin=margins[:, 0],
+            gap=gap,
+            kl1=scores.kl1,
+            kl2=scores.kl2,
+            log_kappa=kappa[row].log(),
+            log_tokens=(tokens.clamp(max=self.length.tails.usual_tokens) + 1.0).log(),
+            is_span=probes.is_span[row].float(),
+            novelty=self.length.novelty(probes),
+        )
+        if self.neighbours:
+            features |= self.neighbours.features(mu[row], best, (mu[row] * directions[best]).sum(1))
+        return Matched(row, scores, thresholds[row], kappa[row], tokens, features)
 
 
 def _nearest_accepted_first(scores: Scores, thresholds: Tensor) -> tuple[Scores, Tensor]:

@@ -8,16 +8,23 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from holue_gallery.model.fuser import IS_SPAN, MARGIN, NOVELTY, Fuser
-from holue_gallery.model.matcher import Evidence, Matcher
+from holue_gallery.constants import Constants
+from holue_gallery.model.fuser import Features, Fuser
+from holue_gallery.model.matcher import Matched, Matcher
 from holue_gallery.model.pools import Pools
 from holue_gallery.policy import SEVERITY, Policy
 from holue_gallery.probes import Probes
 from holue_kernels import Kernel, Scores
 
-# Of the log-odds of an error in the margin, where it could not be calibrated.
-THIN_SLOPE, LONG_SLOPE = 15.0, 10.0
 BLOCK, FLAG = SEVERITY["block"], SEVERITY["flag"]
+
+
+class DoubtConfig(Constants):
+    """For what could not be calibrated. A slope is of an error's log-odds, in the margin."""
+
+    thin_slope: float = 15.0
+    long_slope: float = 10.0
+    pool_reach: float = 2.0  # times the largest pool tried: past that, a match goes to review
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,7 @@ class Outcomes(NamedTuple):
     outcome: Tensor  # 0 for unknown, else the class from 1
     severity: Tensor
     p_error: Tensor
+    probabilities: Tensor  # of each candidate
     # Reasons. The first four send an item to review.
     uncertain: Tensor
     always_review: Tensor
@@ -69,11 +77,12 @@ class Model:
     block_thresholds: Tensor  # for each class: the score from which it may block
     block_tokens: Tensor  # for each class: a longer text may be quoting a campaign, not sending it
     thin: Tensor  # for each class: too little data to calibrate
+    doubt: DoubtConfig
     pools: Pools | None = None  # of an author gallery
 
     def decide(
         self, probes: Probes, rules: Rules, size: Tensor | None = None, kernel: Kernel = "torch"
-    ) -> tuple[Evidence, Outcomes]:
+    ) -> tuple[Matched, Outcomes]:
         """`size` is how many texts each item's one probe is worth, if they are pooled."""
         size = probes.vectors.new_ones(probes.count) if size is None else size
         shift = self.pools.shift(size) if self.pools else 0.0
@@ -83,13 +92,13 @@ class Model:
     def judge(
         self,
         scores: Scores,
-        features: Tensor,
+        features: Features,
         tokens: Tensor,
         rules: Rules,
         size: Tensor | None = None,
     ) -> Outcomes:
         classes, posteriors = scores.classes, scores.posteriors
-        margin, best, score = features[:, MARGIN], classes[:, 0], scores.cosines[:, 0]
+        margin, best, score = features["margin"], classes[:, 0], scores.cosines[:, 0]
         accepted = margin >= 0
         outcome = (best + 1) * accepted
         severity = rules.severity[outcome]
@@ -97,23 +106,29 @@ class Model:
         wrong = rules.differ(torch.nn.functional.pad(classes + 1, (1, 0)), outcome[:, None])
         size = torch.ones_like(margin) if size is None else size
         if self.pools:
-            p_error = self.pools.p_error(size, features, posteriors, wrong)
-            untried = self.pools.untried(size)
+            p_error, beliefs = self.pools.judge(size, features, posteriors, wrong)
+            untried = self.pools.untried(size, self.doubt.pool_reach)
         else:
-            p_error, untried = self.fuser.p_error(features, posteriors, wrong), size > 1.001
+            (p_error, beliefs), untried = (
+                self.fuser.judge(features, posteriors, wrong),
+                size > 1.001,
+            )
         # What could not be calibrated is a toss-up from the threshold on, and doubtful near it.
-        p_error = p_error.maximum((THIN_SLOPE * margin.clamp(max=0)).sigmoid() * self.thin[best])
+        thin = (self.doubt.thin_slope * margin.clamp(max=0)).sigmoid() * self.thin[best]
         # Nor has the fuser seen a text far longer than the background's: a close call is in doubt.
-        p_error = p_error.maximum((-LONG_SLOPE * margin.abs()).sigmoid() * features[:, NOVELTY])
-        uncertain = p_error >= rules.review_above
+        floor = thin.maximum(
+            (-self.doubt.long_slope * margin.abs()).sigmoid() * features["novelty"]
+        )
+        uncertain = p_error.maximum(floor) >= rules.review_above
 
         blocks = accepted & (severity == BLOCK)
-        buried = blocks & ((features[:, IS_SPAN] > 0) | (tokens > self.block_tokens[best]))
+        buried = blocks & ((features["is_span"] > 0) | (tokens > self.block_tokens[best]))
         weak = blocks & ~buried & ~uncertain & (score < self.block_thresholds[best])
         return Outcomes(
             outcome=outcome,
             severity=severity.masked_fill(weak, FLAG),
-            p_error=p_error,
+            p_error=p_error.maximum(floor),
+            probabilities=_hedged(beliefs, accepted, floor),
             uncertain=uncertain,
             always_review=rules.always_review[outcome],
             buried=buried,
@@ -121,3 +136,11 @@ class Model:
             thin=uncertain & self.thin[best],
             below_block_threshold=weak,
         )
+
+
+def _hedged(beliefs: Tensor, accepted: Tensor, floor: Tensor) -> Tensor:
+    """The candidates' probabilities, leaving at least `floor` to the opposite decision."""
+    candidates = beliefs[:, 1:] + 1e-30
+    known = candidates.sum(1)
+    hedged = torch.where(accepted, known.minimum(1 - floor), known.maximum(floor))
+    return candidates / known[:, None] * hedged[:, None]

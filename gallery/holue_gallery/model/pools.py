@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from holue_gallery.model.fuser import Fuser
-
-REACH = 2  # times the largest size tried: past that, a match is not calibrated
+from holue_gallery.model.fuser import Features, Fuser
 
 
 @dataclass(frozen=True)
@@ -26,16 +24,20 @@ class Pools:
         low, high = self.shifts[below], self.shifts[below + 1]
         return torch.where(high > low, low.lerp(high, along), low.lerp(high, along.clamp(max=1)))
 
-    def p_error(self, size: Tensor, features: Tensor, posteriors: Tensor, wrong: Tensor) -> Tensor:
-        each = torch.stack([fuser.p_error(features, posteriors, wrong) for fuser in self.fusers], 1)
+    def judge(
+        self, size: Tensor, features: Features, posteriors: Tensor, wrong: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """As a fuser's, between those of the two nearest sizes."""
         if len(self.fusers) == 1:
-            return each[:, 0]
-        below, along = self._place(size)
-        low, high = each.gather(1, torch.stack([below, below + 1], 1)).T
-        return low.lerp(high, along.clamp(max=1))
+            return self.fusers[0].judge(features, posteriors, wrong)
+        each = (fuser.judge(features, posteriors, wrong) for fuser in self.fusers)
+        table = torch.stack([torch.column_stack(pair) for pair in each])
+        (below, along), items = self._place(size), torch.arange(len(size), device=size.device)
+        found = table[below, items].lerp(table[below + 1, items], along.clamp(max=1)[:, None])
+        return found[:, 0], found[:, 1:]
 
-    def untried(self, size: Tensor) -> Tensor:
-        return size > (REACH * self.sizes[-1] if len(self.fusers) > 1 else 1.001)
+    def untried(self, size: Tensor, reach: float) -> Tensor:
+        return size > (reach * self.sizes[-1] if len(self.fusers) > 1 else 1.001)
 
     def _place(self, size: Tensor) -> tuple[Tensor, Tensor]:
         """The entry below each size, and how far it lies toward the next, in 1/√size."""

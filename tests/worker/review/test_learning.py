@@ -44,7 +44,9 @@ def test_an_undone_verdict_is_unlearned_and_an_admins_example_stays(office, admi
 
 
 def test_a_harmful_batch_waits_for_an_admin(office, admin, abuse, monkeypatch):
-    monkeypatch.setattr("holue_gallery.editor.harms", lambda *_: ["harassment would suffer"])
+    monkeypatch.setattr(
+        "holue_gallery.editing.editor.harms", lambda *_: ["harassment would suffer"]
+    )
     office.receive(record(1, SCAM))
     office.settle("a", None)
     assert learn(office, admin) is None

@@ -9,7 +9,7 @@ from holue.text.examples import Input
 from holue_gallery.contents import Row, spelling
 from holue_gallery.errors import HolueError
 from holue_gallery.report import Suspect
-from holue_gallery.store import Gallery
+from holue_gallery.storage.store import Gallery
 
 UNDECIDED = "?"
 NO_CLASS = "none"

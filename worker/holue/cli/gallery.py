@@ -39,10 +39,10 @@ from holue.text.files import Format
 from holue_gallery.contents import Contents, Row
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import Kind, Policy
-from holue_gallery.store import Gallery
+from holue_gallery.storage.store import Gallery
 
 if TYPE_CHECKING:
-    from holue_gallery.editor import Editor
+    from holue_gallery.editing.editor import Editor
 
 app = typer.Typer(help="Make and edit galleries.", no_args_is_help=True)
 
@@ -52,7 +52,7 @@ def _editing(name: str, backbone: str | None) -> Iterator[tuple[Gallery, "Editor
     with session(load_settings(backbone=backbone)) as (settings, _, store):
         gallery = store.open(name)
         from holue.embedder import TextEmbedder
-        from holue_gallery.editor import Editor
+        from holue_gallery.editing.editor import Editor
 
         yield gallery, Editor(gallery, TextEmbedder(settings))
 

@@ -9,7 +9,7 @@ import typer
 
 from holue.cli import audit_file, tables
 from holue.cli.session import JsonFlag, Name, session
-from holue_gallery import describing
+from holue_gallery.editing import describing
 from holue_gallery.errors import HolueError
 
 app = typer.Typer()

@@ -9,8 +9,8 @@ import typer
 
 from holue.cli.inputs import open_input
 from holue.cli.session import Name, session
-from holue_gallery.archive import export_gallery, import_gallery
 from holue_gallery.errors import HolueError
+from holue_gallery.storage.archive import export_gallery, import_gallery
 
 app = typer.Typer()
 

@@ -18,7 +18,7 @@ from holue.settings import Settings
 from holue.text.files import Format, read_rows
 from holue.text.json_values import Unreadable, read_item_fields
 from holue_gallery.errors import HolueError
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 
 
 def score_file(path: Path, kind: Format | None, settings: Settings, store: Store) -> int:

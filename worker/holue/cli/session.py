@@ -19,7 +19,7 @@ from holue.observing.logs import set_up_logs
 from holue.settings import Device, Settings
 from holue.text.files import Format
 from holue_gallery.errors import HolueError
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The gallery.")]
 Files = Annotated[

@@ -8,10 +8,10 @@ from rich.table import Column, Table
 from holue.cli.session import console
 from holue_gallery.errors import HolueError
 from holue_gallery.report import ClassReport, advice
-from holue_gallery.store import Gallery
+from holue_gallery.storage.store import Gallery
 
 if TYPE_CHECKING:
-    from holue_gallery.editor import Edit
+    from holue_gallery.editing.editor import Edit
 
 MAX_ROWS = 200
 

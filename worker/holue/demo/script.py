@@ -18,9 +18,9 @@ from holue.settings import Settings
 from holue.stream.redis_transport import RedisTransport
 from holue.stream.worker import Worker
 from holue_gallery.contents import Row
-from holue_gallery.editor import Editor
+from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Action, Policy
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 
 CLASSES: dict[str, Action] = {"crypto_scam": "block", "harassment": "flag", "account_sale": "flag"}
 NEW_CLASS = "delivery_scam"

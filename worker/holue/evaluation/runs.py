@@ -16,11 +16,11 @@ from holue.messages import Item
 from holue.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Contents, Row, spelling, text_id
-from holue_gallery.editor import Editor, Embedder
+from holue_gallery.editing.build import Embedder, Text
+from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
-from holue_gallery.fitting.build import Text
 from holue_gallery.policy import Policy
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 
 Summary = dict[str, Any]
 

@@ -10,16 +10,14 @@ from torch import Tensor
 
 from holue.evaluation.metrics import Results
 from holue.evaluation.protocols import Probe
-from holue_gallery.editor import Embedder
-from holue_gallery.errors import HolueError
-from holue_gallery.fitting.build import Text, prepare, read_probes
-from holue_gallery.fitting.fit import fit
-from holue_gallery.fitting.groundwork import lay_groundwork
-from holue_gallery.model.matcher import Evidence
+from holue_gallery.calibration.config import FitConfig
+from holue_gallery.calibration.fit import fit
+from holue_gallery.calibration.fold_models import fit_fold_models
+from holue_gallery.editing.build import Embedder, Text, check_background, prepare, read_probes
+from holue_gallery.model.matcher import Matched
 from holue_gallery.model.model import Model, Outcomes, Rules
 from holue_gallery.policy import Policy
 from holue_gallery.probes import Probes
-from holue_gallery.report import MIN_BACKGROUND
 
 OURS, PAPER = "holue", "HolUE (paper)"
 AT_ONCE = 2048  # probes
@@ -68,15 +66,10 @@ def try_gallery(
 ) -> Iterator[Trial]:
     """Nothing is fitted on the probes but, in the second trial of each FPIR, the threshold."""
     labels = policy.live
-    data = prepare(policy, labels, texts, embedder.dimension(policy.view)).data
-    if (
-        int((~data.is_example & data.typical & ~data.enrolled & (data.weight > 0)).sum())
-        < MIN_BACKGROUND
-    ):
-        raise HolueError(
-            f"evaluating needs a background of {MIN_BACKGROUND} distinct texts or more"
-        )
-    ground = lay_groundwork(data, policy, device=embedder.device)
+    config = FitConfig()
+    data = prepare(policy, labels, texts, embedder, config).data
+    check_background(data)
+    models = fit_fold_models(data, policy, config, embedder.device)
     test = Test(probes, policy, embedder)
 
     def trial(target: float, how: Threshold, found: dict[str, Tensor], paper: Model) -> Trial:
@@ -93,7 +86,7 @@ def try_gallery(
 
     for target in targets:
         ours, paper = (
-            fit(ground, policy.model_copy(update={"fpir": target, "fuser": fuser}), labels).model
+            fit(models, policy.model_copy(update={"fpir": target, "fuser": fuser}), labels).model
             for fuser in ("full", "kl")
         )
         found = test.decide(ours)
@@ -111,15 +104,15 @@ def _raised(model: Model, shift: float) -> Model:
     )
 
 
-def _columns(seen: Evidence, outcomes: Outcomes) -> dict[str, Tensor]:
+def _columns(seen: Matched, outcomes: Outcomes) -> dict[str, Tensor]:
     # What the largest posterior leaves, summed from the others where it would round to nothing.
     unknown, best = seen.scores.unknown, seen.scores.posteriors[:, 0]
     others = seen.scores.posteriors[:, 1:].sum(1) + torch.minimum(unknown, best)
     return {
         "outcome": outcomes.outcome,
         "p_error": outcomes.p_error,
-        "margin": seen.margin,
-        "AccScr": -seen.margin.abs(),
+        "margin": seen.features["margin"],
+        "AccScr": -seen.features["margin"].abs(),
         "SCF": -seen.kappa,
         "GalUE": torch.where(others < 1e-5, others, 1 - torch.maximum(unknown, best)),
     }

@@ -16,8 +16,8 @@ from holue.settings import Settings
 from holue.stream.kafka_options import client_options
 from holue.stream.kafka_topics import size_limits
 from holue_gallery.errors import HolueError
-from holue_gallery.snapshot import NoClass, load_snapshot
-from holue_gallery.store import Store
+from holue_gallery.storage.snapshot import NoClass, load_snapshot
+from holue_gallery.storage.store import Store
 from holue_kernels import check_triton, choose_kernel
 
 

@@ -21,9 +21,9 @@ from holue.review.traffic import Traffic
 from holue.stream.opening import open_transport, persist
 from holue.stream.routing import Router, trace_headers
 from holue.stream.transport import Interrupted, Record, Source, Transport
-from holue_gallery.editor import Embedder
+from holue_gallery.editing.build import Embedder
 from holue_gallery.errors import HolueError
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 
 log = logging.getLogger(__name__)
 

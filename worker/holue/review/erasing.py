@@ -15,9 +15,10 @@ from holue.review.queue import Content
 from holue.stream.decoding import decode
 from holue.stream.transport import Record
 from holue.text.json_values import Unreadable
-from holue_gallery.editor import Editor, Embedder
+from holue_gallery.editing.build import Embedder
+from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
-from holue_gallery.store import ERASED, Store
+from holue_gallery.storage.store import ERASED, Store
 
 PAGE = 1000
 

@@ -10,10 +10,11 @@ from holue.review.queue import Entry, Queue
 from holue.text.examples import tidy
 from holue.text.normalise import normalise
 from holue_gallery.contents import Contents, Row
-from holue_gallery.editor import Change, Editor, Embedder
+from holue_gallery.editing.build import Embedder
+from holue_gallery.editing.editor import Change, Editor
 from holue_gallery.errors import Missing
 from holue_gallery.policy import Kind
-from holue_gallery.store import Gallery, Store
+from holue_gallery.storage.store import Gallery, Store
 
 BATCH = 2000
 POOLED_TEXTS = 5  # of one account

@@ -1,7 +1,7 @@
 """Each gallery's present policy, read again only when its version changes."""
 
 from holue_gallery.policy import Policy
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 
 
 class Policies:

@@ -15,7 +15,7 @@ from holue.settings import Settings
 from holue.stream.opening import open_transport, persist
 from holue.stream.processes import stop_with_parent, supervise
 from holue.stream.worker import Worker, wait_for_galleries
-from holue_gallery.store import Store
+from holue_gallery.storage.store import Store
 
 log = logging.getLogger("holue")
 

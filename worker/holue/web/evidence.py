@@ -7,12 +7,11 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from holue.messages import Match
-from holue_gallery.editor import Embedder
-from holue_gallery.model.space import Space
-from holue_gallery.parts import unpack_space
+from holue_gallery.editing.build import Embedder
+from holue_gallery.evidence.prototypes import Space, unpack_space
 from holue_gallery.policy import View
 from holue_gallery.probes import Probes
-from holue_gallery.store import Gallery, Store
+from holue_gallery.storage.store import Gallery, Store
 
 CLASSES = 3  # of a match's candidates
 LOOKED_AT = 200  # of a class's examples, the latest

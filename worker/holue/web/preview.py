@@ -9,9 +9,9 @@ from holue.batching import batched
 from holue.messages import Item
 from holue.review.samples import recent_samples
 from holue.web.service import Service
-from holue_gallery.editor import Edit
+from holue_gallery.editing.editor import Edit
 from holue_gallery.report import ClassReport, advice
-from holue_gallery.snapshot import NoClass
+from holue_gallery.storage.snapshot import NoClass
 
 SAMPLES = {"cpu": 500, "cuda": 2000}
 CHARACTERS = 100_000  # of them on a CPU: a few seconds' work

@@ -15,8 +15,8 @@ from holue.scorer import Scorer
 from holue.settings import Settings
 from holue.web.accounts import Accounts
 from holue.web.evidence import Evidence
-from holue_gallery.editor import Editor
-from holue_gallery.store import Store
+from holue_gallery.editing.editor import Editor
+from holue_gallery.storage.store import Store
 
 
 class Service:

@@ -12,9 +12,9 @@ from holue.web.api.bodies import Body
 from holue.web.guard import Admin
 from holue.web.preview import Outcome, outcome
 from holue.web.service import Site
-from holue_gallery import describing
 from holue_gallery.contents import Contents, Row
-from holue_gallery.editor import Change
+from holue_gallery.editing import describing
+from holue_gallery.editing.editor import Change
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import Action, Kind, Policy, ReviewOn
 from holue_gallery.report import Suspect

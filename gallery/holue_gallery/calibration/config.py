@@ -1,0 +1,36 @@
+"""The constants of a fit. A snapshot stores those that made it, and decides by them."""
+
+from holue_gallery.calibration.contamination import ContaminationConfig
+from holue_gallery.calibration.fusing import FuserConfig
+from holue_gallery.calibration.limits import LimitsConfig
+from holue_gallery.calibration.pooling import PoolingConfig
+from holue_gallery.calibration.sample import IncrementConfig
+from holue_gallery.calibration.thresholds import ThresholdConfig
+from holue_gallery.constants import Constants
+from holue_gallery.evidence.arcface import ArcFaceConfig
+from holue_gallery.evidence.data import DataConfig
+from holue_gallery.evidence.kappa import KappaConfig
+from holue_gallery.evidence.neighbours import NeighboursConfig
+from holue_gallery.evidence.prototypes import SharpeningConfig
+from holue_gallery.evidence.whitening import WhiteningConfig
+from holue_gallery.model.length import LengthConfig
+from holue_gallery.model.model import DoubtConfig
+
+
+class FitConfig(Constants):
+    data: DataConfig = DataConfig()
+
+    whitening: WhiteningConfig = WhiteningConfig()
+    arcface: ArcFaceConfig = ArcFaceConfig()
+    kappa: KappaConfig = KappaConfig()
+    sharpening: SharpeningConfig = SharpeningConfig()
+    neighbours: NeighboursConfig = NeighboursConfig()
+
+    contamination: ContaminationConfig = ContaminationConfig()
+    thresholds: ThresholdConfig = ThresholdConfig()
+    limits: LimitsConfig = LimitsConfig()
+    length: LengthConfig = LengthConfig()
+    fuser: FuserConfig = FuserConfig()
+    doubt: DoubtConfig = DoubtConfig()
+    pooling: PoolingConfig = PoolingConfig()
+    increments: IncrementConfig = IncrementConfig()

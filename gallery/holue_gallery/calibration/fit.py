@@ -1,0 +1,124 @@
+"""Thresholds and the fuser, on top of the fold models. All of it is calibrated out of fold."""
+
+from dataclasses import dataclass, replace
+
+from torch import Tensor
+
+from holue_gallery.calibration.fold_models import FoldModels
+from holue_gallery.calibration.fusing import CalibrationSet, as_traffic, fit_fuser, fit_kl_network
+from holue_gallery.calibration.limits import class_floors, class_limits
+from holue_gallery.calibration.pooling import PoolTrials, fit_pools
+from holue_gallery.calibration.thresholds import exceeded_by, fit_sharpness, fit_thresholds
+from holue_gallery.calibration.trials import Trials, try_held_out, try_strangers
+from holue_gallery.evidence.neighbours import Neighbours
+from holue_gallery.model.fuser import Fuser
+from holue_gallery.model.matcher import Matcher
+from holue_gallery.model.model import Model, Rules
+from holue_gallery.policy import Policy
+from holue_kernels import Prior, vmf
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model
+    models: FoldModels
+    threshold: float  # that classes share
+    campaigns: Tensor
+    held_out: Trials  # every text
+    strangers: Trials | None  # examples, with their class left out
+    tested: Tensor  # the examples that rates are measured on
+
+
+def fit(models: FoldModels, policy: Policy, labels: list[str]) -> Fit:
+    data, config, ordinary = models.data, models.config, models.ordinary
+    fpir, share = policy.fpir, policy.unknown_share
+    floors = class_floors(data, models.own, config.limits)
+    if policy.head == "arcface":  # it makes every class tight
+        floors.lowest.fill_(-1)
+    threshold, length = fit_thresholds(
+        data,
+        models.classes,
+        models.scores,
+        ordinary,
+        floors.lowest,
+        fpir,
+        config.thresholds,
+        config.length,
+    )
+    limits = class_limits(data, floors, threshold, 0, config.limits)
+    thresholds, campaigns = limits.thresholds, limits.campaigns
+    # One message's variants say how well that campaign is caught, and nothing of a wider class.
+    tested = models.own.isfinite() & data.typical & (campaigns | (data.distinct > 1))[data.label]
+    weight = data.weight * (tested | ordinary)
+    mix = as_traffic(weight, data.is_example, share)
+    prior = Prior(
+        _sharpness(models, thresholds, length.shift(data.probes), mix),
+        share,
+        vmf.gallery_kappa(threshold, data.classes, share, data.vectors.shape[1]),
+    )
+    matchers = [Matcher(each.prototypes, thresholds, prior, length) for each in models.geometries]
+    kl = Rules.of(policy, labels) if policy.fuser == "kl" else None
+    *matchers, matcher = (
+        _tempered(models, matchers, mix, kl) if kl else _with_neighbours(models, matchers)
+    )
+
+    held_out = try_held_out(data, matchers)
+    strangers = try_strangers(data, models.geometries, matchers, held_out, config.fuser.separation)
+
+    def learn(trials: CalibrationSet, strangers: CalibrationSet | None = None) -> Fuser:
+        return fit_fuser(trials, strangers, data.classes, share, kl, config.fuser)
+
+    fuser = learn(
+        held_out.labelled(data.label, weight), strangers and strangers.unknown(data.weight)
+    )
+    pools = None
+    if policy.kind == "author":
+        trials = PoolTrials(
+            data, ordinary, models.geometries, matchers, config.pooling, config.neighbours
+        )
+        pools = fit_pools(trials, lambda x: exceeded_by(x, fpir, config.thresholds), fuser, learn)
+    margin = exceeded_by(
+        held_out.margin[ordinary], config.limits.block_share * fpir, config.thresholds
+    )
+    model = Model(
+        matcher,
+        fuser,
+        block_thresholds=class_limits(
+            data, floors, threshold, margin, config.limits
+        ).block_thresholds,
+        block_tokens=limits.block_tokens,
+        thin=limits.thin | models.default_background,
+        doubt=config.doubt,
+        pools=pools,
+    )
+    return Fit(model, models, threshold, campaigns, held_out, strangers, tested)
+
+
+def _sharpness(models: FoldModels, thresholds: Tensor, shift: Tensor, mix: Tensor) -> float:
+    data, margins = models.data, models.scores - thresholds[models.classes] - shift[:, None]
+    row = data.probes.best(margins.amax(1))
+    hit = models.classes[row] == data.label[:, None]
+    rank = (hit.long().argmax(1) + 1) * hit.any(1)
+    return fit_sharpness(margins[row], rank, mix * (hit.any(1) | ~data.is_example))
+
+
+def _with_neighbours(models: FoldModels, matchers: list[Matcher]) -> list[Matcher]:
+    return [
+        replace(matcher, neighbours=Neighbours.fit(models.data, geometry, models.config.neighbours))
+        for matcher, geometry in zip(matchers, models.geometries, strict=True)
+    ]
+
+
+def _tempered(
+    models: FoldModels, matchers: list[Matcher], mix: Tensor, rules: Rules
+) -> list[Matcher]:
+    """The paper's sharpness, κ_g / T, at the T where KL1 and KL2 tell errors best."""
+    data, config, prior = models.data, models.config.fuser, matchers[0].prior
+
+    def loss(tempered: Prior) -> float:
+        trials = try_held_out(data, [replace(each, prior=tempered) for each in matchers[:-1]])
+        return fit_kl_network(trials.labelled(data.label, mix), rules, config)[1]
+
+    priors = (prior._replace(sharpness=prior.gallery_kappa / t) for t in config.temperatures)
+    best = min(priors, key=loss)
+    return [replace(each, prior=best) for each in matchers]

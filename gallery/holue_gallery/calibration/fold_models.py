@@ -1,0 +1,105 @@
+"""The part of a fit that no threshold depends on: the evidence, in and out of fold."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from holue_gallery.calibration.config import FitConfig
+from holue_gallery.calibration.contamination import find_contamination
+from holue_gallery.calibration.folds import Folds, MakeGeometry, fit_folds
+from holue_gallery.evidence.arcface import train_head
+from holue_gallery.evidence.data import Data
+from holue_gallery.evidence.kappa import fit_kappa_head
+from holue_gallery.evidence.prototypes import Geometry
+from holue_gallery.evidence.whitening import Whitening
+from holue_gallery.policy import Policy
+
+
+@dataclass(frozen=True)
+class FoldModels:
+    data: Data
+    config: FitConfig
+    geometries: list[Geometry]  # of each fold, then of all the texts
+    classes: Tensor  # for each probe, its best few classes out of fold
+    scores: Tensor
+    own: Tensor  # as in `Folds`
+    ordinary: Tensor  # the background texts that rates are measured on
+    set_aside: Tensor
+    default_background: bool  # the ordinary texts are not the platform's traffic
+
+
+def fit_fold_models(
+    data: Data, policy: Policy, config: FitConfig, device: str = "cpu"
+) -> FoldModels:
+    background = ~data.is_example & (data.weight > 0)
+    default = bool((background & data.typical & data.packaged).any())
+    set_aside = background & data.enrolled & ~data.corrected
+    if not default and not data.unsampled:  # sampled classes do not show how the rest score
+
+        def plain(weight: Tensor) -> Geometry:
+            return Geometry.fit(data, Whitening.fit(data, weight, config.whitening), weight)
+
+        def score(weight: Tensor) -> Tensor:
+            return fit_folds(data, weight, plain).score(data, data.probes.pooled())[1][:, 0]
+
+        suspect = background & data.typical & ~set_aside
+        set_aside |= find_contamination(data, suspect, score, policy.fpir, config.contamination)
+    weight = data.weight * ~set_aside
+    make = _geometry_maker(data, policy, default, device, config)
+    folds = fit_folds(data, weight, make)
+    return FoldModels(
+        data,
+        config,
+        _with_kappa_heads(data, folds, [*folds.geometries, make(weight)], config),
+        *folds.score(data, data.probes),
+        own=folds.own,
+        ordinary=background & data.typical & ~set_aside,
+        set_aside=set_aside,
+        default_background=default,
+    )
+
+
+def _geometry_maker(
+    data: Data, policy: Policy, default_background: bool, device: str, config: FitConfig
+) -> MakeGeometry:
+    if policy.head == "whitening":
+        # Pooled probes are calibrated on simulated authors, whose prototypes are plain means.
+        sharpening = config.sharpening if policy.kind == "topic" else None
+        return lambda weight: Geometry.fit(
+            data,
+            Whitening.fit(data, weight, config.whitening, default_background),
+            weight,
+            sharpening,
+        )
+    apart = train_head(*data.training, device, config.arcface) if data.training else None
+
+    def make(weight: Tensor) -> Geometry:
+        rows = data.is_example & (weight > 0)
+        space = apart or train_head(data.vectors[rows], data.label[rows], device, config.arcface)
+        return Geometry.fit(data, space, weight)
+
+    return make
+
+
+def _with_kappa_heads(
+    data: Data, folds: Folds, geometries: list[Geometry], config: FitConfig
+) -> list[Geometry]:
+    """Each whitening gets a κ head that has not seen its fold. A trained space has its own."""
+    rows, d = folds.own.isfinite(), data.vectors.shape[1]
+    fold, own, weight = data.fold[rows], folds.own[rows], data.weight[rows]
+    length = torch.stack([geometry.length[rows] for geometry in folds.geometries])
+    length = length.gather(0, fold[None])[0]
+
+    def with_head(number: int, geometry: Geometry) -> Geometry:
+        if not isinstance(space := geometry.prototypes.space, Whitening):
+            return geometry
+        inputs, seen = (
+            space.head_inputs(data.vectors[rows], length, data.tokens[rows]),
+            fold != number,
+        )
+        head = fit_kappa_head(inputs[seen], own[seen], weight[seen], d, config.kappa)
+        prototypes = replace(geometry.prototypes, space=replace(space, kappa_head=head))
+        return replace(geometry, prototypes=prototypes)
+
+    return [with_head(*each) for each in enumerate(geometries)]

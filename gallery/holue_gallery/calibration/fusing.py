@@ -1,0 +1,105 @@
+"""Trains the fuser on trials whose truth is known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from holue_gallery.calibration.logistic import LogisticConfig, fit_logistic
+from holue_gallery.constants import Constants
+from holue_gallery.evidence import neighbours
+from holue_gallery.model.fuser import Features, Fuser, KlNetwork
+from holue_gallery.model.model import Rules
+
+
+class FuserConfig(Constants):
+    inputs: tuple[str, ...] = (  # the margin comes first
+        "margin", "gap", "kl1", "kl2", "log_kappa", *neighbours.FEATURES,
+        "log_tokens", "is_span", "novelty",
+    )  # fmt: skip
+    logistic: LogisticConfig = LogisticConfig()
+    stranger_share: float = 0.3  # of unknown traffic is presumed unlike the background
+    separation: float = 0.6  # a class that is named right less often is a twin, and no stranger
+    # The paper's fuser.
+    temperatures: tuple[float, ...] = (10, 20, 50, 100, 300)
+    kl_width: int = 16
+    kl_decay: float = 0.02  # against the loss summed over the trials
+
+
+class CalibrationSet(NamedTuple):
+    features: Features
+    best: Tensor
+    label: Tensor  # −1 for unknown
+    weight: Tensor  # how much of an independent trial each is
+
+    def errors(self, rules: Rules) -> Tensor:
+        outcome = (self.best + 1) * (self.features["margin"] >= 0)
+        return rules.differ(outcome, self.label + 1)
+
+    @classmethod
+    def join(cls, parts: Sequence[CalibrationSet]) -> CalibrationSet:
+        features, *columns = zip(*parts, strict=True)
+        return cls(Features.join(features), *map(torch.cat, columns))
+
+
+def as_traffic(weight: Tensor, known: Tensor, unknown_share: float) -> Tensor:
+    """Weights in the proportions of real traffic, none above 1: evidence is never counted twice."""
+    knowns, unknowns = max(float(weight[known].sum()), 5), float(weight[~known].sum())
+    total = min(knowns / (1 - unknown_share), unknowns / unknown_share)
+    return (
+        total * weight * torch.where(known, (1 - unknown_share) / knowns, unknown_share / unknowns)
+    )
+
+
+def fit_fuser(
+    trials: CalibrationSet,
+    strangers: CalibrationSet | None,
+    classes: int,
+    unknown_share: float,
+    kl: Rules | None,
+    config: FuserConfig,
+) -> Fuser:
+    """With `kl`, the paper's network gives p_error, for the errors that these rules count."""
+    inputs = [name for name in config.inputs if name in trials.features]
+    columns, known = trials.features.stack(inputs), trials.label >= 0
+    weight = as_traffic(trials.weight, known, unknown_share)
+    network = fit_kl_network(trials._replace(weight=weight), kl, config)[0] if kl else None
+    right, gap = trials.best[known] == trials.label[known], inputs.index("gap")
+    named = fit_logistic(columns[known], right, trials.weight[known], gap, config.logistic)
+    if strangers is not None:
+        share = config.stranger_share * (classes - 1) / (classes + 10)
+        added = strangers.weight * share * weight[~known].sum() / strangers.weight.sum()
+        columns = torch.cat([columns, strangers.features.stack(inputs)])
+        weight = torch.cat([torch.where(known, weight, weight * (1 - share)), added])
+        known = torch.cat([known, strangers.label >= 0])
+    return Fuser(inputs, fit_logistic(columns, known, weight, 0, config.logistic), named, network)
+
+
+def fit_kl_network(
+    trials: CalibrationSet, rules: Rules, config: FuserConfig
+) -> tuple[KlNetwork, float]:
+    """With its loss: plain cross-entropy, since a class-balanced one gives no probability."""
+    kl, errors, weight = trials.features.stack(["kl1", "kl2"]), trials.errors(rules), trials.weight
+    random, total = torch.Generator().manual_seed(0), weight.sum()
+    centre = weight @ kl / total
+    spread = (weight @ (kl - centre) ** 2 / total).sqrt().clamp(min=1e-6)
+    hidden = torch.randn(config.kl_width, 3, generator=random).requires_grad_()
+    out = torch.zeros(1, config.kl_width + 1, requires_grad=True)
+    network = KlNetwork(centre, spread, hidden, out)
+    optimiser = torch.optim.LBFGS([hidden, out], max_iter=80, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        misfit = binary_cross_entropy_with_logits(
+            network.logits(trials.features), errors.float(), weight, reduction="sum"
+        )
+        value = (misfit + config.kl_decay * (hidden.square().sum() + out.square().sum())) / total
+        value.backward()
+        return value.detach()
+
+    optimiser.step(loss)
+    return KlNetwork(centre, spread, hidden.detach(), out.detach()), float(loss())

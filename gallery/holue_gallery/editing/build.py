@@ -1,0 +1,148 @@
+"""From a gallery's texts and their vectors to the parts of a snapshot."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from pydantic import TypeAdapter
+from torch import Tensor
+
+from holue_gallery import nearcopy
+from holue_gallery.calibration.config import FitConfig
+from holue_gallery.calibration.estimates import estimate, suspects
+from holue_gallery.calibration.extending import take_sample
+from holue_gallery.calibration.fit import fit
+from holue_gallery.calibration.fold_models import fit_fold_models
+from holue_gallery.contents import Entry
+from holue_gallery.corrections import Corrections
+from holue_gallery.errors import HolueError
+from holue_gallery.evidence.data import Data, Labelled, UnsampledClasses, arrange
+from holue_gallery.policy import Policy, View
+from holue_gallery.probes import Probes
+from holue_gallery.report import MIN_BACKGROUND, Suspect
+from holue_gallery.storage.parts import pack_model
+from holue_gallery.tensors import Parts
+
+AT_ONCE = 2048  # texts unpacked
+
+
+class Embedder(Protocol):
+    fingerprint: str
+    backbone: str
+    device: str
+
+    def dimension(self, view: View) -> int: ...
+
+    def plain(self, text: str) -> str:
+        """The text as the encoder reads it."""
+
+    def embed(self, texts: Sequence[str], view: View) -> Iterator[bytes]:
+        """For each text, its probes as `Probes.pack` gives them."""
+
+    def default_background(self) -> Sequence[str]:
+        """Ordinary texts, for a gallery with too little background of its own."""
+
+
+class Text(NamedTuple):
+    id: str
+    entry: Entry
+    plain: str
+    vectors: bytes
+
+
+class Prepared(NamedTuple):
+    data: Data
+    texts: list[Text]  # its rows
+    copies: np.ndarray  # their groups of near-copies
+
+
+class TooLittleBackground(HolueError):
+    """An editor builds again, with the default background."""
+
+
+def build_parts(
+    policy: Policy, texts: Sequence[Text], embedder: Embedder, config: FitConfig
+) -> Parts:
+    """Shadow classes get a model of their own, so that they change nothing in the live one."""
+
+    def build(labels: list[str]) -> Parts:
+        data, rows, copies = prepare(policy, labels, texts, embedder, config)
+        check_background(data)
+        fitted = fit(fit_fold_models(data, policy, config, embedder.device), policy, labels)
+        report, ids = estimate(fitted, policy, labels), [text.id for text in rows]
+        entries, plain = [text.entry for text in rows], [text.plain for text in rows]
+        parts = pack_model(fitted.model, config)
+        if sample := take_sample(fitted, report, labels, ids, policy.head == "arcface"):
+            parts["reference"] = sample.model_dump_json().encode()
+        return parts | {
+            "corrections": Corrections.pack(entries, plain, copies),
+            "report": report.model_dump_json().encode(),
+            "audit": TypeAdapter(list[Suspect]).dump_json(suspects(fitted, labels, ids)),
+        }
+
+    parts = build(policy.live) if policy.live else {}
+    if len(policy.live) < len(policy.classes):
+        parts |= {f"shadow/{name}": part for name, part in build(sorted(policy.classes)).items()}
+    return parts
+
+
+def check_background(data: Data) -> None:
+    background = data.typical & ~data.is_example & (data.weight > 0)
+    if (background & ~data.enrolled).sum() < MIN_BACKGROUND and not data.packaged[background].any():
+        raise TooLittleBackground(
+            f"this needs a background of {MIN_BACKGROUND} distinct texts or more"
+        )
+
+
+def prepare(
+    policy: Policy, labels: list[str], texts: Sequence[Text], embedder: Embedder, config: FitConfig
+) -> Prepared:
+    """Examples of other classes than `labels` are left out."""
+    d = embedder.dimension(policy.view)
+    tried = {None, *labels[:: -(-len(labels) // config.data.sampled_classes)]}
+    tried |= {text.entry.label for text in texts if text.entry.corrected} & {*labels}
+    rows = [text for text in texts if text.entry.label in tried and not text.entry.training]
+    copies = nearcopy.groups([nearcopy.shingles(text.plain) for text in rows])
+    probes = read_probes(policy, [text.vectors for text in rows], d)
+    data = arrange(probes, [text.entry for text in rows], labels, copies, config.data)
+    untried = {label: number for number, label in enumerate(labels) if label not in tried}
+    training = [text for text in texts if text.entry.training]
+    return Prepared(
+        replace(
+            data,
+            training=_labelled(policy, training, d) if training else None,
+            unsampled=_unsampled(policy, untried, texts, d) if untried else None,
+        ),
+        rows,
+        copies,
+    )
+
+
+def read_probes(policy: Policy, packed: Sequence[bytes], d: int) -> Probes:
+    probes = Probes.unpack(packed, d)
+    return probes.pooled() if policy.kind == "author" else probes
+
+
+def _whole(policy: Policy, texts: Sequence[Text], d: int) -> Tensor:
+    return read_probes(policy, [text.vectors for text in texts], d).pooled().vectors
+
+
+def _labelled(policy: Policy, texts: Sequence[Text], d: int) -> Labelled:
+    labels = np.unique([text.entry.source or "" for text in texts], return_inverse=True)[1]
+    return Labelled(_whole(policy, texts, d), torch.from_numpy(labels))
+
+
+def _unsampled(
+    policy: Policy, numbers: dict[str, int], texts: Sequence[Text], d: int
+) -> UnsampledClasses:
+    places = {label: place for place, label in enumerate(numbers)}
+    examples = [text for text in texts if text.entry.label in places]
+    owner = torch.tensor([places[text.entry.label or ""] for text in examples])
+    sums = torch.zeros(len(places), d)
+    for start in range(0, len(examples), AT_ONCE):
+        some = slice(start, start + AT_ONCE)
+        sums.index_add_(0, owner[some], _whole(policy, examples[some], d))
+    counts = owner.bincount()
+    return UnsampledClasses(torch.tensor([*numbers.values()]), sums.div_(counts[:, None]), counts)

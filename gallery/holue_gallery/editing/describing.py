@@ -1,0 +1,62 @@
+"""A gallery as the commands and the API show it."""
+
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from holue_gallery.errors import Conflict
+from holue_gallery.report import Suspect, advice
+from holue_gallery.storage.store import Gallery
+
+
+def describe(gallery: Gallery, per_day: int | None = None) -> dict[str, Any]:
+    """What `show --json` prints. Figures from a fit are null until there is a class."""
+    manifest = gallery.manifest()
+    contents, report = gallery.contents(manifest), gallery.report(manifest)
+    fitted = report.model_dump() if report else {}
+    fitted.pop("margins", None)
+    rates, classes = fitted.pop("rates", None), fitted.pop("classes", {})
+    described = {
+        "name": gallery.name,
+        "uuid": gallery.uuid,
+        **manifest.model_dump(mode="json", include={"version", "at", "backbone", "fingerprint"}),
+        **contents.policy.model_dump(exclude={"classes"}),
+        "dimension": None,
+        "sharpness": None,
+        **fitted,
+        "background": sum(not (e.label or e.training) for e in contents.entries.values()),
+        "training": sum(entry.training for entry in contents.entries.values()),
+        "corrections": sum(entry.corrected for entry in contents.entries.values()),
+        "classes": [
+            {"name": name, **rules.model_dump(), **classes[name]}
+            for name, rules in sorted(contents.policy.classes.items())
+        ],
+        "advice": advice(contents.policy, report),
+    }
+    if per_day and rates and contents.policy.live:
+        described["per_day"] = {"items": per_day} | {
+            k: round(v * per_day) for k, v in rates.items()
+        }
+    return described
+
+
+def summary(gallery: Gallery) -> dict[str, Any]:
+    found = describe(gallery)
+    return {key: found[key] for key in ("name", "kind", "version", "background")} | {
+        "classes": len(found["classes"]),
+        "examples": sum(each["examples"] for each in found["classes"]),
+    }
+
+
+def history(gallery: Gallery) -> list[dict[str, Any]]:
+    return [
+        {"version": each.version, "at": f"{each.at:%Y-%m-%dT%H:%M:%SZ}", "note": each.note}
+        for each in gallery.history()
+    ]
+
+
+def suspects(gallery: Gallery) -> list[Suspect]:
+    manifest = gallery.manifest()
+    if "audit" not in manifest.parts:
+        raise Conflict(f"{gallery.name} has no class that acts, so there is nothing to audit")
+    return TypeAdapter(list[Suspect]).validate_json(gallery.part(manifest, "audit"))

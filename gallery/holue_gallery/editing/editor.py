@@ -1,0 +1,188 @@
+"""Applies an edit to a gallery: encode what is new, fit, check, and publish the next snapshot."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from holue_gallery.calibration.config import FitConfig
+from holue_gallery.contents import Contents, Entry, Row, text_id
+from holue_gallery.editing.build import Embedder, Text, TooLittleBackground, build_parts
+from holue_gallery.editing.enrolling import enroll
+from holue_gallery.errors import HolueError
+from holue_gallery.policy import Policy, View
+from holue_gallery.report import Report, harms, read_report
+from holue_gallery.storage.manifest import Manifest
+from holue_gallery.storage.snapshot import Snapshot, assemble
+from holue_gallery.storage.store import Draft, Gallery
+
+Change = Callable[[Contents], Contents]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """After an increment, the policy and the reports hold only some of the gallery's classes."""
+
+    policy: Policy
+    before: Report | None
+    after: Report | None
+    harms: list[str]
+    published: Manifest | None  # None after a dry run, or a harm that was not forced
+    erased: int  # texts that were left out, since they have been erased
+    snapshot: Callable[[str], Snapshot]  # on a device: what workers get from it
+
+    def most_changed(self, count: int) -> list[str]:
+        """Up to so many classes: those whose examples changed, then those whose recall did."""
+        old, new = (report.classes if report else {} for report in (self.before, self.after))
+
+        def change(name: str) -> float:
+            if name not in old or name not in new or old[name].examples != new[name].examples:
+                return 2
+            return abs((old[name].recall or 0) - (new[name].recall or 0))
+
+        return sorted(sorted(sorted(old.keys() | new.keys()), key=change, reverse=True)[:count])
+
+
+class _Proposal(NamedTuple):
+    draft: Draft
+    before: Report | None
+    after: Report | None
+    untouched: list[str]  # the classes that the edit is not about
+
+
+class Editor:
+    """If another editor publishes first, an edit is applied again to what they left."""
+
+    def __init__(
+        self, gallery: Gallery, embedder: Embedder, config: FitConfig | None = None
+    ) -> None:
+        self._gallery, self._embedder, self._config = gallery, embedder, config or FitConfig()
+        self._vectors: defaultdict[View, dict[str, bytes]] = defaultdict(dict)
+        self._erased = 0
+
+    def edit(
+        self, change: Change, note: str, *, force: bool = False, dry_run: bool = False
+    ) -> Edit:
+        return self._publish(lambda base: self._refit(base, change, note, dry_run), force, dry_run)
+
+    def add(
+        self,
+        rows: Sequence[Row],
+        rules: Mapping[str, Any],
+        note: str,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> Edit:
+        """As `edit` with `Contents.add`; but a large gallery takes them without a refit."""
+        gallery, embedder = self._gallery, self._embedder
+
+        def propose(base: Manifest) -> _Proposal:
+            encode = partial(self._encoded, base=None if dry_run else base.version)
+            same = base.fingerprint == embedder.fingerprint
+            if same and not gallery.erased([text_id(row.text) for row in rows]):
+                found = enroll(gallery, base, rows, rules, encode, embedder)
+                if found:
+                    contents, parts, before, after = found
+                    draft = Draft(contents, parts, note, base.fingerprint, base.backbone, True)
+                    return _Proposal(
+                        draft,
+                        before,
+                        after,
+                        sorted(before.classes.keys() - contents.policy.classes.keys()),
+                    )
+            return self._refit(base, lambda old: old.add(rows, **rules), note, dry_run)
+
+        return self._publish(propose, force, dry_run)
+
+    def rollback(self, version: int, *, dry_run: bool = False) -> Edit:
+        """Publish an earlier version again, under a higher number."""
+        gallery, note = self._gallery, f"rollback to {version}"
+
+        def propose(base: Manifest) -> _Proposal:
+            target = gallery.manifest(version)
+            contents = gallery.contents(target)
+            ids = list(contents.entries)
+            same = target.fingerprint == self._embedder.fingerprint
+            if not same or "added/report" in target.parts or gallery.erased(ids):
+                return self._refit(base, lambda _: contents, note, dry_run)
+            gallery.texts(ids)  # fails if they have expired
+            parts = {name: gallery.part(target, name) for name in target.parts}
+            draft = Draft(contents, parts, note, target.fingerprint, target.backbone)
+            return _Proposal(draft, gallery.report(base), gallery.report(target), [])
+
+        return self._publish(propose, True, dry_run)
+
+    def texts(self, contents: Contents, base: int | None) -> list[Text]:
+        """All of them, encoded. With no `base` version, new vectors are not written."""
+        stored = [key for key in contents.entries if key not in contents.new_texts]
+        known = {**self._gallery.texts(stored), **contents.new_texts}
+        texts = {key: known[key] for key in contents.entries}
+        return self._encoded(texts, contents.entries, contents.policy.view, base)
+
+    def _publish(
+        self, propose: Callable[[Manifest], _Proposal], force: bool, dry_run: bool
+    ) -> Edit:
+        gallery = self._gallery
+        while True:
+            base = gallery.manifest()
+            try:
+                draft, before, after, untouched = propose(base)
+            except HolueError:
+                if gallery.manifest().version == base.version:
+                    raise
+                continue  # what it read may have been deleted by the editor that won
+            found = harms(before, after, untouched) if before and after else []
+            held = dry_run or bool(found and not force)
+            published = None if held else gallery.publish(base, draft)
+            if held or published:
+                kept = base if draft.is_increment else base.model_copy(update={"parts": {}})
+                snapshot = partial(assemble, gallery, kept, draft.stored())
+                policy = draft.contents.policy
+                return Edit(policy, before, after, found, published, self._erased, snapshot)
+
+    def _refit(self, base: Manifest, change: Change, note: str, dry_run: bool) -> _Proposal:
+        gallery, embedder = self._gallery, self._embedder
+        version, old = None if dry_run else base.version, gallery.contents(base)
+        contents = change(old)
+        erased = gallery.erased(list(contents.entries))
+        contents, self._erased = contents.without(erased) if erased else contents, len(erased)
+        policy, texts = contents.policy, self.texts(contents, version)
+        try:
+            parts = build_parts(policy, texts, embedder, self._config)
+        except TooLittleBackground:
+            extra = {text_id(text): text for text in embedder.default_background()}
+            entries = dict.fromkeys(extra, Entry(None, packaged=True))
+            texts += self._encoded(extra, entries, policy.view, version)
+            parts = build_parts(policy, texts, embedder, self._config)
+        return _Proposal(
+            Draft(contents, parts, note, embedder.fingerprint, embedder.backbone),
+            gallery.report(base),
+            read_report(parts.get),
+            _untouched(old, contents) if base.fingerprint == embedder.fingerprint else [],
+        )
+
+    def _encoded(
+        self, texts: Mapping[str, str], entries: Mapping[str, Entry], view: View, base: int | None
+    ) -> list[Text]:
+        embedder, vectors = self._embedder, self._vectors[view]
+        cache = view.key(embedder.fingerprint)
+        cached = self._gallery.vectors(cache, list(texts))
+        vectors |= cached
+        if missing := [key for key in texts if key not in vectors]:
+            packed = embedder.embed([texts[key] for key in missing], view)
+            vectors |= zip(missing, packed, strict=True)
+        if base is not None and len(cached) < len(texts):
+            fresh = {key: vectors[key] for key in texts if key not in cached}
+            self._gallery.cache_vectors(cache, fresh, base)
+        return [Text(k, entries[k], embedder.plain(text), vectors[k]) for k, text in texts.items()]
+
+
+def _untouched(old: Contents, new: Contents) -> list[str]:
+    """The classes that the edit is not about. A change of settings is about all of them."""
+    if old.entries == new.entries and old.policy.live == new.policy.live:
+        return []
+    added = {entry.label for key, entry in new.entries.items() if old.entries.get(key) != entry}
+    removed = {entry.label for key, entry in old.entries.items() if key not in new.entries}
+    return sorted(set(old.policy.live) & set(new.policy.live) - added - removed)

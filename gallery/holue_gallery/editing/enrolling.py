@@ -1,0 +1,100 @@
+"""Adds examples to a large gallery as an increment: it reads little, and fits their classes."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+
+from holue_gallery.calibration.extending import Earlier, extend
+from holue_gallery.calibration.sample import CalibrationSample
+from holue_gallery.contents import Contents, Entry, Row, spelling
+from holue_gallery.corrections import Corrections
+from holue_gallery.editing.build import Embedder, Text, prepare, read_probes
+from holue_gallery.evidence.prototypes import unpack_space
+from holue_gallery.model.increments import Increment
+from holue_gallery.policy import Policy, View
+from holue_gallery.report import Report
+from holue_gallery.storage.manifest import Added, Manifest, increment_names
+from holue_gallery.storage.parts import read_recipe
+from holue_gallery.storage.store import Gallery
+from holue_gallery.tensors import read_tensors
+
+READ_PROTOTYPES = 8  # chunks: from more, new classes are not compared with the old
+
+Encode = Callable[[Mapping[str, str], Mapping[str, Entry], View], list[Text]]
+
+
+class Enrollment(NamedTuple):
+    contents: Contents  # of these classes alone
+    parts: dict[str, bytes]
+    before: Report
+    after: Report
+
+
+def enroll(
+    gallery: Gallery,
+    base: Manifest,
+    rows: Sequence[Row],
+    rules: Mapping[str, Any],
+    encode: Encode,
+    embedder: Embedder,
+) -> Enrollment | None:
+    """None if it needs a whole fit: it moves texts that are there, or the gallery is small."""
+    if "reference" not in base.parts or "shadow/report" in base.parts or rules.get("shadow"):
+        return None
+    stored = json.loads(gallery.part(base, "policy"))
+    taken = sorted(stored.pop("classes"))  # in the order of the prototypes
+    taken += [name for each in gallery.added(base) for name in sorted(each.classes)]
+    contents = Contents(Policy(**stored)).add(rows, **rules)
+    names, fresh = contents.policy.live, dict(contents.entries)
+    growing = {*names} & {*taken}
+    sample = CalibrationSample.model_validate_json(gallery.part(base, "reference"))
+    twins = {*map(spelling, {*names} - growing)}.intersection(map(spelling, taken))
+    if len(names) > sample.room or twins or gallery.holds_any(base, list(fresh)):
+        return None
+    if growing:
+        whole = gallery.contents(base)
+        others = [key for key, entry in whole.entries.items() if entry.label not in growing]
+        contents = whole.without(others).add(rows, **rules)
+    policy, old = contents.policy, [key for key in contents.entries if key not in fresh]
+    texts = encode({**gallery.texts(old), **contents.new_texts}, contents.entries, policy.view)
+    corrections = Corrections(gallery.part(base, "corrections"))
+    cached = gallery.vectors(policy.view.key(base.fingerprint or ""), sample.ids)
+    if len(cached) < len(sample.ids) or any(
+        corrections.find(text.plain) for text in texts[len(old) :]
+    ):
+        return None
+
+    prototypes, d = None, embedder.dimension(policy.view)
+    if len(base.parts["prototypes"]) <= READ_PROTOTYPES:
+        increments = (
+            Increment.unpack(gallery.part(base, f"{name}/model"))
+            for name in increment_names(base.parts)
+        )
+        first = read_tensors(gallery.part(base, "prototypes"))["prototypes"]
+        prototypes = torch.cat([first, *(each.prototypes for each in increments)])
+        prototypes = prototypes[[name not in growing for name in taken]]
+    earlier = Earlier(
+        sample,
+        read_probes(policy, list(cached.values()), d),
+        unpack_space(gallery.part(base, "space")),
+        prototypes,
+        sharpen=prototypes is not None and (policy.kind, policy.head) == ("topic", "whitening"),
+        config=read_recipe(partial(gallery.part, base), base.parts).config,
+    )
+    new = prepare(policy, names, texts, embedder, earlier.config).data
+    found = extend(earlier, new, names, policy.fpir)
+    if found is None:
+        return None
+    increment, later = found
+    added = Added(classes=policy.classes, examples={k: e.label for k, e in fresh.items()})
+    name = f"added/{len(increment_names(base.parts))}"
+    parts = {
+        f"{name}/classes": added.model_dump_json().encode(),
+        f"{name}/model": increment.pack(),
+        "added/report": later.report.model_dump_json().encode(),
+        "reference": later.model_dump_json().encode(),
+    }
+    return Enrollment(contents, parts, sample.report, later.report)

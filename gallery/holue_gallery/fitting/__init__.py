@@ -1,1 +1,0 @@
-"""Fits a model to examples and a background, and calibrates it out of fold."""

@@ -1,0 +1,74 @@
+"""Classes that joined a large gallery, or grew, without its being fitted again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from holue_gallery.evidence.neighbours import Neighbours
+from holue_gallery.model.model import Model
+from holue_gallery.tensors import read_tensors, write_tensors
+
+
+@dataclass(frozen=True)
+class Increment:
+    """A row for each class, in the order of their names."""
+
+    prototypes: Tensor
+    thresholds: Tensor
+    block_thresholds: Tensor
+    block_tokens: Tensor
+    thin: Tensor
+    examples: Tensor  # μ of each distinct one
+    labels: Tensor  # their classes, counted within the increment
+    shared_threshold: Tensor  # which the earlier classes rise to
+
+    def pack(self) -> bytes:
+        return write_tensors(vars(self))
+
+    @classmethod
+    def unpack(cls, stored: bytes, device: str = "cpu") -> Increment:
+        return cls(**read_tensors(stored, device))
+
+
+def extended(
+    model: Model, increments: Iterable[tuple[Increment, list[int]]], classes: int
+) -> Model:
+    """Each increment comes with its classes' numbers: new ones, or those that it replaces.
+
+    The prototypes are copied once, however many increments there are.
+    """
+
+    def grown(rows: Tensor) -> Tensor:
+        return torch.cat([rows, rows.new_zeros((classes - len(rows), *rows.shape[1:]))])
+
+    matcher, near = model.matcher, model.matcher.neighbours
+    prototypes, thresholds = grown(matcher.prototypes.directions), grown(matcher.thresholds)
+    blocking, tokens, thin = map(grown, (model.block_thresholds, model.block_tokens, model.thin))
+    for each, numbers in increments:
+        places = each.labels.new_tensor(numbers)
+        if near and len(near.examples):  # a very large gallery keeps none
+            stay = ~torch.isin(near.labels, places)
+            labels = torch.cat([near.labels[stay], places[each.labels]])
+            near = Neighbours(
+                torch.cat([near.examples[stay], each.examples]), labels, near.background
+            )
+        rise = (each.shared_threshold - thresholds).clamp(min=0)
+        thresholds, blocking = thresholds + rise, blocking + rise
+        prototypes[places], thresholds[places] = each.prototypes, each.thresholds
+        blocking[places], tokens[places], thin[places] = (
+            each.block_thresholds,
+            each.block_tokens,
+            each.thin,
+        )
+    placed = replace(matcher.prototypes, directions=prototypes)
+    return replace(
+        model,
+        matcher=replace(matcher, prototypes=placed, thresholds=thresholds, neighbours=near),
+        block_thresholds=blocking,
+        block_tokens=tokens,
+        thin=thin,
+    )

@@ -1,0 +1,1 @@
+"""Galleries in Redis and in files: keys, manifests, snapshots and exports."""

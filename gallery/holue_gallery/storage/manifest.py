@@ -1,0 +1,50 @@
+"""The table of contents of one version of a gallery."""
+
+import json
+from collections.abc import Collection
+from datetime import datetime
+
+from pydantic import BaseModel
+
+from holue_gallery.errors import HolueError
+from holue_gallery.policy import ClassPolicy
+
+FORMAT = 3  # each earlier format is a subset of it, and is read as it is
+
+
+class Manifest(BaseModel):
+    """One snapshot: each part is the concatenation of chunks, named by their SHA-256."""
+
+    format: int = FORMAT
+    version: int
+    at: datetime
+    note: str
+    fingerprint: str | None  # of the encoder; None until there is something to encode
+    backbone: str | None
+    parts: dict[str, list[str]]
+
+
+class Added(BaseModel):
+    """What an increment adds to the policy and the entries."""
+
+    classes: dict[str, ClassPolicy]
+    examples: dict[str, str | None]  # the class of each text id
+
+
+def increment_names(parts: Collection[str]) -> list[str]:
+    """Oldest first. Each has the parts NAME/classes and NAME/model."""
+    count = sum(name.startswith("added/") and name.endswith("/model") for name in parts)
+    return [f"added/{number}" for number in range(count)]
+
+
+def parse_manifest(stored: bytes, gallery: str) -> Manifest:
+    try:
+        fields = json.loads(stored)
+        if fields["format"] <= FORMAT:
+            return Manifest(**fields)
+    except (ValueError, TypeError, KeyError) as error:
+        raise HolueError(f"a manifest of {gallery} is damaged") from error
+    raise HolueError(
+        f"{gallery} is stored in format {fields['format']}, and this holue reads up to {FORMAT}; "
+        "upgrade it"
+    )

@@ -1,0 +1,84 @@
+"""A model as the parts of a snapshot. The names here are the stored format."""
+
+from collections.abc import Collection
+
+import torch
+from pydantic import BaseModel
+
+from holue_gallery.calibration.config import FitConfig
+from holue_gallery.evidence.neighbours import Neighbours
+from holue_gallery.evidence.prototypes import Prototypes
+from holue_gallery.model.fuser import Fuser
+from holue_gallery.model.length import LengthCorrection, Tails
+from holue_gallery.model.matcher import Matcher
+from holue_gallery.model.model import Model
+from holue_gallery.model.pools import Pools
+from holue_gallery.tensors import Parts, ReadPart, prefixed, read_tensors, under, write_tensors
+from holue_kernels import Prior
+
+
+class Recipe(BaseModel):
+    """What a model is made of."""
+
+    evidence: list[str]
+    inputs: list[str]  # of the fuser, in order
+    config: FitConfig
+
+
+# Formats 1 and 2 store no recipe. These are the constants that they decide by.
+FIRST_RECIPE = Recipe.model_validate(
+    {
+        "evidence": ["prototypes", "neighbours"],
+        "inputs": [
+            "margin", "gap", "kl1", "kl2", "log_kappa", "nearest_example", "nearest_rival",
+            "nearest_background", "background_crowd", "log_tokens", "is_span", "novelty",
+        ],
+        "config": {
+            "length": {"span_share": 0.4, "caution": 0.4, "unusual": 1.25},
+            "doubt": {"thin_slope": 15, "long_slope": 10, "pool_reach": 2},
+        },
+    }
+)  # fmt: skip
+
+
+def pack_model(model: Model, config: FitConfig) -> Parts:
+    matcher = model.matcher
+    calibration = model.fuser.pack() | {
+        "thresholds": matcher.thresholds,
+        "block_thresholds": model.block_thresholds,
+        "block_tokens": model.block_tokens,
+        "thin": model.thin,
+        "prior": torch.tensor(matcher.prior, dtype=torch.float64),
+        "handicap": torch.tensor(matcher.length.tails, dtype=torch.float64),
+    }
+    if pools := model.pools:
+        calibration |= {"pool_sizes": pools.sizes, "pool_shifts": pools.shifts}
+        for number, fuser in enumerate(pools.fusers):
+            calibration |= prefixed(f"pool{number}", fuser.pack())
+    evidence = {"prototypes": matcher.prototypes.pack()}
+    if matcher.neighbours:
+        evidence["neighbours"] = matcher.neighbours.pack()
+    recipe = Recipe(evidence=list(evidence), inputs=list(model.fuser.inputs), config=config)
+    parts = {"recipe": recipe.model_dump_json().encode(), "calibration": write_tensors(calibration)}
+    return parts | {name: part for each in evidence.values() for name, part in each.items()}
+
+
+def read_recipe(read: ReadPart, parts: Collection[str]) -> Recipe:
+    return Recipe.model_validate_json(read("recipe")) if "recipe" in parts else FIRST_RECIPE
+
+
+def unpack_model(read: ReadPart, recipe: Recipe, device: str) -> Model:
+    found = read_tensors(read("calibration"), device)
+    matcher = Matcher(
+        Prototypes.unpack(read, device),
+        found["thresholds"],
+        Prior(*found["prior"].tolist()),
+        LengthCorrection(Tails(*found["handicap"].tolist()), recipe.config.length),
+        Neighbours.unpack(read, device) if "neighbours" in recipe.evidence else None,
+    )
+    pools = None
+    if (sizes := found.get("pool_sizes")) is not None:
+        fusers = [Fuser.unpack(recipe.inputs, under(f"pool{n}", found)) for n in range(len(sizes))]
+        pools = Pools(sizes, found["pool_shifts"], fusers)
+    limits = found["block_thresholds"], found["block_tokens"], found["thin"]
+    return Model(matcher, Fuser.unpack(recipe.inputs, found), *limits, recipe.config.doubt, pools)

@@ -1,0 +1,142 @@
+"""What a worker needs of a gallery, loaded from Redis and never changed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from safetensors import SafetensorError
+
+from holue_gallery.corrections import Corrections
+from holue_gallery.errors import HolueError
+from holue_gallery.model.increments import Increment, extended
+from holue_gallery.model.model import Model, Rules
+from holue_gallery.policy import Policy
+from holue_gallery.storage.manifest import Added, Manifest, increment_names
+from holue_gallery.storage.parts import read_recipe, unpack_model
+from holue_gallery.storage.store import Gallery
+from holue_gallery.tensors import ReadPart
+
+KEPT_CHUNKS = 16  # a part with more is not kept twice in memory
+UNREAD = {"reference", "added/report"}  # parts that every increment replaces
+
+
+class NoClass(HolueError):
+    """The gallery has nothing to match against."""
+
+
+class Classifier(NamedTuple):
+    labels: list[str]
+    model: Model
+    rules: Rules
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    gallery: str
+    uuid: str
+    manifest: Manifest
+    policy: Policy
+    live: Classifier
+    shadow: Classifier | None  # the gallery as it would be if its shadow classes acted
+    corrections: Corrections
+    chunks: dict[str, bytes]  # so that the next version fetches only what is new
+
+    @property
+    def version(self) -> int:
+        return self.manifest.version
+
+    @property
+    def at(self) -> datetime:
+        return self.manifest.at
+
+
+def load_snapshot(
+    gallery: Gallery, fingerprint: str, device: str = "cpu", previous: Snapshot | None = None
+) -> Snapshot:
+    """The current snapshot for an encoder: `previous` itself, if that still is it."""
+    name, version = gallery.name, gallery.current().get(fingerprint)
+    if previous and (previous.uuid, previous.version) == (gallery.uuid, version):
+        return previous
+    manifest = gallery.manifest(version)
+    if version is None and "space" in manifest.parts:
+        raise HolueError(
+            f"the gallery {name} was fitted with {manifest.backbone}, and has no snapshot for this "
+            f"encoder; `holue gallery reencode {name}`, with this backbone set, makes one"
+        )
+    try:
+        return assemble(gallery, manifest, {}, device, previous)
+    except (ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+        raise HolueError(
+            f"version {manifest.version} of {name} is damaged; try `holue gallery fit {name}`"
+        ) from error
+
+
+def assemble(
+    gallery: Gallery,
+    manifest: Manifest,
+    unpublished: Mapping[str, bytes],
+    device: str = "cpu",
+    previous: Snapshot | None = None,
+) -> Snapshot:
+    """From the manifest's parts, and those of an edit that is only being tried."""
+    known, chunks = previous.chunks if previous else {}, dict[str, bytes]()
+
+    def read(part: str) -> bytes:
+        if part in unpublished:
+            return unpublished[part]
+        found = {each: known.get(each) or gallery.chunk(each) for each in manifest.parts[part]}
+        chunks.update(found if len(found) <= KEPT_CHUNKS else {})
+        return b"".join(found[digest] for digest in manifest.parts[part])
+
+    parts = {*manifest.parts, *unpublished}
+    names = increment_names(parts)
+    if previous and _only_adds(previous.manifest, manifest):
+        snapshot, names = previous, names[len(increment_names(previous.manifest.parts)) :]
+    else:
+        policy = Policy.model_validate_json(read("policy"))
+        live, shadow = _classifiers(gallery.name, policy, read, parts, device)
+        corrections = Corrections(read("corrections"))
+        snapshot = Snapshot(gallery.name, "", manifest, policy, live, shadow, corrections, chunks)
+    snapshot = replace(snapshot, uuid=gallery.uuid, manifest=manifest)
+    return _with_increments(snapshot, names, read, device) if names else snapshot
+
+
+def _only_adds(old: Manifest, new: Manifest) -> bool:
+    return all(new.parts.get(name) == old.parts[name] for name in old.parts.keys() - UNREAD)
+
+
+def _classifiers(
+    name: str, policy: Policy, read: ReadPart, parts: set[str], device: str
+) -> tuple[Classifier, Classifier | None]:
+    def classifier(prefix: str, labels: list[str]) -> Classifier:
+        def own(part: str) -> bytes:
+            return read(prefix + part)
+
+        model = unpack_model(own, read_recipe(own, parts), device)
+        if len(model.matcher.prototypes.directions) != len(labels):
+            raise ValueError("the prototypes are not the classes'")
+        return Classifier(labels, model, Rules.of(policy, labels, device))
+
+    if not (live := policy.live):
+        acting = " that is not a shadow" if policy.classes else ""
+        raise NoClass(
+            f"the gallery {name} has no class{acting}; `holue gallery add {name} FILE` adds one"
+        )
+    shadows = len(live) < len(policy.classes)
+    return classifier("", live), classifier("shadow/", sorted(policy.classes)) if shadows else None
+
+
+def _with_increments(snapshot: Snapshot, names: list[str], read: ReadPart, device: str) -> Snapshot:
+    added = [Added.model_validate_json(read(f"{name}/classes")).classes for name in names]
+    classes = {label: each[label] for each in added for label in sorted(each)}
+    policy = snapshot.policy.model_copy(update={"classes": snapshot.policy.classes | classes})
+    labels = list(dict.fromkeys([*snapshot.live.labels, *classes]))
+    number = {label: n for n, label in enumerate(labels) if label in classes}
+    increments = (
+        (Increment.unpack(read(f"{name}/model"), device), [number[label] for label in sorted(each)])
+        for name, each in zip(names, added, strict=True)
+    )
+    model = extended(snapshot.live.model, increments, len(labels))
+    live = Classifier(labels, model, Rules.of(policy, labels, device))
+    return replace(snapshot, policy=policy, live=live)

@@ -1,0 +1,294 @@
+"""Galleries in Redis. docs/architecture.md lists the keys."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import uuid
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any, TypeVar
+
+from redis import Redis, WatchError
+
+from holue_gallery.contents import Contents, Entry
+from holue_gallery.errors import Conflict, HolueError, Missing
+from holue_gallery.policy import Policy
+from holue_gallery.report import Report, read_report
+from holue_gallery.storage.manifest import Added, Manifest, increment_names, parse_manifest
+
+T = TypeVar("T")
+
+HISTORY = 30
+CHUNK = 2 << 20  # bytes: a larger value would stall the server for other clients
+FIELDS = 256  # of a hash, in one command
+DRAFT_SECONDS = 24 * 3600  # after which the chunks of an edit that never published go
+NAMES = "holue:galleries"
+ERASED = "holue:erased"  # ids of texts that no gallery may hold again
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An edit's result, ready to be published."""
+
+    contents: Contents
+    parts: Mapping[str, bytes]
+    note: str
+    fingerprint: str | None = None
+    backbone: str | None = None
+    is_increment: bool = False  # its contents and parts are only what it adds
+
+    def stored(self) -> dict[str, bytes]:
+        if self.is_increment:
+            return dict(self.parts)
+        entries = [[key, *entry] for key, entry in self.contents.entries.items()]
+        return {
+            **self.parts,
+            "policy": self.contents.policy.model_dump_json().encode(),
+            "entries": json.dumps(entries).encode(),
+        }
+
+
+def check_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise HolueError("a gallery's name is 1 to 64 letters, digits, dots, dashes or _")
+    return name
+
+
+class Store:
+    def __init__(self, redis: Redis) -> None:
+        self._redis: Any = redis
+
+    def names(self) -> list[str]:
+        return sorted(name.decode() for name in self._redis.hkeys(NAMES))
+
+    def create(self, name: str, policy: Policy) -> Gallery:
+        gallery = Gallery(self._redis, check_name(name), uuid.uuid4().hex)
+        while not self._redis.hexists(NAMES, name):  # creating another gallery also fails a try
+            if gallery.publish(None, Draft(Contents(policy), {}, "create")):
+                return gallery
+        raise Conflict(f"the gallery {name} already exists")
+
+    def open(self, name: str) -> Gallery:
+        if (found := self._redis.hget(NAMES, name)) is None:
+            raise Missing(f"there is no gallery {name}; `holue gallery create {name}` makes it")
+        return Gallery(self._redis, name, found.decode())
+
+
+class Gallery:
+    def __init__(self, redis: Redis, name: str, uuid: str) -> None:
+        self._redis: Any = redis
+        self.name, self.uuid = name, uuid
+
+    def head(self) -> int:
+        if (version := self._redis.get(self.key("head"))) is None:
+            raise Missing(f"the gallery {self.name} has been deleted")
+        return int(version)
+
+    def manifest(self, version: int | None = None) -> Manifest:
+        """By default the latest."""
+        head = self.head()
+        stored = self._redis.hget(self.key("manifests"), head if version is None else version)
+        if stored is None:
+            raise Missing(
+                f"{self.name} has no version {version}; see `holue gallery history {self.name}`"
+            )
+        return parse_manifest(stored, self.name)
+
+    def history(self) -> list[Manifest]:
+        """Newest first."""
+        manifests = (parse_manifest(m, self.name) for m in self._redis.hvals(self.key("manifests")))
+        return sorted(manifests, key=lambda manifest: -manifest.version)
+
+    def current(self) -> dict[str, int]:
+        """For each encoder fingerprint, the version that its workers use."""
+        found = self._redis.hgetall(self.key("current"))
+        return {fingerprint.decode(): int(version) for fingerprint, version in found.items()}
+
+    def chunk(self, digest: str) -> bytes:
+        content = self._redis.get(self.key("chunk", digest))
+        if content is None or hashlib.sha256(content).hexdigest() != digest:
+            raise HolueError(
+                f"a part of {self.name} is missing or damaged; try `holue gallery fit {self.name}`"
+            )
+        return content
+
+    def part(self, manifest: Manifest, name: str) -> bytes:
+        return b"".join(map(self.chunk, manifest.parts[name]))
+
+    def contents(self, manifest: Manifest) -> Contents:
+        entries = {key: Entry(*rest) for key, *rest in json.loads(self.part(manifest, "entries"))}
+        for added in self.added(manifest):
+            entries |= {key: Entry(label) for key, label in added.examples.items()}
+        return Contents(self.policy(manifest), entries)
+
+    def policy(self, manifest: Manifest) -> Policy:
+        policy = Policy.model_validate_json(self.part(manifest, "policy"))
+        classes = {name: c for added in self.added(manifest) for name, c in added.classes.items()}
+        return policy.model_copy(update={"classes": policy.classes | classes})
+
+    def added(self, manifest: Manifest) -> list[Added]:
+        parts = (self.part(manifest, f"{name}/classes") for name in increment_names(manifest.parts))
+        return [Added.model_validate_json(part) for part in parts]
+
+    def holds_any(self, manifest: Manifest, ids: Sequence[str]) -> bool:
+        """Reads the entries only if one of these texts has been here at some time."""
+        stored = self._fields(self.key("texts"), ids)
+        return bool(stored) and not self.contents(manifest).entries.keys().isdisjoint(stored)
+
+    def erased(self, ids: Sequence[str]) -> set[str]:
+        if not self._redis.exists(ERASED):
+            return set()
+        marks = (mark for some in in_groups(ids) for mark in self._redis.smismember(ERASED, some))
+        return {id_ for id_, mark in zip(ids, marks, strict=True) if mark}
+
+    def report(self, manifest: Manifest) -> Report | None:
+        return read_report(
+            lambda name: self.part(manifest, name) if name in manifest.parts else None
+        )
+
+    def texts(self, ids: Sequence[str]) -> dict[str, str]:
+        found = self._fields(self.key("texts"), ids)
+        if len(found) < len(ids):
+            raise HolueError(f"{len(ids) - len(found)} texts of {self.name} are missing from Redis")
+        return {key: text.decode() for key, text in found.items()}
+
+    def vectors(self, fingerprint: str, ids: Sequence[str]) -> dict[str, bytes]:
+        """Those that are cached."""
+        return self._fields(self.key("vectors", fingerprint), ids)
+
+    def caches(self) -> list[str]:
+        """The fingerprints that have vectors."""
+        return sorted(each.decode() for each in self._redis.smembers(self.key("fingerprints")))
+
+    def stage_texts(self, texts: Mapping[str, str], base: int) -> None:
+        self._stage(self.key("texts"), texts, base)
+
+    def forget(self, ids: Collection[str], redis: Any = None) -> None:
+        """Delete these texts and their vectors."""
+        for key in self.key("texts"), *(self.key("vectors", cache) for cache in self.caches()):
+            (self._redis if redis is None else redis).hdel(key, *ids)
+
+    def cache_vectors(self, fingerprint: str, vectors: Mapping[str, bytes], base: int) -> None:
+        self._redis.sadd(self.key("fingerprints"), fingerprint)
+        self._stage(self.key("vectors", fingerprint), vectors, base)
+
+    def publish(self, base: Manifest | None, draft: Draft) -> Manifest | None:
+        """Make `draft` the version after `base`, unless another editor got there first.
+
+        Everything large is written beforehand. Only a publication deletes anything, and that
+        makes every other editor start again, so what an editor wrote is still there if it wins.
+        """
+        version = base.version + 1 if base else 1
+        self.stage_texts(draft.contents.new_texts, version - 1)
+        parts = {name: list(self._write_chunks(part)) for name, part in draft.stored().items()}
+        manifest = Manifest(
+            version=version,
+            at=datetime.now(UTC),
+            note=draft.note,
+            fingerprint=draft.fingerprint,
+            backbone=draft.backbone,
+            parts=base.parts | parts if base and draft.is_increment else parts,
+        )
+        with self._redis.pipeline() as transaction:
+            transaction.watch(self.key("head") if base else NAMES)
+            if base is None and transaction.hexists(NAMES, self.name):
+                return None
+            if base and self.manifest().version != base.version:
+                return None
+            transaction.multi()
+            transaction.hset(NAMES, self.name, self.uuid)
+            transaction.set(self.key("head"), version)
+            transaction.hset(self.key("manifests"), version, manifest.model_dump_json())
+            if manifest.fingerprint:
+                transaction.hset(self.key("current"), manifest.fingerprint, version)
+            for digest in _chunks([manifest]):
+                transaction.persist(self.key("chunk", digest))
+            if base:
+                self._prune(transaction, manifest)
+            if base and not draft.is_increment:
+                self._expire_texts(transaction, base, draft.contents.entries)
+            try:
+                transaction.execute()
+            except WatchError:
+                return None
+        return manifest
+
+    def retire(self, kept: str) -> None:
+        """Drop the current snapshots and the vectors of every other encoder."""
+        if others := self.current().keys() - {kept}:
+            self._redis.hdel(self.key("current"), *others)
+        for cache in self.caches():
+            if not cache.startswith(kept):
+                self._redis.unlink(self.key("vectors", cache))
+                self._redis.srem(self.key("fingerprints"), cache)
+
+    def delete(self) -> None:
+        with self._redis.pipeline() as transaction:
+            transaction.hdel(NAMES, self.name).delete(self.key("head")).execute()
+        self.discard()
+
+    def discard(self) -> None:
+        for key in self._redis.scan_iter(self.key("*"), count=1000):
+            self._redis.unlink(key)
+
+    def _prune(self, transaction: Any, new: Manifest) -> None:
+        """Queue the deletion of what no kept version refers to."""
+        oldest = new.version - HISTORY + 1
+        served = {v for print_, v in self.current().items() if print_ != new.fingerprint}
+        history = self.history()
+        kept = [old for old in history if old.version >= oldest or old.version in served]
+        if dropped := [old for old in history if old not in kept]:
+            transaction.hdel(self.key("manifests"), *(old.version for old in dropped))
+            for digest in _chunks(dropped) - _chunks([new, *kept]):
+                transaction.unlink(self.key("chunk", digest))
+
+    def _expire_texts(self, transaction: Any, base: Manifest, entries: Mapping[str, Entry]) -> None:
+        """A text that leaves is kept for as long as a rollback could bring it back."""
+        served = self.current().values()
+        oldest = min(base.version + 2 - HISTORY, *served, base.version)
+        left = self.contents(base).entries.keys() - entries.keys()
+        expiring = self.key("expiring")
+        due = {key.decode() for key in self._redis.zrangebyscore(expiring, "-inf", f"({oldest}")}
+        transaction.zremrangebyscore(expiring, "-inf", f"({oldest}")
+        if left:
+            transaction.zadd(expiring, dict.fromkeys(left, base.version))
+        if unused := due - left - entries.keys():
+            self.forget(unused, transaction)
+
+    def _stage(self, key: str, fields: Mapping[str, str | bytes], base: int) -> None:
+        """Write by text id, marked to expire unless a published version comes to hold the text."""
+        for ids in in_groups(list(fields)):
+            with self._redis.pipeline() as transaction:
+                transaction.zadd(self.key("expiring"), dict.fromkeys(ids, base), gt=True)
+                transaction.hset(key, mapping={id_: fields[id_] for id_ in ids}).execute()
+
+    def _write_chunks(self, part: bytes) -> Iterator[str]:
+        for start in range(0, len(part), CHUNK):
+            chunk = part[start : start + CHUNK]
+            key = self.key("chunk", digest := hashlib.sha256(chunk).hexdigest())
+            with self._redis.pipeline() as transaction:  # overwriting mends a damaged chunk
+                transaction.set(key, b"", ex=DRAFT_SECONDS, nx=True)
+                transaction.set(key, chunk, keepttl=True).execute()
+            yield digest
+
+    def _fields(self, key: str, ids: Sequence[str]) -> dict[str, bytes]:
+        values = (value for some in in_groups(ids) for value in self._redis.hmget(key, some))
+        return {id_: value for id_, value in zip(ids, values, strict=True) if value is not None}
+
+    def key(self, *parts: str) -> str:
+        return ":".join(["holue:gallery", self.uuid, *parts])
+
+
+def _chunks(manifests: Sequence[Manifest]) -> set[str]:
+    return {digest for each in manifests for part in each.parts.values() for digest in part}
+
+
+def in_groups(things: Iterable[T]) -> Iterator[list[T]]:
+    """As many at a time as one command should take."""
+    rest = iter(things)
+    return iter(lambda: list(islice(rest, FIELDS)), [])
