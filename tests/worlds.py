@@ -6,6 +6,7 @@ import torch
 from torch.nn.functional import normalize
 
 from holue_gallery.contents import Row
+from holue_gallery.ngrams import Ngrams, SplitTexts
 from holue_gallery.probes import Probes
 
 D = 64
@@ -49,11 +50,16 @@ class Synthetic:
 
         owner = torch.arange(len(some))
         vectors = normalize(torch.stack([vector(text) for text in some]))
-        return Probes(vectors, torch.full_like(owner, 20), owner < 0, owner, len(some))
+        ngrams = self.ngrams([*map(self.plain, some)])
+        return Probes(vectors, torch.full_like(owner, 20), owner < 0, owner, len(some), ngrams)
 
     def embed(self, some, view):
         self.encoded += len(some)
         return iter(self.probes(some).pack())
+
+    def ngrams(self, plain):
+        words = SplitTexts.of(plain)
+        return Ngrams.of(words, words.starts[:-1], words.starts[1:])
 
     def default_background(self):
         return texts("", 100, 10**6)

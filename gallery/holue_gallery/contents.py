@@ -60,6 +60,12 @@ class Contents:
         entries = {text: Entry(label) for text, label in placed.items()}
         return self._with_classes(labels, rules)._place(entries)
 
+    def start_from(self, rows: Iterable[Row]) -> Contents:
+        """Enroll the starter's texts. Those with no label are its harmless ones."""
+        entries = {text: Entry(label, packaged=True) for text, label in rows}
+        labels = {entry.label for entry in entries.values() if entry.label}
+        return self._with_classes(labels, {})._place(entries)
+
     def correct(self, rows: Iterable[Row]) -> Contents:
         """Pin each text to its class or, with no label, to none."""
         placed = _unambiguous(rows)
@@ -131,9 +137,10 @@ class Contents:
             raise HolueError(f"the gallery has no class {missing[0]!r} (it has: {known})")
 
     def _with_classes(self, labels: Collection[str], rules: Mapping[str, Any]) -> Contents:
-        classes, default = dict(self.policy.classes), self.policy.new_class
+        classes = dict(self.policy.classes)
         for label in sorted(labels):
-            classes[label] = ClassPolicy(**{**dict(classes.get(label, default)), **rules})
+            old = classes.get(label) or self.policy.new_class(label)
+            classes[label] = ClassPolicy(**{**dict(old), **rules})
         if len(classes) > MAX_CLASSES:
             raise HolueError(f"a gallery holds at most {MAX_CLASSES:,} classes")
         spellings: dict[str, str] = {}

@@ -1,8 +1,8 @@
 """A gallery's settings and what each of its classes leads to."""
 
-from typing import Annotated, Literal, NamedTuple, get_args
+from typing import Annotated, Literal, NamedTuple, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 Action = Literal["allow", "flag", "block"]
 Kind = Literal["topic", "author"]
@@ -13,6 +13,8 @@ FuserKind = Literal["full", "kl"]
 
 SEVERITY: dict[Action, int] = {action: rank for rank, action in enumerate(get_args(Action))}
 MAX_CLASS_NAME = 200
+STARTER_CLASSES = ("harassment", "hate", "threat", "sexual", "self_harm", "spam")
+SELF_HARM = "self_harm"
 
 
 def _class_name(name: str) -> str:
@@ -53,7 +55,23 @@ class Policy(Frozen):
     style: bool = False
     head: Head = "whitening"
     fuser: FuserKind = "full"
+    starter: bool = False
     classes: dict[Annotated[str, AfterValidator(_class_name)], ClassPolicy] = {}
+
+    @model_validator(mode="after")
+    def _suits_the_starter(self) -> Self:
+        if self.starter and not self.reads_words:
+            raise ValueError(
+                "a starter is a topic gallery, with mean pooling and the whitening head"
+            )
+        rules = self.classes.get(SELF_HARM) if self.starter else None
+        if rules and (rules.action == "block" or not rules.always_review):
+            raise ValueError(f"a match of {SELF_HARM} always goes to review, and is never blocked")
+        return self
+
+    def never_blocks(self, label: str | None) -> bool:
+        """Someone who may harm themselves needs a person, and not to be silenced."""
+        return self.starter and label == SELF_HARM
 
     def action(self, label: str | None) -> Action:
         return self.classes[label].action if label else self.unknown_action
@@ -63,9 +81,13 @@ class Policy(Frozen):
         return View(self.pooling, self.style)
 
     @property
-    def new_class(self) -> ClassPolicy:
+    def reads_words(self) -> bool:
+        """An author's words are in the style features, and the paper's recipe has none."""
+        return (self.kind, self.head, self.view) == ("topic", "whitening", View())
+
+    def new_class(self, label: str) -> ClassPolicy:
         """Authorship is a lead for a moderator, until an admin says otherwise."""
-        return ClassPolicy(always_review=self.kind == "author")
+        return ClassPolicy(always_review=self.kind == "author" or self.never_blocks(label))
 
     @property
     def live(self) -> list[str]:

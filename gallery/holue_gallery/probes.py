@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
+
+from holue_gallery.ngrams import Ngrams
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Probes:
     is_span: Tensor  # P
     owner: Tensor  # P: the text's place in the batch
     count: int  # of texts
+    ngrams: Ngrams | None = None  # a row for each probe, if the gallery reads words
 
     @property
     def text_tokens(self) -> Tensor:
@@ -32,7 +35,8 @@ class Probes:
         """The same texts, with only some of their probes."""
         columns = self.vectors, self.tokens, self.is_span, self.owner
         vectors, tokens, is_span, owner = (column[keep] for column in columns)
-        return Probes(vectors, tokens, is_span, owner, self.count)
+        ngrams = self.ngrams and self.ngrams.take(keep.numpy())
+        return Probes(vectors, tokens, is_span, owner, self.count, ngrams)
 
     def of(self, texts: Tensor) -> Probes:
         """The probes of the texts in a mask, renumbered."""
@@ -41,7 +45,7 @@ class Probes:
 
     def regroup(self, group: Tensor, count: int) -> Probes:
         """As if each text were part of the text numbered `group[text]`."""
-        return Probes(self.vectors, self.tokens, self.is_span, group[self.owner], count)
+        return replace(self, owner=group[self.owner], count=count)
 
     def total(self, values: Tensor) -> Tensor:
         """For each text, the sum of its probes' values."""
@@ -62,7 +66,10 @@ class Probes:
         weight = self.tokens.clamp(min=1) * ~self.is_span
         vectors = normalize(self.total(self.vectors * weight[:, None]))
         owner = torch.arange(self.count, device=vectors.device)
-        return Probes(vectors, self.text_tokens, owner < 0, owner, self.count)
+        ngrams = self.ngrams and self.ngrams.averaged(
+            self.owner.numpy(), weight.numpy(), self.count
+        )
+        return Probes(vectors, self.text_tokens, owner < 0, owner, self.count, ngrams)
 
     def averaged(self) -> tuple[Probes, Tensor]:
         """Pools whole texts, weighted by length. Also gives how many texts each pool is worth.

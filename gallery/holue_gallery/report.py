@@ -25,6 +25,7 @@ class ClassReport(BaseModel):
     false_alarms: float  # the share of ordinary texts that it accepts
     taken_by: str | None  # the class that most of its misnamed examples go to
     taken: float  # the share that goes there
+    evidence: list[str] = ["prototypes"]  # the kinds that make up its score
 
     def raised(self, threshold: float) -> "ClassReport":
         if (rise := threshold - self.threshold) <= 0:
@@ -93,13 +94,24 @@ def advice(policy: Policy, report: Report | None) -> list[str]:
         return [f"Add examples of a class{acting}: `holue gallery add`."]
     lines, wanted = [], max(math.ceil(10 / policy.fpir), 200)
     more = f"for an FPIR of {policy.fpir:g}, bring it to {wanted:,}: `holue gallery background`."
-    if report.stand_in:
+    if report.stand_in and policy.starter:
+        lines.append(
+            "These rates are estimates from packaged, model-written texts, and yours may be far "
+            "from them. Matches of classes that you add go to review. Add your own ordinary "
+            f"traffic as a background; {more}"
+        )
+    elif report.stand_in:
         lines.append(
             f"The background has {report.background_distinct} distinct texts, so packaged ones "
             f"stand in and every match goes to review. Add ordinary traffic; {more}"
         )
     elif report.background_distinct < wanted / 2:
         lines.append(f"The background has only {report.background_distinct} distinct texts; {more}")
+    if policy.starter and not report.stand_in:
+        lines.append(
+            "Recall is measured on each class's examples, and the starter's are easier than real "
+            "posts. Add posts that you have removed: `holue gallery add`."
+        )
     if report.background_set_aside:
         lines.append(
             f"{report.background_set_aside} background texts seem to belong to a class and were "

@@ -53,11 +53,13 @@ def score(
     prior: Prior,
     shift: Tensor | None = None,
     kernel: Kernel = "torch",
+    dimension: int | None = None,
 ) -> Scores:
     """Score B probes (μ: B × d, κ: B) against K classes (prototypes: K × d, thresholds: K).
 
     `shift` (B) raises every threshold for one probe. μ and the prototypes may be fp16; sums are
-    made in the thresholds' type, which for Triton is fp32.
+    made in the thresholds' type, which for Triton is fp32. If μ and the prototypes carry further
+    columns, these add to the cosines, and `dimension` is that of the sphere.
     """
     if shift is None:
         shift = kappa.new_zeros(len(kappa))
@@ -65,8 +67,9 @@ def score(
         raise ValueError("scoring needs at least one prototype, and a threshold for each")
     if mu.shape != (len(kappa), prototypes.shape[1]) or shift.shape != kappa.shape:
         raise ValueError("each probe needs one κ, one shift and the prototypes' dimension")
+    d = dimension or mu.shape[1]
     if kernel == "torch":
-        return reference.score(mu, kappa, shift, prototypes, thresholds, prior)
+        return reference.score(mu, kappa, shift, prototypes, thresholds, prior, d)
     from holue_kernels import fused
 
-    return fused.score(mu, kappa, shift, prototypes, thresholds, prior)
+    return fused.score(mu, kappa, shift, prototypes, thresholds, prior, d)

@@ -254,9 +254,15 @@ def _constants(gallery_kappa: float, d: int) -> tuple[float, float]:
 
 
 def score(
-    mu: Tensor, kappa: Tensor, shift: Tensor, prototypes: Tensor, thresholds: Tensor, prior: Prior
+    mu: Tensor,
+    kappa: Tensor,
+    shift: Tensor,
+    prototypes: Tensor,
+    thresholds: Tensor,
+    prior: Prior,
+    d: int,
 ) -> Scores:
-    (batch, d), count = mu.shape, len(prototypes)
+    (batch, width), count = mu.shape, len(prototypes)
     capability = torch.cuda.get_device_capability(mu.device)[0] if mu.is_cuda else 9
     tile = tile_for(prototypes.element_size(), capability)
     blocks = triton.cdiv(batch, tile["BLOCK_B"])
@@ -277,16 +283,16 @@ def score(
     classes = empty(batch, TOP, dtype=torch.long)
     top, totals = empty(3, batch, TOP), empty(3, batch)
     kappa, shift, thresholds = (x.float().contiguous() for x in (kappa, shift, thresholds))
-    sizes = {"D": d, "TOP": TOP, "SLOTS": SLOTS}
+    sizes = {"TOP": TOP, "SLOTS": SLOTS}
     sharpness, beta, gallery_kappa = map(float, prior)
     if batch:
         scan[blocks, shares](
             mu.to(prototypes.dtype).contiguous(), prototypes.contiguous(), thresholds, *partial,
-            batch, count, share_size, sharpness, **sizes, **tile,
+            batch, count, share_size, sharpness, D=width, **sizes, **tile,
         )  # fmt: skip
         merge[(triton.cdiv(batch, MERGE_ROWS),)](
             *partial, kappa, shift, thresholds, classes, top, totals,
             batch, count, shares, sharpness, math.log((1 - beta) / count), math.log(beta),
-            gallery_kappa, *_constants(gallery_kappa, d), **sizes, BLOCK_B=MERGE_ROWS,
+            gallery_kappa, *_constants(gallery_kappa, d), D=d, **sizes, BLOCK_B=MERGE_ROWS,
         )  # fmt: skip
     return Scores(classes[:, :count], *top[:, :, :count], *totals)

@@ -14,12 +14,18 @@ RUN = 32  # classes
 
 
 def score(
-    mu: Tensor, kappa: Tensor, shift: Tensor, prototypes: Tensor, thresholds: Tensor, prior: Prior
+    mu: Tensor,
+    kappa: Tensor,
+    shift: Tensor,
+    prototypes: Tensor,
+    thresholds: Tensor,
+    prior: Prior,
+    d: int,
 ) -> Scores:
     rows = max(1, MAX_CELLS // len(prototypes))
     prototypes = prototypes.to(thresholds.dtype)
     pieces = [
-        _score(m.to(thresholds.dtype) @ prototypes.T, k, s, thresholds, prior, mu.shape[1])
+        _score(m.to(thresholds.dtype) @ prototypes.T, k, s, thresholds, prior, d)
         for m, k, s in zip(mu.split(rows), kappa.split(rows), shift.split(rows), strict=True)
     ]
     return Scores(*map(torch.cat, zip(*pieces, strict=True)))

@@ -43,7 +43,7 @@ class World:
         self.data = arrange(self.draw(real), entries, self.names, np.arange(len(told)), config.data)
         classes = dict.fromkeys(self.names, ClassPolicy())
         self.policy = Policy(fpir=fpir, unknown_share=0.7, review_on="class", classes=classes)
-        self.fitted = fit(fit_fold_models(self.data, self.policy, config), self.policy, self.names)
+        self.fitted = fit(fit_fold_models(self.data, self.policy, config), self.policy)
         return self
 
     def judge(self, labels, windows=1):
@@ -77,7 +77,7 @@ def test_p_error_is_the_rate_of_errors():
 
 def test_the_report_predicts_recall():
     world = World(3, 2.0).fit(100, 2000, 0.05)
-    report = estimate(world.fitted, world.policy, world.names)
+    report = estimate(world.fitted, world.policy)
     recall = float((world.judge([0] * 5000).outcome == 1).float().mean())
     assert 0.5 < recall < 0.95
     assert report.classes["c000"].recall == pytest.approx(recall, abs=0.1)
@@ -107,7 +107,7 @@ def test_strangers_are_foreseen_and_doubted():
         world.centres[:-1] += 2 * normalize(torch.randn(1, D))  # a field that the background lacks
         world.names = world.names[:20]
         found = world.fit(20, 1000, 0.05, config=config).judge(list(range(20, 40)) * 100)
-        report = estimate(world.fitted, world.policy, world.names)
+        report = estimate(world.fitted, world.policy)
         return report, found.outcome > 0, found.p_error
 
     report, accepted, p_error = meet_strangers()

@@ -45,7 +45,7 @@ def problem(batch, classes, d, dtype=torch.float32):
 def test_ragged_shapes_match_float64(run, batch, classes, d, dtype):
     inputs = problem(batch, classes, d, dtype)
     mu, kappa, prototypes, thresholds, shift = (x.double() for x in inputs)
-    exact = reference.score(mu, kappa, shift, prototypes, thresholds, PRIOR)
+    exact = reference.score(mu, kappa, shift, prototypes, thresholds, PRIOR, d)
     found = run(*inputs)
 
     assert torch.equal(found.classes, exact.classes)

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from redis import RedisError
 
 from holue.batching import batched
+from holue.creating import create_gallery
 from holue.embedded import connect
 from holue.embedder import TextEmbedder
 from holue.messages import Decision, Item
@@ -23,7 +24,7 @@ from holue_gallery.contents import Row
 from holue_gallery.editing.describing import describe
 from holue_gallery.editing.editor import Edit, Editor
 from holue_gallery.errors import HolueError, invalid
-from holue_gallery.policy import Action, Kind, Policy
+from holue_gallery.policy import Action, Kind
 from holue_gallery.storage.store import Store
 
 __all__ = ["Decision", "Holue", "HolueError"]
@@ -60,7 +61,7 @@ class Holue:
     @_explained()
     def create(self, gallery: str, *, kind: Kind = "topic", **settings: Any) -> None:
         """Keywords are the flags of `holue gallery create`."""
-        self._store.create(gallery, Policy(**{"kind": kind, "style": kind == "author"} | settings))
+        create_gallery(self._store, gallery, {"kind": kind} | settings, self._editor)
 
     @_explained()
     def background(self, gallery: str, texts: Iterable[str], *, force: bool = False) -> int:

@@ -7,7 +7,7 @@ import torch
 
 from holue.encoder.batch import Encoded
 from holue.matching import blank_match, match_items, score_items
-from holue.messages import IN_DOUBT, UNTRUSTED, Decision, Item, Match
+from holue.messages import IN_DOUBT, UNTRUSTED, Decision, Item, Match, unreviewed
 from holue_gallery.policy import SEVERITY, Action
 from holue_gallery.storage.snapshot import Snapshot
 from holue_kernels import Kernel
@@ -58,6 +58,7 @@ def combine(
     reasons += item.notes
     if not UNTRUSTED.isdisjoint(reasons):
         actions.append(min("flag", cap, key=_severity))
+    action = max(actions, key=_severity)
     return Decision(
         decision_id=item.decision_id,
         decided_at=now,
@@ -65,7 +66,7 @@ def combine(
         item_at=item.at,
         context=item.context,
         status="final" if REVIEWED.isdisjoint(reasons) else "pending",
-        action=max(actions, key=_severity),
+        action=unreviewed(action, reasons),
         p_error=p_error,
         reasons=list(dict.fromkeys(reasons)),
         matches=matches,

@@ -6,16 +6,20 @@ from functools import cached_property
 from rich.console import Console
 from rich.progress import track
 
+from holue import starter
 from holue.batching import batched
 from holue.demo import sample_posts
 from holue.encoder import style
 from holue.encoder.backbone import choose_device
 from holue.encoder.encoder import Encoder
 from holue.encoder.files import find_backbone
-from holue.encoder.windows import MAX_CHARACTERS
+from holue.encoder.ngrams import read_ngrams
+from holue.encoder.tokenizer import Tokenization, load_tokenizer
+from holue.encoder.windows import MAX_CHARACTERS, MAX_TOKENS
 from holue.settings import Settings
 from holue.text.normalise import normalise
 from holue.views import seen_as
+from holue_gallery.ngrams import Ngrams
 from holue_gallery.policy import View
 
 
@@ -31,6 +35,10 @@ class TextEmbedder:
     def _encoder(self) -> Encoder:
         return self._loaded or Encoder(self._files, self.device, self._settings.backend)
 
+    @cached_property
+    def _tokenizer(self) -> Tokenization:
+        return self._loaded.tokenizer if self._loaded else load_tokenizer(self._files)
+
     def dimension(self, view: View) -> int:
         return self._files.dimension + style.DIMENSION * view.style
 
@@ -43,6 +51,13 @@ class TextEmbedder:
         quiet = len(batches) < 2 or not console.is_terminal
         for batch in track(batches, "Encoding", console=console, transient=True, disable=quiet):
             yield from seen_as(view, self._encoder.encode(batch), batch).pack()
+
+    def ngrams(self, plain: Sequence[str]) -> Ngrams:
+        lengths = [len(ids) for ids in self._tokenizer.ids(list(plain))]
+        return read_ngrams(self._tokenizer, plain, lengths, [min(n, MAX_TOKENS) for n in lengths])
+
+    def starter_weights(self) -> bytes:
+        return starter.weights()
 
     def default_background(self) -> list[str]:
         return sample_posts("background")

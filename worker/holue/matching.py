@@ -19,7 +19,15 @@ from holue_gallery.storage.snapshot import Snapshot
 from holue_kernels import Kernel
 
 ACTIONS = list(SEVERITY)
-REASONS = ["uncertain", "always_review", "buried", "pooled", "thin", "below_block_threshold"]
+REASONS = [
+    "uncertain",
+    "always_review",
+    "buried",
+    "pooled",
+    "self_harm",
+    "thin",
+    "below_block_threshold",
+]
 Table = list[list[float]]
 
 
@@ -43,6 +51,8 @@ def score_items(
     policy, texts, size, tables = snapshot.policy, [item.texts for item in items], None, []
     if policy.kind == "author":
         probes, size = pooled_texts(policy.view, encoded, texts)
+    elif any(each and each.model.matcher.blend for each in (snapshot.live, snapshot.shadow)):
+        probes = encoded.with_ngrams
     else:
         probes = seen_as(policy.view, encoded, texts)
     several = probes.total((~probes.is_span).long()) > 1
@@ -152,5 +162,7 @@ def _settle(
         reasons.append("uncertain")
     if label and policy.classes[label].always_review:
         reasons.append("always_review")
+    if policy.never_blocks(label):
+        reasons.append("self_harm")
     match.label, match.action = label, policy.action(label)
     match.p_error, match.reasons = p_error, reasons

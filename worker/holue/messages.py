@@ -1,5 +1,6 @@
 """What goes in and what comes out. docs/messages.md describes each field."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache, partial
@@ -27,8 +28,13 @@ MAX_ID = 1024
 # Odd input must not be a way around moderation, so these are flagged until a person has looked.
 UNTRUSTED = frozenset({"too_long", "unknown_tokens", "non_finite", "scoring_failed"})
 # A match with one of these waits for a person before it does more than the cap allows.
-IN_DOUBT = frozenset({"uncertain", "always_review", "buried", "pooled"})
+IN_DOUBT = frozenset({"uncertain", "always_review", "buried", "pooled", "self_harm"})
 UNAVOIDABLE = UNTRUSTED | IN_DOUBT - {"uncertain"}  # whatever the review budget
+
+
+def unreviewed(action: Action, reasons: Collection[str]) -> Action:
+    """Only a person blocks what may be self-harm, whatever other galleries and settings say."""
+    return "flag" if action == "block" and "self_harm" in reasons else action
 
 
 def _optional() -> Any:

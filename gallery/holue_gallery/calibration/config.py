@@ -1,5 +1,6 @@
 """The constants of a fit. A snapshot stores those that made it, and decides by them."""
 
+from holue_gallery.calibration.blending import BlendConfig
 from holue_gallery.calibration.contamination import ContaminationConfig
 from holue_gallery.calibration.fusing import FuserConfig
 from holue_gallery.calibration.limits import LimitsConfig
@@ -12,7 +13,9 @@ from holue_gallery.evidence.data import DataConfig
 from holue_gallery.evidence.kappa import KappaConfig
 from holue_gallery.evidence.neighbours import NeighboursConfig
 from holue_gallery.evidence.prototypes import SharpeningConfig
+from holue_gallery.evidence.starter import StarterConfig
 from holue_gallery.evidence.whitening import WhiteningConfig
+from holue_gallery.evidence.words import WordsConfig
 from holue_gallery.model.length import LengthConfig
 from holue_gallery.model.model import DoubtConfig
 
@@ -25,7 +28,10 @@ class FitConfig(Constants):
     kappa: KappaConfig = KappaConfig()
     sharpening: SharpeningConfig = SharpeningConfig()
     neighbours: NeighboursConfig = NeighboursConfig()
+    starter: StarterConfig = StarterConfig()
+    words: WordsConfig = WordsConfig()
 
+    blend: BlendConfig = BlendConfig()
     contamination: ContaminationConfig = ContaminationConfig()
     thresholds: ThresholdConfig = ThresholdConfig()
     limits: LimitsConfig = LimitsConfig()

@@ -1,102 +1,116 @@
-"""Finds the background texts that belong to the classes after all."""
+"""Finds the background texts that belong to the classes after all.
+
+Such texts score as the examples do. So at any level, the background's share above it, over the
+examples' share above it, is the contamination plus whatever hard ordinary texts add.
+"""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
+from scipy.optimize import nnls
 from torch import Tensor
 
 from holue_gallery.constants import Constants
-from holue_gallery.evidence.data import Data
+from holue_gallery.evidence.data import Data, evenly
+from holue_gallery.evidence.words import WordsConfig
 
 
 class ContaminationConfig(Constants):
     presumed: float = 0.04  # of a background, left out of the models that look for it
     most: float = 0.08
-    looks: int = 2
     # While it takes less than this share of the target FPIR, nothing is set aside: that wastes
     # little, whereas setting hard ordinary texts aside would break the target.
     tolerated: float = 0.4
+    words: WordsConfig = WordsConfig(own_models=0, steps=6)  # quicker than those that serve
+    neighbours: int = 10
+    max_compared: int = 1000  # of the examples, and of the suspects
+
+
+class Look(NamedTuple):
+    scores: Tensor  # of each text, out of fold
+    mu: Tensor
 
 
 def find_contamination(
     data: Data,
     background: Tensor,
-    score_texts: Callable[[Tensor], Tensor],
+    look: Callable[[Tensor, bool], Look],
     fpir: float,
     config: ContaminationConfig,
 ) -> Tensor:
     """A mask of the background texts to set aside. Those that a person confirmed never are.
 
-    `score_texts` gives each text's best score out of fold, from a weight for each.
+    `look` takes a weight for each text, and whether to use all the evidence or the quickest.
     """
-    doubtful = background & ~data.corrected
-    examples = data.is_example & data.typical & (data.distinct > 1)[data.label]
+    doubtful, nothing = background & ~data.corrected, torch.zeros_like(background)
+    # Near-copies of examples are set aside already, so what is left is like the examples with none.
+    examples = data.is_example & data.typical & (data.weight == 1) & (data.distinct > 1)[data.label]
     count = int(background.sum())
     if examples.sum() < 3 or count < 100:
-        return torch.zeros_like(background)
-
-    # Corrected examples lie at their class's edge, and would make its ordinary neighbours suspects.
-    lacking = data.per_class(data.weight * data.typical).round() < 2
-    members = data.is_example & (data.typical | lacking[data.label])
-
-    def score(without: Tensor) -> Tensor:
-        return score_texts(data.weight * (members | (background & ~without)))
+        return nothing
 
     def highest(scores: Tensor, share: float) -> Tensor:
         rows = scores.masked_fill(~doubtful, -math.inf).topk(round(share * count)).indices
-        return torch.zeros_like(doubtful).index_fill_(0, rows, True) & doubtful
+        return nothing.index_fill(0, rows, True) & doubtful
 
-    # Contamination blurs the models that would expose it, so each look leaves out the likeliest.
-    scores = score(torch.zeros_like(background))
-    for _ in range(config.looks):
-        scores = score(highest(scores, config.presumed))
-        share = _to_set_aside(
-            scores[background], scores[doubtful], scores[examples], fpir, config.most
-        )
-        if not share:
-            break
-    return highest(scores, share if share > config.tolerated * fpir else 0)
+    # Corrected examples lie at their class's edge, and would make its ordinary neighbours suspects.
+    lacking = data.per_class(data.weight * data.typical).round() < 2
+    weight = data.weight * (background | (data.is_example & (data.typical | lacking[data.label])))
+    # Contamination blurs the models that would expose it, so they are fitted without the likeliest.
+    scores, mu = look(weight * ~highest(look(weight, False).scores, config.presumed), True)
+
+    def over_threshold(share: float) -> float:
+        """The part of it that matters. The rest cannot be told from ordinary texts."""
+        part = (share := min(share, config.most)) / 2
+        for _ in range(4):
+            threshold = scores[background].quantile(max(1 - part - fpir * (1 - share), 0))
+            part = share * float((scores[examples] > threshold).float().mean())
+        return part
+
+    share = over_threshold(_extrapolated(scores[doubtful], scores[examples], count))
+    if share <= config.tolerated * fpir:
+        return nothing
+    high = scores > scores[examples].median()
+    mingled = _mingled(data, mu, weight > 0, high & doubtful, high & examples, config)
+    certain = over_threshold(2 * mingled / count)
+    return highest(scores, share) if certain > config.tolerated * fpir else nothing
 
 
-def _to_set_aside(
-    background: Tensor, doubtful: Tensor, examples: Tensor, fpir: float, most: float
+def _extrapolated(doubtful: Tensor, examples: Tensor, count: int) -> float:
+    """The ratio where only the very best examples score, and hard ordinary texts add nothing."""
+    shares = torch.linspace(0.1, 0.5, 9)
+    ratios = (doubtful[:, None] > examples.quantile(1 - shares)).sum(0) / count / shares
+    terms, trust = torch.stack([shares**0, shares**3], 1), shares.sqrt()
+    return float(nnls(terms * trust[:, None], ratios * trust)[0][0])
+
+
+def _mingled(
+    data: Data,
+    mu: Tensor,
+    used: Tensor,
+    suspects: Tensor,
+    examples: Tensor,
+    config: ContaminationConfig,
 ) -> float:
-    share, tail = _share(background, doubtful, float(examples.quantile(0.5)), most)
-    # Those that score under the threshold cannot be told from the rest, and do no harm.
-    threshold = background.quantile(1 - min(fpir + share, 1.0))
-    recall = float((examples > threshold).float().mean())
-    # The median of a few examples is rough, so the tail must leave room for that many too.
-    room = float((background > tail.level(fpir)).float().mean()) - fpir
-    return max(min(share * recall, room), 0)
+    """A low estimate of how many suspects have examples around them, as an example has.
 
-
-class _Tail(NamedTuple):
-    """Ordinary scores thin out exponentially above `start`, which 5% of them exceed."""
-
-    start: float
-    scale: float
-
-    def above(self, level: float) -> float:
-        return 0.05 * math.exp((self.start - level) / self.scale)
-
-    def level(self, share: float) -> float:
-        return self.start + self.scale * math.log(0.05 / share)
-
-
-def _share(background: Tensor, doubtful: Tensor, median: float, most: float) -> tuple[float, _Tail]:
-    """The share of background scores that are drawn like the examples', which have this median.
-
-    The tail is fitted below where contamination could be. What exceeds the median beyond it is half
-    of the contamination.
+    A related topic scores high too, but its texts lie among each other.
     """
-    ranked, count = background.sort(descending=True).values, len(background)
-    found, share = int((doubtful > median).sum()) / count, 0.0
-    for _ in range(5):
-        high, low = (float(ranked[round((p * (1 - share) + share) * count)]) for p in (0.05, 0.25))
-        tail = _Tail(high, max(high - low, 1e-3) / math.log(5))
-        if median < high:
-            return 0.0, tail  # the classes score like ordinary texts, so nothing can be concluded
-        share = min(max(2 * (found - tail.above(median)), 0.0), most)
-    return share, tail
+    ranks = torch.arange(1, config.neighbours + 1).rsqrt()
+
+    def company(texts: Tensor) -> Tensor:
+        rows = evenly(texts.nonzero()[:, 0], config.max_compared)
+        others = used & (data.group[rows, None] != data.group)
+        nearest = (mu[rows] @ mu.T).masked_fill_(~others, -1).topk(config.neighbours).indices
+        return data.is_example[nearest].float() @ ranks
+
+    if not (suspects.any() and examples.any()):
+        return 0.0
+    usual = company(examples)
+    passing = [
+        float((each >= usual.quantile(0.35)).float().mean()) for each in (company(suspects), usual)
+    ]
+    found = passing[0] * int(suspects.sum())
+    return (found - math.sqrt(found)) / passing[1] if found > 1 else 0.0

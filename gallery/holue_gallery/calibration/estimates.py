@@ -14,10 +14,12 @@ from holue_gallery.report import MARGIN_BINS, ClassReport, Rates, Report, Suspec
 MAX_SUSPECTS = 500
 
 
-def estimate(fit: Fit, policy: Policy, labels: list[str]) -> Report:
+def estimate(fit: Fit, policy: Policy) -> Report:
     data = fit.models.data
     trials, matcher = fit.held_out, fit.model.matcher
-    found = fit.model.judge(trials.scores, trials.features, data.tokens, Rules.of(policy, labels))
+    found = fit.model.judge(
+        trials.scores, trials.features, data.tokens, Rules.of(policy, data.labels)
+    )
     strangers = None
     if fit.strangers is not None:
         weight = data.weight[fit.strangers.rows]
@@ -37,7 +39,7 @@ def estimate(fit: Fit, policy: Policy, labels: list[str]) -> Report:
         rates=_rates(traffic, traffic * fit.models.ordinary, found),
         largest_pool=float(fit.model.pools.sizes[-1]) if fit.model.pools else None,
         margins=bins.bincount(traffic, MARGIN_BINS).tolist(),
-        classes=_classes(data, fit, found.outcome - 1, labels),
+        classes=_classes(data, fit, found.outcome - 1),
     )
 
 
@@ -59,14 +61,14 @@ def _rates(traffic: Tensor, unknown: Tensor, found: Outcomes) -> Rates:
     )
 
 
-def _classes(data: Data, fit: Fit, named: Tensor, labels: list[str]) -> dict[str, ClassReport]:
-    weight = data.weight * fit.tested
+def _classes(data: Data, fit: Fit, named: Tensor) -> dict[str, ClassReport]:
+    weight, labels = data.weight * fit.tested, data.labels
     went_to: defaultdict[int, Counter[int]] = defaultdict(Counter)
     columns = (column[fit.tested].tolist() for column in (data.label, named, weight))
     for label, given, mass in zip(*columns, strict=True):
         went_to[label][given] += mass
     alarms = torch.bincount(named[fit.models.ordinary] + 1, minlength=len(labels) + 1)[1:]
-    thresholds = fit.model.matcher.thresholds
+    thresholds, blend = fit.model.matcher.thresholds, fit.model.matcher.blend
     table = zip(
         labels,
         data.examples.tolist(),
@@ -92,13 +94,14 @@ def _classes(data: Data, fit: Fit, named: Tensor, labels: list[str]) -> dict[str
             false_alarms=alarm,
             taken_by=labels[rivals[0][0]] if rivals else None,
             taken=rivals[0][1] / total if rivals else 0,
+            evidence=["prototypes", *(blend.kinds(number) if blend else [])],
         )
     return reports
 
 
-def suspects(fit: Fit, labels: list[str], ids: list[str]) -> list[Suspect]:
+def suspects(fit: Fit, ids: list[str]) -> list[Suspect]:
     """The texts that the gallery, fitted without them, would put elsewhere; likeliest first."""
-    data, trials = fit.models.data, fit.held_out
+    data, trials, labels = fit.models.data, fit.held_out, fit.models.data.labels
     beliefs = fit.model.fuser.beliefs(trials.features, trials.scores.posteriors)
     best, accepted = trials.best, trials.margin >= 0
     own = (beliefs[:, 1:] * (trials.scores.classes == data.label[:, None])).sum(1)

@@ -34,7 +34,7 @@ class Earlier(NamedTuple):
 
 
 def take_sample(
-    fit: Fit, report: Report, labels: list[str], ids: Sequence[str], arcface: bool
+    fit: Fit, report: Report, ids: Sequence[str], arcface: bool
 ) -> CalibrationSample | None:
     """None for a gallery so small that every edit fits it whole."""
     data, config, model = fit.models.data, fit.models.config.increments, fit.model
@@ -45,8 +45,8 @@ def take_sample(
     if small or fit.models.default_background:
         return None
     rows = torch.cat([evenly(ordinary, config.max_ordinary), evenly(tested, config.max_examples)])
-    truth = [labels[label] if label >= 0 else None for label in data.label[rows].tolist()]
-    best = [labels[label] for label in fit.held_out.best[rows].tolist()]
+    truth = [data.labels[label] if label >= 0 else None for label in data.label[rows].tolist()]
+    best = [data.labels[label] for label in fit.held_out.best[rows].tolist()]
     seen = {*truth, *best}
     return CalibrationSample(
         ids=[ids[row] for row in rows.tolist()],
@@ -60,14 +60,13 @@ def take_sample(
         block_margin=float((model.block_thresholds - model.matcher.thresholds).median()),
         room=min(round(config.growth * data.classes), config.max_added),
         keeps_tight_classes=not arcface,
+        blended=[name for name, each in report.classes.items() if len(each.evidence) > 1],
     )
 
 
-def extend(
-    old: Earlier, new: Data, names: list[str], fpir: float
-) -> tuple[Increment, CalibrationSample] | None:
+def extend(old: Earlier, new: Data, fpir: float) -> tuple[Increment, CalibrationSample] | None:
     """None if the classes need a whole fit."""
-    sample, probes, config = old.sample, old.probes, old.config
+    sample, probes, config, names = old.sample, old.probes, old.config, new.labels
     margin, threshold = torch.tensor(sample.margin), sample.report.threshold
     ordinary = torch.tensor([truth is None for truth in sample.truth])
     mu, tried = old.space.project(new.vectors)[0], old.space.project(probes.vectors)[0]
@@ -167,7 +166,7 @@ def _moved(
     before: CalibrationSample,
     after: CalibrationSample,
     threshold: float,
-    refitted: list[str],
+    refitted: Sequence[str],
 ) -> dict[str, ClassReport]:
     """Each class's estimates, changed by as much as the sampled texts' outcomes did."""
     old, new = (

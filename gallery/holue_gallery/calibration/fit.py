@@ -29,7 +29,7 @@ class Fit:
     tested: Tensor  # the examples that rates are measured on
 
 
-def fit(models: FoldModels, policy: Policy, labels: list[str]) -> Fit:
+def fit(models: FoldModels, policy: Policy) -> Fit:
     data, config, ordinary = models.data, models.config, models.ordinary
     fpir, share = policy.fpir, policy.unknown_share
     floors = class_floors(data, models.own, config.limits)
@@ -50,6 +50,10 @@ def fit(models: FoldModels, policy: Policy, labels: list[str]) -> Fit:
     # One message's variants say how well that campaign is caught, and nothing of a wider class.
     tested = models.own.isfinite() & data.typical & (campaigns | (data.distinct > 1))[data.label]
     weight = data.weight * (tested | ordinary)
+    fusing = config.fuser
+    if (written := tested & data.packaged).any():
+        weight[written] *= min(config.starter.fuser_worth / float(weight[written].sum()), 1)
+        fusing = fusing.model_copy(update={"inputs": ("margin", "gap"), "margin_alone": True})
     mix = as_traffic(weight, data.is_example, share)
     prior = Prior(
         _sharpness(models, thresholds, length.shift(data.probes), mix),
@@ -57,7 +61,9 @@ def fit(models: FoldModels, policy: Policy, labels: list[str]) -> Fit:
         vmf.gallery_kappa(threshold, data.classes, share, data.vectors.shape[1]),
     )
     matchers = [Matcher(each.prototypes, thresholds, prior, length) for each in models.geometries]
-    kl = Rules.of(policy, labels) if policy.fuser == "kl" else None
+    if models.blends:
+        matchers = [replace(m, blend=b) for m, b in zip(matchers, models.blends, strict=True)]
+    kl = Rules.of(policy, data.labels) if policy.fuser == "kl" else None
     *matchers, matcher = (
         _tempered(models, matchers, mix, kl) if kl else _with_neighbours(models, matchers)
     )
@@ -66,7 +72,7 @@ def fit(models: FoldModels, policy: Policy, labels: list[str]) -> Fit:
     strangers = try_strangers(data, models.geometries, matchers, held_out, config.fuser.separation)
 
     def learn(trials: CalibrationSet, strangers: CalibrationSet | None = None) -> Fuser:
-        return fit_fuser(trials, strangers, data.classes, share, kl, config.fuser)
+        return fit_fuser(trials, strangers, data.classes, share, kl, fusing)
 
     fuser = learn(
         held_out.labelled(data.label, weight), strangers and strangers.unknown(data.weight)
@@ -87,7 +93,7 @@ def fit(models: FoldModels, policy: Policy, labels: list[str]) -> Fit:
             data, floors, threshold, margin, config.limits
         ).block_thresholds,
         block_tokens=limits.block_tokens,
-        thin=limits.thin | models.default_background,
+        thin=limits.thin | (models.default_background & ~data.starter_classes),
         doubt=config.doubt,
         pools=pools,
     )

@@ -5,14 +5,19 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from holue_gallery.calibration.blending import Fitted, fit_blends
 from holue_gallery.calibration.config import FitConfig
-from holue_gallery.calibration.contamination import find_contamination
+from holue_gallery.calibration.contamination import Look, find_contamination
 from holue_gallery.calibration.folds import Folds, MakeGeometry, fit_folds
+from holue_gallery.calibration.limits import class_floors
 from holue_gallery.evidence.arcface import train_head
 from holue_gallery.evidence.data import Data
 from holue_gallery.evidence.kappa import fit_kappa_head
 from holue_gallery.evidence.prototypes import Geometry
+from holue_gallery.evidence.starter import Starter
 from holue_gallery.evidence.whitening import Whitening
+from holue_gallery.evidence.words import Words
+from holue_gallery.model.blend import Blend
 from holue_gallery.policy import Policy
 
 
@@ -21,6 +26,7 @@ class FoldModels:
     data: Data
     config: FitConfig
     geometries: list[Geometry]  # of each fold, then of all the texts
+    blends: list[Blend] | None  # likewise
     classes: Tensor  # for each probe, its best few classes out of fold
     scores: Tensor
     own: Tensor  # as in `Folds`
@@ -30,33 +36,69 @@ class FoldModels:
 
 
 def fit_fold_models(
-    data: Data, policy: Policy, config: FitConfig, device: str = "cpu"
+    data: Data,
+    policy: Policy,
+    config: FitConfig,
+    pretrained: Starter | None = None,
+    device: str = "cpu",
 ) -> FoldModels:
     background = ~data.is_example & (data.weight > 0)
     default = bool((background & data.typical & data.packaged).any())
+    starter = {}
+    if pretrained and data.whole.ngrams:
+        form, reads = pretrained.fit(data, config.starter)
+        starter["starter"] = Fitted([form] * (data.folds + 1), reads)
     set_aside = background & data.enrolled & ~data.corrected
     if not default and not data.unsampled:  # sampled classes do not show how the rest score
 
         def plain(weight: Tensor) -> Geometry:
             return Geometry.fit(data, Whitening.fit(data, weight, config.whitening), weight)
 
-        def score(weight: Tensor) -> Tensor:
-            return fit_folds(data, weight, plain).score(data, data.probes.pooled())[1][:, 0]
+        def look(weight: Tensor, thorough: bool) -> Look:
+            folds = fit_folds(data, weight, plain)
+            quick = config.model_copy(update={"words": config.contamination.words})
+            blends = _blends(data, folds, weight, starter, quick) if thorough else None
+            return Look(folds.score(data, data.whole, blends)[1][:, 0], folds.geometries[0].mu)
 
         suspect = background & data.typical & ~set_aside
-        set_aside |= find_contamination(data, suspect, score, policy.fpir, config.contamination)
+        set_aside |= find_contamination(data, suspect, look, policy.fpir, config.contamination)
     weight = data.weight * ~set_aside
+    spare = (config.starter.class_worth / (data.distinct - data.own).clamp(min=1)).clamp(max=1)
+    mixed = data.packaged & data.is_example & (data.own > 0)[data.label]
+    weight = torch.where(mixed, weight * spare[data.label], weight)
     make = _geometry_maker(data, policy, default, device, config)
     folds = fit_folds(data, weight, make)
+    blends = _blends(data, folds, weight, starter, config)
     return FoldModels(
         data,
         config,
         _with_kappa_heads(data, folds, [*folds.geometries, make(weight)], config),
-        *folds.score(data, data.probes),
+        blends,
+        *folds.score(data, data.probes, blends),
         own=folds.own,
         ordinary=background & data.typical & ~set_aside,
         set_aside=set_aside,
         default_background=default,
+    )
+
+
+def _blends(
+    data: Data, folds: Folds, weight: Tensor, starter: dict[str, Fitted], config: FitConfig
+) -> list[Blend] | None:
+    """A campaign or a thin class is matched by its cosine: it has no kind to learn."""
+    wide = class_floors(data, folds.own, config.limits).lowest == -1
+    classes, own = (
+        wide & (data.per_class(each).round() >= config.limits.min_distinct)
+        for each in (weight, weight * ~data.packaged)
+    )
+    classifiers = dict(starter)
+    if data.whole.ngrams and own.any():
+        weights = torch.stack([geometry.weight for geometry in folds.geometries])
+        classifiers["words"] = Fitted(*Words.fit(data, weights, own, config.words))
+    if not classifiers or not classes.any():
+        return None
+    return fit_blends(
+        data, folds.geometries, classifiers, weight, classes, config.blend, config.starter
     )
 
 

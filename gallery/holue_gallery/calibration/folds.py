@@ -1,6 +1,6 @@
 """Scores every text under a projection and prototypes that were fitted without it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,6 +9,7 @@ from torch.nn.functional import normalize
 
 from holue_gallery.evidence.data import Data
 from holue_gallery.evidence.prototypes import Geometry
+from holue_gallery.model.blend import Blend
 from holue_gallery.probes import Probes
 from holue_kernels import TOP, Prior, score
 
@@ -20,15 +21,22 @@ class Folds:
     geometries: list[Geometry]
     own: Tensor  # for each example, the cosine to its class; NaN if it has no sibling
 
-    def score(self, data: Data, probes: Probes) -> tuple[Tensor, Tensor]:
+    def score(
+        self, data: Data, probes: Probes, blends: Sequence[Blend] | None
+    ) -> tuple[Tensor, Tensor]:
         """For each of these probes of the data's texts, its best few classes and their scores."""
         shape = len(probes.owner), min(TOP, data.classes)
         classes, scores = torch.zeros(shape, dtype=torch.long), torch.zeros(shape)
         for fold, geometry in enumerate(self.geometries):
-            rows, prototypes = data.fold[probes.owner] == fold, geometry.prototypes
-            mu, _ = prototypes.space.project(probes.vectors[rows])
+            held = probes.where(rows := data.fold[probes.owner] == fold)
+            mu, targets = (
+                geometry.prototypes.space.project(held.vectors)[0],
+                geometry.prototypes.directions,
+            )
+            if blends:
+                mu, targets = blends[fold].probes(mu, held), blends[fold].prototypes(targets)
             level = torch.zeros(data.classes)
-            found = score(mu, torch.ones(len(mu)), prototypes.directions, level, Prior(1, 0.5, 1))
+            found = score(mu, torch.ones(len(mu)), targets, level, Prior(1, 0.5, 1))
             classes[rows], scores[rows] = found.classes, found.cosines
         return classes, scores
 

@@ -21,6 +21,7 @@ class FuserConfig(Constants):
         "margin", "gap", "kl1", "kl2", "log_kappa", *neighbours.FEATURES,
         "log_tokens", "is_span", "novelty",
     )  # fmt: skip
+    margin_alone: bool = False  # says whether a text is in any class
     logistic: LogisticConfig = LogisticConfig()
     stranger_share: float = 0.3  # of unknown traffic is presumed unlike the background
     separation: float = 0.6  # a class that is named right less often is a twin, and no stranger
@@ -76,6 +77,8 @@ def fit_fuser(
         columns = torch.cat([columns, strangers.features.stack(inputs)])
         weight = torch.cat([torch.where(known, weight, weight * (1 - share)), added])
         known = torch.cat([known, strangers.label >= 0])
+    if config.margin_alone:
+        columns[:, 1:] = 0
     return Fuser(inputs, fit_logistic(columns, known, weight, 0, config.logistic), named, network)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from holue_gallery.constants import Constants
 from holue_gallery.evidence.data import Data
 from holue_gallery.model.length import LengthConfig, LengthCorrection, Tails
+from holue_gallery.probes import Probes
 
 SHARPNESSES = torch.logspace(math.log10(3), math.log10(300), 21)
 
@@ -63,10 +64,13 @@ def fit_thresholds(
     probes, top = data.probes, scores[:, 0]
     windows = top[ordinary[probes.owner] & ~probes.is_span]
     spans = top[ordinary[probes.owner] & probes.is_span]
-    if len(spans) < config.min_spans:
+    if not (enough := len(spans) >= config.min_spans):
         spans = torch.cat([spans, 0.8 * windows])  # spans vary about that much less
     centre, spread = _normal_tail(spans, config.normal_tail)
     usual = max(float(data.tokens[ordinary].float().quantile(0.98)), config.min_usual_tokens)
+    if enough:
+        alone = LengthCorrection(Tails(0, centre, spread, fpir, usual), length)
+        centre += _overspending(probes, top, ordinary, alone, config)
     threshold, usable = exceeded_by(windows, fpir, config), top
     if (floors < threshold).any():
         # A score under its class's floor is rejected anyway, and leaves the budget to the others.
@@ -77,6 +81,19 @@ def fit_thresholds(
         corrected = usable - correction.shift(probes)
         threshold = exceeded_by(corrected[probes.best(corrected)][ordinary], fpir, config)
     return min(threshold, config.highest), correction
+
+
+def _overspending(
+    probes: Probes, top: Tensor, ordinary: Tensor, length: LengthCorrection, config: ThresholdConfig
+) -> float:
+    """How much higher spans must score to keep to their share. Words give them a heavy tail."""
+    excess = (top - length.shift(probes)).masked_fill(~probes.is_span, -math.inf)
+    excess = excess[probes.best(excess)][ordinary]
+    excess, allowed = (
+        excess[excess.isfinite()],
+        length.tails.fpir * length.config.span_share * len(excess),
+    )
+    return max(exceeded_by(excess, min(allowed / len(excess), 0.5), config), 0)
 
 
 def fit_sharpness(margins: Tensor, truth: Tensor, weight: Tensor) -> float:

@@ -56,9 +56,9 @@ def try_strangers(
     """Examples against a gallery without their class: topics that nobody has enrolled or seen.
 
     A class that is mostly taken for others is their twin, and no stranger. Candidates are dropped,
-    since they are numbered within each smaller gallery.
+    since they are numbered within each smaller gallery. A starter's are all abuse.
     """
-    if data.unsampled or data.classes == 1:
+    if data.unsampled or data.classes == 1 or data.starter_classes.any():
         return None
     right = (held_out.best == data.label) * data.weight
     apart = data.per_class(right) >= separation * data.per_class(data.weight)
@@ -86,6 +86,7 @@ def _join(parts: list[Trials]) -> Trials:
 
 
 def _only(matcher: Matcher, keep: Tensor, directions: Tensor) -> Matcher:
+    """By cosines alone, since the classifiers have learned the classes that are left out."""
     if near := matcher.neighbours:
         rows = keep[near.labels]
         labels = (keep.cumsum(0) - 1)[near.labels[rows]]

@@ -14,11 +14,13 @@ from holue_gallery.calibration.config import FitConfig
 from holue_gallery.calibration.estimates import estimate, suspects
 from holue_gallery.calibration.extending import take_sample
 from holue_gallery.calibration.fit import fit
-from holue_gallery.calibration.fold_models import fit_fold_models
+from holue_gallery.calibration.fold_models import FoldModels, fit_fold_models
 from holue_gallery.contents import Entry
 from holue_gallery.corrections import Corrections
 from holue_gallery.errors import HolueError
 from holue_gallery.evidence.data import Data, Labelled, UnsampledClasses, arrange
+from holue_gallery.evidence.starter import Starter
+from holue_gallery.ngrams import Ngrams
 from holue_gallery.policy import Policy, View
 from holue_gallery.probes import Probes
 from holue_gallery.report import MIN_BACKGROUND, Suspect
@@ -40,6 +42,11 @@ class Embedder(Protocol):
 
     def embed(self, texts: Sequence[str], view: View) -> Iterator[bytes]:
         """For each text, its probes as `Probes.pack` gives them."""
+
+    def ngrams(self, plain: Sequence[str]) -> Ngrams:
+        """A row for each probe of each of these texts, as the default view has them."""
+
+    def starter_weights(self) -> bytes: ...
 
     def default_background(self) -> Sequence[str]:
         """Ordinary texts, for a gallery with too little background of its own."""
@@ -69,17 +76,16 @@ def build_parts(
 
     def build(labels: list[str]) -> Parts:
         data, rows, copies = prepare(policy, labels, texts, embedder, config)
-        check_background(data)
-        fitted = fit(fit_fold_models(data, policy, config, embedder.device), policy, labels)
-        report, ids = estimate(fitted, policy, labels), [text.id for text in rows]
+        fitted = fit(fold_models(data, policy, embedder, config), policy)
+        report, ids = estimate(fitted, policy), [text.id for text in rows]
         entries, plain = [text.entry for text in rows], [text.plain for text in rows]
         parts = pack_model(fitted.model, config)
-        if sample := take_sample(fitted, report, labels, ids, policy.head == "arcface"):
+        if sample := take_sample(fitted, report, ids, policy.head == "arcface"):
             parts["reference"] = sample.model_dump_json().encode()
         return parts | {
             "corrections": Corrections.pack(entries, plain, copies),
             "report": report.model_dump_json().encode(),
-            "audit": TypeAdapter(list[Suspect]).dump_json(suspects(fitted, labels, ids)),
+            "audit": TypeAdapter(list[Suspect]).dump_json(suspects(fitted, ids)),
         }
 
     parts = build(policy.live) if policy.live else {}
@@ -88,12 +94,19 @@ def build_parts(
     return parts
 
 
-def check_background(data: Data) -> None:
+def fold_models(data: Data, policy: Policy, embedder: Embedder, config: FitConfig) -> FoldModels:
+    """Packaged texts set the thresholds only while the platform has too little background."""
     background = data.typical & ~data.is_example & (data.weight > 0)
-    if (background & ~data.enrolled).sum() < MIN_BACKGROUND and not data.packaged[background].any():
+    if (background & ~data.enrolled & ~data.packaged).sum() >= MIN_BACKGROUND:
+        data = replace(data, typical=data.typical & ~(data.packaged & ~data.is_example))
+    elif (background & data.packaged).sum() < MIN_BACKGROUND:
         raise TooLittleBackground(
             f"this needs a background of {MIN_BACKGROUND} distinct texts or more"
         )
+    starter = (
+        Starter.unpack(lambda _: embedder.starter_weights(), "cpu") if policy.starter else None
+    )
+    return fit_fold_models(data, policy, config, starter, embedder.device)
 
 
 def prepare(
@@ -106,8 +119,10 @@ def prepare(
     rows = [text for text in texts if text.entry.label in tried and not text.entry.training]
     copies = nearcopy.groups([nearcopy.shingles(text.plain) for text in rows])
     probes = read_probes(policy, [text.vectors for text in rows], d)
-    data = arrange(probes, [text.entry for text in rows], labels, copies, config.data)
     untried = {label: number for number, label in enumerate(labels) if label not in tried}
+    if policy.reads_words and not untried:
+        probes = replace(probes, ngrams=embedder.ngrams([text.plain for text in rows]))
+    data = arrange(probes, [text.entry for text in rows], labels, copies, config.data)
     training = [text for text in texts if text.entry.training]
     return Prepared(
         replace(

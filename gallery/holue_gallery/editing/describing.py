@@ -24,7 +24,9 @@ def describe(gallery: Gallery, per_day: int | None = None) -> dict[str, Any]:
         "dimension": None,
         "sharpness": None,
         **fitted,
-        "background": sum(not (e.label or e.training) for e in contents.entries.values()),
+        "background": sum(
+            not (e.label or e.training or e.packaged) for e in contents.entries.values()
+        ),
         "training": sum(entry.training for entry in contents.entries.values()),
         "corrections": sum(entry.corrected for entry in contents.entries.values()),
         "classes": [

@@ -180,9 +180,15 @@ class Editor:
 
 
 def _untouched(old: Contents, new: Contents) -> list[str]:
-    """The classes that the edit is not about. A change of settings is about all of them."""
+    """The classes that the edit is not about. A change of settings is about all of them.
+
+    An admin's class may take over from one that has only the starter's texts, but for self-harm.
+    """
     if old.entries == new.entries and old.policy.live == new.policy.live:
         return []
     added = {entry.label for key, entry in new.entries.items() if old.entries.get(key) != entry}
     removed = {entry.label for key, entry in old.entries.items() if key not in new.entries}
-    return sorted(set(old.policy.live) & set(new.policy.live) - added - removed)
+    kept = {
+        e.label for e in new.entries.values() if not e.packaged or new.policy.never_blocks(e.label)
+    }
+    return sorted(set(old.policy.live) & set(new.policy.live) & kept - added - removed)

@@ -54,6 +54,8 @@ def enroll(
     twins = {*map(spelling, {*names} - growing)}.intersection(map(spelling, taken))
     if len(names) > sample.room or twins or gallery.holds_any(base, list(fresh)):
         return None
+    if growing.intersection(sample.blended):
+        return None
     if growing:
         whole = gallery.contents(base)
         others = [key for key, entry in whole.entries.items() if entry.label not in growing]
@@ -85,7 +87,7 @@ def enroll(
         config=read_recipe(partial(gallery.part, base), base.parts).config,
     )
     new = prepare(policy, names, texts, embedder, earlier.config).data
-    found = extend(earlier, new, names, policy.fpir)
+    found = extend(earlier, new, policy.fpir)
     if found is None:
         return None
     increment, later = found

@@ -40,8 +40,7 @@ class Data:
     """A row for each text."""
 
     probes: Probes  # as a worker would score them
-    vectors: Tensor  # one for each text
-    tokens: Tensor
+    whole: Probes  # one for each text
     label: Tensor  # the class; −1 in the background
     source: Tensor  # what varies within it is noise: the class, or a background author
     author: Tensor  # of a background text, from 1; 0 if it has none
@@ -52,10 +51,22 @@ class Data:
     corrected: Tensor
     enrolled: Tensor  # in the background, but a near-copy of an example
     packaged: Tensor  # it came with holue, and is not the platform's own
-    classes: int
+    labels: list[str]
     folds: int
     training: Labelled | None = None
     unsampled: UnsampledClasses | None = None
+
+    @property
+    def classes(self) -> int:
+        return len(self.labels)
+
+    @property
+    def vectors(self) -> Tensor:
+        return self.whole.vectors
+
+    @property
+    def tokens(self) -> Tensor:
+        return self.whole.tokens
 
     @property
     def is_example(self) -> Tensor:
@@ -66,6 +77,15 @@ class Data:
         rows = self.is_example
         total = values.new_zeros((self.classes, *values.shape[1:]))
         return total.index_add_(0, self.label[rows], values[rows])
+
+    @cached_property
+    def own(self) -> Tensor:
+        """For each class, its distinct examples that are the platform's."""
+        return self.per_class(self.weight * ~self.packaged)
+
+    @cached_property
+    def starter_classes(self) -> Tensor:
+        return self.per_class(self.packaged.long()) > 0
 
     @cached_property
     def examples(self) -> Tensor:
@@ -109,11 +129,9 @@ def arrange(
     by_author = len(set(authors.tolist())) >= config.min_authors
     fold = _deal(np.where((authors > 0) & by_author, -authors, copies), label, config.folds)
 
-    whole = probes.pooled()
     return Data(
         probes=probes,
-        vectors=whole.vectors,
-        tokens=whole.tokens,
+        whole=probes.pooled(),
         label=torch.from_numpy(label),
         source=torch.from_numpy(np.where(is_example, label, len(labels) + authors * by_author)),
         author=torch.from_numpy(authors),
@@ -124,7 +142,7 @@ def arrange(
         corrected=torch.tensor([entry.corrected for entry in entries]),
         enrolled=torch.from_numpy(~is_example & np.isin(copies, copies[is_example])),
         packaged=torch.tensor([entry.packaged for entry in entries]),
-        classes=len(labels),
+        labels=list(labels),
         folds=config.folds,
     )
 

@@ -64,10 +64,13 @@ def extended(
             each.block_tokens,
             each.thin,
         )
+    blend = matcher.blend and matcher.blend.grown(classes)
     placed = replace(matcher.prototypes, directions=prototypes)
     return replace(
         model,
-        matcher=replace(matcher, prototypes=placed, thresholds=thresholds, neighbours=near),
+        matcher=replace(
+            matcher, prototypes=placed, thresholds=thresholds, neighbours=near, blend=blend
+        ),
         block_thresholds=blocking,
         block_tokens=tokens,
         thin=thin,

@@ -10,7 +10,7 @@ from holue_gallery.probes import Probes
 
 
 class LengthConfig(Constants):
-    span_share: float = 0.4  # of the target FPIR, that an item's spans may spend
+    span_share: float = 0.2  # of the target FPIR, that an item's spans may spend
     caution: float = 0.4  # of that, at lengths that the background lacks: the tail is a guess there
     unusual: float = 1.25  # times the usual length
 

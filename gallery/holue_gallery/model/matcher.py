@@ -1,6 +1,7 @@
 """Scores items against a gallery's classes and gathers the evidence for the fuser."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from holue_gallery.evidence.neighbours import Neighbours
 from holue_gallery.evidence.prototypes import Prototypes
+from holue_gallery.model.blend import Blend
 from holue_gallery.model.fuser import Features
 from holue_gallery.model.length import LengthCorrection
 from holue_gallery.probes import Probes
@@ -34,33 +36,42 @@ class Matcher:
     prior: Prior
     length: LengthCorrection
     neighbours: Neighbours | None = None
+    blend: Blend | None = None
+
+    @cached_property
+    def _targets(self) -> Tensor:
+        directions = self.prototypes.directions
+        return self.blend.prototypes(directions) if self.blend else directions
 
     def match(
         self,
         probes: Probes,
-        severity: Tensor | None = None,
+        priority: Tensor | None = None,
         kernel: Kernel = "torch",
         shift: Tensor | float = 0.0,
     ) -> Matched:
-        """`severity` ranks the outcomes: unknown, then each class. An item's worst one decides.
+        """`priority` ranks the outcomes: unknown, then each class. An item's highest one decides.
 
         `shift` raises the thresholds, for all probes or for each.
         """
         mu, kappa = self.prototypes.project(probes)
         directions, shift = self.prototypes.directions, self.length.shift(probes) + shift
-        scores = score(mu, kappa, directions, self.thresholds, self.prior, shift, kernel)
+        points = self.blend.probes(mu, probes) if self.blend else mu
+        scores = score(
+            points, kappa, self._targets, self.thresholds, self.prior, shift, kernel, mu.shape[1]
+        )
         scores, thresholds = _nearest_accepted_first(
             scores, self.thresholds[scores.classes] + shift[:, None]
         )
         margins = scores.cosines - thresholds
 
-        # Of equally severe probes: a window that matches, then the highest margin.
+        # Of probes with equal priority: a window that matches, then the highest margin.
         accepted = margins[:, 0] >= 0
         rank = margins[:, 0] + 4 * (accepted & ~probes.is_span)
-        if severity is not None:
-            worst = severity[(scores.classes[:, 0] + 1) * accepted]
+        if priority is not None:
+            worst = priority[(scores.classes[:, 0] + 1) * accepted]
             # A stretch of a known text is not an unknown text.
-            floor = torch.where(probes.is_span & ~accepted, severity.min(), worst)
+            floor = torch.where(probes.is_span & ~accepted, priority.min(), worst)
             rank = rank + 16 * floor
         row = probes.best(rank)
 

@@ -24,6 +24,7 @@ class DoubtConfig(Constants):
 
     thin_slope: float = 15.0
     long_slope: float = 10.0
+    self_harm: float = 0.1  # the probability from which another class's match is held like its own
     pool_reach: float = 2.0  # times the largest pool tried: past that, a match goes to review
 
 
@@ -33,6 +34,7 @@ class Rules:
 
     severity: Tensor
     always_review: Tensor
+    never_blocks: Tensor
     by_action: bool
     review_above: float
 
@@ -43,9 +45,15 @@ class Rules:
         return cls(
             torch.tensor([SEVERITY[action] for action in actions], device=device),
             torch.tensor([False, *(each.always_review for each in classes)], device=device),
+            torch.tensor([False, *map(policy.never_blocks, labels)], device=device),
             policy.review_on == "action",
             policy.review_above,
         )
+
+    @property
+    def priority(self) -> Tensor:
+        """Of an item's probes, the one whose outcome has the highest decides."""
+        return self.severity.masked_fill(self.never_blocks, BLOCK + 1)
 
     def differ(self, one: Tensor, other: Tensor) -> Tensor:
         """Whether giving one outcome in place of the other counts as an error."""
@@ -57,17 +65,18 @@ class Outcomes(NamedTuple):
     severity: Tensor
     p_error: Tensor
     probabilities: Tensor  # of each candidate
-    # Reasons. The first four send an item to review.
+    # Reasons. The first five send an item to review.
     uncertain: Tensor
     always_review: Tensor
     buried: Tensor  # only part of the text would block, and the rest may be a warning about it
     pooled: Tensor  # of more texts than could be calibrated
+    self_harm: Tensor  # it is the class, or may be
     thin: Tensor
     below_block_threshold: Tensor
 
     @property
     def review(self) -> Tensor:
-        return self.uncertain | self.always_review | self.buried | self.pooled
+        return self.uncertain | self.always_review | self.buried | self.pooled | self.self_harm
 
 
 @dataclass(frozen=True)
@@ -86,7 +95,7 @@ class Model:
         """`size` is how many texts each item's one probe is worth, if they are pooled."""
         size = probes.vectors.new_ones(probes.count) if size is None else size
         shift = self.pools.shift(size) if self.pools else 0.0
-        seen = self.matcher.match(probes, rules.severity, kernel, shift)
+        seen = self.matcher.match(probes, rules.priority, kernel, shift)
         return seen, self.judge(seen.scores, seen.features, seen.tokens, rules, size)
 
     def judge(
@@ -121,6 +130,10 @@ class Model:
         )
         uncertain = p_error.maximum(floor) >= rules.review_above
 
+        probabilities = _hedged(beliefs, accepted, floor)
+        risk = (probabilities * rules.never_blocks[classes + 1]).sum(1)
+        self_harm = rules.never_blocks[outcome] | (accepted & (risk >= self.doubt.self_harm))
+        severity = torch.where(self_harm, severity.clamp(max=FLAG), severity)
         blocks = accepted & (severity == BLOCK)
         buried = blocks & ((features["is_span"] > 0) | (tokens > self.block_tokens[best]))
         weak = blocks & ~buried & ~uncertain & (score < self.block_thresholds[best])
@@ -128,11 +141,12 @@ class Model:
             outcome=outcome,
             severity=severity.masked_fill(weak, FLAG),
             p_error=p_error.maximum(floor),
-            probabilities=_hedged(beliefs, accepted, floor),
+            probabilities=probabilities,
             uncertain=uncertain,
             always_review=rules.always_review[outcome],
             buried=buried,
             pooled=accepted & untried,
+            self_harm=self_harm,
             thin=uncertain & self.thin[best],
             below_block_threshold=weak,
         )

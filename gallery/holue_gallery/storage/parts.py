@@ -8,6 +8,9 @@ from pydantic import BaseModel
 from holue_gallery.calibration.config import FitConfig
 from holue_gallery.evidence.neighbours import Neighbours
 from holue_gallery.evidence.prototypes import Prototypes
+from holue_gallery.evidence.starter import Starter
+from holue_gallery.evidence.words import Words
+from holue_gallery.model.blend import Blend, Classifier
 from holue_gallery.model.fuser import Fuser
 from holue_gallery.model.length import LengthCorrection, Tails
 from holue_gallery.model.matcher import Matcher
@@ -15,6 +18,8 @@ from holue_gallery.model.model import Model
 from holue_gallery.model.pools import Pools
 from holue_gallery.tensors import Parts, ReadPart, prefixed, read_tensors, under, write_tensors
 from holue_kernels import Prior
+
+CLASSIFIERS: dict[str, type[Classifier]] = {"words": Words, "starter": Starter}
 
 
 class Recipe(BaseModel):
@@ -58,6 +63,9 @@ def pack_model(model: Model, config: FitConfig) -> Parts:
     evidence = {"prototypes": matcher.prototypes.pack()}
     if matcher.neighbours:
         evidence["neighbours"] = matcher.neighbours.pack()
+    if blend := matcher.blend:
+        calibration |= prefixed("blend", blend.tensors())
+        evidence |= {name: each.pack() for name, each in blend.classifiers.items()}
     recipe = Recipe(evidence=list(evidence), inputs=list(model.fuser.inputs), config=config)
     parts = {"recipe": recipe.model_dump_json().encode(), "calibration": write_tensors(calibration)}
     return parts | {name: part for each in evidence.values() for name, part in each.items()}
@@ -69,12 +77,18 @@ def read_recipe(read: ReadPart, parts: Collection[str]) -> Recipe:
 
 def unpack_model(read: ReadPart, recipe: Recipe, device: str) -> Model:
     found = read_tensors(read("calibration"), device)
+    classifiers = {
+        name: CLASSIFIERS[name].unpack(read, device)
+        for name in recipe.evidence
+        if name in CLASSIFIERS
+    }
     matcher = Matcher(
         Prototypes.unpack(read, device),
         found["thresholds"],
         Prior(*found["prior"].tolist()),
         LengthCorrection(Tails(*found["handicap"].tolist()), recipe.config.length),
         Neighbours.unpack(read, device) if "neighbours" in recipe.evidence else None,
+        Blend(classifiers, **under("blend", found)) if classifiers else None,
     )
     pools = None
     if (sizes := found.get("pool_sizes")) is not None:

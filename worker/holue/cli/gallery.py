@@ -35,8 +35,11 @@ from holue.cli.session import (
     load_settings,
     session,
 )
+from holue.creating import create_gallery
+from holue.settings import Settings
 from holue.text.files import Format
 from holue_gallery.contents import Contents, Row
+from holue_gallery.editing.describing import describe
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import Kind, Policy
 from holue_gallery.storage.store import Gallery
@@ -47,14 +50,18 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Make and edit galleries.", no_args_is_help=True)
 
 
+def _editor(gallery: Gallery, settings: Settings) -> "Editor":
+    from holue.embedder import TextEmbedder
+    from holue_gallery.editing.editor import Editor
+
+    return Editor(gallery, TextEmbedder(settings))
+
+
 @contextmanager
 def _editing(name: str, backbone: str | None) -> Iterator[tuple[Gallery, "Editor"]]:
     with session(load_settings(backbone=backbone)) as (settings, _, store):
         gallery = store.open(name)
-        from holue.embedder import TextEmbedder
-        from holue_gallery.editing.editor import Editor
-
-        yield gallery, Editor(gallery, TextEmbedder(settings))
+        yield gallery, _editor(gallery, settings)
 
 
 def _edit(
@@ -85,6 +92,14 @@ def create(
     context: typer.Context,
     name: Name,
     kind: Annotated[Kind, typer.Option(help="What its classes are.")] = "topic",
+    starter: Annotated[
+        bool,
+        typer.Option(
+            "--starter",
+            help="Begin with classes for harassment, hate, threats, sexual content, self-harm and "
+            "spam. Its fpir is then 0.02 at first, and its review-above 0.05.",
+        ),
+    ] = False,
     fpir: Fpir = None,
     unknown_share: UnknownShare = None,
     review_on: ReviewOnFlag = None,
@@ -93,13 +108,18 @@ def create(
     pooling: PoolingFlag = None,
     head: HeadFlag = None,
     fuser: FuserFlag = None,
+    backbone: BackboneFlag = None,
 ) -> None:
-    """Make an empty gallery."""
-    settings = _policy_flags(context)
-    policy = Policy(**settings, style=kind == "author")
-    with session() as (_, _, store):
-        store.create(name, policy)
-    print(f"Created {name}. Next: `holue gallery background {name} FILE`, then `add`.")
+    """Make a gallery: an empty one, or a starter that works at once."""
+    with session(load_settings(backbone=backbone)) as (settings, _, store):
+        gallery = create_gallery(
+            store, name, _policy_flags(context), lambda name: _editor(store.open(name), settings)
+        )
+        if starter:
+            tables.print_gallery(describe(gallery))
+            print(f"\nCreated {name}. Try it: `echo 'some text' | holue score - --gallery {name}`.")
+        else:
+            print(f"Created {name}. Next: `holue gallery background {name} FILE`, then `add`.")
 
 
 @app.command()

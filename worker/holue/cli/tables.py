@@ -39,9 +39,11 @@ def print_gallery(gallery: dict[str, Any]) -> None:
         strangers = _figure(gallery["stranger_fpir"], ".2%")
         print(
             f"Backbone: {gallery['backbone']}; {recipe}\n"
-            f"Expected false alarms: {gallery['estimated_fpir']:.2%} of texts like the background\n"
-            f"On strangers unlike it, judged by leaving classes out: {strangers}\n"
+            f"Expected false alarms: {gallery['estimated_fpir']:.2%} of texts like the background"
         )
+        if not gallery["starter"]:
+            print(f"On strangers unlike it, judged by leaving classes out: {strangers}")
+        print()
         print_rows([_class_row(each) for each in gallery["classes"]])
     if "per_day" in gallery:
         print(
@@ -91,6 +93,7 @@ def _class_row(each: dict[str, Any]) -> dict[str, Any]:
         "threshold": f"{each['threshold']:.2f}{block}",
         "recall": _figure(each["recall"], ".2f"),
         "false alarms": _figure(each["false_alarms"], ".2%"),
+        "evidence": ", ".join(each["evidence"]),
         "notes": ", ".join(notes),
     }
 

@@ -1,6 +1,7 @@
 """Collects texts' plans: what the backbone is to average, and how that becomes their probes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from torch.nn.functional import embedding_bag
 
 from holue.encoder import windows
 from holue.encoder.backbone import upload
+from holue.encoder.ngrams import read_ngrams
 from holue.encoder.tokenizer import Tokenization
 from holue_gallery.probes import Probes
 
@@ -26,6 +28,7 @@ class Text(NamedTuple):
     item: int
     number: int  # within the item
     plan: windows.Plan
+    length: int  # in tokens, of which the plan may cover fewer
 
 
 class Batch:
@@ -39,12 +42,12 @@ class Batch:
         self.ranges: list[Sequence[windows.Range]] = []
         self.tokenizer = tokenizer
 
-    def add(self, item: int, number: int, ids: list[int]) -> None:
+    def add(self, item: int, number: int, ids: list[int], length: int) -> None:
         plan, prefix, suffix = windows.plan(len(ids)), self.tokenizer.prefix, self.tokenizer.suffix
         for start, end in plan.passes:
             self.rows.append(prefix + ids[start:end] + suffix)
             self.ranges.append(_ranges(end - start, len(prefix), len(suffix)))
-        self.texts.append(Text(item, number, plan))
+        self.texts.append(Text(item, number, plan, length))
 
 
 class Encoded:
@@ -72,6 +75,13 @@ class Encoded:
     def first_tokens(self) -> Probes:
         """The windows and passages alone, from the state of [CLS], which follows a pass's mean."""
         return self._combine(np.minimum(self._sources + 1, len(self._means) - 1), self._whole)
+
+    @cached_property
+    def with_ngrams(self) -> Probes:
+        """As `probes`, for a gallery that reads words."""
+        plain = [self.plain[text.item][text.number] for text in self.texts]
+        lengths, read = zip(*((t.length, t.plan.passes[-1][1]) for t in self.texts), strict=True)
+        return replace(self.probes, ngrams=read_ngrams(self._tokenizer, plain, lengths, read))
 
     def text_of(self, first_tokens: bool) -> Tensor:
         """For each probe, its text's place in `texts`."""

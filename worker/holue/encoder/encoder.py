@@ -22,7 +22,7 @@ class Encoder:
         self, files: BackboneFiles, device: str, backend: str = "auto", remembered: int = 0
     ) -> None:
         self.backbone = load_backbone(files, device, backend)
-        self._tokenizer = load_tokenizer(files)
+        self.tokenizer = load_tokenizer(files)
         self._recent = Recent(remembered) if remembered else None
 
     def encode(self, items: Sequence[Sequence[str]]) -> Encoded:
@@ -44,9 +44,9 @@ class Encoder:
     def prepare(self, items: Sequence[Sequence[str]]) -> Batch:
         plain, problems = zip(*map(_prepare, items), strict=True)
         flat = [text for texts in plain for text in texts]
-        tokenised = iter(self._tokenizer.ids(flat))
-        batch = Batch(self._tokenizer, list(plain), list(problems))
-        unknown = self._tokenizer.unknown
+        tokenised = iter(self.tokenizer.ids(flat))
+        batch = Batch(self.tokenizer, list(plain), list(problems))
+        unknown = self.tokenizer.unknown
         for item, texts in enumerate(plain):
             tokens = [next(tokenised) for _ in texts]
             if any(unknown in ids for ids in tokens) and self._mostly_unknown(texts):
@@ -54,21 +54,21 @@ class Encoder:
             room, length = windows.MAX_TOKENS, sum(map(len, tokens))
             if length > room and "too_long" not in problems[item]:
                 problems[item].append("too_long")
-            for number, ids in enumerate(tokens):
+            for number, whole in enumerate(tokens):
                 # Only an item with nothing else gets a window with no text.
-                if (ids := ids[:room]) or not (length or number):
-                    batch.add(item, number, ids)
+                if (ids := whole[:room]) or not (length or number):
+                    batch.add(item, number, ids, len(whole))
                     room -= len(ids)
         return batch
 
     def _mostly_unknown(self, texts: list[str]) -> bool:
         """By letters, since one unknown token can hide a whole word, and emoji hide nothing."""
-        words, unknown = " ".join(texts).split(), self._tokenizer.unknown
+        words, unknown = " ".join(texts).split(), self.tokenizer.unknown
         hidden = sum(
             sum(map(str.isalpha, word[start:end]))
-            for word, ids in zip(words, self._tokenizer.ids(words), strict=True)
+            for word, ids in zip(words, self.tokenizer.ids(words), strict=True)
             if unknown in ids
-            for token, (start, end) in self._tokenizer.placed(word)
+            for token, (start, end) in self.tokenizer.placed(word)
             if token == unknown
         )
         return hidden > 0 and hidden * 2 > sum(sum(map(str.isalpha, text)) for text in texts)

@@ -12,8 +12,7 @@ from holue.evaluation.metrics import Results
 from holue.evaluation.protocols import Probe
 from holue_gallery.calibration.config import FitConfig
 from holue_gallery.calibration.fit import fit
-from holue_gallery.calibration.fold_models import fit_fold_models
-from holue_gallery.editing.build import Embedder, Text, check_background, prepare, read_probes
+from holue_gallery.editing.build import Embedder, Text, fold_models, prepare, read_probes
 from holue_gallery.model.matcher import Matched
 from holue_gallery.model.model import Model, Outcomes, Rules
 from holue_gallery.policy import Policy
@@ -43,8 +42,12 @@ class Test:
         self.pieces: list[tuple[Probes, Tensor | None]] = []
         packed = embedder.embed([text for probe in probes for text in probe.texts], policy.view)
         for start in range(0, len(probes), AT_ONCE):
-            sizes = torch.tensor([len(probe.texts) for probe in probes[start : start + AT_ONCE]])
+            some = probes[start : start + AT_ONCE]
+            sizes = torch.tensor([len(probe.texts) for probe in some])
             texts = read_probes(policy, [next(packed) for _ in range(int(sizes.sum()))], d)
+            if policy.reads_words:
+                plain = [embedder.plain(text) for probe in some for text in probe.texts]
+                texts = replace(texts, ngrams=embedder.ngrams(plain))
             items = texts.regroup(torch.repeat_interleave(sizes), len(sizes))
             self.pieces.append(items.averaged() if policy.kind == "author" else (items, None))
 
@@ -68,8 +71,7 @@ def try_gallery(
     labels = policy.live
     config = FitConfig()
     data = prepare(policy, labels, texts, embedder, config).data
-    check_background(data)
-    models = fit_fold_models(data, policy, config, embedder.device)
+    models = fold_models(data, policy, embedder, config)
     test = Test(probes, policy, embedder)
 
     def trial(target: float, how: Threshold, found: dict[str, Tensor], paper: Model) -> Trial:
@@ -86,7 +88,7 @@ def try_gallery(
 
     for target in targets:
         ours, paper = (
-            fit(models, policy.model_copy(update={"fpir": target, "fuser": fuser}), labels).model
+            fit(models, policy.model_copy(update={"fpir": target, "fuser": fuser})).model
             for fuser in ("full", "kl")
         )
         found = test.decide(ours)

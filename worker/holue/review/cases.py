@@ -24,6 +24,7 @@ BY_MATCH = {
     "always_review": "Every match of {label} is checked by a person.",
     "buried": "Only part of it matches {label}, and the rest may be a warning about that part.",
     "pooled": "It matches {label} over more texts than the gallery could be calibrated for.",
+    "self_harm": "Its author may be at risk of self-harm, so only a person can block it.",
     "thin": "The gallery has too few texts to say how sure a match of {best} is.",
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from holue.messages import IN_DOUBT, UNTRUSTED, Decision, Match
+from holue.messages import IN_DOUBT, UNTRUSTED, Decision, Match, unreviewed
 from holue_gallery.policy import SEVERITY, Action
 
 Labels = Mapping[str, str | None]  # by gallery
@@ -14,7 +14,7 @@ EXPIRY = 1
 def in_question(decision: Decision, whole: bool) -> list[Match]:
     """The matches that a person is asked about, the most doubtful first."""
     doubted = [match for match in decision.matches if IN_DOUBT.intersection(match.reasons)]
-    whole = whole or not doubted or bool(UNTRUSTED.intersection(decision.reasons))
+    whole = whole or not doubted or not {*UNTRUSTED, "self_harm"}.isdisjoint(decision.reasons)
     return sorted(decision.matches if whole else doubted, key=lambda match: -match.p_error)
 
 
@@ -71,7 +71,7 @@ def expired(decision: Decision, to: Action | Literal["keep"], last: int, now: fl
     if UNTRUSTED.intersection(decision.reasons):
         actions.append("flag")
     revision = later(last, now) if last else EXPIRY  # after an undo, it must outrank that
-    action = max(actions, key=SEVERITY.__getitem__)
+    action = unreviewed(max(actions, key=SEVERITY.__getitem__), decision.reasons)
     return _revised(decision, revision, now, status="expired", action=action)
 
 

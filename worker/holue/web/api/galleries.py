@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import AfterValidator, BaseModel, Field
 
+from holue import creating
 from holue.review import learning
 from holue.text.examples import class_name, tidy
 from holue.text.normalise import normalise
@@ -40,6 +41,7 @@ class GallerySettings(Body):
 class NewGallery(GallerySettings):
     name: str
     kind: Kind = "topic"
+    starter: bool = Field(False, description="Begin with the packaged classes of common abuse.")
 
 
 class Rules(Body):
@@ -99,8 +101,8 @@ def list_galleries(site: Site, _: Admin) -> list[dict[str, Any]]:
 
 @router.post("", status_code=201)
 def create_gallery(site: Site, _: Admin, new: NewGallery) -> dict[str, Any]:
-    policy = Policy(**new.given(*Policy.model_fields), style=new.kind == "author")
-    return describing.describe(site.store.create(new.name, policy))
+    settings = new.given(*Policy.model_fields)
+    return describing.describe(creating.create_gallery(site.store, new.name, settings, site.editor))
 
 
 @router.get("/{name}")

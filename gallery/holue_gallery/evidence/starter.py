@@ -1,0 +1,107 @@
+"""What abuse usually looks like: a classifier that was trained beforehand, on public data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import gelu, normalize, one_hot
+
+from holue_gallery.constants import Constants
+from holue_gallery.evidence.arcface import layer
+from holue_gallery.evidence.data import Data
+from holue_gallery.evidence.words import Words
+from holue_gallery.policy import STARTER_CLASSES
+from holue_gallery.probes import Probes
+from holue_gallery.tensors import Parts, ReadPart, prefixed, read_tensors, under, write_tensors
+
+
+class StarterConfig(Constants):
+    # Its share of a class's score: with none of the platform's examples, and at least with them.
+    share_alone: float = 0.85
+    least_share: float = 0.25
+    presumed_examples: int = 5  # on which it does as well as the other evidence
+    # The platform's own examples are the better guide. With so many, the classes that have none
+    # have given up half of this share of their score, and so of the false alarms.
+    many_examples: int = 20
+    yielding: float = 0.5
+    # What the starter's examples are worth: in a class that has the platform's too, and in all, to
+    # the fuser. They are easier than real ones, and unlike the background in more than their class.
+    class_worth: float = 10.0
+    fuser_worth: float = 60.0
+    # Another class reads it if its examples stand so many deviations above ordinary texts, and
+    # reads one class's column if such a share of them is given that class.
+    related: float = 0.5
+    alike: float = 0.7
+
+
+@dataclass(frozen=True)
+class Network:
+    """From a vector of the backbone that it was trained on, to each class's log-odds."""
+
+    hidden: Tensor
+    out: Tensor
+
+    def __call__(self, vectors: Tensor) -> Tensor:
+        return layer(gelu(layer(normalize(vectors), self.hidden)), self.out)
+
+
+@dataclass(frozen=True)
+class Starter:
+    """Its columns are any class, then each of `STARTER_CLASSES`."""
+
+    words: Words
+    network: Network | None
+    columns = 1 + len(STARTER_CLASSES)
+    NETWORK_SHARE = 0.45
+
+    def fit(self, data: Data, config: StarterConfig) -> tuple[Starter, Tensor]:
+        """The form that suits this gallery's backbone, and how each class reads its columns."""
+        forms = [replace(self, network=None)]
+        if self.network and self.network.hidden.shape[1] == data.vectors.shape[1] + 1:
+            forms.append(self)
+
+        def standing(odds: Tensor) -> Tensor:
+            ordinary = odds[~data.is_example & data.typical, 0]
+            return (odds[:, 0] - ordinary.mean()) / ordinary.std()
+
+        # A backbone that the network does not know only adds noise, which lowers the examples.
+        known = (
+            data.is_example & data.packaged
+            if data.packaged[data.is_example].any()
+            else data.is_example
+        )
+        form, odds = max(
+            ((each, each.score(data.whole)) for each in forms),
+            key=lambda pair: float(standing(pair[1])[known].mean()),
+        )
+        given = data.per_class(one_hot(odds[:, 1:].argmax(1), self.columns - 1).float())
+        votes, nearest = (given / data.examples[:, None]).max(1)
+        column = torch.where(votes >= config.alike, nearest + 1, 0)
+        reads = data.per_class(standing(odds)) / data.examples >= config.related
+        for number, name in enumerate(data.labels):
+            if name in STARTER_CLASSES:
+                column[number], reads[number] = STARTER_CLASSES.index(name) + 1, True
+        return form, one_hot(column, self.columns) * reads[:, None].float()
+
+    def score(self, probes: Probes) -> Tensor:
+        odds = self.words.score(probes)
+        if self.network:
+            meant = self.network(probes.vectors)
+            odds = odds.lerp(torch.column_stack([meant.logsumexp(1), meant]), self.NETWORK_SHARE)
+        best = odds[:, 1:].amax(1, keepdim=True)
+        anything = (odds[:, :1] + best) / 2
+        return torch.cat([anything, anything + odds[:, 1:] - best], 1)
+
+    def pack(self) -> Parts:
+        network = (
+            {name: each.half() for name, each in vars(self.network).items()} if self.network else {}
+        )
+        return {"starter": write_tensors(self.words.tensors() | prefixed("network", network))}
+
+    @classmethod
+    def unpack(cls, read: ReadPart, device: str) -> Starter:
+        found = read_tensors(read("starter"))
+        network = {name: each.float().to(device) for name, each in under("network", found).items()}
+        return cls(Words.from_tensors(found), Network(**network) if network else None)

@@ -1,0 +1,135 @@
+"""Hashed word and character n-grams of stretches of text.
+
+Stored weights are indexed by these hashes, so another way to read text is another kind of evidence.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import regex
+from scipy.sparse import csr_array, vstack
+
+BITS = 20
+CHARACTERS = range(2, 6)  # in an n-gram of a word
+SHAPES = range(1, 4)  # and in one of its shape, such as Aa0! for Win500!
+WORD, PAIR, SHAPE = 2.0, 1.5, 1.0  # against an n-gram of characters
+PIVOT = 250  # n-grams that every stretch is presumed to have, so that two words are no proof
+
+_DIGIT, _MARKS = regex.compile(r"\d"), regex.compile(r"[^\w\n]+")
+_SMALL, _CAPITALS = regex.compile(r"[\p{L}--\p{Lu}]+", regex.V1), regex.compile(r"\p{Lu}+")
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class SplitTexts(NamedTuple):
+    """The words of several normalised texts, end to end. An empty text has one empty word."""
+
+    distinct: list[str]
+    words: np.ndarray  # each one's place in `distinct`
+    starts: np.ndarray  # of each text, then the end
+
+    @classmethod
+    def of(cls, plain: Sequence[str]) -> SplitTexts:
+        words = " ".join(plain).split(" ")
+        places = {word: place for place, word in enumerate(dict.fromkeys(words))}
+        starts = np.cumsum([0, *(text.count(" ") + 1 for text in plain)])
+        return cls(list(places), np.fromiter(map(places.__getitem__, words), np.int64), starts)
+
+
+@dataclass(frozen=True)
+class Ngrams:
+    """The product of two matrices, since the same words come again in every text and span.
+
+    A term is a word, or two in a row.
+    """
+
+    stretches: csr_array  # × terms: which each has, divided by the root of its length
+    terms: csr_array  # × buckets
+    # The terms' weights under each model that has read them. A fit tries one on many sets of rows.
+    weighed: dict[object, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, texts: SplitTexts, first: np.ndarray, end: np.ndarray) -> Ngrams:
+        """A row for each range of `texts.words`."""
+        count, words = len(texts.distinct), texts.words
+        lines = _DIGIT.sub("0", " " + " \n ".join(texts.distinct) + " ")
+        folded, shapes = lines.lower(), _CAPITALS.sub("A", _SMALL.sub("a", lines))
+        bare = _MARKS.sub("", folded).encode().split(b"\n")
+        whole = np.fromiter(map(zlib.crc32, bare), np.uint64)
+        pairs, pair = np.unique(whole[words[:-1]] * _MIX + whole[words[1:]], return_inverse=True)
+        characters = _within_lines(folded, CHARACTERS, count, 0)
+        of_words = characters + SHAPE * _within_lines(shapes, SHAPES, count, 1)
+        terms = vstack([of_words + WORD * _one_each(whole), PAIR * _one_each(pairs)], "csr")
+
+        shape = len(first), count + len(pairs)
+        own = _marked(*_ranges(first, end, words), shape)
+        size = own[:, :count] @ np.diff(characters.indptr)
+        stretches = own + _marked(*_ranges(first, end - 1, count + pair), shape)
+        stretches.data /= np.sqrt((PIVOT + size) / 2).repeat(np.diff(stretches.indptr))
+        return cls(stretches, terms)
+
+    def take(self, rows: np.ndarray) -> Ngrams:
+        return replace(self, stretches=self.stretches[rows])
+
+    def averaged(self, group: np.ndarray, weight: np.ndarray, count: int) -> Ngrams:
+        """A row for each group of rows."""
+        shares = (weight / np.bincount(group, weight)[group]).astype(np.float32)
+        mixing = csr_array((shares, (group, np.arange(len(group)))), (count, len(group)))
+        return replace(self, stretches=mixing @ self.stretches)
+
+    def within(self, places: np.ndarray, count: int) -> Ngrams:
+        """With `count` columns in place of the buckets. `places` has each bucket's."""
+        terms = self.terms.data, places[self.terms.indices], self.terms.indptr
+        return Ngrams(self.stretches, csr_array(terms, (self.terms.shape[0], count), copy=True))
+
+    def unweighted(self) -> Ngrams:
+        return Ngrams(self.stretches.sign(), self.terms.sign())
+
+    def by_row(self, weights: np.ndarray) -> np.ndarray:
+        """For each stretch, the sum of its n-grams' weights."""
+        return self.stretches @ (self.terms @ weights)
+
+    def by_bucket(self, weights: np.ndarray) -> np.ndarray:
+        """For each n-gram, the sum of its stretches' weights."""
+        return self.terms.T @ (self.stretches.T @ weights)
+
+
+def _buckets(hashes: np.ndarray) -> np.ndarray:
+    return (hashes * _MIX >> np.uint64(64 - BITS)).astype(np.int32)
+
+
+def _marked(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    """1 at each of these cells, however often it is named."""
+    return csr_array((np.ones(len(rows), bool), (rows, columns)), shape).astype(np.float32)
+
+
+def _one_each(hashes: np.ndarray) -> csr_array:
+    return _marked(np.arange(len(hashes)), _buckets(hashes), (len(hashes), 1 << BITS))
+
+
+def _within_lines(lines: str, lengths: range, count: int, salt: int) -> csr_array:
+    codes = np.frombuffer(lines.encode("utf-32-le"), "<u4")
+    breaks = np.concatenate([[0], np.cumsum(codes == 10)])
+    hashes, rows, buckets = np.full(len(codes), salt, np.uint64), [], []
+    for length in range(1, lengths.stop):
+        hashes = (hashes[: len(codes[length - 1 :])] + codes[length - 1 :]) * _MIX
+        hashes ^= hashes >> np.uint64(29)
+        if length in lengths:
+            line = breaks[: len(hashes)]
+            whole = line == breaks[length:]
+            rows.append(line[whole])
+            buckets.append(_buckets(hashes[whole]))
+    return _marked(np.concatenate(rows), np.concatenate(buckets), (count, 1 << BITS))
+
+
+def _ranges(
+    first: np.ndarray, end: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The values in each range, and beside each the number of its range."""
+    sizes = end - first
+    rows = np.arange(len(first)).repeat(sizes)
+    return rows, values[np.arange(len(rows)) + (end - sizes.cumsum())[rows]]
