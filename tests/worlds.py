@@ -32,6 +32,7 @@ class Synthetic:
     """An embedder: a text's vector is its source's direction, plus noise of its own."""
 
     fingerprint, backbone, device = "synthetic", "synthetic", "cpu"
+    tuned_on = frozenset()
 
     def __init__(self, pull=0.8):
         self.pull, self.encoded = pull, 0

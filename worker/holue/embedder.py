@@ -26,21 +26,22 @@ from holue_gallery.policy import View
 class TextEmbedder:
     def __init__(self, settings: Settings, loaded: Encoder | None = None) -> None:
         self._settings, self._loaded = settings, loaded
-        self._files = find_backbone(settings.backbone, settings.precision)
-        self.fingerprint = self._files.fingerprint
-        self.backbone = self._files.name
+        self.files = find_backbone(settings.backbone, settings.precision)
+        self.fingerprint = self.files.fingerprint
+        self.backbone = self.files.name
+        self.tuned_on = self.files.tuned_on()
         self.device = choose_device(settings.device)
 
     @cached_property
     def _encoder(self) -> Encoder:
-        return self._loaded or Encoder(self._files, self.device, self._settings.backend)
+        return self._loaded or Encoder(self.files, self.device, self._settings.backend)
 
     @cached_property
     def _tokenizer(self) -> Tokenization:
-        return self._loaded.tokenizer if self._loaded else load_tokenizer(self._files)
+        return self._loaded.tokenizer if self._loaded else load_tokenizer(self.files)
 
     def dimension(self, view: View) -> int:
-        return self._files.dimension + style.DIMENSION * view.style
+        return self.files.dimension + style.DIMENSION * view.style
 
     def plain(self, text: str) -> str:
         return normalise(text[:MAX_CHARACTERS])

@@ -49,7 +49,7 @@ class _HeldOut:
     ) -> None:
         ordinary = ((weight > 0) & ~data.is_example & data.typical).nonzero()[:, 0]
         ordinary = evenly(ordinary, config.max_ordinary)
-        examples = ((weight > 0) & data.is_example & ~data.packaged).nonzero()[:, 0]
+        examples = ((weight > 0) & data.is_example & ~data.packaged & ~data.tuned).nonzero()[:, 0]
         self.label, self.weight, count = data.label[examples], weight[examples], len(ordinary)
         self._cosines, self._own = torch.zeros(count, data.classes), torch.zeros(len(examples))
         rows, widths = (
@@ -109,7 +109,7 @@ def fit_blends(
     blend /= blend.sum(1, keepdim=True)
     taught = pretrained.any(1) & (data.own > 0)
     share = starter.share_alone * pretrained.any(1)
-    if taught.any():
+    if taught[held.label].any():
         share[taught] = _starters_share(held, blend, pretrained, taught, starter)
     blend = blend.lerp(pretrained, share[:, None])
 

@@ -23,6 +23,11 @@ class ContaminationConfig(Constants):
     # While it takes less than this share of the target FPIR, nothing is set aside: that wastes
     # little, whereas setting hard ordinary texts aside would break the target.
     tolerated: float = 0.4
+    rise: float = 3.0  # the power of the examples' share, with which hard ordinary texts add
+    # The classes overlap ordinary traffic too much to tell if the ratio at the examples' median is
+    # higher than the first, or the estimate is a smaller part of it than the second.
+    overlap: float = 0.14
+    least_part: float = 0.35
     words: WordsConfig = WordsConfig(own_models=0, steps=6)  # quicker than those that serve
     neighbours: int = 10
     max_compared: int = 1000  # of the examples, and of the suspects
@@ -69,7 +74,7 @@ def find_contamination(
             part = share * float((scores[examples] > threshold).float().mean())
         return part
 
-    share = over_threshold(_extrapolated(scores[doubtful], scores[examples], count))
+    share = over_threshold(_extrapolated(scores[doubtful], scores[examples], count, config))
     if share <= config.tolerated * fpir:
         return nothing
     high = scores > scores[examples].median()
@@ -78,12 +83,15 @@ def find_contamination(
     return highest(scores, share) if certain > config.tolerated * fpir else nothing
 
 
-def _extrapolated(doubtful: Tensor, examples: Tensor, count: int) -> float:
+def _extrapolated(
+    doubtful: Tensor, examples: Tensor, count: int, config: ContaminationConfig
+) -> float:
     """The ratio where only the very best examples score, and hard ordinary texts add nothing."""
     shares = torch.linspace(0.1, 0.5, 9)
     ratios = (doubtful[:, None] > examples.quantile(1 - shares)).sum(0) / count / shares
-    terms, trust = torch.stack([shares**0, shares**3], 1), shares.sqrt()
-    return float(nnls(terms * trust[:, None], ratios * trust)[0][0])
+    terms, trust = torch.stack([shares**0, shares**config.rise], 1), shares.sqrt()
+    flat = float(nnls(terms * trust[:, None], ratios * trust)[0][0])
+    return flat if ratios[-1] <= min(flat / config.least_part, config.overlap) else 0.0
 
 
 def _mingled(

@@ -99,7 +99,9 @@ def extend(old: Earlier, new: Data, fpir: float) -> tuple[Increment, Calibration
         own[held] = (mu * prototypes(new.weight * ~held, ~away)[new.label])[held].sum(1)
         cosines[away] = tried[away] @ prototypes(new.weight, ~away).T
     variants = to_siblings(new, mu, new.weight, new.is_example)
-    own = torch.where((new.distinct > 1)[new.label], own, variants)
+    own = torch.where((new.distinct > 1)[new.label], own, variants).masked_fill(
+        new.tuned, torch.nan
+    )
     floors = class_floors(new, own, config.limits)
     if not sample.keeps_tight_classes:
         floors.lowest.fill_(-1)

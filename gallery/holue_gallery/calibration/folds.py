@@ -19,7 +19,7 @@ MakeGeometry = Callable[[Tensor], Geometry]  # from a weight for each text
 @dataclass(frozen=True)
 class Folds:
     geometries: list[Geometry]
-    own: Tensor  # for each example, the cosine to its class; NaN if it has no sibling
+    own: Tensor  # for each example, the cosine to its class; NaN if it cannot be tried
 
     def score(
         self, data: Data, probes: Probes, blends: Sequence[Blend] | None
@@ -51,7 +51,7 @@ def fit_folds(data: Data, weight: Tensor, make: MakeGeometry) -> Folds:
         # Variants of one message are tried on each other instead.
         rows = held & data.is_example
         own[rows] = to_siblings(data, geometry.mu, geometry.weight, rows)
-    return Folds(geometries, own)
+    return Folds(geometries, own.masked_fill(data.tuned, torch.nan))
 
 
 def to_siblings(data: Data, mu: Tensor, weight: Tensor, rows: Tensor) -> Tensor:

@@ -65,7 +65,7 @@ def try_strangers(
     found = []
     for fold, matcher in enumerate(matchers):
         keep = torch.arange(data.classes) % len(matchers) != fold
-        if (rows := data.is_example & (apart & ~keep)[data.label]).any():
+        if (rows := data.is_example & ~data.tuned & (apart & ~keep)[data.label]).any():
             directions = geometries[fold].among(data, keep)
             trials = _try(data, rows, _only(matcher, keep, directions))
             bare = Scores(*(x[:, :0] if x.ndim > 1 else x for x in trials.scores))

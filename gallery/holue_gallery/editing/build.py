@@ -15,7 +15,7 @@ from holue_gallery.calibration.estimates import estimate, suspects
 from holue_gallery.calibration.extending import take_sample
 from holue_gallery.calibration.fit import fit
 from holue_gallery.calibration.fold_models import FoldModels, fit_fold_models
-from holue_gallery.contents import Entry
+from holue_gallery.contents import Entry, text_id
 from holue_gallery.corrections import Corrections
 from holue_gallery.errors import HolueError
 from holue_gallery.evidence.data import Data, Labelled, UnsampledClasses, arrange
@@ -34,6 +34,7 @@ class Embedder(Protocol):
     fingerprint: str
     backbone: str
     device: str
+    tuned_on: frozenset[str]  # the ids of the plain texts that the backbone has learned from
 
     def dimension(self, view: View) -> int: ...
 
@@ -122,7 +123,8 @@ def prepare(
     untried = {label: number for number, label in enumerate(labels) if label not in tried}
     if policy.reads_words and not untried:
         probes = replace(probes, ngrams=embedder.ngrams([text.plain for text in rows]))
-    data = arrange(probes, [text.entry for text in rows], labels, copies, config.data)
+    tuned = [bool(embedder.tuned_on) and text_id(text.plain) in embedder.tuned_on for text in rows]
+    data = arrange(probes, [text.entry for text in rows], labels, copies, config.data, tuned)
     training = [text for text in texts if text.entry.training]
     return Prepared(
         replace(

@@ -48,6 +48,7 @@ class Data:
     weight: Tensor  # 1 over the group; a background group is its first text alone
     fold: Tensor
     typical: Tensor
+    tuned: Tensor  # the backbone has learned it or a near-copy, so its scores flatter
     corrected: Tensor
     enrolled: Tensor  # in the background, but a near-copy of an example
     packaged: Tensor  # it came with holue, and is not the platform's own
@@ -108,8 +109,10 @@ def arrange(
     labels: Sequence[str],
     copies: np.ndarray,
     config: DataConfig,
+    tuned: Sequence[bool] = (),
 ) -> Data:
-    """`copies` is from `nearcopy.groups`."""
+    """`copies` is from `nearcopy.groups`. `tuned` marks the texts that the backbone has learned."""
+    learned = torch.from_numpy(np.isin(copies, copies[np.flatnonzero(tuned)]))
     classes = {name: number for number, name in enumerate(labels)}
     label = np.array([classes[entry.label] if entry.label else -1 for entry in entries])
     is_example = label >= 0
@@ -138,7 +141,8 @@ def arrange(
         group=torch.from_numpy(group),
         weight=torch.from_numpy(weight).float(),
         fold=torch.tensor(fold),
-        typical=torch.tensor([entry.typical for entry in entries]),
+        typical=torch.tensor([entry.typical for entry in entries]) & ~learned,
+        tuned=learned,
         corrected=torch.tensor([entry.corrected for entry in entries]),
         enrolled=torch.from_numpy(~is_example & np.isin(copies, copies[is_example])),
         packaged=torch.tensor([entry.packaged for entry in entries]),

@@ -12,7 +12,7 @@ import typer
 from pydantic import ValidationError
 from redis import RedisError
 
-from holue.cli import checking, console, evaluating, gallery, inspecting, moving, serving
+from holue.cli import checking, console, evaluating, gallery, inspecting, moving, serving, tuning
 from holue_gallery.errors import HolueError, invalid
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ app = typer.Typer(
 app.add_typer(serving.app)
 app.add_typer(console.app)
 app.add_typer(evaluating.app)
+app.add_typer(tuning.app)
 app.add_typer(checking.app)
 gallery.app.add_typer(inspecting.app)
 gallery.app.add_typer(moving.app)

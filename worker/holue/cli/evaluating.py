@@ -1,6 +1,7 @@
 """`holue evaluate`."""
 
 import json
+import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -22,6 +23,7 @@ from holue.cli.session import (
     session,
 )
 from holue.evaluation import protocols
+from holue.evaluation.sections import sections
 from holue.settings import Settings
 from holue.text.files import SUFFIXES, Format
 from holue_gallery.contents import Row
@@ -29,11 +31,12 @@ from holue_gallery.errors import HolueError
 from holue_gallery.policy import Policy
 
 if TYPE_CHECKING:
-    from holue.evaluation.runs import Summary
+    from holue.evaluation.findings import Summary
 
 app = typer.Typer()
 
 TARGETS = [0.1, 0.2, 0.3, 0.4, 0.5]
+ADMINS_TARGETS = [0.002, 0.005, 0.01, 0.02, 0.05, 0.1]
 POOLS = {"intents": [1], "topics": [1, 5], "authors": [1, 64]}  # as in the paper
 
 
@@ -45,12 +48,22 @@ def evaluate(
         protocols.Protocol | None, typer.Option(help="Build a gallery from the files, and try it.")
     ] = None,
     fpir: Annotated[
-        list[float] | None, typer.Option(help="Can be repeated. Default: 0.1 to 0.5.")
+        list[float] | None,
+        typer.Option(
+            help="Can be repeated. Default: 0.002 to 0.1, and 0.1 to 0.5 for the paper's figures."
+        ),
+    ] = None,
+    prevalence: Annotated[
+        float | None,
+        typer.Option(help="The share of your traffic that is in a class. Default: the gallery's."),
     ] = None,
     pool: Annotated[
         list[int] | None,
         typer.Option(min=1, max=64, help="The most texts in a protocol's probe; can be repeated."),
     ] = None,
+    examples: Annotated[
+        int, typer.Option(min=1, help="The most texts that the authors protocol enrolls for each.")
+    ] = protocols.AUTHOR_EXAMPLES,
     unknown: Annotated[str, typer.Option(help="The label of out-of-scope intents.")] = "oos",
     seed: Annotated[int, typer.Option(help="Of a protocol's split.")] = 0,
     pooling: PoolingFlag = None,
@@ -61,29 +74,36 @@ def evaluate(
     backbone: BackboneFlag = None,
     device: DeviceFlag = None,
 ) -> None:
-    """Measure decisions and p_error on labelled texts, against other measures of uncertainty."""
+    """Measure a gallery on labelled texts: what it catches, and how well it knows its errors."""
     if bool(gallery) == bool(protocol):
         raise HolueError("give either --gallery NAME or --protocol intents|topics|authors")
     if gallery and (pool or pooling or head):
         raise HolueError("--pool, --pooling and --head go with --protocol; a gallery has its own")
+    if prevalence is not None and not (gallery and 0 < prevalence < 1):
+        raise HolueError("--prevalence goes with --gallery, and is a share such as 0.02")
     if html and (html.is_dir() or not html.parent.is_dir()):
         raise HolueError(f"cannot write the report to {html}")
     targets = [Policy(fpir=each).fpir for each in fpir or TARGETS]
     settings, notes = load_settings(backbone=backbone, device=device), list[str]()
     described: dict[str, Any] = {"backbone": settings.backbone}
+    impact = None
     with ExitStack() as stack:
         if gallery:
             rows = [Row(each.text, each.label) for each in read_inputs([path], kind)]
-            from holue.evaluation.runs import run_gallery
+            from holue.evaluation.served import ServedGallery
 
             store = stack.enter_context(session(settings)).store
-            notes, runs = run_gallery(gallery, rows, settings, store, targets)
+            served = ServedGallery(gallery, rows, settings, store)
+            notes, runs = served.notes, served.runs(targets)
+            impact = served.impact(prevalence, fpir or ADMINS_TARGETS)
         else:
             files = _read_folder(path, kind)
             split = (
                 protocols.intents(files, unknown)
                 if protocol == "intents"
-                else (protocols.topics if protocol == "topics" else protocols.authors)(files, seed)
+                else protocols.topics(files, seed)
+                if protocol == "topics"
+                else protocols.authors(files, seed, examples)
             )
             author = {"kind": "author", "style": True} if protocol == "authors" else {}
             recipe = Policy(**given(pooling=pooling, head=head, **author))
@@ -92,7 +112,7 @@ def evaluate(
             sizes = pool or POOLS[str(protocol)]
             runs = _protocol_runs(split, recipe, sizes, settings, targets)
         subject = f"{gallery or protocol} on {path.absolute().name}"
-        evaluation = {"subject": subject, "settings": described, "notes": notes}
+        evaluation = {"subject": subject, "settings": described, "notes": notes, "impact": impact}
         _present(evaluation, _with_progress(runs), html, as_json)
 
 
@@ -144,14 +164,23 @@ def _present(
     groups: dict[str, list[Summary]] = {}
     for run in runs:
         groups.setdefault(heading(run), []).append(run)
+    leading = sections(evaluation["impact"]) if evaluation["impact"] else []
     if html:
         from holue.evaluation.report import render
 
-        html.write_text(render(evaluation | {"groups": groups.items()}), encoding="utf-8")
+        html.write_text(
+            render(evaluation | {"groups": groups.items(), "sections": leading}), encoding="utf-8"
+        )
     if as_json:
         print(json.dumps(evaluation | {"runs": runs}))
         return
     print(evaluation["subject"], *evaluation["notes"], sep="\n")
+    for words, table in leading:
+        print("", textwrap.fill(words, 100), sep="\n")
+        if table:
+            tables.print_rows(table)
+    if leading:
+        print("\nThe paper's figures follow: how well each measure of doubt finds the errors.")
     for title, group in groups.items():
         print(f"\n{title}: {group[0]['probes']:,} probes. Brackets hold 95% intervals.")
         rows = [

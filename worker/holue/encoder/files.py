@@ -17,6 +17,7 @@ from holue_gallery.errors import HolueError
 
 WEIGHTS = "model*.safetensors"
 VOCABULARY = ["tokenizer.json", "vocab.*", "merges.txt", "*.model"]
+TUNED_ON, TUNED_ON_FORMAT = "holue-tuned-on.json", 1
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,18 @@ class BackboneFiles:
     fingerprint: str
     config: dict[str, Any]
     precision: Precision = "float"
+
+    def tuned_on(self) -> frozenset[str]:
+        """The ids of the normalised texts that `holue tune` kept for training, if it made this."""
+        if not (path := self.folder / TUNED_ON).exists():
+            return frozenset()
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["format"] <= TUNED_ON_FORMAT:
+                return frozenset(stored["texts"])
+        except (ValueError, TypeError, KeyError) as error:
+            raise HolueError(f"{path} is damaged") from error
+        raise HolueError(f"{path} has the newer format {stored['format']}; upgrade holue")
 
     def derived(self, name: str, make: Callable[[], bytes]) -> Path:
         """A file made from the backbone on first use, and kept in the user's cache."""
@@ -57,6 +70,10 @@ def find_backbone(name: str, precision: Precision = "float") -> BackboneFiles:
     if not dimension:
         raise HolueError(f"the backbone {name} is not a BERT-like text encoder")
     return BackboneFiles(name, folder, dimension, digest.hexdigest()[:16], config, precision)
+
+
+def write_tuned_on(folder: Path, ids: frozenset[str]) -> None:
+    (folder / TUNED_ON).write_text(json.dumps({"format": TUNED_ON_FORMAT, "texts": sorted(ids)}))
 
 
 def _complete(folder: Path) -> bool:

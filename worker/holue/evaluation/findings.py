@@ -13,6 +13,8 @@ from holue.evaluation.trying import OURS, Trial
 LISTED = 15
 EXCERPT = 400  # characters
 
+Summary = dict[str, Any]
+
 
 def summarise(trial: Trial, probes: Sequence[Probe]) -> dict[str, Any]:
     results, p_error = trial.results, trial.probabilities[OURS]

@@ -12,7 +12,7 @@ Protocol = Literal["intents", "topics", "authors"]
 Files = Mapping[str, Sequence[Row]]  # by name
 
 TOPIC_EXAMPLES, TOPIC_TESTS = 400, 1000  # texts of each topic
-AUTHOR_EXAMPLES = 5
+AUTHOR_EXAMPLES = 20  # posts
 MIN_AUTHORS = 8
 
 
@@ -66,7 +66,7 @@ def topics(files: Files, seed: int) -> Split:
     return split
 
 
-def authors(files: Files, seed: int) -> Split:
+def authors(files: Files, seed: int, examples: int = AUTHOR_EXAMPLES) -> Split:
     """A quarter of the authors are enrolled, a quarter are impostors, and the rest train."""
     groups = by_label([row for rows in files.values() for row in rows])
     names = sorted(name for name, texts in groups.items() if len(texts) > 1)
@@ -76,7 +76,7 @@ def authors(files: Files, seed: int) -> Split:
     split = Split([], [], [])
     for number, name in enumerate(names):
         rows = [Row(text, name) for text in groups[name]]
-        cut = min(AUTHOR_EXAMPLES, len(rows) // 2)
+        cut = min(examples, len(rows) // 2)
         if number % 2:
             split.background.extend(rows)
         else:

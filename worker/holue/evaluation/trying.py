@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from holue.evaluation.impact import Handling
 from holue.evaluation.metrics import Results
 from holue.evaluation.protocols import Probe
 from holue_gallery.calibration.config import FitConfig
@@ -60,44 +61,50 @@ class Test:
         return Results((self.truth > 0).numpy(), (outcome > 0).numpy(), error.numpy())
 
 
-def try_gallery(
-    policy: Policy,
-    texts: Sequence[Text],
-    probes: Sequence[Probe],
-    embedder: Embedder,
-    targets: Sequence[float],
-) -> Iterator[Trial]:
+class Refitting:
     """Nothing is fitted on the probes but, in the second trial of each FPIR, the threshold."""
-    labels = policy.live
-    config = FitConfig()
-    data = prepare(policy, labels, texts, embedder, config).data
-    models = fold_models(data, policy, embedder, config)
-    test = Test(probes, policy, embedder)
 
-    def trial(target: float, how: Threshold, found: dict[str, Tensor], paper: Model) -> Trial:
-        probabilities = {PAPER: test.decide(paper)["p_error"], OURS: found["p_error"]}
+    def __init__(
+        self, policy: Policy, texts: Sequence[Text], probes: Sequence[Probe], embedder: Embedder
+    ) -> None:
+        data = prepare(policy, policy.live, texts, embedder, FitConfig()).data
+        self._policy, self._models = policy, fold_models(data, policy, embedder, FitConfig())
+        self._test = Test(probes, policy, embedder)
+
+    def handling(self, target: float) -> Handling:
+        found = self._test.decide(self._model(fpir=target))
+        return Handling(*(found[name].numpy() for name in ("outcome", "severity", "review")))
+
+    def trials(self, targets: Sequence[float], unknown_share: float) -> Iterator[Trial]:
+        for target in targets:
+            ours, paper = (
+                self._model(fpir=target, unknown_share=unknown_share, fuser=fuser)
+                for fuser in ("full", "kl")
+            )
+            found = self._test.decide(ours)
+            yield self._trial(target, "beforehand", found, paper)
+            if len(unknown := found["margin"][self._test.truth == 0]):
+                shift = float(unknown.quantile(1 - target))
+                found = self._test.decide(_raised(ours, shift))
+                yield self._trial(target, "on the test", found, _raised(paper, shift))
+
+    def _model(self, **settings: Any) -> Model:
+        return fit(self._models, self._policy.model_copy(update=settings)).model
+
+    def _trial(
+        self, target: float, how: Threshold, found: dict[str, Tensor], paper: Model
+    ) -> Trial:
+        probabilities = {PAPER: self._test.decide(paper)["p_error"], OURS: found["p_error"]}
         doubts = {name: found[name] for name in ("AccScr", "SCF", "GalUE")} | probabilities
+        labels = [None, *self._policy.live]
         return Trial(
             target,
             how,
-            test.results(found["outcome"]),
+            self._test.results(found["outcome"]),
             {name: doubt.numpy() for name, doubt in doubts.items()},
             {name: doubt.numpy() for name, doubt in probabilities.items()},
-            [labels[outcome - 1] if outcome else None for outcome in found["outcome"].tolist()],
+            [labels[outcome] for outcome in found["outcome"].tolist()],
         )
-
-    for target in targets:
-        ours, paper = (
-            fit(models, policy.model_copy(update={"fpir": target, "fuser": fuser})).model
-            for fuser in ("full", "kl")
-        )
-        found = test.decide(ours)
-        yield trial(target, "beforehand", found, paper)
-        if len(unknown := found["margin"][test.truth == 0]):
-            shift = float(unknown.quantile(1 - target))
-            yield trial(
-                target, "on the test", test.decide(_raised(ours, shift)), _raised(paper, shift)
-            )
 
 
 def _raised(model: Model, shift: float) -> Model:
@@ -112,6 +119,8 @@ def _columns(seen: Matched, outcomes: Outcomes) -> dict[str, Tensor]:
     others = seen.scores.posteriors[:, 1:].sum(1) + torch.minimum(unknown, best)
     return {
         "outcome": outcomes.outcome,
+        "severity": outcomes.severity,
+        "review": outcomes.review,
         "p_error": outcomes.p_error,
         "margin": seen.features["margin"],
         "AccScr": -seen.features["margin"].abs(),
