@@ -1,6 +1,7 @@
 """Accuracy figures that `holue evaluate` does not give: growth, few shots, ablations, peers."""
 
 import argparse
+import itertools
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,13 +20,12 @@ from holue.evaluation.protocols import Probe, Split
 from holue.evaluation.runs import enroll
 from holue.evaluation.trying import Test
 from holue.settings import Settings
+from holue_gallery.calibration.config import FitConfig
 from holue_gallery.calibration.fit import fit
-from holue_gallery.calibration.fold_models import fit_fold_models
 from holue_gallery.calibration.fusing import fit_fuser
 from holue_gallery.contents import Row
-from holue_gallery.editing.build import prepare
+from holue_gallery.editing.build import fold_models, prepare
 from holue_gallery.editing.editor import Editor
-from holue_gallery.model.fuser import FEATURES
 from holue_gallery.policy import Policy, View
 from holue_gallery.probes import Probes
 from holue_gallery.storage.snapshot import load_snapshot
@@ -39,6 +39,8 @@ FPIR = 0.1
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # For each set: its unknown label, or how many of its labels to leave out.
 FEW_SHOT = {"clinc150": "oos", "banking77": 19, "dbpedia": 7}
+CONFIG = FitConfig()
+FEATURES = CONFIG.fuser.inputs
 WITHOUT = {
     "all inputs": [],
     "without κ": ["log_kappa"],
@@ -64,13 +66,14 @@ class Run:
 
     def probes(self, texts: Sequence[str], embedder: CachedEmbedder | None = None) -> Probes:
         embedder = embedder or self.embedder
-        return Probes.unpack(list(embedder.embed(texts, View())), embedder.dimension(View()))
+        probes = Probes.unpack(list(embedder.embed(texts, View())), embedder.dimension(View()))
+        return replace(probes, ngrams=embedder.ngrams([*map(embedder.plain, texts)]))
 
-    def editor(self, embedder: CachedEmbedder | None = None) -> Editor:
+    def editor(self, embedder: CachedEmbedder | None = None, fpir: float = FPIR) -> Editor:
         """Of a new gallery, in place of the last."""
         for name in self.store.names():
             self.store.open(name).delete()
-        self.gallery = self.store.create("trial", Policy(fpir=FPIR, unknown_share=0.5))
+        self.gallery = self.store.create("trial", Policy(fpir=fpir, unknown_share=0.5))
         return Editor(self.gallery, embedder or self.embedder)
 
     def label(
@@ -119,6 +122,24 @@ def growth(run: Run) -> Figures:
     return figures
 
 
+def related(run: Run) -> Figures:
+    """FPIR over its target, as classes are added one by one to a background of other intents."""
+    figures = {}
+    for source, fpir in itertools.product(["clinc150", "banking77"], [0.01, 0.05]):
+        groups = run.shuffled(by_label(run.data / source))
+        groups.pop("oos", None)
+        names, editor = list(groups), run.editor(fpir=fpir)
+        others = [text for name in names[50:] for text in groups[name]]
+        run.rng.shuffle(others)
+        editor.edit(lambda old, texts=others: old.background(map(Row, texts[:2000])), "background")
+        for size, name in enumerate(names[:50], 1):
+            editor.add([Row(text, name) for text in groups[name][:20]], {}, "add", force=True)
+            if size in (20, 50):
+                alarms = fmean(accepted for _, accepted in run.label(others[2000:]))
+                figures[f"{source}, {fpir}, {size} classes"] = alarms / fpir
+    return figures
+
+
 def ten_shot(run: Run) -> Figures:
     """Top-1 on BANKING77's official test: all classes, ten examples each, no background."""
     train, test = (read(run.data / f"banking77/{name}.jsonl.gz") for name in ("train", "test"))
@@ -137,8 +158,8 @@ def _fitted(run: Run) -> Iterator[tuple]:
         enrolled = {row.label for row in split.examples}
         probes = [Probe([text], label if label in enrolled else None) for text, label in split.test]
         policy, texts = enroll(split, Policy(fpir=FPIR), probes, run.embedder)
-        data = prepare(policy, policy.live, texts, run.embedder.dimension(View())).data
-        fitted = fit(fit_fold_models(data, policy), policy, policy.live)
+        data = prepare(policy, policy.live, texts, run.embedder, CONFIG).data
+        fitted = fit(fold_models(data, policy, run.embedder, CONFIG), policy)
         yield source, policy, data, fitted, Test(probes, policy, run.embedder)
 
 
@@ -147,14 +168,17 @@ def ablation(run: Run) -> Figures:
     figures = {}
     for source, policy, data, fitted, test in _fitted(run):
         seen = [fitted.model.matcher.match(probes) for probes, _ in test.pieces]
-        lesson = fitted.held_out.lesson(data.label, data.weight * (fitted.tested | fitted.ordinary))
-        strangers = fitted.strangers.unknown(data.weight)
+        weight = data.weight * (fitted.tested | fitted.models.ordinary)
+        trials = fitted.held_out.labelled(data.label, weight), fitted.strangers.unknown(data.weight)
         for name, dropped in WITHOUT.items():
-            kept = torch.tensor([feature not in dropped for feature in FEATURES])
-            lessons = (each._replace(features=each.features * kept) for each in (lesson, strangers))
-            fuser = fit_fuser(*lessons, data.classes, policy.unknown_share, None)
-            model = replace(fitted.model, fuser=fuser)
-            found = [model.judge(s.scores, s.features * kept, s.tokens, test.rules) for s in seen]
+            config = CONFIG.fuser.model_copy(
+                update={"inputs": [x for x in FEATURES if x not in dropped]}
+            )
+            model = replace(
+                fitted.model,
+                fuser=fit_fuser(*trials, data.classes, policy.unknown_share, None, config),
+            )
+            found = [model.judge(s.scores, s.features, s.tokens, test.rules) for s in seen]
             outcome, p_error = (
                 torch.cat([getattr(f, x) for f in found]) for x in ("outcome", "p_error")
             )
@@ -225,7 +249,7 @@ def languages(run: Run) -> Figures:
     return figures
 
 
-CASES = {case.__name__: case for case in (growth, ten_shot, ablation, peers, languages)}
+CASES = {case.__name__: case for case in (growth, related, ten_shot, ablation, peers, languages)}
 
 
 def main() -> None:

@@ -23,6 +23,7 @@ from holue_gallery.policy import Policy
 from holue_gallery.storage.store import Store
 from posts import by_label
 from rig import installation, until
+from splits import HISTORIES
 from timing import machine
 
 MODERATORS, QUEUED = 20, 100_000
@@ -67,6 +68,40 @@ def enrolling(data: Path, redis: Any, admin: httpx.Client) -> dict[str, Any]:
         name += " (enrolled already)" * (name in groups)
         print(f"{name}: in a decision {time.perf_counter() - started:.2f} s after the request")
     return decision
+
+
+def whole_fits(data: Path, redis: Any, admin: httpx.Client) -> None:
+    """Galleries of a few classes, which every edit fits again, with their words."""
+    examples, background, _ = HISTORIES["mixed-1500"].split(data, 0)
+    topics = by_label(data / "banking77")
+    for name, starter, ordinary, removals in [
+        ("small", False, 1000, 20),
+        ("starter-alone", True, 0, 0),
+        ("starter", True, 1000, 0),
+        ("history", False, 1500, 1500),
+    ]:
+        admin.post("/v1/galleries", json={"name": name, "starter": starter}).raise_for_status()
+        Editor(gallery := Store(redis).open(name), CachedEmbedder(Settings())).edit(
+            lambda old, b=background[:ordinary], e=examples[:removals]: old.background(b).add(e),
+            "all",
+        )
+        decide(redis, "warm up")
+        times = []
+        for label in sorted(topics)[:3]:
+            started = time.perf_counter()
+            body = {
+                "texts": [{"text": t, "label": label} for t in topics[label][:20]],
+                "force": True,
+            }
+            added = (
+                admin.post(f"/v1/galleries/{name}/examples", json=body).raise_for_status().json()
+            )
+            versions = {
+                m["gallery"]: m["version"] for m in decide(redis, topics[label][0])["matches"]
+            }
+            assert versions[gallery.name] == added["version"]
+            times.append(f"{time.perf_counter() - started:.2f}")
+        print(f"{name}: in a decision {', '.join(times)} s after the request")
 
 
 def queueing(data: Path, redis: Any, address: str, decision: dict[str, Any]) -> None:
@@ -128,6 +163,7 @@ def main() -> None:
         with holue.service() as (_, address), client(redis, address, "admin") as admin:
             with holue.worker(until_logged="waiting"):
                 decision = enrolling(args.data, redis, admin)
+                whole_fits(args.data, redis, admin)
             if not args.no_queue:
                 queueing(args.data, redis, address, decision)
 

@@ -1,7 +1,8 @@
 """From 1,000 to 100,000 authors: adding one, a worker's memory, and its throughput.
 
 The enrolled authors and the background are random vectors of the real size, since encoding 300,000
-texts takes hours on a CPU. The author who is added, and the traffic, are real documents.
+texts takes hours on a CPU. The author who is added, and the traffic, are real tweets, four to a
+document.
 """
 
 import argparse
@@ -65,11 +66,12 @@ def rows(kind: str, authors: int, each: int) -> list[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with authors_pan19")
+    parser.add_argument("data", type=Path, help="a folder with authors_pan18")
     parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000, 100_000])
     args = parser.parse_args()
     print(machine())
-    documents, now = list(by_label(args.data / "authors_pan19").values()), datetime.now(UTC)
+    authors, now = by_label(args.data / "authors_pan18").values(), datetime.now(UTC)
+    documents = [[" ".join(posts[n : n + 4]) for n in range(0, 20, 4)] for posts in authors]
     items = [Item("0" * 32, "", now, texts[:1]) for texts in documents[:128]]
     with installation() as holue, connect(None, Path(holue.env["HOLUE_HOME"])) as redis:
         store, scorers = Store(redis), {}

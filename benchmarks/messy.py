@@ -2,39 +2,26 @@
 
 import argparse
 import random
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from tempfile import TemporaryDirectory
 
+from bench import Bench, Figures, open_bench
 from campaigns import CAMPAIGNS, near_copy
-from holue.batching import batched
-from holue.embedded import connect
-from holue.evaluation.cache import CachedEmbedder
-from holue.messages import Decision, Item
-from holue.scorer import Scorer
-from holue.settings import Settings
-from holue_gallery.contents import Contents, Row
-from holue_gallery.editing.editor import Editor
-from holue_gallery.policy import Policy
+from holue_gallery.contents import Row
 from holue_gallery.report import Report
-from holue_gallery.storage.store import Store
 from posts import by_label
 from rig import print_means
 
-Figures = dict[str, float]
 SEEDS = range(3)
 
 
 class Trial:
     """One split of the data, and the galleries that are built from it."""
 
-    def __init__(
-        self, data: Path, seed: int, store: Store, embedder: CachedEmbedder, scorer: Scorer
-    ) -> None:
-        self.data, self.seed, self.rng = data, seed, random.Random(seed)
-        self._store, self._embedder, self._scorer = store, embedder, scorer
+    def __init__(self, data: Path, seed: int, bench: Bench) -> None:
+        self.data, self.seed, self.rng, self._bench = data, seed, random.Random(seed), bench
+        self.edit, self.decide, self.labels = bench.edit, bench.decide, bench.labels
         groups = self.shuffled("sms_spam")
         self.examples, self.spam = groups["spam"][:20], groups["spam"][20:]
         self.background, self.ham = groups["ham"][:1000], groups["ham"][1000:]
@@ -47,30 +34,13 @@ class Trial:
 
     def start(self, background: list[str], examples: list[Row], **settings: object) -> Report:
         """A new gallery, in place of the last. Its classes block."""
-        for name in self._store.names():
-            self._store.open(name).delete()
-        policy = Policy.model_validate({"fpir": 0.01, "unknown_share": 0.87} | settings)
-        self._editor = Editor(self._store.create("trial", policy), self._embedder)
+        self._bench.start([], [], **{"fpir": 0.01, "unknown_share": 0.87} | settings)
         return self.edit(
             lambda old: old.background(map(Row, background)).add(examples, action="block")
         )
 
-    def start_on_spam(self, stowaways: Sequence[str] = ()) -> Report:
-        return self.start([*self.background, *stowaways], [Row(t, "spam") for t in self.examples])
-
-    def edit(self, change: Callable[[Contents], Contents]) -> Report:
-        report = self._editor.edit(change, "trial", force=True).after
-        assert report
-        return report
-
-    def decide(self, texts: Sequence[str]) -> list[Decision]:
-        scorer, now = self._scorer, datetime.now(UTC)
-        items = (Item("", "", now, [text]) for text in texts)
-        batches = batched(items, lambda item: item.texts, 512, 64_000)
-        return [decision for batch in batches for decision in scorer.decide(batch)]
-
-    def labels(self, texts: Sequence[str]) -> list[str | None]:
-        return [decision.matches[0].label for decision in self.decide(texts)]
+    def start_on_spam(self, hidden: Sequence[str] = ()) -> Report:
+        return self.start([*self.background, *hidden], [Row(t, "spam") for t in self.examples])
 
     def accepted(self, texts: Sequence[str]) -> float:
         return fmean(label is not None for label in self.labels(texts))
@@ -191,14 +161,9 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with sms_spam and banking77")
     parser.add_argument("cases", nargs="*", help=f"of {', '.join(CASES)}; by default all")
     args = parser.parse_args()
-    with TemporaryDirectory() as home, connect(None, Path(home)) as redis:
-        embedder = CachedEmbedder(Settings())
-        scorer = Scorer(Settings(repeat_cache=200_000), Store(redis))
+    with open_bench() as bench:
         for name in args.cases or CASES:
-            runs = [
-                CASES[name](Trial(args.data, seed, Store(redis), embedder, scorer))
-                for seed in SEEDS
-            ]
+            runs = [CASES[name](Trial(args.data, seed, bench)) for seed in SEEDS]
             print(f"{name}: {CASES[name].__doc__}")
             print_means(runs)
 

@@ -7,6 +7,7 @@ items an hour. Moderators decide at once, and the gallery learns once an hour.
 import argparse
 import hashlib
 import random
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import fmean
@@ -63,10 +64,9 @@ def score(
     """From cached vectors, so that all the replays encode each text once."""
     labels, model, rules = snapshot.live
     packed = list(embedder.embed([row.text for row in rows], View()))
-    found, at = (
-        model.decide(Probes.unpack(packed, embedder.dimension(View())), rules)[1],
-        datetime.fromtimestamp(now, UTC),
-    )
+    ngrams = embedder.ngrams([embedder.plain(row.text) for row in rows])
+    probes = replace(Probes.unpack(packed, embedder.dimension(View())), ngrams=ngrams)
+    found, at = model.decide(probes, rules)[1], datetime.fromtimestamp(now, UTC)
     records = []
     for row, outcome, p_error, uncertain in zip(
         rows, *(x.tolist() for x in (found.outcome, found.p_error, found.uncertain)), strict=True

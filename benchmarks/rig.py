@@ -19,7 +19,15 @@ from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 from servers import HOLUE, apache_kafka, free_ports, until
 
-__all__ = ["Installation", "Platform", "installation", "local_kafka", "print_means", "until"]
+__all__ = [
+    "HOLUE",
+    "Installation",
+    "Platform",
+    "installation",
+    "local_kafka",
+    "print_means",
+    "until",
+]
 
 
 def print_means(runs: Sequence[dict[str, float]]) -> None:

@@ -36,9 +36,9 @@ class World:
         vectors = normalize(self.common + self.centres[labels][owner] + noise)
         return Probes(vectors, torch.full_like(owner, 20 // windows), owner < 0, owner, len(labels))
 
-    def fit(self, shots, background, fpir, hidden=0, config=CONFIG):
+    def fit(self, shots, background, fpir, hidden=0, among=0, config=CONFIG):
         told = [n for n in range(len(self.names)) for _ in range(shots)] + [-1] * background
-        real = told[: len(told) - hidden] + [0] * hidden
+        real = told[: len(told) - hidden] + [among] * hidden
         entries = [Entry(self.names[n] if n >= 0 else None) for n in told]
         self.data = arrange(self.draw(real), entries, self.names, np.arange(len(told)), config.data)
         classes = dict.fromkeys(self.names, ClassPolicy())
@@ -73,6 +73,25 @@ def test_p_error_is_the_rate_of_errors():
     tenths = found.p_error.argsort().view(10, -1)
     assert (found.p_error - wrong)[tenths].mean(1).abs().mean() < 0.03
     assert wrong[tenths[-1]].mean() > 3 * wrong.mean() > 0.15
+
+
+def test_each_candidates_probability_is_how_often_it_is_right():
+    world = World(10, 1.8).fit(40, 2000, 0.05)
+    truth = torch.where(torch.rand(20_000) < 0.7, -1, torch.randint(10, (20_000,)))
+    seen, found = world.fitted.model.decide(world.draw(truth), Rules.of(world.policy, world.names))
+    for rank, tolerance in (0, 0.03), (1, 0.01):
+        chance, right = found.probabilities[:, rank], seen.scores.classes[:, rank] == truth
+        gaps = (chance - right.float())[chance.argsort().view(10, -1)].mean(1)
+        assert gaps.abs().mean() < tolerance
+        assert chance[right].mean() > 3 * chance[~right].mean()
+
+
+def test_a_related_topic_is_not_taken_for_contamination():
+    world = World(2, 3.5)
+    world.centres[1], world.names = 0.8 * world.centres[0] + 0.9 * world.centres[1], world.names[:1]
+    assert world.fit(40, 2000, 0.01, 60, among=1).fitted.models.set_aside.sum() == 0
+    assert world.accepts(1) > 0.2  # they score as members do
+    assert world.fit(40, 2000, 0.01, 60, among=0).fitted.models.set_aside.sum() > 40
 
 
 def test_the_report_predicts_recall():

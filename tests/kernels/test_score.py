@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from exact import exact_log_peak, paper_posterior
 from holue_kernels import Prior, choose_kernel, reference, score, vmf
@@ -79,6 +79,22 @@ def test_equal_thresholds_give_the_papers_formulas(run, d, classes):
         assert float(found.kl2[row]) == pytest.approx(kl2, rel=5e-5, abs=1e-4)
         likelihood = exact_log_peak(root, d) + root * (max(cosines) - 1)
         assert float(found.log_likelihoods[row, 0]) == pytest.approx(likelihood, abs=1e-3)
+
+
+@pytest.mark.parametrize("kernel", ["torch", "triton"])
+def test_further_columns_add_to_the_cosines_and_leave_the_spheres_dimension(kernel):
+    if kernel == "triton":
+        pytest.importorskip("triton")
+    mu, kappa, prototypes, thresholds, shift = problem(20, 9, 64)
+    extra, ones = torch.rand(20, 1) / 10, torch.ones(9, 1)
+    wide = (
+        pad(torch.cat(pair, 1), (0, 31)).to(DEVICE) for pair in ([mu, extra], [prototypes, ones])
+    )
+    rest = (each.to(DEVICE) for each in (kappa, thresholds, shift))
+    found = score(next(wide), next(rest), next(wide), next(rest), PRIOR, next(rest), kernel, 64)
+    plain = score(mu, kappa, prototypes, thresholds, PRIOR, shift - extra[:, 0])
+    torch.testing.assert_close(found.cosines.cpu(), plain.cosines + extra, atol=1e-4, rtol=0)
+    torch.testing.assert_close(found.kl2.cpu(), plain.kl2, atol=1e-3, rtol=1e-3)
 
 
 def test_ties_go_to_the_lowest_class_across_tiles(run):

@@ -7,6 +7,7 @@ import pytest
 from galleries import SCAM
 from holue.demo import sample_posts
 from holue.evaluation import metrics, protocols
+from holue.evaluation.impact import average_precision
 from holue_gallery.contents import Row
 
 TOPICS = ["crypto_scam", "harassment", "account_sale", "delivery_scam"]
@@ -73,6 +74,50 @@ def test_a_live_gallery_on_a_labelled_file(holue, abuse, write, tmp_path):
     page = (tmp_path / "report.html").read_text()
     assert "&lt;script&gt;" in page and "<script" not in page and "http" + "s:" not in page
     assert page.count("data:image/svg+xml") == 3
+
+
+def test_an_admins_figures_agree_with_what_score_decides(holue, abuse, write):
+    rows = labelled(["crypto_scam", "harassment"], 20) + labelled(["ordinary", "account_sale"])
+    known = np.array([row["label"] in ("crypto_scam", "harassment") for row in rows])
+    file = write("mine.jsonl", [row | {"label": row["label"].replace("_s", "-S")} for row in rows])
+    decisions = [*map(json.loads, holue("score", file).stdout.splitlines())]
+    matched = np.array([bool(each["matches"][0]["label"]) for each in decisions])
+    blocked = np.array(
+        [(each["action"], each["status"]) == ("block", "final") for each in decisions]
+    )
+    flags = file, "--gallery", "abuse", "--fpir", 0.02, "--fpir", 0.3, "--prevalence", 0.01
+    found = holue.json("evaluate", *flags)["impact"]
+    hits, alarms = 0.01 * matched[known].mean(), 0.99 * matched[~known].mean()
+    assert hits and alarms and found["precision"] == pytest.approx(hits / (hits + alarms))
+    assert found["precision_in_file"] == pytest.approx(known[matched].mean())
+    assert found["split"]["blocked"]["of_traffic"] == pytest.approx(
+        0.01 * blocked[known].mean() + 0.99 * blocked[~known].mean()
+    )
+    assert sum(each["of_traffic"] for each in found["split"].values()) == pytest.approx(1)
+    assert [(each["name"], each["texts"]) for each in found["classes"]] == [
+        ("crypto_scam", 8),
+        ("harassment", 8),
+    ]
+    same, wider = found["targets"]
+    assert same["fpir"] == found["fpir"] < wider["fpir"] and same["recall"] == found["recall"]
+    printed = holue("evaluate", *flags).stdout
+    assert printed.index("Precision is") < printed.index("other targets") < printed.index("PRR")
+
+
+def test_a_gallery_that_flags_an_identity_is_found_out(holue, admin, write):
+    insults = [Row(f"Deaf people: {text}", "hate") for text in sample_posts("harassment")]
+    admin.create("biased", fpir=0.02).add(insults[:20])
+    found = holue.json(
+        "evaluate", write("mine.jsonl", [row._asdict() for row in insults]), "--gallery", "biased"
+    )
+    worst, *rest = found["impact"]["identities"]
+    assert worst["term"] == "deaf" and worst["flagged"] > rest[len(rest) // 2]["flagged"] + 0.3
+    assert found["impact"]["precision"] is None and "No other target" in found["notes"][-1]
+
+
+def test_average_precision_counts_ties_together():
+    scores, known = np.array([3, 2, 2, 1, 0]), np.array([1, 1, 0, 0, 1]) > 0
+    assert average_precision(scores, known) == pytest.approx((1 + 2 / 3 + 3 / 5) / 3)
 
 
 def test_the_topic_protocol_on_spreadsheet_files_with_numbered_labels(holue, tmp_path, monkeypatch):

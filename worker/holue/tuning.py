@@ -30,6 +30,7 @@ LEAST_OF_A_CLASS = 10  # distinct examples: a smaller class has none to spare
 MOST_TEXTS = 20_000  # of a gallery's examples, and of its background
 HELD_OUT, MOST_HELD_OUT = 0.2, 0.5  # more is held out until it should hold `ALARMS` false alarms
 ALARMS = 10
+AROUND = (1, 0.5, 2, 4)  # times the target FPIR: one threshold alone is a noisy judge
 GENERAL = 0.15  # packaged texts for each of the platform's, whose vectors are only held in place
 
 
@@ -41,7 +42,7 @@ class Comparison(NamedTuple):
     held_out: int
     before: float
     after: float
-    helped: bool  # by more than twice the standard error
+    helped: bool  # by more than the standard error, at this target and those around it
 
 
 class _Subject:
@@ -86,7 +87,7 @@ class _Subject:
         }
 
     def caught(self, embedder: TextEmbedder) -> Tensor:
-        """For each text, whether the gallery gets it right out of fold; NaN if it is no trial."""
+        """For each text and FPIR, whether it is caught out of fold; NaN if it is no trial."""
         data = self._prepared(embedder).data
         try:
             fitted = fit(fold_models(data, self.policy, embedder, FitConfig()), self.policy)
@@ -95,8 +96,11 @@ class _Subject:
                 f"{self.gallery.name} has too little background to hold out"
             ) from error
         trials, rules = fitted.held_out, Rules.of(self.policy, data.labels)
-        right = (trials.margin >= 0) & ~rules.differ(trials.best + 1, data.label + 1)
-        return right.float().masked_fill(~fitted.tested | data.packaged, torch.nan)
+        shares = (self.policy.fpir * torch.tensor(AROUND)).clamp(max=0.9)
+        levels = trials.margin[fitted.models.ordinary].quantile(1 - shares)
+        named = ~rules.differ(trials.best + 1, data.label + 1)
+        caught = named[:, None] & (trials.margin[:, None] >= levels - levels[0])
+        return caught.float().masked_fill((~fitted.tested | data.packaged)[:, None], torch.nan)
 
     def _prepared(self, embedder: TextEmbedder) -> Prepared:
         texts = Editor(self.gallery, embedder).texts(self._contents, None)
@@ -153,8 +157,8 @@ def _choose(subjects: Sequence[_Subject], seed: int) -> frozenset[str]:
 
 
 def _compare(name: str, trained_on: int, before: Tensor, after: Tensor) -> Comparison:
-    tried = (before + after).isfinite()
-    gains = (after - before)[tried]
-    helped = bool(gains.mean() > 2 * gains.std() / len(gains) ** 0.5)
-    old, new = (float(each[tried].mean()) for each in (before, after))
+    tried = (before + after)[:, 0].isfinite()
+    gains = (after - before)[tried].mean(1)
+    old, new = (float(each[tried, 0].mean()) for each in (before, after))
+    helped = new > old and bool(gains.mean() > gains.std() / len(gains) ** 0.5)
     return Comparison(name, trained_on, len(gains), old, new, helped)

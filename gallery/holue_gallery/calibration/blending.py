@@ -19,6 +19,7 @@ from holue_gallery.model.blend import Blend, Classifier
 
 class BlendConfig(Constants):
     words_share: float = 0.72
+    words_share_tuned: float = 0.5  # a tuned backbone has learned much of what they tell
     reach: float = 0.75  # where a classifier levels off, as a cosine does at 1
     level: float = 0.97  # the quantile of ordinary scores, which a blend is scaled to keep
     max_ordinary: int = 5000
@@ -105,7 +106,7 @@ def fit_blends(
         return torch.cat([torch.full((data.classes, 1), float(kind == "prototypes")), *reads], 1)
 
     cosine, words, pretrained = map(alone, ["prototypes", "words", "starter"])
-    blend = (1 - config.words_share) * cosine + config.words_share * words
+    blend = cosine.lerp(words, config.words_share_tuned if data.tuned.any() else config.words_share)
     blend /= blend.sum(1, keepdim=True)
     taught = pretrained.any(1) & (data.own > 0)
     share = starter.share_alone * pretrained.any(1)

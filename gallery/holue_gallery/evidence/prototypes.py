@@ -23,6 +23,7 @@ Space = Whitening | Trained
 class SharpeningConfig(Constants):
     steps: int = 15
     scale: float = 16.0
+    damping: float = 4.0
     few_examples: int = 5  # a class of this many takes half steps
     few_classes: int = 4  # among so many, prototypes move half of the way
     tight: float = 0.85  # the mean cosine within a class, from which it stays as it is
@@ -124,7 +125,10 @@ def sharpened(
         logits = config.scale * (mu @ normalize(moved).T - level)
         error = torch.cat([other[:, None], logits], 1).softmax(1)
         error[torch.arange(len(label)), label + 1] -= 1
-        moved = moved - (error[:, 1:].T * weight) @ mu / (count[:, None] + config.few_examples)
+        pulls = error[:, 1:].T * weight
+        # Beside a large class or background, a small one would be thrown to and fro.
+        mass = (count + config.few_examples).maximum(config.damping * pulls.abs().sum(1))
+        moved = moved - pulls @ mu / mass[:, None]
     # A campaign's thresholds are set from its variants' scores against their plain mean.
     own = torch.zeros(len(means) + 1).index_add_(0, label + 1, weight * (mu * means[label]).sum(1))
     return torch.where((own[1:] > config.tight * count)[:, None], means, normalize(moved))

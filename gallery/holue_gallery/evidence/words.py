@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from scipy.special import expit
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from holue_gallery.constants import Constants
 from holue_gallery.evidence.data import Data, evenly
@@ -27,7 +26,7 @@ class WordsConfig(Constants):
     smoothing: float = 2.0  # occurrences presumed on each side
     balance: float = 0.5  # at 1, every class weighs the same; at 0, every example
     own_models: int = 12  # among up to so many classes, each also gets a model of its own
-    own_share: float = 0.4  # of its column; the rest is the model that all classes share
+    own_share: float = 0.4  # of its words' score; the rest is the model that all classes share
     # With so few examples in the average class, or ordinary texts, words get half of their share.
     few_examples: int = 15
     few_ordinary: int = 250
@@ -83,15 +82,13 @@ class Words:
         found, bias = found / spread, -centre / spread
         found = found.reshape(len(found), len(weights), -1).swapaxes(0, 1)
         bias = bias.reshape(len(weights), -1)
-        for each in found, bias:
-            each[..., 1:] += (1 - config.own_share) * (each[..., :1] - each[..., 1:])
         models = [cls(buckets, *each) for each in zip(found, bias, strict=True)]
-        column = torch.zeros(data.classes, dtype=torch.long)
-        column[own] = torch.arange(len(own)) + 1
+        reads = torch.zeros(data.classes, len(own) + 1)
+        reads[own, 1:] = config.own_share * torch.eye(len(own))
+        reads[:, 0] = 1 - reads.sum(1)
         ordinary, examples = sides[0].sum(), data.own[classes].mean()
         trust = classes / (1 + config.few_examples / examples + config.few_ordinary / ordinary)
-        reads = one_hot(column, len(own) + 1) * trust[:, None]
-        return [*models, cls(buckets, found.mean(0), bias.mean(0))], reads
+        return [*models, cls(buckets, found.mean(0), bias.mean(0))], reads * trust[:, None]
 
     def score(self, probes: Probes) -> Tensor:
         """Log-odds for each probe and column. They are summed on the host, where the text is."""

@@ -175,3 +175,22 @@ def test_texts_stay_blurred_until_asked_for(redis_stream, abuse, enter):
         expect(text).to_have_css("filter", "none")
         press(page, "c")
         expect(text).not_to_have_css("filter", "none")
+
+
+def test_an_admin_makes_a_starter_and_tries_it(redis_stream, enter):
+    with console(redis_stream) as site:
+        page = enter(site)
+        page.goto("/galleries")
+        page.fill("[name=name]", "abuse")
+        page.check("[name=starter]")
+        page.click("text=Create", timeout=120_000)
+        expect(page.locator(".notice")).to_contain_text("These rates are estimates")
+        row = page.locator("tr", has_text="self_harm")
+        row.locator("select").select_option("block")
+        row.locator("text=Save").click()
+        expect(page.locator("main")).to_contain_text("never blocked")
+        page.goto("/try")
+        page.fill("textarea", "I am going to kill you")
+        page.click("text=Score >> nth=-1")
+        expect(page.locator("#decision h3")).to_contain_text("threat")
+        expect(page.locator("#decision tr", has_text="threat")).to_contain_text("%")

@@ -54,7 +54,7 @@ def tune(
         ]
     )
     if not any(each.helped for each in found):
-        print(f"\nTuning did not help, so keep your present backbone. {folder} can be deleted.")
+        print(f"\nTuning did not help measurably, so keep your backbone and delete {folder}.")
         return
     print("\nTo go live, move every gallery that your workers serve, and then restart them:")
     print(f"  export HOLUE_BACKBONE={shlex.quote(str(folder))}")

@@ -17,7 +17,7 @@ from holue.encoder.files import BackboneFiles
 from holue.encoder.tokenizer import load_tokenizer
 
 BATCH = 32
-RATE = 1.5e-4  # for 384 dimensions; a wider model takes less
+RATE = 1.2e-4  # for 384 dimensions; a wider model takes less
 HEAD_RATE = 1e-3
 SCALE = 10.0  # of a unit vector, on its way into a head
 # Of one less the cosine to the untuned vector, against the cross-entropy. It keeps the space fit

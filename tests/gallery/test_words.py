@@ -1,0 +1,138 @@
+"""Word evidence: its n-grams, its regression, and what it does to decisions."""
+
+import random
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from galleries import HARMLESS, SCAM, filler
+from holue_gallery.calibration.config import FitConfig
+from holue_gallery.contents import Row
+from holue_gallery.editing.editor import Editor
+from holue_gallery.evidence.words import WordsConfig, fit_ngrams, places_of
+from holue_gallery.ngrams import Ngrams, SplitTexts
+from holue_gallery.policy import Policy
+from holue_gallery.storage.snapshot import load_snapshot
+from worlds import Synthetic, rows, texts
+
+
+def whole(*plain):
+    words = SplitTexts.of(plain)
+    return Ngrams.of(words, words.starts[:-1], words.starts[1:])
+
+
+def cells(ngrams, row):
+    found = (ngrams.stretches[[row]] @ ngrams.terms).tocoo()
+    return dict(zip(found.col.tolist(), found.data.round(5).tolist(), strict=True))
+
+
+def worded(word, count, first=0):
+    """Their vectors are those of ordinary texts: only a word gives them away."""
+    return [
+        f"{text[:16]} {word or text[-6:][::-1]}{'s' * (n % 3)} {text[16:]}"
+        for n, text in enumerate(texts("", count, first))
+    ]
+
+
+def test_a_texts_ngrams_do_not_depend_on_its_batch():
+    batch = ["Win £500 NOW!", "", "İstanbul 你好 win", "a", "now now now"]
+    assert [cells(whole(*batch), row) for row in range(5)] == [cells(whole(t), 0) for t in batch]
+    assert cells(whole("win £500"), 0) == cells(whole("win £972"), 0) != cells(whole("£500 win"), 0)
+
+
+def test_each_probe_reads_the_words_that_it_covers(embedder):
+    long, encoder = (
+        filler(1200) + "unquestionably antidisestablishmentarian " + filler(300, 1),
+        embedder._encoder,
+    )
+    encoded = encoder.encode([[HARMLESS], ["", SCAM, long], [""]])
+    ngrams = encoded.with_ngrams.ngrams
+    for row in range(2, len(encoded.probes.owner) - 1):
+        _, start, end = encoded.place(row)
+        plain = f" {encoded.plain[1][2]} "
+        covered = plain[plain.rindex(" ", 0, start + 1) + 1 : plain.index(" ", end + 1)]
+        assert cells(ngrams, row) == cells(whole(covered), 0)
+    stored = embedder.ngrams([HARMLESS, SCAM, encoded.plain[1][2], ""])
+    assert all(cells(stored, row) == cells(ngrams, row) for row in range(ngrams.stretches.shape[0]))
+
+
+def test_the_regression_reaches_the_optimum():
+    rng = random.Random(0)
+    plain = [" ".join(rng.choices("abcdefgh"[: 6 + 2 * (n < 20)], k=4)) for n in range(60)]
+    ngrams, positive = whole(*plain), np.arange(60) < 20
+    buckets = np.unique(ngrams.terms.indices)
+    ngrams = ngrams.within(places_of(buckets), len(buckets) + 1)
+    # So much smoothing gives every weight the same prior, which is plain logistic regression.
+    config = WordsConfig(strength=5, steps=40, rarity=0, least_leaning=1, smoothing=1e9)
+    weights, bias = fit_ngrams(ngrams, positive, np.ones((60, 1), np.float32), config)
+    inputs = np.column_stack([(ngrams.stretches @ ngrams.terms).toarray(), np.full(60, 0.3**0.5)])
+    cost = 5 * np.where(positive, 30 / 20, 30 / 40)
+
+    def loss(w):
+        odds = inputs @ w
+        misfit = cost @ (np.logaddexp(0, odds) - positive * odds)
+        return misfit + w @ w / 2, inputs.T @ (cost * (expit(odds) - positive)) + w
+
+    best = minimize(loss, np.zeros(inputs.shape[1]), jac=True, tol=1e-9).x
+    assert (ngrams.by_row(weights) + bias)[:, 0] == pytest.approx(inputs @ best, abs=0.02)
+
+
+def test_words_catch_what_vectors_cannot_at_the_target_rate(store):
+    gallery, world = store.create("words", Policy(fpir=0.05, unknown_share=0.5)), Synthetic()
+    examples = [
+        Row(text, word)
+        for word in ("viagra", "casino")
+        for text in worded(word, 60, len(word) * ord(word[0]) * 100)
+    ]
+    editor = Editor(gallery, world)
+    report = editor.edit(
+        lambda old: old.background(map(Row, worded(None, 2000))).add(examples), "all"
+    ).after
+    snapshot = load_snapshot(gallery, "synthetic")
+    assert report.classes["casino"].evidence == ["prototypes", "words"]
+    for word in "viagra", "casino":
+        assert world.judge(snapshot, worded(word, 200, 10_000))[0].count(word) > 180
+    labels, _ = world.judge(snapshot, worded(None, 4000, 20_000))
+    assert 0.02 < sum(map(bool, labels)) / 4000 < 0.065
+
+    Editor(gallery, world, FitConfig(blend={"words_share": 0})).edit(lambda old: old, "fit")
+    without = load_snapshot(gallery, "synthetic")
+    assert without.live.model.matcher.blend is None and "words" not in without.manifest.parts
+    assert sum(map(bool, world.judge(without, worded("casino", 200, 10_000))[0])) < 30
+
+
+def test_an_increment_joins_a_gallery_that_reads_words(store):
+    gallery, world = store.create("large", Policy(fpir=0.05)), Synthetic()
+    editor = Editor(gallery, world, FitConfig(increments={"min_texts": 1000}))
+    examples = rows([f"c{n}" for n in range(40)], 10) + [
+        Row(t, "casino") for t in worded("casino", 200, 5000)
+    ]
+    first = editor.edit(lambda old: old.background(map(Row, texts("", 1500))).add(examples), "all")
+    assert [name for name, c in first.after.classes.items() if "words" in c.evidence] == ["casino"]
+    assert "added/0/model" in editor.add(rows(["new"], 15), {}, "add").published.parts
+    snapshot = load_snapshot(gallery, "synthetic")
+    assert world.judge(snapshot, texts("new", 100, 100))[0].count("new") > 85
+    assert world.judge(snapshot, worded("casino", 100, 9000))[0].count("casino") > 85
+    grown = editor.add([Row(text, "casino") for text in worded("poker", 40, 7000)], {}, "add")
+    assert "added/0/model" not in grown.published.parts
+    assert (
+        world.judge(load_snapshot(gallery, "synthetic"), worded("poker", 100, 9000))[0].count(
+            "casino"
+        )
+        > 85
+    )
+
+
+def test_a_snapshot_decides_by_the_constants_that_it_stores(store):
+    gallery, world = store.create("thin", Policy()), Synthetic()
+    doubts = []
+    for slope in 15, 1:
+        Editor(gallery, world, FitConfig(doubt={"thin_slope": slope})).edit(
+            lambda old: old.add(rows("a", 2)), "all"
+        )
+        doubts.append(
+            float(world.judge(load_snapshot(gallery, "synthetic"), texts("", 50))[1].p_error.min())
+        )
+    assert doubts[0] < 0.1 and doubts[1] > 0.3
