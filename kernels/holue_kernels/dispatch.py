@@ -33,16 +33,22 @@ def choose_kernel(wanted: str, device: str) -> Kernel:
 
 def check_triton(device: str) -> str | None:
     """What is wrong with the Triton kernel on this device, if anything."""
-    random = torch.Generator().manual_seed(0)
-    vectors = torch.nn.functional.normalize(torch.randn(670, 384, generator=random)).to(device)
-    level, prior = vectors.new_full((600,), 0.1), Prior(30, 0.9, 400)
-    inputs = vectors[:70], vectors.new_full((70,), 300), vectors[70:], level, prior
     try:
-        pairs = zip(score(*inputs, kernel="triton")[1:], score(*inputs)[1:], strict=True)
-        same = all(torch.allclose(ours, theirs, rtol=1e-3, atol=1e-3) for ours, theirs in pairs)
+        # Triton compiles each width apart: plain vectors, and vectors with further columns.
+        same = all(_agrees(device, width) for width in (384, 416))
     except Exception as error:  # such as a missing C compiler, which Triton needs
         return f"{type(error).__name__}: {error}"
     return None if same else "it disagrees with torch"
+
+
+def _agrees(device: str, width: int) -> bool:
+    random = torch.Generator().manual_seed(0)
+    vectors = torch.nn.functional.normalize(torch.randn(670, width, generator=random)).to(device)
+    level, prior = vectors.new_full((600,), 0.1), Prior(30, 0.9, 400)
+    inputs = vectors[:70], vectors.new_full((70,), 300), vectors[70:], level, prior
+    ours, theirs = score(*inputs, kernel="triton", dimension=384), score(*inputs, dimension=384)
+    pairs = zip(ours[1:], theirs[1:], strict=True)
+    return all(torch.allclose(*pair, rtol=1e-3, atol=1e-3) for pair in pairs)
 
 
 def score(

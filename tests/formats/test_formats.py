@@ -2,23 +2,27 @@
 
 format-2.rdb has the gallery `abuse` in format 2, `older` in format 1, and a review queue, accounts
 and a budget in format 1. Its texts are the packaged model-written posts. export-1.zip is `abuse`.
-format-2-decisions.jsonl is what the version that wrote the dump decided with it.
+format-3.rdb has `posts`: part of a starter, with its weights pruned, and a class that reads words.
+Each *-decisions.jsonl is what the version that wrote the dump decided with it. tuned-on-1.json is
+the list that `holue tune` leaves in a backbone's folder.
 """
 
 import json
 import shutil
 import subprocess
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from redis import Redis
 
 from desks import Office
-from galleries import DELIVERY, HARMLESS, SCAM, Admin, Handle, examples
+from galleries import DELIVERY, HARMLESS, INSULT, SCAM, Admin, Handle, examples
 from holue.embedded import _binary
 from holue.review.traffic import Traffic
 from holue.web.accounts import Accounts
+from holue_gallery.contents import text_id
 from holue_gallery.storage.store import Store
 from servers import until
 
@@ -27,8 +31,8 @@ EXPORT = HERE / "export-1.zip"
 
 
 @pytest.fixture
-def dumped(tmp_path, monkeypatch):
-    shutil.copy(HERE / "format-2.rdb", tmp_path / "dump.rdb")
+def dumped(request, tmp_path, monkeypatch):
+    shutil.copy(HERE / getattr(request, "param", "format-2.rdb"), tmp_path / "dump.rdb")
     monkeypatch.chdir(tmp_path)
     command = [_binary(), "--port", "0", "--unixsocket", "s", "--save", "", "--logfile", "log"]
     with subprocess.Popen(command) as server, Redis(unix_socket_path="s") as client:
@@ -65,17 +69,33 @@ def leaves(value, path=()):
     return {k: leaf for key, each in items for k, leaf in leaves(each, (*path, key)).items()}
 
 
-def check_decides_as_recorded(admin, file):
+@pytest.mark.parametrize(
+    ("dumped", "file"),
+    [(f"format-{n}.rdb", f"format-{n}-decisions.jsonl") for n in (2, 3)],
+    indirect=["dumped"],
+)
+def test_dumped_galleries_decide_as_they_did(dumped, file):
     recorded = [json.loads(line) for line in (HERE / file).read_text().splitlines()]
-    decisions = admin.decide([each.pop("text") for each in recorded])
+    decisions = Admin(Store(dumped), None).decide([each.pop("text") for each in recorded])
     then, now = leaves(recorded), leaves([each.model_dump(mode="json") for each in decisions])
     for path, leaf in then.items():
         assert now[path] == (pytest.approx(leaf, 2e-3, 2e-3) if type(leaf) is float else leaf), path
     assert [each.reasons for each in decisions] == [each["reasons"] for each in recorded]
 
 
-def test_dumped_galleries_decide_as_they_did(dumped):
-    check_decides_as_recorded(Admin(Store(dumped), None), "format-2-decisions.jsonl")
+@pytest.mark.parametrize("dumped", ["format-3.rdb"], indirect=True)
+def test_a_dumped_starter_can_be_edited(dumped, embedder):
+    admin = Admin(Store(dumped), embedder)
+    posts = Handle(admin, admin.store.open("posts"))
+    assert posts.report.classes["crypto_scam"].evidence == ["prototypes", "starter", "words"]
+    posts.add(examples("delivery_scam"))
+    found = posts.labels(SCAM, DELIVERY, "I am going to kill you", HARMLESS)
+    assert found == ["crypto_scam", "delivery_scam", "threat", None]
+
+
+def test_a_tuned_backbone_still_tells_what_it_was_tuned_on(embedder, tmp_path):
+    shutil.copy(HERE / "tuned-on-1.json", tmp_path / "holue-tuned-on.json")
+    assert replace(embedder.files, folder=tmp_path).tuned_on() == {text_id(SCAM), text_id(INSULT)}
 
 
 def test_a_dumped_queue_accounts_and_budget_go_on_working(dumped):

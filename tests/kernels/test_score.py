@@ -154,3 +154,9 @@ def test_the_start_up_check_tells_a_sound_kernel_from_a_wrong_one(monkeypatch):
     assert check_triton(device) is None
     monkeypatch.setattr(fused, "score", lambda mu, *rest: reference.score(mu.roll(1, 0), *rest))
     assert check_triton(device) == "it disagrees with torch"
+
+    def narrow(mu, kappa, shift, prototypes, *rest):
+        return reference.score(mu[:, :384], kappa, shift, prototypes[:, :384], *rest)
+
+    monkeypatch.setattr(fused, "score", narrow)
+    assert check_triton(device) == "it disagrees with torch"
