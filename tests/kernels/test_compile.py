@@ -4,19 +4,20 @@ import os
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 
-def build(capability, dtype):
+def build(capability, dtype, width):
     import triton
     from triton.backends.compiler import GPUTarget
 
     from holue_kernels import TOP, fused
 
     constants = {
-        "D": 384,
+        "D": width,
         "TOP": TOP,
         "SLOTS": fused.SLOTS,
         **fused.tile_for(int(dtype[2:]) // 8, capability // 10),
@@ -42,7 +43,7 @@ def build(capability, dtype):
             Path(cubin.name).write_bytes(built.asm["cubin"])
             dump = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", cubin.name]
             usage = subprocess.check_output(dump, text=True).split("\n")[-2]
-        print(capability, dtype, kernel.__name__, usage, "shared:", built.metadata.shared)
+        print(capability, dtype, width, kernel.__name__, usage, "shared:", built.metadata.shared)
         assert "STACK:0 " in usage and "LOCAL:0 " in usage, "registers spill"
         assert built.metadata.shared < 99 * 1024  # what the smaller GPUs of these families have
 
@@ -55,5 +56,5 @@ def test_kernels_compile(capability):
 
 
 if __name__ == "__main__":
-    for dtype in "fp16", "fp32":
-        build(int(sys.argv[1]), dtype)
+    for dtype, width in product(["fp16", "fp32"], [384, 416]):  # without a blend, and with one
+        build(int(sys.argv[1]), dtype, width)
