@@ -123,19 +123,23 @@ def growth(run: Run) -> Figures:
 
 
 def related(run: Run) -> Figures:
-    """FPIR over its target, as classes are added one by one to a background of other intents."""
+    """FPIR over its target, as classes are added to a background of other intents."""
     figures = {}
-    for source, fpir in itertools.product(["clinc150", "banking77"], [0.01, 0.05]):
+    # With 4,000 texts, later classes join as increments; with fewer, each by a whole fit.
+    backgrounds = {"clinc150": 4000, "banking77": 2000}
+    for (source, count), fpir in itertools.product(backgrounds.items(), [0.01, 0.05]):
         groups = run.shuffled(by_label(run.data / source))
         groups.pop("oos", None)
         names, editor = list(groups), run.editor(fpir=fpir)
         others = [text for name in names[50:] for text in groups[name]]
         run.rng.shuffle(others)
-        editor.edit(lambda old, texts=others: old.background(map(Row, texts[:2000])), "background")
-        for size, name in enumerate(names[:50], 1):
-            editor.add([Row(text, name) for text in groups[name][:20]], {}, "add", force=True)
+        background = [*map(Row, others[:count])]
+        editor.edit(lambda old, rows=background: old.background(rows), "background")
+        for enrolled, size in itertools.pairwise([0, 10, 15, 20, 25, 30, *range(32, 51, 2)]):
+            rows = [Row(text, name) for name in names[enrolled:size] for text in groups[name][:20]]
+            editor.add(rows, {}, "add", force=True)
             if size in (20, 50):
-                alarms = fmean(accepted for _, accepted in run.label(others[2000:]))
+                alarms = fmean(accepted for _, accepted in run.label(others[count:]))
                 figures[f"{source}, {fpir}, {size} classes"] = alarms / fpir
     return figures
 
