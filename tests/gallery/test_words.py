@@ -136,3 +136,10 @@ def test_a_snapshot_decides_by_the_constants_that_it_stores(store):
             float(world.judge(load_snapshot(gallery, "synthetic"), texts("", 50))[1].p_error.min())
         )
     assert doubts[0] < 0.1 and doubts[1] > 0.3
+
+
+def test_where_words_are_read_a_long_text_counts_as_so_many_ordinary_ones(abuse, embedder):
+    """Ordinary texts' best score rises by their tail's scale for each factor of e in number."""
+    matcher = load_snapshot(abuse.gallery, embedder.fingerprint).live.model.matcher
+    short, long = (each.matches[0].threshold for each in abuse.decide(filler(500), filler(4000)))
+    assert matcher.blend and long - short > matcher.length.tails.window_scale * np.log(8)

@@ -42,6 +42,7 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
         ordinary,
         floors.lowest,
         fpir,
+        bool(models.blends),
         config.thresholds,
         config.length,
     )

@@ -54,6 +54,7 @@ def fit_thresholds(
     ordinary: Tensor,
     floors: Tensor,
     fpir: float,
+    blended: bool,
     config: ThresholdConfig,
     length: LengthConfig,
 ) -> tuple[float, LengthCorrection]:
@@ -75,8 +76,11 @@ def fit_thresholds(
     if (floors < threshold).any():
         # A score under its class's floor is rejected anyway, and leaves the budget to the others.
         usable = scores.masked_fill(scores < floors[classes], 0).amax(1)
+    scale = _tail(windows, config.tail)[1]
+    # A span's words are read without their context, so one odd sentence scores as it would alone.
+    span_scale = scale if blended else 0.0
     for _ in range(3):  # the spans' offset is from the threshold, which in turn depends on it
-        tails = Tails(_tail(windows, config.tail)[1], centre - threshold, spread, fpir, usual)
+        tails = Tails(scale, centre - threshold, spread, fpir, usual, span_scale)
         correction = LengthCorrection(tails, length)
         corrected = usable - correction.shift(probes)
         threshold = exceeded_by(corrected[probes.best(corrected)][ordinary], fpir, config)

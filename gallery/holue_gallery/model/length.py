@@ -23,6 +23,9 @@ class Tails(NamedTuple):
     span_spread: float
     fpir: float
     usual_tokens: float  # few background texts are longer
+    span_scale: float = (
+        0.0  # past that length, spans' scores have an exponential tail of this scale
+    )
 
 
 class LengthCorrection(NamedTuple):
@@ -42,5 +45,6 @@ class LengthCorrection(NamedTuple):
         share = tails.fpir * config.span_share * config.caution**novelty / spans
         window = tails.window_scale * windows.log()
         span = (tails.span_centre - tails.span_spread * torch.special.ndtri(share)).clamp(min=0)
+        span += tails.span_scale * (probes.text_tokens / tails.usual_tokens).clamp(min=1).log()
         window = window.lerp(span, novelty)
         return torch.where(is_window, window[probes.owner], span[probes.owner])
