@@ -110,6 +110,18 @@ def test_hidden_examples_are_set_aside_and_a_clean_background_is_not():
     assert dirty.accepts(-1) < 0.015
 
 
+def test_less_is_set_aside_where_a_class_overlaps_ordinary_traffic():
+    def spared(pull):
+        bold = CONFIG.contamination.model_copy(update={"caution": 0})
+        fewer, more = (
+            int(World(1, pull).fit(20, 2000, 0.01, 80, config=each).fitted.models.set_aside.sum())
+            for each in (CONFIG, CONFIG.model_copy(update={"contamination": bold}))
+        )
+        return 1 - fewer / more
+
+    assert spared(5.0) < 0.05 and spared(2.6) > 0.15
+
+
 def test_the_kappa_head_finds_the_concentration():
     torch.manual_seed(0)
     inputs = torch.stack([torch.randn(3000), torch.ones(3000)], 1)

@@ -28,6 +28,9 @@ class ContaminationConfig(Constants):
     # higher than the first, or the estimate is a smaller part of it than the second.
     overlap: float = 0.14
     least_part: float = 0.35
+    # Standard errors taken off the estimate, times the share of examples that are missed. Where
+    # classes overlap ordinary traffic, setting too much aside buys little and breaks the target.
+    caution: float = 2.0
     words: WordsConfig = WordsConfig(own_models=0, steps=6)  # quicker than those that serve
     neighbours: int = 10
     max_compared: int = 1000  # of the examples, and of the suspects
@@ -66,20 +69,22 @@ def find_contamination(
     # Contamination blurs the models that would expose it, so they are fitted without the likeliest.
     scores, mu = look(weight * ~highest(look(weight, False).scores, config.presumed), True)
 
-    def over_threshold(share: float) -> float:
-        """The part of it that matters. The rest cannot be told from ordinary texts."""
-        part = (share := min(share, config.most)) / 2
+    def over_threshold(share: float) -> tuple[float, float]:
+        """The part of it that can be told from ordinary texts, and the examples' recall."""
+        share, recall = min(share, config.most), 0.5
         for _ in range(4):
-            threshold = scores[background].quantile(max(1 - part - fpir * (1 - share), 0))
-            part = share * float((scores[examples] > threshold).float().mean())
-        return part
+            threshold = scores[background].quantile(max(1 - share * recall - fpir * (1 - share), 0))
+            recall = float((scores[examples] > threshold).float().mean())
+        return share * recall, recall
 
-    share = over_threshold(_extrapolated(scores[doubtful], scores[examples], count, config))
+    share, recall = over_threshold(_extrapolated(scores[doubtful], scores[examples], count, config))
+    error = math.sqrt(share / count + share**2 / max(recall * int(examples.sum()), 1))
+    share -= config.caution * (1 - recall) * error
     if share <= config.tolerated * fpir:
         return nothing
     high = scores > scores[examples].median()
     mingled = _mingled(data, mu, weight > 0, high & doubtful, high & examples, config)
-    certain = over_threshold(2 * mingled / count)
+    certain, _ = over_threshold(2 * mingled / count)
     return highest(scores, share) if certain > config.tolerated * fpir else nothing
 
 
