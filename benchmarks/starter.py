@@ -49,6 +49,17 @@ def ranking(bench: Bench, rows: Sequence[Row]) -> Figures:
     }
 
 
+def plain(bench: Bench) -> Figures:
+    """A line that happens to be among the starter's own texts is left out."""
+    seen = {row.text.casefold().strip(".!") for held in (True, False) for row in written(held)}
+    figures = {}
+    for file in sorted(PLAIN.iterdir()):
+        lines = file.read_text("utf-8").splitlines()
+        unseen = [line for line in lines if line.casefold().strip(".!") not in seen]
+        figures |= fates(bench, f"plain {file.stem}", unseen)
+    return figures
+
+
 def alone(bench: Bench, data: Path) -> list[Figures]:
     """With its own settings and no files."""
     bench.start([], [], starter=True)
@@ -59,14 +70,7 @@ def alone(bench: Bench, data: Path) -> list[Figures]:
     figures = {f"openai_moderation: {name}": value for name, value in ranking(bench, rows).items()}
     for label, texts in sorted(groups.items()):
         figures |= fates(bench, label, texts)
-    seen = {
-        row.text.casefold().strip(".!") for held_out in (True, False) for row in written(held_out)
-    }
-    for file in sorted(PLAIN.iterdir()):
-        lines = file.read_text("utf-8").splitlines()
-        figures |= fates(
-            bench, f"plain {file.stem}", [t for t in lines if t.casefold().strip(".!") not in seen]
-        )
+    figures |= plain(bench)
     figures |= fates(
         bench,
         "evaluate's identities",
@@ -97,7 +101,17 @@ def taught(bench: Bench, data: Path) -> list[Figures]:
     return [once(seed) for seed in SEEDS]
 
 
-CASES = {case.__name__: case for case in (alone, taught)}
+def kept(bench: Bench, data: Path) -> list[Figures]:
+    """The plain texts, once only `spam` has been taught, with a background of 1,000 messages."""
+    figures = {}
+    for count in 0, 20, 300:
+        examples, background, _ = History(("sms_spam",), count, 1000, 0.02).split(data, 0)
+        bench.start(background, [Row(row.text, "spam") for row in examples], starter=True)
+        figures |= {f"{count} examples, {name}": value for name, value in plain(bench).items()}
+    return [figures]
+
+
+CASES = {case.__name__: case for case in (alone, taught, kept)}
 
 
 def main() -> None:

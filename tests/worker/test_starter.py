@@ -96,6 +96,16 @@ def test_self_harm_is_never_blocked_unreviewed(started, holue):
     assert started.decide(SCAM)[0].action == "block"
 
 
+def test_a_long_post_is_judged_as_a_whole_too(started):
+    rant = " ".join(sample_posts("harassment")[:20])
+    assert len(rant.split()) > 150
+    short, long, harmless = (
+        d.matches[0] for d in started.admin.decide([INSULT, rant, filler(300)])
+    )
+    assert (long.label, long.span, harmless.label) == ("harassment", None, None)
+    assert long.threshold < short.threshold + 0.1
+
+
 def test_the_platforms_own_texts_take_over(started):
     started.edit(lambda old: old.background(map(Row, sample_posts("ordinary"))))
     assert started.report.stand_in

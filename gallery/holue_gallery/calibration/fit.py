@@ -43,6 +43,7 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
         floors.lowest,
         fpir,
         bool(models.blends),
+        config.starter.window_hold if policy.starter else 1.0,
         config.thresholds,
         config.length,
     )

@@ -55,6 +55,7 @@ def fit_thresholds(
     floors: Tensor,
     fpir: float,
     blended: bool,
+    window_hold: float,
     config: ThresholdConfig,
     length: LengthConfig,
 ) -> tuple[float, LengthCorrection]:
@@ -80,7 +81,7 @@ def fit_thresholds(
     # A span's words are read without their context, so one odd sentence scores as it would alone.
     span_scale = scale if blended else 0.0
     for _ in range(3):  # the spans' offset is from the threshold, which in turn depends on it
-        tails = Tails(scale, centre - threshold, spread, fpir, usual, span_scale)
+        tails = Tails(scale, centre - threshold, spread, fpir, usual, span_scale, window_hold)
         correction = LengthCorrection(tails, length)
         corrected = usable - correction.shift(probes)
         threshold = exceeded_by(corrected[probes.best(corrected)][ordinary], fpir, config)

@@ -30,6 +30,8 @@ class StarterConfig(Constants):
     # the fuser. They are easier than real ones, and unlike the background in more than their class.
     class_worth: float = 10.0
     fuser_worth: float = 60.0
+    # Its weights have seen long texts, so a long window is doubted far less than elsewhere.
+    window_hold: float = 0.15
     # Another class reads it if its examples stand so many deviations above ordinary texts, and
     # reads one class's column if such a share of them is given that class.
     related: float = 0.5

@@ -23,9 +23,9 @@ class Tails(NamedTuple):
     span_spread: float
     fpir: float
     usual_tokens: float  # few background texts are longer
-    span_scale: float = (
-        0.0  # past that length, spans' scores have an exponential tail of this scale
-    )
+    # Past that length, spans' scores have an exponential tail of this scale,
+    span_scale: float = 0.0
+    window_hold: float = 1.0  # and a window gets this part of their correction
 
 
 class LengthCorrection(NamedTuple):
@@ -46,5 +46,5 @@ class LengthCorrection(NamedTuple):
         window = tails.window_scale * windows.log()
         span = (tails.span_centre - tails.span_spread * torch.special.ndtri(share)).clamp(min=0)
         span += tails.span_scale * (probes.text_tokens / tails.usual_tokens).clamp(min=1).log()
-        window = window.lerp(span, novelty)
+        window = window.lerp(span, tails.window_hold * novelty)
         return torch.where(is_window, window[probes.owner], span[probes.owner])
