@@ -28,6 +28,10 @@ class ContaminationConfig(Constants):
     # higher than the first, or the estimate is a smaller part of it than the second.
     overlap: float = 0.14
     least_part: float = 0.35
+    # They stand clear of it if this share of the examples is so many deviations above its median.
+    # The ratio is then read there, where more texts make it surer.
+    further: float = 0.7
+    clear: float = 3.0
     # Standard errors taken off the estimate, times the share of examples that are missed. Where
     # classes overlap ordinary traffic, setting too much aside buys little and breaks the target.
     caution: float = 2.0
@@ -69,31 +73,34 @@ def find_contamination(
     # Contamination blurs the models that would expose it, so they are fitted without the likeliest.
     scores, mu = look(weight * ~highest(look(weight, False).scores, config.presumed), True)
 
-    def over_threshold(share: float) -> tuple[float, float]:
-        """The part of it that can be told from ordinary texts, and the examples' recall."""
-        share, recall = min(share, config.most), 0.5
-        for _ in range(4):
-            threshold = scores[background].quantile(max(1 - share * recall - fpir * (1 - share), 0))
-            recall = float((scores[examples] > threshold).float().mean())
-        return share * recall, recall
-
-    share, recall = over_threshold(_extrapolated(scores[doubtful], scores[examples], count, config))
+    # Only the part of it that passes the threshold can be told from ordinary texts.
+    whole = min(_estimate(scores[doubtful], scores[examples], count, config), config.most)
+    recall = 0.5
+    for _ in range(4):
+        threshold = scores[background].quantile(max(1 - whole * recall - fpir * (1 - whole), 0))
+        recall = float((scores[examples] > threshold).float().mean())
+    share = whole * recall
     error = math.sqrt(share / count + share**2 / max(recall * int(examples.sum()), 1))
     share -= config.caution * (1 - recall) * error
     if share <= config.tolerated * fpir:
         return nothing
     high = scores > scores[examples].median()
     mingled = _mingled(data, mu, weight > 0, high & doubtful, high & examples, config)
-    certain, _ = over_threshold(2 * mingled / count)
+    certain = 2 * mingled / count * recall
     return highest(scores, share) if certain > config.tolerated * fpir else nothing
 
 
-def _extrapolated(
-    doubtful: Tensor, examples: Tensor, count: int, config: ContaminationConfig
-) -> float:
+def _estimate(doubtful: Tensor, examples: Tensor, count: int, config: ContaminationConfig) -> float:
     """The ratio where only the very best examples score, and hard ordinary texts add nothing."""
-    shares = torch.linspace(0.1, 0.5, 9)
-    ratios = (doubtful[:, None] > examples.quantile(1 - shares)).sum(0) / count / shares
+
+    def ratios_at(shares: Tensor) -> Tensor:
+        return (doubtful[:, None] > examples.quantile(1 - shares)).sum(0) / count / shares
+
+    median, deviant = doubtful.quantile(torch.tensor([0.5, 0.84]))
+    clear = examples.quantile(1 - config.further) > median + config.clear * (deviant - median)
+    if clear and (ratio := float(ratios_at(torch.tensor([config.further])))) <= config.most:
+        return ratio
+    ratios = ratios_at(shares := torch.linspace(0.1, 0.5, 9))
     terms, trust = torch.stack([shares**0, shares**config.rise], 1), shares.sqrt()
     flat = float(nnls(terms * trust[:, None], ratios * trust)[0][0])
     return flat if ratios[-1] <= min(flat / config.least_part, config.overlap) else 0.0
