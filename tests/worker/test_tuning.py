@@ -55,6 +55,7 @@ def test_a_tuned_backbone_goes_live_and_is_calibrated_on_what_it_never_saw(
         found["helped"] and found["after"] > found["before"] + 0.3 and "Tuning: 50%" in done.stderr
     )
     assert tiny.gallery.manifest().version == 2
+    assert len({file.stat().st_mode for file in (tmp_path / "tuned").iterdir()}) == 1
 
     monkeypatch.setenv("HOLUE_BACKBONE", str(tmp_path / "tuned"))
     holue("gallery", "reencode", "abuse")

@@ -65,10 +65,15 @@ class _Subject:
         examples = int(own[self.teaches & data.is_example].sum().round())
         self.background = int(own[~data.is_example & data.typical].sum())
         if examples < LEAST_EXAMPLES or self.background < LEAST_BACKGROUND:
+            spent = (
+                ", less those that tuned this backbone; start from an untuned one with --backbone"
+                if embedder.tuned_on
+                else ""
+            )
             raise HolueError(
                 f"tuning needs {LEAST_EXAMPLES} distinct examples of your own, in classes of "
                 f"{LEAST_OF_A_CLASS} or more, and {LEAST_BACKGROUND} background texts; "
-                f"{gallery.name} has {examples} and {self.background}"
+                f"{gallery.name} has {examples} and {self.background}{spent}"
             )
         self._set_aside = fold_models(data, self.policy, embedder, FitConfig()).set_aside
 

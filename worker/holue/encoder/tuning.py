@@ -1,6 +1,7 @@
 """Fine-tunes a backbone to tell classes apart, while holding its vectors near where they were."""
 
 import math
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -93,6 +94,8 @@ def tune(
         optimiser.step()
         schedule.step()
     model.save_pretrained(folder)
+    for weights_file in folder.glob("*.safetensors"):  # written for their owner alone
+        shutil.copymode(folder / "config.json", weights_file)
     AutoTokenizer.from_pretrained(files.folder).save_pretrained(folder)
 
 
