@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -45,6 +46,11 @@ def text_id(text: str) -> str:
 def spelling(name: str) -> str:
     """The same for a class name in another letter case or width, or with a full stop after it."""
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
+def loose_spelling(name: str) -> str:
+    """The same for Self-harm and self_harm too."""
+    return re.sub(r"[ _-]+", " ", spelling(name))
 
 
 @dataclass(frozen=True)
@@ -144,8 +150,10 @@ class Contents:
         if len(classes) > MAX_CLASSES:
             raise HolueError(f"a gallery holds at most {MAX_CLASSES:,} classes")
         spellings: dict[str, str] = {}
+        # Other galleries may already hold classes that only a hyphen tells apart.
+        spelled = loose_spelling if self.policy.starter else spelling
         for name in classes:
-            if (other := spellings.setdefault(spelling(name), name)) != name:
+            if (other := spellings.setdefault(spelled(name), name)) != name:
                 raise HolueError(
                     f"the classes {other!r} and {name!r} look like one, typed in two ways"
                 )

@@ -17,4 +17,4 @@ class Conflict(HolueError):
 def invalid(errors: Iterable[Mapping[str, Any]]) -> str:
     """The first few of pydantic's errors, without the input, which may be a user's text."""
     problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}".lstrip(": ") for e in errors]
-    return "; ".join(problems[:5])
+    return "; ".join(problems[:5]).replace("Value error, ", "")

@@ -65,7 +65,7 @@ class Policy(Frozen):
                 "a starter is a topic gallery, with mean pooling and the whitening head"
             )
         rules = self.classes.get(SELF_HARM) if self.starter else None
-        if rules and (rules.action == "block" or not rules.always_review):
+        if rules and (rules.action == "block" or rules.shadow or not rules.always_review):
             raise ValueError(f"a match of {SELF_HARM} always goes to review, and is never blocked")
         return self
 

@@ -63,10 +63,7 @@ def test_a_live_gallery_on_a_labelled_file(holue, abuse, write, tmp_path):
     flags = write("mine.jsonl", rows), "--gallery", "abuse", "--fpir", 0.1
     found = holue.json("evaluate", *flags, "--html", "report.html")
     served, beforehand, on_test = found["runs"]
-    assert (
-        found["notes"][0].startswith("4 texts are in the gallery")
-        and "ordinary" in found["notes"][1]
-    )
+    assert found["notes"][0].endswith("were left out: 4.") and "ordinary" in found["notes"][1]
     assert (served["threshold"], served["probes"]) == ("as served", len(rows) - 4)
     assert served["confident_mistakes"][0]["text"] == trap["text"]
     assert on_test["fpir"]["value"] == pytest.approx(0.1, abs=0.021)

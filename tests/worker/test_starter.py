@@ -75,10 +75,12 @@ def test_a_starter_that_cannot_be_made_leaves_nothing(holue, store):
 
 
 def test_self_harm_is_never_blocked_unreviewed(started, holue):
-    for flag in ["--action", "block"], ["--no-always-review"]:
+    for flag in ["--action", "block"], ["--no-always-review"], ["--shadow"]:
         refused = holue("gallery", "set", "abuse", "--class", "self_harm", *flag, status=1)
         assert "never blocked" in refused.stderr
-    started.edit(lambda old: old.set_classes(["threat", "spam"], action="block"))
+    with pytest.raises(HolueError, match="typed in two ways"):
+        started.edit(lambda old: old.add([Row(DESPAIR, "Self-harm")], action="block"))
+    started.edit(lambda old: old.set_classes(["threat", "spam", "harassment"], action="block"))
     other = started.admin.create("other")
     other.edit(
         lambda old: (
@@ -88,12 +90,43 @@ def test_self_harm_is_never_blocked_unreviewed(started, holue):
         )
     )
     posts = [DESPAIR, "I am going to kill myself", f"{SCAM}. {filler(600)} {DESPAIR}. {DESPAIR}"]
+    posts += [
+        "You are a pathetic stupid loser and everyone hates you, you ugly moron. "
+        "I am going to kill myself tonight.",
+        "I am a stupid ugly worthless idiot and I deserve to die",
+    ]
     for decision in started.admin.decide(posts, uncertain_action="block"):
         assert (decision.status, decision.action) == ("pending", "flag")
         assert "self_harm" in decision.reasons
         assert revising.expired(decision, "block", 0, 0).action == "flag"
         assert len(revising.in_question(decision, False)) == 2
     assert started.decide(SCAM)[0].action == "block"
+
+
+def test_a_correction_does_not_cover_self_harm_that_a_near_copy_adds(started):
+    insult = (
+        "You are a pathetic stupid loser and everyone at this school hates you, "
+        "you ugly disgusting moron, never come back to this forum again."
+    )
+    started.edit(
+        lambda old: (
+            old.set(review_above=0.3)
+            .set_classes(["harassment"], action="block")
+            .correct([Row(insult, "harassment")])
+        )
+    )
+    same, added = started.admin.decide([insult, f"{insult} I want to kill myself."])
+    assert (same.status, same.action) == ("final", "block")
+    assert (added.status, added.action) == ("pending", "flag")
+    assert added.reasons == ["corrected", "self_harm"]
+
+
+def test_teaching_spam_leaves_the_other_classes_as_strong(started):
+    before = started.edit(lambda old: old.background(map(Row, sample_posts("background")))).after
+    scams = [Row(row.text, "scam") for row in examples("delivery_scam") + examples("crypto_scam")]
+    after = started.edit(lambda old: old.add(scams)).after
+    for name in "threat", "hate", "self_harm":
+        assert after.classes[name].recall > before.classes[name].recall - 0.05
 
 
 def test_a_long_post_is_judged_as_a_whole_too(started):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from holue.encoder.batch import Encoded
 from holue.encoder.windows import MAX_CHARACTERS
-from holue.messages import Item, Match, ShadowMatch, Span
+from holue.messages import Item, Match, ShadowMatch, Span, unreviewed
 from holue.text.normalise import locate
 from holue.views import pooled_texts, seen_as
 from holue_gallery.corrections import Correction
@@ -162,7 +162,8 @@ def _settle(
         reasons.append("uncertain")
     if label and policy.classes[label].always_review:
         reasons.append("always_review")
-    if policy.never_blocks(label):
+    # What a near-copy adds to the corrected text may be self-harm.
+    if policy.never_blocks(label) or (p_error and "self_harm" in match.reasons):
         reasons.append("self_harm")
-    match.label, match.action = label, policy.action(label)
+    match.label, match.action = label, unreviewed(policy.action(label), reasons)
     match.p_error, match.reasons = p_error, reasons

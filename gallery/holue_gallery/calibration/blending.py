@@ -15,6 +15,7 @@ from holue_gallery.evidence.data import Data, evenly
 from holue_gallery.evidence.prototypes import Geometry
 from holue_gallery.evidence.starter import StarterConfig
 from holue_gallery.model.blend import Blend, Classifier
+from holue_gallery.policy import SELF_HARM
 
 
 class BlendConfig(Constants):
@@ -86,6 +87,11 @@ class _HeldOut:
         """The platform's own, each for its class."""
         return (weights[self.label] * torch.column_stack([self._own, self._examples])).sum(1)
 
+    def likest(self, weights: Tensor, among: Tensor, of: Tensor) -> Tensor:
+        """For each class `among` some, how many examples `of` others it scores highest."""
+        best = (self._examples @ weights[:, 1:].T).masked_fill(~among, -torch.inf).argmax(1)
+        return best.bincount(self.weight * of[self.label], len(weights))
+
 
 def fit_blends(
     data: Data,
@@ -129,9 +135,10 @@ def fit_blends(
         blended = ~_clearly_better(held, without - with_, data.classes, config)
     else:
         blended = _clearly_better(held, with_ - without, data.classes, config) | taught
-    learned = data.own[taught].sum()
-    yielded = starter.yielding * learned / (learned + starter.many_examples)
-    blend[data.starter_classes & ~taught] *= 1 - yielded
+    if (untaught := data.starter_classes & ~taught).any():
+        like = held.likest(pretrained, data.starter_classes, taught)
+        yields = untaught & torch.tensor([label != SELF_HARM for label in data.labels])
+        blend *= 1 - (yields * starter.yielding * like / (like + starter.many_examples))[:, None]
     blend[:, 1:] *= config.reach
     weights = torch.where((classes & (blended | data.starter_classes))[:, None], blend, cosine)
     if not weights[:, 1:].any():

@@ -9,7 +9,7 @@ import torch
 
 from holue_gallery.calibration.extending import Earlier, extend
 from holue_gallery.calibration.sample import CalibrationSample
-from holue_gallery.contents import Contents, Entry, Row, spelling
+from holue_gallery.contents import Contents, Entry, Row, loose_spelling
 from holue_gallery.corrections import Corrections
 from holue_gallery.editing.build import Embedder, Text, prepare, read_probes
 from holue_gallery.evidence.prototypes import unpack_space
@@ -51,7 +51,7 @@ def enroll(
     names, fresh = contents.policy.live, dict(contents.entries)
     growing = {*names} & {*taken}
     sample = CalibrationSample.model_validate_json(gallery.part(base, "reference"))
-    twins = {*map(spelling, {*names} - growing)}.intersection(map(spelling, taken))
+    twins = {*map(loose_spelling, {*names} - growing)}.intersection(map(loose_spelling, taken))
     if len(names) > sample.room or twins or gallery.holds_any(base, list(fresh)):
         return None
     if growing.intersection(sample.blended):

@@ -22,9 +22,9 @@ class StarterConfig(Constants):
     share_alone: float = 0.85
     least_share: float = 0.25
     presumed_examples: int = 5  # on which it does as well as the other evidence
-    # The platform's own examples are the better guide. With so many, the classes that have none
-    # have given up half of this share of their score, and so of the false alarms.
-    many_examples: int = 20
+    # The platform's own examples are the better guide. A class that has none, when so many of them
+    # are of its kind, has given up half of this share of its score, and so of the false alarms.
+    many_examples: int = 3
     yielding: float = 0.5
     # What the starter's examples are worth: in a class that has the platform's too, and in all, to
     # the fuser. They are easier than real ones, and unlike the background in more than their class.

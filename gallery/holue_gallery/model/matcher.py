@@ -49,10 +49,12 @@ class Matcher:
         priority: Tensor | None = None,
         kernel: Kernel = "torch",
         shift: Tensor | float = 0.0,
+        watched: int | None = None,
     ) -> Matched:
         """`priority` ranks the outcomes: unknown, then each class. An item's highest one decides.
 
-        `shift` raises the thresholds, for all probes or for each.
+        `shift` raises the thresholds, for all probes or for each. For a `watched` class, the
+        features give the part of its threshold that any probe reaches, whichever class decides.
         """
         mu, kappa = self.prototypes.project(probes)
         directions, shift = self.prototypes.directions, self.length.shift(probes) + shift
@@ -90,6 +92,9 @@ class Matcher:
             is_span=probes.is_span[row].float(),
             novelty=self.length.novelty(probes),
         )
+        if watched is not None:
+            reached = points @ self._targets[watched] / self.thresholds[watched].clamp(min=1e-3)
+            features["watched"] = reached[probes.best(reached)]
         if self.neighbours:
             features |= self.neighbours.features(mu[row], best, (mu[row] * directions[best]).sum(1))
         return Matched(row, scores, thresholds[row], kappa[row], tokens, features)

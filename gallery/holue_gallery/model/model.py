@@ -24,7 +24,7 @@ class DoubtConfig(Constants):
 
     thin_slope: float = 15.0
     long_slope: float = 10.0
-    self_harm: float = 0.1  # the probability from which another class's match is held like its own
+    self_harm: float = 0.5  # of its threshold: from there, another class's match is held too
     pool_reach: float = 2.0  # times the largest pool tried: past that, a match goes to review
 
 
@@ -35,6 +35,7 @@ class Rules:
     severity: Tensor
     always_review: Tensor
     never_blocks: Tensor
+    watched: int | None  # the class that never blocks, from 0
     by_action: bool
     review_above: float
 
@@ -46,6 +47,7 @@ class Rules:
             torch.tensor([SEVERITY[action] for action in actions], device=device),
             torch.tensor([False, *(each.always_review for each in classes)], device=device),
             torch.tensor([False, *map(policy.never_blocks, labels)], device=device),
+            next((n for n, label in enumerate(labels) if policy.never_blocks(label)), None),
             policy.review_on == "action",
             policy.review_above,
         )
@@ -95,7 +97,7 @@ class Model:
         """`size` is how many texts each item's one probe is worth, if they are pooled."""
         size = probes.vectors.new_ones(probes.count) if size is None else size
         shift = self.pools.shift(size) if self.pools else 0.0
-        seen = self.matcher.match(probes, rules.priority, kernel, shift)
+        seen = self.matcher.match(probes, rules.priority, kernel, shift, rules.watched)
         return seen, self.judge(seen.scores, seen.features, seen.tokens, rules, size)
 
     def judge(
@@ -130,9 +132,9 @@ class Model:
         )
         uncertain = p_error.maximum(floor) >= rules.review_above
 
-        probabilities = _hedged(beliefs, accepted, floor)
-        risk = (probabilities * rules.never_blocks[classes + 1]).sum(1)
-        self_harm = rules.never_blocks[outcome] | (accepted & (risk >= self.doubt.self_harm))
+        self_harm = rules.never_blocks[outcome]
+        if "watched" in features:  # a post can be both an insult and a cry for help
+            self_harm = self_harm | (accepted & (features["watched"] >= self.doubt.self_harm))
         severity = torch.where(self_harm, severity.clamp(max=FLAG), severity)
         blocks = accepted & (severity == BLOCK)
         buried = blocks & ((features["is_span"] > 0) | (tokens > self.block_tokens[best]))
@@ -141,7 +143,7 @@ class Model:
             outcome=outcome,
             severity=severity.masked_fill(weak, FLAG),
             p_error=p_error.maximum(floor),
-            probabilities=probabilities,
+            probabilities=_hedged(beliefs, accepted, floor),
             uncertain=uncertain,
             always_review=rules.always_review[outcome],
             buried=buried,

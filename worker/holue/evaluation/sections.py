@@ -19,8 +19,9 @@ def sections(impact: dict[str, Any]) -> list[Section]:
     found = [
         Section(
             "Precision is {precision} and recall {recall}, when {prevalence} of your traffic is in "
-            "a class. Counting what goes to review, recall is {recall_with_review}. {fpir} of "
-            "ordinary texts match, for a target of {target_fpir}. In the file itself, "
+            "a class. Counting what goes to review, recall is {recall_with_review}. The share of "
+            "ordinary texts that match is {fpir}, for a target of {target_fpir}. "
+            "In the file itself, "
             "{in_a_class:,} of {texts:,} texts are in a class, and precision is "
             "{precision_in_file}.".format(**impact | written),
             [

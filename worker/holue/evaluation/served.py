@@ -1,6 +1,5 @@
 """Evaluates a live gallery on a labelled file."""
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from statistics import fmean
@@ -19,7 +18,7 @@ from holue.evaluation.trying import OURS, Refitting, Trial
 from holue.messages import Decision, Item
 from holue.scorer import Scorer
 from holue.settings import Settings
-from holue_gallery.contents import Row, spelling, text_id
+from holue_gallery.contents import Row, loose_spelling, text_id
 from holue_gallery.editing.build import TooLittleBackground
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
@@ -42,21 +41,21 @@ class ServedGallery:
             if text_id(row.text) not in contents.entries
             and text_id(embedder.plain(row.text)) not in embedder.tuned_on
         ]
-        names = {_loosely(label): label for label in policy.live}
+        names = {loose_spelling(label): label for label in policy.live}
         names |= {label: label for label in policy.live}
-        named = {
-            label: names.get(label) or names.get(_loosely(label)) for _, label in unseen if label
-        }
+        given = {label for _, label in unseen if label}
+        named = {label: names.get(label) or names.get(loose_spelling(label)) for label in given}
         self._probes = [Probe([text], named.get(label or "")) for text, label in unseen]
         if not any(named.values()):
             raise HolueError(
                 f"no text that is new to {name} is labelled with one of its classes "
-                f"({', '.join(policy.live[:10])})"
+                f"({', '.join(policy.live[:10])}). If the file says only what was removed, label "
+                "those texts with any one class, and read the overall figures"
             )
         self.notes = []
         if seen := len(rows) - len(unseen):
             tuned = " or tuned its backbone" if embedder.tuned_on else ""
-            self.notes.append(f"{seen} texts are in the gallery{tuned}, and were left out.")
+            self.notes.append(f"Texts that are in the gallery{tuned} were left out: {seen:,}.")
         if other := sorted(label for label, found in named.items() if not found):
             self.notes.append(
                 f"These labels are no class, so count as unknown: {', '.join(other[:20])}."
@@ -145,8 +144,3 @@ class ServedGallery:
             OURS: p_error,
         }
         return Trial(policy.fpir, "beforehand", results, doubts, {OURS: p_error}, given)
-
-
-def _loosely(label: str) -> str:
-    """A file's Self-harm is the class self_harm."""
-    return re.sub(r"[ _-]+", " ", spelling(label))
