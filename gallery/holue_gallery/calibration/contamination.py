@@ -31,7 +31,7 @@ class ContaminationConfig(Constants):
     # They stand clear of it if this share of the examples is so many deviations above its median.
     # The ratio is then read there, where more texts make it surer.
     further: float = 0.7
-    clear: float = 3.0
+    clear: float = 5.0
     # Standard errors taken off the estimate, times the share of examples that are missed. Where
     # classes overlap ordinary traffic, setting too much aside buys little and breaks the target.
     caution: float = 2.0
@@ -98,12 +98,14 @@ def _estimate(doubtful: Tensor, examples: Tensor, count: int, config: Contaminat
 
     median, deviant = doubtful.quantile(torch.tensor([0.5, 0.84]))
     clear = examples.quantile(1 - config.further) > median + config.clear * (deviant - median)
-    if clear and (ratio := float(ratios_at(torch.tensor([config.further])))) <= config.most:
-        return ratio
+    further = float(ratios_at(torch.tensor([config.further])))
+    if clear and further <= config.most:
+        return further
     ratios = ratios_at(shares := torch.linspace(0.1, 0.5, 9))
     terms, trust = torch.stack([shares**0, shares**config.rise], 1), shares.sqrt()
     flat = float(nnls(terms * trust[:, None], ratios * trust)[0][0])
-    return flat if ratios[-1] <= min(flat / config.least_part, config.overlap) else 0.0
+    told = ratios[-1] <= min(flat / config.least_part, config.overlap)
+    return min(flat, further) if told else 0.0
 
 
 def _mingled(
