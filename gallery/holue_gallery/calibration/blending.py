@@ -136,9 +136,13 @@ def fit_blends(
     else:
         blended = _clearly_better(held, with_ - without, data.classes, config) | taught
     if (untaught := data.starter_classes & ~taught).any():
+        learned = data.own[taught].sum()
         like = held.likest(pretrained, data.starter_classes, taught)
+        to_any = learned / (learned + starter.many_examples)
+        to_like = like / (like + starter.many_examples + starter.strays * learned)
+        yielded = starter.yielding_to_any * to_any + starter.yielding_to_like * to_like
         yields = untaught & torch.tensor([label != SELF_HARM for label in data.labels])
-        blend *= 1 - (yields * starter.yielding * like / (like + starter.many_examples))[:, None]
+        blend *= 1 - (yields * yielded)[:, None]
     blend[:, 1:] *= config.reach
     weights = torch.where((classes & (blended | data.starter_classes))[:, None], blend, cosine)
     if not weights[:, 1:].any():

@@ -22,10 +22,12 @@ class StarterConfig(Constants):
     share_alone: float = 0.85
     least_share: float = 0.25
     presumed_examples: int = 5  # on which it does as well as the other evidence
-    # The platform's own examples are the better guide. A class that has none, when so many of them
-    # are of its kind, has given up half of this share of its score, and so of the false alarms.
-    many_examples: int = 3
-    yielding: float = 0.5
+    # The platform's own examples are the better guide. A class that has none gives up these shares
+    # of its score, and so of the false alarms: to any examples, and to those of its own kind.
+    yielding_to_any: float = 0.1
+    yielding_to_like: float = 0.4
+    many_examples: int = 3  # with so many, it has given up half of each
+    strays: float = 0.05  # and with this share of all the examples more, as some are misjudged
     # What the starter's examples are worth: in a class that has the platform's too, and in all, to
     # the fuser. They are easier than real ones, and unlike the background in more than their class.
     class_worth: float = 10.0
