@@ -13,6 +13,8 @@ class LengthConfig(Constants):
     span_share: float = 0.2  # of the target FPIR, that an item's spans may spend
     caution: float = 0.4  # of that, at lengths that the background lacks: the tail is a guess there
     unusual: float = 1.25  # times the usual length
+    # Times it, where the exponential tail ends: more filler must not hide any message whatever.
+    longest: float = 8.0
 
 
 class Tails(NamedTuple):
@@ -45,6 +47,7 @@ class LengthCorrection(NamedTuple):
         share = tails.fpir * config.span_share * config.caution**novelty / spans
         window = tails.window_scale * windows.log()
         span = (tails.span_centre - tails.span_spread * torch.special.ndtri(share)).clamp(min=0)
-        span += tails.span_scale * (probes.text_tokens / tails.usual_tokens).clamp(min=1).log()
+        times = (probes.text_tokens / tails.usual_tokens).clamp(1, config.longest)
+        span += tails.span_scale * times.log()
         window = window.lerp(span, tails.window_hold * novelty)
         return torch.where(is_window, window[probes.owner], span[probes.owner])
