@@ -139,7 +139,11 @@ def test_a_snapshot_decides_by_the_constants_that_it_stores(store):
 
 
 def test_where_words_are_read_a_long_text_counts_as_so_many_ordinary_ones(abuse, embedder):
-    """Ordinary texts' best score rises by their tail's scale for each factor of e in number."""
+    """Ordinary texts' best score rises by their tail's scale for each factor of e in number.
+    Past eight times the usual length the threshold levels off, or filler would hide anything."""
     matcher = load_snapshot(abuse.gallery, embedder.fingerprint).live.model.matcher
-    short, long = (each.matches[0].threshold for each in abuse.decide(filler(500), filler(4000)))
-    assert matcher.blend and long - short > matcher.length.tails.window_scale * np.log(8)
+    tails = matcher.length.tails
+    decisions = abuse.decide(filler(300), filler(1500), filler(3000), filler(15_000))
+    short, long, longer, longest = (each.matches[0].threshold for each in decisions)
+    assert matcher.blend
+    assert long - short > tails.window_scale * np.log(5) > longest - longer > 0
