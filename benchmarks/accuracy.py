@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegressionCV
 
-from holue.embedded import connect
+from holue.connection import connect
 from holue.evaluation import metrics, protocols
 from holue.evaluation.cache import CachedEmbedder
 from holue.evaluation.protocols import Probe, Split
@@ -80,10 +80,10 @@ class Run:
         self, texts: Sequence[str], embedder: CachedEmbedder | None = None
     ) -> list[tuple[str, bool]]:
         """Each text's best class, and whether it is accepted."""
-        labels, model, rules = load_snapshot(
+        labels, model, actions = load_snapshot(
             self.gallery, (embedder or self.embedder).fingerprint
         ).live
-        seen, found = model.decide(self.probes(texts, embedder), rules)
+        seen, found = model.decide(self.probes(texts, embedder), actions)
         pairs = zip(seen.scores.classes[:, 0].tolist(), found.outcome.tolist(), strict=True)
         return [(labels[best], outcome > 0) for best, outcome in pairs]
 
@@ -182,7 +182,7 @@ def ablation(run: Run) -> Figures:
                 fitted.model,
                 fuser=fit_fuser(*trials, data.classes, policy.unknown_share, None, config),
             )
-            found = [model.judge(s.scores, s.features, s.tokens, test.rules) for s in seen]
+            found = [model.judge(s.scores, s.features, s.tokens, test.actions) for s in seen]
             outcome, p_error = (
                 torch.cat([getattr(f, x) for f in found]) for x in ("outcome", "p_error")
             )

@@ -6,12 +6,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from holue.batching import batched
-from holue.creating import create_gallery
-from holue.embedded import connect
+from holue.admin.edits import GalleryEdits
+from holue.connection import connect
 from holue.evaluation.cache import CachedEmbedder
 from holue.messages import Decision, Item
-from holue.scorer import Scorer
+from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Contents, Row
 from holue_gallery.editing.editor import Editor
@@ -34,7 +33,7 @@ class Bench:
     ) -> Report:
         for name in self.store.names():
             self.store.open(name).delete()
-        create_gallery(self.store, NAME, settings, lambda _: self.editor)
+        GalleryEdits(self.store, lambda: self._embedder, NAME).create(settings)
         return self.edit(lambda old: old.background(background).add(examples))
 
     @property
@@ -48,8 +47,7 @@ class Bench:
         """A list in place of a text is one account's posts."""
         now = datetime.now(UTC)
         items = (Item("", "", now, [each] if isinstance(each, str) else each) for each in texts)
-        batches = batched(items, lambda item: item.texts, 512, 64_000)
-        return [decision for batch in batches for decision in self._scorer.decide(batch)]
+        return self._scorer.decide(items)
 
     def labels(self, texts: Sequence[str]) -> list[str | None]:
         return [decision.matches[0].label for decision in self.decide(texts)]

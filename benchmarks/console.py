@@ -13,7 +13,7 @@ from typing import Any
 import httpx
 
 from campaigns import CAMPAIGNS
-from holue.embedded import connect
+from holue.connection import connect
 from holue.evaluation.cache import CachedEmbedder
 from holue.settings import Settings
 from holue.web.accounts import Accounts

@@ -17,10 +17,10 @@ import psutil
 import torch
 from torch.nn.functional import normalize
 
-from holue.embedded import connect
-from holue.embedder import TextEmbedder
+from holue.admin.embedder import TextEmbedder
+from holue.connection import connect
 from holue.messages import Item
-from holue.scorer import Scorer
+from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor

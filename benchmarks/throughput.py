@@ -22,7 +22,7 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from holue.encoder import DEFAULT_BACKBONE
-from holue.scorer import BATCH_CHARACTERS, BATCH_SIZE
+from holue.scoring.scorer import BATCH_CHARACTERS, BATCH_SIZE
 from posts import by_label, distinct_posts, mixed_posts
 from rig import Installation, Platform, installation, local_kafka
 from timing import machine, seconds

@@ -20,8 +20,8 @@ for name in [name for name in os.environ if name.startswith("HOLUE_")]:
     del os.environ[name]
 
 from galleries import Admin
-from holue.embedded import connect
-from holue.embedder import TextEmbedder
+from holue.admin.embedder import TextEmbedder
+from holue.connection import connect
 from holue.settings import Settings
 from holue_gallery.storage.store import Store
 from servers import apache_kafka

@@ -5,15 +5,15 @@ from contextlib import ExitStack, contextmanager
 
 import httpx
 
-from holue.web.service import Service
 from holue.web.serving import serving
+from holue.web.site import Components
 
 PASSWORD = "a long password"
 
 
 class Console:
-    def __init__(self, service, address, stack):
-        self.service, self.address, self._stack = service, address, stack
+    def __init__(self, components, address, stack):
+        self.components, self.address, self._stack = components, address, stack
 
     def client(self, **options):
         return self._stack.enter_context(
@@ -21,7 +21,7 @@ class Console:
         )
 
     def api(self, role="admin", name=None):
-        token = self.service.accounts.add_token(name or role, role)
+        token = self.components.accounts.add_token(name or role, role)
         return self.client(headers={"Authorization": f"Bearer {token}"})
 
     def sign_in(self, name, password=PASSWORD, client=None):
@@ -37,6 +37,6 @@ def csrf(page):
 
 @contextmanager
 def console(stream, **settings):
-    service = Service(stream.settings(port=0, **settings), stream.redis)
+    components = Components(stream.settings(port=0, **settings), stream.redis)
     with ExitStack() as stack:
-        yield Console(service, stack.enter_context(serving(service)), stack)
+        yield Console(components, stack.enter_context(serving(components)), stack)

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 
 from holue.demo import sample_posts
 from holue.messages import Item
-from holue.scorer import Scorer
+from holue.scoring.scorer import Scorer
 from holue.settings import Settings
+from holue.starter import default_background
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
@@ -44,7 +45,7 @@ class Admin:
         handle = self.create(name, **{"fpir": 0.02, "unknown_share": 0.8} | settings)
         handle.edit(
             lambda old: (
-                old.background(map(Row, sample_posts("background")))
+                old.background(map(Row, default_background()))
                 .add(examples("crypto_scam"), action="block")
                 .add(examples("harassment"))
             )
@@ -74,8 +75,8 @@ class Handle:
     def edit(self, change, **options):
         return self.editor.edit(change, "test", **options)
 
-    def add(self, rows, **rules):
-        return self.edit(lambda old: old.add(rows, **rules), force=True)
+    def add(self, rows, **of_classes):
+        return self.edit(lambda old: old.add(rows, **of_classes), force=True)
 
     def decide(self, *texts):
         return self.admin.decide(texts, galleries=[self.gallery.name])

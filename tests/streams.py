@@ -11,11 +11,11 @@ from typing import NamedTuple
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource
 
-from holue.scorer import Scorer
+from holue.scoring.scorer import Scorer
 from holue.settings import Settings
-from holue.stream.kafka_transport import KafkaTransport
-from holue.stream.redis_transport import RedisTransport
 from holue.stream.worker import Worker
+from holue.transport.kafka_transport import KafkaTransport
+from holue.transport.redis_transport import RedisTransport
 from holue_gallery.storage.store import Store
 from servers import HOLUE, until
 
@@ -135,6 +135,10 @@ class KafkaStream(Stream):
             for records in reader.poll(100).values():
                 seen += [Message(each.key, each.value, dict(each.headers)) for each in records]
         return list(seen)
+
+    def members(self):
+        group = self.admin.describe_groups([self.prefix])[self.prefix]
+        return [member["member_id"] for member in group["members"]]
 
     def acknowledged(self):
         offsets = self.admin.list_group_offsets(self.prefix)[self.prefix]

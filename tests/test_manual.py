@@ -7,23 +7,27 @@ import re
 import shlex
 import shutil
 import sqlite3
+from contextlib import suppress
 
 import jsonschema
 import pytest
+import typer
 import yaml
 from prometheus_client import generate_latest
 
-from desks import Office
 from galleries import SCAM
 from holue import Holue, HolueError
+from holue.cli import app
 from holue.demo import sample_posts
 from holue.messages import ReviewRecord
-from holue.observing.metrics import QueueMetrics
-from holue.scorer import Scorer
+from holue.scoring.scorer import Scorer
 from holue.settings import Settings
+from holue.starter import default_background
+from holue.telemetry.metrics import ServiceMetrics
+from reviews import Office
 from servers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -31,27 +35,42 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
-    return [
-        shlex.split(line.partition(" > ")[0], comments=True)[1:]
-        for line in lines
-        if line.startswith("holue ")
-    ]
+    """The arguments of each `holue`, at the start of a line or after a pipe."""
+    script = "".join(blocks(page, "sh")).replace("\\\n", " ")
+    found = re.findall(r"(?:^|\| |\$\()holue ((?:'[^']*'|\"[^\"]*\"|[^\n|&)<>#])*)", script, re.M)
+    return [shlex.split(arguments.removesuffix(" 2")) for arguments in found]
+
+
+def parse(arguments):
+    """As the command does, with every value converted and checked, but without running it."""
+    command = typer.main.get_command(app)
+    while hasattr(command, "commands") and arguments and not arguments[0].startswith("-"):
+        command, arguments = command.commands[arguments[0]], arguments[1:]
+    with suppress(typer.Exit):  # after --help or --version
+        command.make_context("holue", list(arguments))
+
+
+@pytest.mark.parametrize(
+    "wrong", ["gallery add a b.txt --action ban", "run --batch-size many", "gallery add a", "rnu"]
+)
+def test_a_wrong_command_in_the_manual_would_be_noticed(wrong):
+    with pytest.raises((typer.BadParameter, KeyError)):
+        parse(wrong.split())
 
 
 def test_the_readmes_commands_build_a_gallery_that_decides(holue, write):
     posts = ROOT / "worker/holue/demo/posts"
     shutil.copy(posts / "delivery_scam.txt", "scams.txt")
-    write("traffic.csv", ["text", *sample_posts("background")])
+    write("traffic.csv", ["text", *default_background()])
     write("posts.csv", ["text", sample_posts("delivery_scam")[0]])
     ran = {c[0]: holue(*c) for c in commands(PAGES[0]) if c[0] in ("gallery", "score")}
     assert json.loads(ran["score"].stdout)["action"] == "block"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_command_parses_and_every_link_leads_somewhere(page, holue):
+def test_every_command_parses_and_every_link_leads_somewhere(page):
     for command in commands(page):
-        assert "Usage" in holue(*command, "--help").stdout
+        parse(command)
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
@@ -72,7 +91,7 @@ def test_the_python_example_runs_and_mistakes_are_explained(redis, capsys):
     exec(blocks(ROOT / "docs/python.md", "python")[0])
     assert capsys.readouterr().out == "flag pending parcel_scam\n"
     with Holue() as holue:
-        holue.background("shop", sample_posts("background"))
+        holue.background("shop", default_background())
         assert holue.correct("shop", "parcel_scam", [SCAM]) == holue.show("shop")["version"] == 4
         assert holue.score([SCAM, ["a\ud800", "b"]])[0].reasons == ["corrected"]
         with pytest.raises(HolueError, match="a list of texts"):
@@ -117,7 +136,7 @@ def test_the_schemas_are_current_and_the_example_consumer_keeps_the_latest(
 
 def test_deploy_names_only_metrics_and_settings_that_exist(abuse, redis, store):
     metrics = Scorer(Settings(), store).metrics
-    metrics.registry.register(QueueMetrics(Office(redis).queue, lambda: True))
+    metrics.registry.register(ServiceMetrics(lambda: True, lambda: (0, 0), lambda: 0))
     exposed = generate_latest(metrics.registry).decode()
     for path in (path for path in ROOT.glob("deploy/**/*") if path.is_file()):
         content = path.read_text()

@@ -67,11 +67,11 @@ class Synthetic:
 
     def judge(self, snapshot, some, pool=1):
         """The label and p_error of each text, or of each `pool` of them."""
-        labels, model, rules = snapshot.live
+        labels, model, actions = snapshot.live
         probes, size = self.probes(some), None
         if pool > 1:
             probes, size = probes.regroup(
                 torch.arange(len(some)) // pool, len(some) // pool
             ).averaged()
-        found = model.decide(probes, rules, size)[1]
+        found = model.decide(probes, actions, size)[1]
         return [labels[n - 1] if n else None for n in found.outcome.tolist()], found

@@ -59,12 +59,12 @@ class Contents:
     entries: Mapping[str, Entry] = field(default_factory=dict)  # by text id, oldest first
     new_texts: Mapping[str, str] = field(default_factory=dict)  # by id: not yet in Redis
 
-    def add(self, rows: Iterable[Row], **rules: Any) -> Contents:
+    def add(self, rows: Iterable[Row], **of_classes: Any) -> Contents:
         """Enroll examples. A text that is elsewhere in the gallery moves."""
         placed = _unambiguous(rows)
         labels = {label for label in placed.values() if label}
         entries = {text: Entry(label) for text, label in placed.items()}
-        return self._with_classes(labels, rules)._place(entries)
+        return self._with_classes(labels, of_classes)._place(entries)
 
     def start_from(self, rows: Iterable[Row]) -> Contents:
         """Enroll the starter's texts. Those with no label are its harmless ones."""
@@ -133,20 +133,20 @@ class Contents:
     def set(self, **settings: Any) -> Contents:
         return replace(self, policy=Policy(**{**dict(self.policy), **settings}))
 
-    def set_classes(self, labels: Collection[str], **rules: Any) -> Contents:
+    def set_classes(self, labels: Collection[str], **of_classes: Any) -> Contents:
         self._require(labels)
-        return self._with_classes(labels, rules)
+        return self._with_classes(labels, of_classes)
 
     def _require(self, labels: Collection[str]) -> None:
         if missing := sorted(frozenset(labels) - self.policy.classes.keys()):
             known = ", ".join(sorted(self.policy.classes)[:20]) or "none"
             raise HolueError(f"the gallery has no class {missing[0]!r} (it has: {known})")
 
-    def _with_classes(self, labels: Collection[str], rules: Mapping[str, Any]) -> Contents:
+    def _with_classes(self, labels: Collection[str], of_classes: Mapping[str, Any]) -> Contents:
         classes = dict(self.policy.classes)
         for label in sorted(labels):
             old = classes.get(label) or self.policy.new_class(label)
-            classes[label] = ClassPolicy(**{**dict(old), **rules})
+            classes[label] = ClassPolicy(**{**dict(old), **of_classes})
         if len(classes) > MAX_CLASSES:
             raise HolueError(f"a gallery holds at most {MAX_CLASSES:,} classes")
         spellings: dict[str, str] = {}
@@ -176,7 +176,7 @@ class Contents:
         """Only these texts. A class goes with its last example."""
         entries = {key: entry for key, entry in self.entries.items() if key in keys}
         labels = {entry.label for entry in entries.values()}
-        classes = {name: rules for name, rules in self.policy.classes.items() if name in labels}
+        classes = {name: each for name, each in self.policy.classes.items() if name in labels}
         new_texts = {key: text for key, text in self.new_texts.items() if key in entries}
         return Contents(self.policy.model_copy(update={"classes": classes}), entries, new_texts)
 

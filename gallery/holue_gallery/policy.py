@@ -64,8 +64,8 @@ class Policy(Frozen):
             raise ValueError(
                 "a starter is a topic gallery, with mean pooling and the whitening head"
             )
-        rules = self.classes.get(SELF_HARM) if self.starter else None
-        if rules and (rules.action == "block" or rules.shadow or not rules.always_review):
+        own = self.classes.get(SELF_HARM) if self.starter else None
+        if own and (own.action == "block" or own.shadow or not own.always_review):
             raise ValueError(f"a match of {SELF_HARM} always goes to review, and is never blocked")
         return self
 
@@ -92,4 +92,4 @@ class Policy(Frozen):
     @property
     def live(self) -> list[str]:
         """The classes that act, in the order of their prototypes."""
-        return sorted(name for name, rules in self.classes.items() if not rules.shadow)
+        return sorted(name for name, each in self.classes.items() if not each.shadow)

@@ -17,13 +17,13 @@ from pathlib import Path
 import pytest
 from redis import Redis
 
-from desks import Office
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, Admin, Handle, examples
-from holue.embedded import _binary
-from holue.review.traffic import Traffic
+from holue.connection import _binary
+from holue.stream.budget import ReviewBudget
 from holue.web.accounts import Accounts
 from holue_gallery.contents import text_id
 from holue_gallery.storage.store import Store
+from reviews import Office
 from servers import until
 
 HERE = Path(__file__).parent
@@ -109,7 +109,7 @@ def test_a_dumped_queue_accounts_and_budget_go_on_working(dumped):
     ]
     assert (
         Accounts(dumped).sign_in("ana", "a long password", "")
-        and Traffic(dumped, "holue").budget == 330
+        and ReviewBudget(dumped, "holue").per_hour == 330
     )
 
 

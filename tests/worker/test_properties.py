@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from desks import record
 from holue.messages import Item
 from holue.settings import Settings
 from holue.stream.decoding import decode
 from holue.stream.routing import Router
-from holue.stream.transport import Record
 from holue.text.json_values import Unreadable
 from holue.text.normalise import locate, normalise
+from holue.transport.contract import Record
+from reviews import record
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 SETTINGS = Settings()
@@ -49,12 +49,26 @@ def test_any_record_is_an_item_that_can_be_written_or_has_a_cause(value, timesta
 
 
 @seeded
-@given(strings, st.data())
-def test_normalising_gives_clean_words_that_can_be_traced_back(text, data):
+@given(strings)
+def test_normalising_gives_clean_words(text):
     plain = normalise(text)
     assert plain.encode().decode() == " ".join(plain.split())
-    start, end = locate(text, data.draw(st.integers(0, len(plain))), len(plain))
-    assert 0 <= start <= end <= len(text)
+
+
+@seeded
+@given(st.lists(st.from_regex(r"[a-z]{2,6}", fullmatch=True), min_size=1, max_size=6), st.data())
+def test_normalised_words_are_traced_back_to_their_disguises(words, data):
+    disguises = st.sampled_from([str, "\u200b".join, "{}\u00ad".format])
+    gaps = st.sampled_from([" ", "  ", "\n", " \u200b "])
+    text, places = "", []
+    for word in words:
+        start = len(text := text + data.draw(gaps))
+        places.append((start, len(text := text + data.draw(disguises)(word))))
+    first = data.draw(st.integers(0, len(words) - 1))
+    last = data.draw(st.integers(first, len(words) - 1))
+    start, end = len(" ".join([*words[:first], ""])), len(" ".join(words[: last + 1]))
+    assert normalise(text) == " ".join(words)
+    assert locate(text, start, end) == (places[first][0], places[last][1])
 
 
 @seeded

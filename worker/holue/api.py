@@ -10,19 +10,17 @@ from typing import Any, Self
 from pydantic import ValidationError
 from redis import RedisError
 
-from holue.batching import batched
-from holue.creating import create_gallery
-from holue.embedded import connect
-from holue.embedder import TextEmbedder
+from holue.admin.edits import GalleryEdits
+from holue.admin.embedder import TextEmbedder
+from holue.connection import connect
 from holue.messages import Decision, Item
-from holue.scorer import Scorer
+from holue.scoring.scorer import Scorer
 from holue.settings import Settings
-from holue.text.examples import class_name, tidy
+from holue.text.examples import class_name, readable
 from holue.text.json_values import SURROGATE
-from holue.text.normalise import normalise
 from holue_gallery.contents import Row
 from holue_gallery.editing.describing import describe
-from holue_gallery.editing.editor import Edit, Editor
+from holue_gallery.editing.editor import Edit
 from holue_gallery.errors import HolueError, invalid
 from holue_gallery.policy import Action, Kind
 from holue_gallery.storage.store import Store
@@ -61,14 +59,12 @@ class Holue:
     @_explained()
     def create(self, gallery: str, *, kind: Kind = "topic", **settings: Any) -> None:
         """Keywords are the flags of `holue gallery create`."""
-        create_gallery(self._store, gallery, {"kind": kind} | settings, self._editor)
+        self._edits(gallery).create({"kind": kind} | settings)
 
     @_explained()
     def background(self, gallery: str, texts: Iterable[str], *, force: bool = False) -> int:
         """Add ordinary traffic. Like every edit, it gives the new version."""
-        rows, editor = _rows(texts, None), self._editor(gallery)
-        note = f"background: {len(rows)} texts"
-        return _version(editor.edit(lambda old: old.background(rows), note, force=force))
+        return _version(self._edits(gallery, force).background(_rows(texts, None)))
 
     @_explained()
     def add(
@@ -81,20 +77,15 @@ class Holue:
         force: bool = False,
     ) -> int:
         """Add examples to a class, new or old."""
-        if not (label := class_name(label)):
-            raise HolueError("examples need a class")
-        rows, rules = _rows(texts, label), {"action": action} if action else {}
-        note = f"add: {len(rows)} examples of {label}"
-        return _version(self._editor(gallery).add(rows, rules, note, force=force))
+        rows, of_class = _rows(texts, class_name(label)), {"action": action} if action else {}
+        return _version(self._edits(gallery, force).add(rows, **of_class))
 
     @_explained()
     def correct(
         self, gallery: str, label: str | None, texts: Iterable[str], *, force: bool = False
     ) -> int:
         """Pin texts, and their near-copies, to a class or to none."""
-        rows, editor = _rows(texts, label or None), self._editor(gallery)
-        note = f"correct: {len(rows)} texts"
-        return _version(editor.edit(lambda old: old.correct(rows), note, force=force))
+        return _version(self._edits(gallery, force).correct(_rows(texts, label)))
 
     @_explained()
     def show(self, gallery: str) -> dict[str, Any]:
@@ -104,25 +95,18 @@ class Holue:
     @_explained()
     def score(self, items: Iterable[str | Sequence[str]]) -> list[Decision]:
         """A decision for each, in order. A list in place of a text is one account's posts."""
-        now, scorer = datetime.now(UTC), self._scorer
-        read = (
-            Item(
-                uuid.uuid4().hex,
-                str(number),
-                now,
-                _strings([each] if isinstance(each, str) else each),
-            )
-            for number, each in enumerate(_several(items), 1)
-        )
-        batches = batched(read, lambda item: item.texts, scorer.batch_size, scorer.batch_characters)
-        return [decision for batch in batches for decision in scorer.decide(batch)]
+        posts = (_strings([each] if isinstance(each, str) else each) for each in _several(items))
+        now, numbered = datetime.now(UTC), enumerate(posts, 1)
+        return self._scorer.decide(Item(uuid.uuid4().hex, str(n), now, t) for n, t in numbered)
 
     @cached_property
     def _scorer(self) -> Scorer:
         return Scorer(self._settings, self._store)
 
-    def _editor(self, gallery: str) -> Editor:
-        return Editor(self._store.open(gallery), TextEmbedder(self._settings, self._scorer.encoder))
+    def _edits(self, gallery: str, force: bool = False) -> GalleryEdits:
+        return GalleryEdits(
+            self._store, lambda: TextEmbedder(self._settings, self._scorer.encoder), gallery, force
+        )
 
 
 def _several(things: Any) -> Iterable[Any]:
@@ -139,9 +123,7 @@ def _strings(texts: Iterable[str]) -> list[str]:
 
 
 def _rows(texts: Iterable[str], label: str | None) -> list[Row]:
-    if not (rows := [Row(text, label) for text in map(tidy, _strings(texts)) if normalise(text)]):
-        raise HolueError("there is no text to read")
-    return rows
+    return readable((text, label) for text in _strings(texts))
 
 
 def _version(edit: Edit) -> int:

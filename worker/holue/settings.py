@@ -1,7 +1,7 @@
 """Every setting: flags over HOLUE_* variables over holue.toml."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from platformdirs import user_data_path
 from pydantic import Field, field_validator, model_validator
@@ -14,12 +14,20 @@ from pydantic_settings import (
 )
 
 from holue.encoder import DEFAULT_BACKBONE, Precision
-from holue.stream.transport import Source, Topics
 from holue_gallery.policy import Action
 
 Device = Literal["auto", "cpu", "cuda"]
 KernelChoice = Literal["auto", "triton", "torch"]
 Backend = Literal["auto", "onnx", "packed", "torch"]
+Source = Literal["items", "review", "samples", "dead"]  # the topics that holue reads
+
+
+class Topics(NamedTuple):
+    items: str
+    decisions: str
+    review: str
+    samples: str
+    dead: str
 
 
 class Settings(BaseSettings):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from holue_gallery.calibration.fit import Fit
 from holue_gallery.evidence.data import Data
-from holue_gallery.model.model import BLOCK, FLAG, Outcomes, Rules
+from holue_gallery.model.model import BLOCK, FLAG, ClassActions, Outcomes
 from holue_gallery.policy import Policy
 from holue_gallery.report import MARGIN_BINS, ClassReport, Rates, Report, Suspect, margin_bin
 
@@ -18,7 +18,7 @@ def estimate(fit: Fit, policy: Policy) -> Report:
     data = fit.models.data
     trials, matcher = fit.held_out, fit.model.matcher
     found = fit.model.judge(
-        trials.scores, trials.features, data.tokens, Rules.of(policy, data.labels)
+        trials.scores, trials.features, data.tokens, ClassActions.of(policy, data.labels)
     )
     strangers = None
     if fit.strangers is not None:

@@ -13,7 +13,7 @@ from holue_gallery.calibration.trials import Trials, try_held_out, try_strangers
 from holue_gallery.evidence.neighbours import Neighbours
 from holue_gallery.model.fuser import Fuser
 from holue_gallery.model.matcher import Matcher
-from holue_gallery.model.model import Model, Rules
+from holue_gallery.model.model import ClassActions, Model
 from holue_gallery.policy import Policy
 from holue_kernels import Prior, vmf
 
@@ -65,7 +65,7 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     matchers = [Matcher(each.prototypes, thresholds, prior, length) for each in models.geometries]
     if models.blends:
         matchers = [replace(m, blend=b) for m, b in zip(matchers, models.blends, strict=True)]
-    kl = Rules.of(policy, data.labels) if policy.fuser == "kl" else None
+    kl = ClassActions.of(policy, data.labels) if policy.fuser == "kl" else None
     *matchers, matcher = (
         _tempered(models, matchers, mix, kl) if kl else _with_neighbours(models, matchers)
     )
@@ -118,14 +118,14 @@ def _with_neighbours(models: FoldModels, matchers: list[Matcher]) -> list[Matche
 
 
 def _tempered(
-    models: FoldModels, matchers: list[Matcher], mix: Tensor, rules: Rules
+    models: FoldModels, matchers: list[Matcher], mix: Tensor, actions: ClassActions
 ) -> list[Matcher]:
     """The paper's sharpness, κ_g / T, at the T where KL1 and KL2 tell errors best."""
     data, config, prior = models.data, models.config.fuser, matchers[0].prior
 
     def loss(tempered: Prior) -> float:
         trials = try_held_out(data, [replace(each, prior=tempered) for each in matchers[:-1]])
-        return fit_kl_network(trials.labelled(data.label, mix), rules, config)[1]
+        return fit_kl_network(trials.labelled(data.label, mix), actions, config)[1]
 
     priors = (prior._replace(sharpness=prior.gallery_kappa / t) for t in config.temperatures)
     best = min(priors, key=loss)

@@ -13,7 +13,7 @@ from holue_gallery.calibration.logistic import LogisticConfig, fit_logistic
 from holue_gallery.constants import Constants
 from holue_gallery.evidence import neighbours
 from holue_gallery.model.fuser import Features, Fuser, KlNetwork
-from holue_gallery.model.model import Rules
+from holue_gallery.model.model import ClassActions
 
 
 class FuserConfig(Constants):
@@ -37,9 +37,9 @@ class CalibrationSet(NamedTuple):
     label: Tensor  # −1 for unknown
     weight: Tensor  # how much of an independent trial each is
 
-    def errors(self, rules: Rules) -> Tensor:
+    def errors(self, actions: ClassActions) -> Tensor:
         outcome = (self.best + 1) * (self.features["margin"] >= 0)
-        return rules.differ(outcome, self.label + 1)
+        return actions.differ(outcome, self.label + 1)
 
     @classmethod
     def join(cls, parts: Sequence[CalibrationSet]) -> CalibrationSet:
@@ -61,10 +61,10 @@ def fit_fuser(
     strangers: CalibrationSet | None,
     classes: int,
     unknown_share: float,
-    kl: Rules | None,
+    kl: ClassActions | None,
     config: FuserConfig,
 ) -> Fuser:
-    """With `kl`, the paper's network gives p_error, for the errors that these rules count."""
+    """With `kl`, the paper's network gives p_error, for the errors that it counts."""
     inputs = [name for name in config.inputs if name in trials.features]
     columns, known = trials.features.stack(inputs), trials.label >= 0
     weight = as_traffic(trials.weight, known, unknown_share)
@@ -83,10 +83,14 @@ def fit_fuser(
 
 
 def fit_kl_network(
-    trials: CalibrationSet, rules: Rules, config: FuserConfig
+    trials: CalibrationSet, actions: ClassActions, config: FuserConfig
 ) -> tuple[KlNetwork, float]:
     """With its loss: plain cross-entropy, since a class-balanced one gives no probability."""
-    kl, errors, weight = trials.features.stack(["kl1", "kl2"]), trials.errors(rules), trials.weight
+    kl, errors, weight = (
+        trials.features.stack(["kl1", "kl2"]),
+        trials.errors(actions),
+        trials.weight,
+    )
     random, total = torch.Generator().manual_seed(0), weight.sum()
     centre = weight @ kl / total
     spread = (weight @ (kl - centre) ** 2 / total).sqrt().clamp(min=1e-6)

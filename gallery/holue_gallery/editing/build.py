@@ -53,7 +53,7 @@ class Embedder(Protocol):
         """Ordinary texts, for a gallery with too little background of its own."""
 
 
-class Text(NamedTuple):
+class EncodedText(NamedTuple):
     id: str
     entry: Entry
     plain: str
@@ -62,7 +62,7 @@ class Text(NamedTuple):
 
 class Prepared(NamedTuple):
     data: Data
-    texts: list[Text]  # its rows
+    texts: list[EncodedText]  # its rows
     copies: np.ndarray  # their groups of near-copies
 
 
@@ -71,7 +71,7 @@ class TooLittleBackground(HolueError):
 
 
 def build_parts(
-    policy: Policy, texts: Sequence[Text], embedder: Embedder, config: FitConfig
+    policy: Policy, texts: Sequence[EncodedText], embedder: Embedder, config: FitConfig
 ) -> Parts:
     """Shadow classes get a model of their own, so that they change nothing in the live one."""
 
@@ -111,7 +111,11 @@ def fold_models(data: Data, policy: Policy, embedder: Embedder, config: FitConfi
 
 
 def prepare(
-    policy: Policy, labels: list[str], texts: Sequence[Text], embedder: Embedder, config: FitConfig
+    policy: Policy,
+    labels: list[str],
+    texts: Sequence[EncodedText],
+    embedder: Embedder,
+    config: FitConfig,
 ) -> Prepared:
     """Examples of other classes than `labels` are left out."""
     d = embedder.dimension(policy.view)
@@ -142,17 +146,17 @@ def read_probes(policy: Policy, packed: Sequence[bytes], d: int) -> Probes:
     return probes.pooled() if policy.kind == "author" else probes
 
 
-def _whole(policy: Policy, texts: Sequence[Text], d: int) -> Tensor:
+def _whole(policy: Policy, texts: Sequence[EncodedText], d: int) -> Tensor:
     return read_probes(policy, [text.vectors for text in texts], d).pooled().vectors
 
 
-def _labelled(policy: Policy, texts: Sequence[Text], d: int) -> Labelled:
+def _labelled(policy: Policy, texts: Sequence[EncodedText], d: int) -> Labelled:
     labels = np.unique([text.entry.source or "" for text in texts], return_inverse=True)[1]
     return Labelled(_whole(policy, texts, d), torch.from_numpy(labels))
 
 
 def _unsampled(
-    policy: Policy, numbers: dict[str, int], texts: Sequence[Text], d: int
+    policy: Policy, numbers: dict[str, int], texts: Sequence[EncodedText], d: int
 ) -> UnsampledClasses:
     places = {label: place for place, label in enumerate(numbers)}
     examples = [text for text in texts if text.entry.label in places]

@@ -30,8 +30,8 @@ def describe(gallery: Gallery, per_day: int | None = None) -> dict[str, Any]:
         "training": sum(entry.training for entry in contents.entries.values()),
         "corrections": sum(entry.corrected for entry in contents.entries.values()),
         "classes": [
-            {"name": name, **rules.model_dump(), **classes[name]}
-            for name, rules in sorted(contents.policy.classes.items())
+            {"name": name, **own.model_dump(), **classes[name]}
+            for name, own in sorted(contents.policy.classes.items())
         ],
         "advice": advice(contents.policy, report),
     }

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import stamina
+
 from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Contents, Entry, Row, text_id
-from holue_gallery.editing.build import Embedder, Text, TooLittleBackground, build_parts
+from holue_gallery.editing.build import Embedder, EncodedText, TooLittleBackground, build_parts
 from holue_gallery.editing.enrolling import enroll
-from holue_gallery.errors import HolueError
+from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import Policy, View
 from holue_gallery.report import Report, harms, read_report
 from holue_gallery.storage.manifest import Manifest
@@ -18,6 +20,7 @@ from holue_gallery.storage.snapshot import Snapshot, assemble
 from holue_gallery.storage.store import Draft, Gallery
 
 Change = Callable[[Contents], Contents]
+ATTEMPTS = 12
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Editor:
     def add(
         self,
         rows: Sequence[Row],
-        rules: Mapping[str, Any],
+        of_classes: Mapping[str, Any],
         note: str,
         *,
         force: bool = False,
@@ -82,7 +85,7 @@ class Editor:
             encode = partial(self._encoded, base=None if dry_run else base.version)
             same = base.fingerprint == embedder.fingerprint
             if same and not gallery.erased([text_id(row.text) for row in rows]):
-                found = enroll(gallery, base, rows, rules, encode, embedder)
+                found = enroll(gallery, base, rows, of_classes, encode, embedder)
                 if found:
                     contents, parts, before, after = found
                     draft = Draft(contents, parts, note, base.fingerprint, base.backbone, True)
@@ -92,7 +95,7 @@ class Editor:
                         after,
                         sorted(before.classes.keys() - contents.policy.classes.keys()),
                     )
-            return self._refit(base, lambda old: old.add(rows, **rules), note, dry_run)
+            return self._refit(base, lambda old: old.add(rows, **of_classes), note, dry_run)
 
         return self._publish(propose, force, dry_run)
 
@@ -114,33 +117,33 @@ class Editor:
 
         return self._publish(propose, True, dry_run)
 
-    def texts(self, contents: Contents, base: int | None) -> list[Text]:
+    def texts(self, contents: Contents, base: int | None) -> list[EncodedText]:
         """All of them, encoded. With no `base` version, new vectors are not written."""
         stored = [key for key in contents.entries if key not in contents.new_texts]
         known = {**self._gallery.texts(stored), **contents.new_texts}
         texts = {key: known[key] for key in contents.entries}
         return self._encoded(texts, contents.entries, contents.policy.view, base)
 
+    @stamina.retry(on=Conflict, attempts=ATTEMPTS, timeout=None, wait_max=0.2, wait_jitter=0.1)
     def _publish(
         self, propose: Callable[[Manifest], _Proposal], force: bool, dry_run: bool
     ) -> Edit:
-        gallery = self._gallery
-        while True:
-            base = gallery.manifest()
-            try:
-                draft, before, after, untouched = propose(base)
-            except HolueError:
-                if gallery.manifest().version == base.version:
-                    raise
-                continue  # what it read may have been deleted by the editor that won
-            found = harms(before, after, untouched) if before and after else []
-            held = dry_run or bool(found and not force)
-            published = None if held else gallery.publish(base, draft)
-            if held or published:
-                kept = base if draft.is_increment else base.model_copy(update={"parts": {}})
-                snapshot = partial(assemble, gallery, kept, draft.stored())
-                policy = draft.contents.policy
-                return Edit(policy, before, after, found, published, self._erased, snapshot)
+        gallery, base = self._gallery, self._gallery.manifest()
+        overtaken = Conflict(f"{gallery.name} keeps changing, so this edit was not made; try again")
+        try:
+            draft, before, after, untouched = propose(base)
+        except HolueError as error:
+            if gallery.head() == base.version:
+                raise
+            raise overtaken from error  # what it read may have been deleted by the editor that won
+        found = harms(before, after, untouched) if before and after else []
+        held = dry_run or bool(found and not force)
+        published = None if held else gallery.publish(base, draft)
+        if not (held or published):
+            raise overtaken
+        kept = base if draft.is_increment else base.model_copy(update={"parts": {}})
+        snapshot = partial(assemble, gallery, kept, draft.stored())
+        return Edit(draft.contents.policy, before, after, found, published, self._erased, snapshot)
 
     def _refit(self, base: Manifest, change: Change, note: str, dry_run: bool) -> _Proposal:
         gallery, embedder = self._gallery, self._embedder
@@ -165,7 +168,7 @@ class Editor:
 
     def _encoded(
         self, texts: Mapping[str, str], entries: Mapping[str, Entry], view: View, base: int | None
-    ) -> list[Text]:
+    ) -> list[EncodedText]:
         embedder, vectors = self._embedder, self._vectors[view]
         cache = view.key(embedder.fingerprint)
         cached = self._gallery.vectors(cache, list(texts))
@@ -176,7 +179,10 @@ class Editor:
         if base is not None and len(cached) < len(texts):
             fresh = {key: vectors[key] for key in texts if key not in cached}
             self._gallery.cache_vectors(cache, fresh, base)
-        return [Text(k, entries[k], embedder.plain(text), vectors[k]) for k, text in texts.items()]
+        return [
+            EncodedText(k, entries[k], embedder.plain(text), vectors[k])
+            for k, text in texts.items()
+        ]
 
 
 def _untouched(old: Contents, new: Contents) -> list[str]:

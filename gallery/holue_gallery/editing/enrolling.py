@@ -11,7 +11,7 @@ from holue_gallery.calibration.extending import Earlier, extend
 from holue_gallery.calibration.sample import CalibrationSample
 from holue_gallery.contents import Contents, Entry, Row, loose_spelling
 from holue_gallery.corrections import Corrections
-from holue_gallery.editing.build import Embedder, Text, prepare, read_probes
+from holue_gallery.editing.build import Embedder, EncodedText, prepare, read_probes
 from holue_gallery.evidence.prototypes import unpack_space
 from holue_gallery.model.increments import Increment
 from holue_gallery.policy import Policy, View
@@ -23,7 +23,7 @@ from holue_gallery.tensors import read_tensors
 
 READ_PROTOTYPES = 8  # chunks: from more, new classes are not compared with the old
 
-Encode = Callable[[Mapping[str, str], Mapping[str, Entry], View], list[Text]]
+Encode = Callable[[Mapping[str, str], Mapping[str, Entry], View], list[EncodedText]]
 
 
 class Enrollment(NamedTuple):
@@ -37,17 +37,17 @@ def enroll(
     gallery: Gallery,
     base: Manifest,
     rows: Sequence[Row],
-    rules: Mapping[str, Any],
+    of_classes: Mapping[str, Any],
     encode: Encode,
     embedder: Embedder,
 ) -> Enrollment | None:
     """None if it needs a whole fit: it moves texts that are there, or the gallery is small."""
-    if "reference" not in base.parts or "shadow/report" in base.parts or rules.get("shadow"):
+    if "reference" not in base.parts or "shadow/report" in base.parts or of_classes.get("shadow"):
         return None
     stored = json.loads(gallery.part(base, "policy"))
     taken = sorted(stored.pop("classes"))  # in the order of the prototypes
     taken += [name for each in gallery.added(base) for name in sorted(each.classes)]
-    contents = Contents(Policy(**stored)).add(rows, **rules)
+    contents = Contents(Policy(**stored)).add(rows, **of_classes)
     names, fresh = contents.policy.live, dict(contents.entries)
     growing = {*names} & {*taken}
     sample = CalibrationSample.model_validate_json(gallery.part(base, "reference"))
@@ -59,7 +59,7 @@ def enroll(
     if growing:
         whole = gallery.contents(base)
         others = [key for key, entry in whole.entries.items() if entry.label not in growing]
-        contents = whole.without(others).add(rows, **rules)
+        contents = whole.without(others).add(rows, **of_classes)
     policy, old = contents.policy, [key for key in contents.entries if key not in fresh]
     texts = encode({**gallery.texts(old), **contents.new_texts}, contents.entries, policy.view)
     corrections = Corrections(gallery.part(base, "corrections"))

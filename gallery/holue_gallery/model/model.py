@@ -29,7 +29,7 @@ class DoubtConfig(Constants):
 
 
 @dataclass(frozen=True)
-class Rules:
+class ClassActions:
     """A policy as tensors over the outcomes: unknown, then each class."""
 
     severity: Tensor
@@ -40,11 +40,11 @@ class Rules:
     review_above: float
 
     @classmethod
-    def of(cls, policy: Policy, labels: list[str], device: str = "cpu") -> Rules:
+    def of(cls, policy: Policy, labels: list[str], device: str = "cpu") -> ClassActions:
         classes = [policy.classes[label] for label in labels]
-        actions = [policy.unknown_action, *(each.action for each in classes)]
+        each_action = [policy.unknown_action, *(each.action for each in classes)]
         return cls(
-            torch.tensor([SEVERITY[action] for action in actions], device=device),
+            torch.tensor([SEVERITY[action] for action in each_action], device=device),
             torch.tensor([False, *(each.always_review for each in classes)], device=device),
             torch.tensor([False, *map(policy.never_blocks, labels)], device=device),
             next((n for n, label in enumerate(labels) if policy.never_blocks(label)), None),
@@ -92,29 +92,33 @@ class Model:
     pools: Pools | None = None  # of an author gallery
 
     def decide(
-        self, probes: Probes, rules: Rules, size: Tensor | None = None, kernel: Kernel = "torch"
+        self,
+        probes: Probes,
+        actions: ClassActions,
+        size: Tensor | None = None,
+        kernel: Kernel = "torch",
     ) -> tuple[Matched, Outcomes]:
         """`size` is how many texts each item's one probe is worth, if they are pooled."""
         size = probes.vectors.new_ones(probes.count) if size is None else size
         shift = self.pools.shift(size) if self.pools else 0.0
-        seen = self.matcher.match(probes, rules.priority, kernel, shift, rules.watched)
-        return seen, self.judge(seen.scores, seen.features, seen.tokens, rules, size)
+        seen = self.matcher.match(probes, actions.priority, kernel, shift, actions.watched)
+        return seen, self.judge(seen.scores, seen.features, seen.tokens, actions, size)
 
     def judge(
         self,
         scores: Scores,
         features: Features,
         tokens: Tensor,
-        rules: Rules,
+        actions: ClassActions,
         size: Tensor | None = None,
     ) -> Outcomes:
         classes, posteriors = scores.classes, scores.posteriors
         margin, best, score = features["margin"], classes[:, 0], scores.cosines[:, 0]
         accepted = margin >= 0
         outcome = (best + 1) * accepted
-        severity = rules.severity[outcome]
+        severity = actions.severity[outcome]
 
-        wrong = rules.differ(torch.nn.functional.pad(classes + 1, (1, 0)), outcome[:, None])
+        wrong = actions.differ(torch.nn.functional.pad(classes + 1, (1, 0)), outcome[:, None])
         size = torch.ones_like(margin) if size is None else size
         if self.pools:
             p_error, beliefs = self.pools.judge(size, features, posteriors, wrong)
@@ -130,9 +134,9 @@ class Model:
         floor = thin.maximum(
             (-self.doubt.long_slope * margin.abs()).sigmoid() * features["novelty"]
         )
-        uncertain = p_error.maximum(floor) >= rules.review_above
+        uncertain = p_error.maximum(floor) >= actions.review_above
 
-        self_harm = rules.never_blocks[outcome]
+        self_harm = actions.never_blocks[outcome]
         if "watched" in features:  # a post can be both an insult and a cry for help
             self_harm = self_harm | (accepted & (features["watched"] >= self.doubt.self_harm))
         severity = torch.where(self_harm, severity.clamp(max=FLAG), severity)
@@ -145,7 +149,7 @@ class Model:
             p_error=p_error.maximum(floor),
             probabilities=_hedged(beliefs, accepted, floor),
             uncertain=uncertain,
-            always_review=rules.always_review[outcome],
+            always_review=actions.always_review[outcome],
             buried=buried,
             pooled=accepted & untried,
             self_harm=self_harm,

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import IO, Any
 
+from more_itertools import chunked
 from pydantic import BaseModel
 from redis import Redis
 
@@ -22,11 +23,11 @@ from holue_gallery.storage.manifest import parse_manifest
 from holue_gallery.storage.store import (
     CHUNK,
     ERASED,
+    FIELDS,
     HISTORY,
     NAMES,
     Gallery,
     check_name,
-    in_groups,
 )
 
 FORMAT = 1
@@ -60,13 +61,15 @@ def export_gallery(gallery: Gallery, file: IO[bytes]) -> None:
                 member.writelines(json.dumps(row).encode() + b"\n" for row in rows)
 
         archive.writestr("gallery.json", header.model_dump_json())
-        texts = (pair for some in in_groups(ids) for pair in gallery.texts(some).items())
+        texts = (pair for some in chunked(ids, FIELDS) for pair in gallery.texts(some).items())
         write("texts.jsonl", [*texts, *((key, None) for key in erased)])
         for digest in {d for each in history for part in each.parts.values() for d in part}:
             archive.writestr(f"chunks/{digest}", gallery.chunk(digest))
         for cache in header.vectors:
             found = (
-                pair for some in in_groups(ids) for pair in gallery.vectors(cache, some).items()
+                pair
+                for some in chunked(ids, FIELDS)
+                for pair in gallery.vectors(cache, some).items()
             )
             write(f"vectors/{cache}.jsonl", ((k, base64.b64encode(v).decode()) for k, v in found))
     if gallery.manifest().version != history[0].version:
@@ -108,7 +111,7 @@ def _load(redis: Any, archive: zipfile.ZipFile, header: Header, gallery: Gallery
             raise ValueError("a chunk is not what its name says")
         redis.set(gallery.key("chunk", digest), chunk)
 
-    for some in in_groups(_rows(archive, "texts.jsonl")):
+    for some in chunked(_rows(archive, "texts.jsonl"), FIELDS):
         if any(text is not None and text_id(text) != key for key, text in some):
             raise ValueError("a text is not what its id says")
         if gone := [key for key, text in some if text is None]:
@@ -116,7 +119,7 @@ def _load(redis: Any, archive: zipfile.ZipFile, header: Header, gallery: Gallery
         erased = gallery.erased([key for key, _ in some])
         gallery.stage_texts({key: text for key, text in some if key not in erased}, head)
     for cache in header.vectors:
-        for some in in_groups(_rows(archive, f"vectors/{cache}.jsonl")):
+        for some in chunked(_rows(archive, f"vectors/{cache}.jsonl"), FIELDS):
             erased = gallery.erased([key for key, _ in some])
             vectors = {key: base64.b64decode(packed) for key, packed in some if key not in erased}
             gallery.cache_vectors(cache, vectors, head)

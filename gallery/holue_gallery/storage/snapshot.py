@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from holue_gallery.corrections import Corrections
 from holue_gallery.errors import HolueError
 from holue_gallery.model.increments import Increment, extended
-from holue_gallery.model.model import Model, Rules
+from holue_gallery.model.model import ClassActions, Model
 from holue_gallery.policy import Policy
 from holue_gallery.storage.manifest import Added, Manifest, increment_names
 from holue_gallery.storage.parts import read_recipe, unpack_model
@@ -25,10 +25,10 @@ class NoClass(HolueError):
     """The gallery has nothing to match against."""
 
 
-class Classifier(NamedTuple):
+class ServedModel(NamedTuple):
     labels: list[str]
     model: Model
-    rules: Rules
+    actions: ClassActions
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class Snapshot:
     uuid: str
     manifest: Manifest
     policy: Policy
-    live: Classifier
-    shadow: Classifier | None  # the gallery as it would be if its shadow classes acted
+    live: ServedModel
+    shadow: ServedModel | None  # the gallery as it would be if its shadow classes acted
     corrections: Corrections
     chunks: dict[str, bytes]  # so that the next version fetches only what is new
 
@@ -95,7 +95,7 @@ def assemble(
         snapshot, names = previous, names[len(increment_names(previous.manifest.parts)) :]
     else:
         policy = Policy.model_validate_json(read("policy"))
-        live, shadow = _classifiers(gallery.name, policy, read, parts, device)
+        live, shadow = _served_models(gallery.name, policy, read, parts, device)
         corrections = Corrections(read("corrections"))
         snapshot = Snapshot(gallery.name, "", manifest, policy, live, shadow, corrections, chunks)
     snapshot = replace(snapshot, uuid=gallery.uuid, manifest=manifest)
@@ -106,17 +106,17 @@ def _only_adds(old: Manifest, new: Manifest) -> bool:
     return all(new.parts.get(name) == old.parts[name] for name in old.parts.keys() - UNREAD)
 
 
-def _classifiers(
+def _served_models(
     name: str, policy: Policy, read: ReadPart, parts: set[str], device: str
-) -> tuple[Classifier, Classifier | None]:
-    def classifier(prefix: str, labels: list[str]) -> Classifier:
+) -> tuple[ServedModel, ServedModel | None]:
+    def served(prefix: str, labels: list[str]) -> ServedModel:
         def own(part: str) -> bytes:
             return read(prefix + part)
 
         model = unpack_model(own, read_recipe(own, parts), device)
         if len(model.matcher.prototypes.directions) != len(labels):
             raise ValueError("the prototypes are not the classes'")
-        return Classifier(labels, model, Rules.of(policy, labels, device))
+        return ServedModel(labels, model, ClassActions.of(policy, labels, device))
 
     if not (live := policy.live):
         acting = " that is not a shadow" if policy.classes else ""
@@ -124,7 +124,7 @@ def _classifiers(
             f"the gallery {name} has no class{acting}; `holue gallery add {name} FILE` adds one"
         )
     shadows = len(live) < len(policy.classes)
-    return classifier("", live), classifier("shadow/", sorted(policy.classes)) if shadows else None
+    return served("", live), served("shadow/", sorted(policy.classes)) if shadows else None
 
 
 def _with_increments(snapshot: Snapshot, names: list[str], read: ReadPart, device: str) -> Snapshot:
@@ -138,5 +138,5 @@ def _with_increments(snapshot: Snapshot, names: list[str], read: ReadPart, devic
         for name, each in zip(names, added, strict=True)
     )
     model = extended(snapshot.live.model, increments, len(labels))
-    live = Classifier(labels, model, Rules.of(policy, labels, device))
+    live = ServedModel(labels, model, ClassActions.of(policy, labels, device))
     return replace(snapshot, policy=policy, live=live)

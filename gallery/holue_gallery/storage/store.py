@@ -6,12 +6,12 @@ import hashlib
 import json
 import re
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
+from more_itertools import chunked, flatten
 from redis import Redis, WatchError
 
 from holue_gallery.contents import Contents, Entry
@@ -19,8 +19,6 @@ from holue_gallery.errors import Conflict, HolueError, Missing
 from holue_gallery.policy import Policy
 from holue_gallery.report import Report, read_report
 from holue_gallery.storage.manifest import Added, Manifest, increment_names, parse_manifest
-
-T = TypeVar("T")
 
 HISTORY = 30
 CHUNK = 2 << 20  # bytes: a larger value would stall the server for other clients
@@ -72,6 +70,11 @@ class Store:
             if gallery.publish(None, Draft(Contents(policy), {}, "create")):
                 return gallery
         raise Conflict(f"the gallery {name} already exists")
+
+    def bar(self, ids: Collection[str]) -> None:
+        """No gallery may hold these texts again."""
+        if ids:
+            self._redis.sadd(ERASED, *ids)
 
     def open(self, name: str) -> Gallery:
         if (found := self._redis.hget(NAMES, name)) is None:
@@ -143,7 +146,7 @@ class Gallery:
     def erased(self, ids: Sequence[str]) -> set[str]:
         if not self._redis.exists(ERASED):
             return set()
-        marks = (mark for some in in_groups(ids) for mark in self._redis.smismember(ERASED, some))
+        marks = flatten(self._redis.smismember(ERASED, some) for some in chunked(ids, FIELDS))
         return {id_ for id_, mark in zip(ids, marks, strict=True) if mark}
 
     def report(self, manifest: Manifest) -> Report | None:
@@ -156,6 +159,13 @@ class Gallery:
         if len(found) < len(ids):
             raise HolueError(f"{len(ids) - len(found)} texts of {self.name} are missing from Redis")
         return {key: text.decode() for key, text in found.items()}
+
+    def all_texts(self) -> Iterator[tuple[str, str]]:
+        """With their ids. Those that only an earlier version holds are among them."""
+        return (
+            (k.decode(), v.decode())
+            for k, v in self._redis.hscan_iter(self.key("texts"), count=FIELDS)
+        )
 
     def vectors(self, fingerprint: str, ids: Sequence[str]) -> dict[str, bytes]:
         """Those that are cached."""
@@ -262,7 +272,7 @@ class Gallery:
 
     def _stage(self, key: str, fields: Mapping[str, str | bytes], base: int) -> None:
         """Write by text id, marked to expire unless a published version comes to hold the text."""
-        for ids in in_groups(list(fields)):
+        for ids in chunked(fields, FIELDS):
             with self._redis.pipeline() as transaction:
                 transaction.zadd(self.key("expiring"), dict.fromkeys(ids, base), gt=True)
                 transaction.hset(key, mapping={id_: fields[id_] for id_ in ids}).execute()
@@ -277,7 +287,7 @@ class Gallery:
             yield digest
 
     def _fields(self, key: str, ids: Sequence[str]) -> dict[str, bytes]:
-        values = (value for some in in_groups(ids) for value in self._redis.hmget(key, some))
+        values = flatten(self._redis.hmget(key, some) for some in chunked(ids, FIELDS))
         return {id_: value for id_, value in zip(ids, values, strict=True) if value is not None}
 
     def key(self, *parts: str) -> str:
@@ -286,9 +296,3 @@ class Gallery:
 
 def _chunks(manifests: Sequence[Manifest]) -> set[str]:
     return {digest for each in manifests for part in each.parts.values() for digest in part}
-
-
-def in_groups(things: Iterable[T]) -> Iterator[list[T]]:
-    """As many at a time as one command should take."""
-    rest = iter(things)
-    return iter(lambda: list(islice(rest, FIELDS)), [])

@@ -10,6 +10,7 @@ import pytest
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM
 from holue.cli.session import load_settings
 from holue.demo import sample_posts
+from holue.starter import default_background
 from servers import HOLUE
 
 
@@ -28,7 +29,7 @@ def test_an_admins_day(holue, write):
     holue("gallery", "create", "abuse", "--fpir", "0.02", "--unknown-share", "0.8")
     empty = holue.json("gallery", "show", "abuse")
     assert (empty["version"], empty["dimension"], empty["classes"]) == (1, None, [])
-    holue("gallery", "background", "abuse", write("ordinary.txt", sample_posts("background")))
+    holue("gallery", "background", "abuse", write("ordinary.txt", default_background()))
     names = "crypto_scam", "harassment"
     rows = [{"text": text, "label": name} for name in names for text in sample_posts(name)[:20]]
     holue("gallery", "add", "abuse", write("examples.jsonl", rows))

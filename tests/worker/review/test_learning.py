@@ -1,21 +1,20 @@
-"""Verdicts as corrections, samples as measurements, and erasing."""
-
-import json
+"""Verdicts as corrections, and spot checks as measurements."""
 
 import pytest
 
-from desks import Office, record
-from galleries import DELIVERY, HARMLESS, SCAM, examples
-from holue.demo import sample_posts
-from holue.review import learning, samples
-from holue.review.arrivals import Delivery
+from galleries import DELIVERY, SCAM, examples
+from holue.review import learning
+from holue.review.error_rates import measure
+from holue.review.intake import keep_samples
+from holue.review.items import Delivery
 from holue.review.policies import Policies
-from holue_gallery.contents import Row, text_id
+from holue_gallery.contents import text_id
+from reviews import Office, record
 
 
 @pytest.fixture
 def office(redis):
-    return Office(redis, audits_per_hour=1e9)
+    return Office(redis)
 
 
 def learn(office, admin, **options):
@@ -43,66 +42,28 @@ def test_an_undone_verdict_is_unlearned_and_an_admins_example_stays(office, admi
     assert text_id(SCAM) not in abuse.contents.entries
 
 
-def test_a_harmful_batch_waits_for_an_admin(office, admin, abuse, monkeypatch):
-    monkeypatch.setattr(
-        "holue_gallery.editing.editor.harms", lambda *_: ["harassment would suffer"]
-    )
-    office.receive(record(1, SCAM))
-    office.settle("a", None)
-    assert learn(office, admin) is None
-    assert learning.waiting(office.queue)["abuse"].held_because == ["harassment would suffer"]
-    assert learn(office, admin, force=True) and not learning.waiting(office.queue)
+def test_a_batch_that_would_harm_a_class_waits_for_an_admin(office, admin, abuse):
+    """A moderator takes reworded insults for scams, which would cost harassment its examples."""
+    before = abuse.gallery.head()
+    for number, (insult, _) in enumerate(examples("harassment")):
+        office.receive(record(number, " ".join(reversed(insult.split()))))
+        office.settle("a", "crypto_scam")
+    assert (learn(office, admin), abuse.gallery.head()) == (None, before)
+    held = office.queue.lessons.by_gallery()["abuse"]
+    assert held.waiting == 20 and held.held_because[0].startswith("harassment's recall would fall")
+    assert learn(office, admin, force=True) == before + 1 and not office.queue.lessons.by_gallery()
 
 
 def test_only_random_samples_measure_the_error_rate(office, abuse, store, redis):
     office.receive(*(record(f"escalated {n}") for n in range(5)))
     for n in range(40):
-        redis.delete(office.queue.key("audit-pause"))
+        redis.delete(office.key("audit-pause"))
         sample = record(n, label=None, p_error=0.05, reasons=[])
-        samples.keep_samples(office.queue, [Delivery(sample)])
+        keep_samples(office.queue, 1e9, [Delivery(sample)])
     while case := office.next("a"):
         office.settle("a", "crypto_scam" if case.id in ["0", "1", "2", "3"] else None)
-    (found,) = samples.measure(office.queue, Policies(store))
+    (found,) = measure(office.queue, Policies(store))
     assert (found.verdicts, found.measured_error) == (40, 0.1)
     assert found.predicted_error == pytest.approx(0.05)
     assert found.interval == pytest.approx((0.04, 0.23), abs=0.005)
     assert found.suggested_unknown_share == pytest.approx(0.9, abs=0.015)
-
-
-def everything_in(redis):
-    readers = {
-        b"string": redis.get,
-        b"hash": redis.hgetall,
-        b"stream": redis.xrange,
-        b"set": redis.smembers,
-        b"list": lambda key: redis.lrange(key, 0, -1),
-        b"zset": lambda key: redis.zrange(key, 0, -1),
-    }
-    return repr([readers[redis.type(key)](key) for key in redis.scan_iter()])
-
-
-@pytest.mark.parametrize("how", [["--id", "7"], ["--text", f" {DELIVERY}"]])
-def test_erasing_leaves_no_copy_and_nothing_brings_it_back(office, admin, abuse, redis, holue, how):
-    item = record(7, DELIVERY)
-    office.receive(item)
-    office.settle("a", "crypto_scam")
-    with_it = learn(office, admin)
-    office.receive(record("repost", DELIVERY), record("other", HARMLESS))
-    samples.keep_samples(office.queue, [Delivery(item)])
-    redis.xadd("holue.items", {"value": json.dumps({"id": 7, "text": DELIVERY})})
-    redis.xadd("holue.review", {"value": item.model_dump_json()})
-    redis.xadd("holue.dead", {"value": json.dumps({"id": 7, "text": DELIVERY})[:-1]})
-    assert "1 in galleries" in holue("erase", *how).stdout
-    assert DELIVERY not in everything_in(redis) and HARMLESS in everything_in(redis)
-    assert office.outbox[-1]["id"] == "repost" and office.outbox[-1]["status"] == "expired"
-
-    abuse.editor.rollback(with_it)
-    office.receive(record("replayed", DELIVERY, at=office.now - 60))
-    samples.keep_samples(office.queue, [Delivery(item)])
-    assert abuse.edit(lambda old: old.background([Row(DELIVERY)])).erased == 1
-    assert DELIVERY not in everything_in(redis)
-    assert abuse.labels(sample_posts("crypto_scam")[0]) == ["crypto_scam"]
-
-    office.now += 600
-    office.receive(record("posted again later", DELIVERY, p_error=0.9, at=office.now))
-    assert office.next("a").id == "posted again later"

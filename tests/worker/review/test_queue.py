@@ -2,10 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from desks import Office, record
 from galleries import DELIVERY
-from holue.review.arrivals import Delivery
+from holue.review.items import Delivery
 from holue_gallery.errors import Conflict, HolueError, Missing
+from reviews import Office, record
 
 NONE = {"abuse": None}
 
@@ -40,7 +40,7 @@ def test_moderators_at_once_never_share_an_item(office):
     with ThreadPoolExecutor(8) as threads:
         done = [id_ for each in threads.map(work, "abcdefgh") for id_ in each]
     assert sorted(map(int, done)) == list(range(200)) and len(office.outbox) == 200
-    assert office.queue.redis.keys(office.queue.key("group", "*")) == []
+    assert office.redis.keys(office.key("group", "*")) == []
 
 
 def test_an_expired_lease_returns_the_item_and_a_late_verdict_loses(office):
@@ -72,7 +72,7 @@ def test_near_copies_are_one_case_until_someone_looks(office):
     office.receive(copies[3])
     assert [each.action for each in office.settle("a", "crypto_scam")] == ["block"] * 3
     assert (office.next("a").id, office.queue.depth().items) == ("3", 2)
-    assert office.queue.redis.hlen(office.queue.key("lessons")) == 1
+    assert office.redis.hlen(office.key("lessons")) == 1
 
 
 def test_a_redelivered_record_is_queued_once_and_never_after_its_verdict(office):
@@ -163,7 +163,7 @@ def test_an_appeal_of_a_final_decision_brings_its_text_and_expires_in_silence(of
 
 def test_texts_expire_and_an_item_without_its_text_is_still_closed(office, redis):
     office.receive(record(1, at=office.now - 3600))
-    (key,) = redis.keys(office.queue.key("text", "*"))
+    (key,) = redis.keys(office.key("text", "*"))
     assert redis.ttl(key) == pytest.approx(71 * 3600, abs=5)
     redis.delete(key)
     assert office.next("a") is None and office.outbox[0]["status"] == "expired"

@@ -9,7 +9,7 @@ import pytest
 
 from galleries import DELIVERY, HARMLESS, SCAM, examples
 from holue.demo import sample_posts
-from holue.stream.transport import Output
+from holue.transport.contract import Output
 from servers import until
 
 POSTS = sample_posts("ordinary") + sample_posts("harassment")
@@ -104,14 +104,14 @@ def test_a_worker_waits_for_a_gallery_and_says_why(stream, admin, tmp_path):
         assert stream.decisions(1)["0"]["matches"][0]["label"] == "crypto_scam"
 
 
-def test_a_slow_batch_is_not_given_to_another_worker(stream, abuse, caplog):
+def test_a_slow_batch_is_not_given_to_another_worker(stream, abuse):
     def slow(scorer):
-        def decide(items, decide=scorer.decide):
+        def score(items, score=scorer.score):
             busy.set()
             time.sleep(7)  # more than twice the limit below, on either transport
-            return decide(items)
+            return score(items)
 
-        scorer.decide = decide
+        scorer.score = score
         return scorer
 
     busy = Event()
@@ -119,13 +119,17 @@ def test_a_slow_batch_is_not_given_to_another_worker(stream, abuse, caplog):
     stream.send_texts([SCAM])
     with stream.worker(slow, kafka=options):
         assert busy.wait(60)
-        with closing(stream.transport(stream.settings(kafka=options))) as rival:
-            taken = []
+        if stream.is_kafka:
+            # A rival's joining would itself move partitions, so the broker is asked who has them.
+            holder = stream.members()
             while not stream.acknowledged():
-                taken += rival.poll(10, 0.2) if not stream.is_kafka else []
-                time.sleep(0.1)
-    assert (taken, len(stream.read("decisions"))) == ([], 1)
-    assert "poll timeout" not in caplog.text and "rebalance" not in caplog.text
+                assert stream.members() == holder != []
+                time.sleep(0.2)
+        else:
+            with closing(stream.transport(stream.settings())) as rival:
+                while not stream.acknowledged():
+                    assert rival.poll(10, 0.2) == []
+    assert len(stream.read("decisions")) == 1
 
 
 def test_since_decides_recent_items_again_and_exits(stream, abuse, holue, monkeypatch):

@@ -14,7 +14,7 @@ import pytest
 from kafka import TopicPartition
 
 from galleries import HARMLESS, SCAM
-from holue.stream.transport import Output
+from holue.transport.contract import Output
 from holue_gallery.errors import HolueError
 from servers import free_ports, until
 

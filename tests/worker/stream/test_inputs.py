@@ -95,11 +95,11 @@ def test_a_huge_text_is_scored_up_to_the_cap_and_reviewed(stream):
 
 def test_many_long_texts_in_one_poll_are_cut_into_bounded_batches(stream):
     def measured(scorer):
-        def decide(items, decide=scorer.decide):
+        def score(items, score=scorer.score):
             sizes.append(sum(len(item.texts[0]) for item in items))
-            return decide(items)
+            return score(items)
 
-        scorer.decide = decide
+        scorer.score = score
         return scorer
 
     sizes = []

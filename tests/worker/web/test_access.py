@@ -65,7 +65,7 @@ def test_each_role_reaches_only_its_own_routes(site):
 
 
 def test_a_session_needs_its_csrf_token_for_every_change(site):
-    site.service.accounts.add_user("Ana", "admin", PASSWORD)
+    site.components.accounts.add_user("Ana", "admin", PASSWORD)
     assert (
         site.client().post("/sign-in", data={"name": "ana", "password": PASSWORD}).status_code
         == 403
@@ -85,7 +85,7 @@ def test_a_session_needs_its_csrf_token_for_every_change(site):
 
 
 def test_sign_in_attempts_are_limited(site):
-    site.service.accounts.add_user("ana", "admin", PASSWORD)
+    site.components.accounts.add_user("ana", "admin", PASSWORD)
     answers = [site.sign_in("ana", "wrong").answer.status_code for _ in range(5)]
     assert [*answers, site.sign_in("ana").answer.status_code] == [401] * 5 + [429]
 

@@ -2,9 +2,9 @@ import base64
 import json
 
 from consoles import console
-from desks import Office, record
 from galleries import DELIVERY, HARMLESS, SCAM
 from holue.demo import sample_posts
+from reviews import Office, record
 from servers import until
 
 TRACE = ("traceparent", b"00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01")
@@ -47,18 +47,19 @@ def test_the_overflow_waits_in_the_topic_and_every_item_is_closed(stream, abuse)
     stream.send_texts(scams := sample_posts("crypto_scam")[:10])
     with stream.worker():
         stream.decisions(10)
+    key = Office(stream.redis, topic_prefix=stream.prefix).key
     with console(stream, queue_cap=3) as site:
-        queue, moderator = site.service.queue, site.api("moderator")
+        queue, moderator = site.components.queue, site.api("moderator")
         for _ in range(2):
             until(lambda: queue.depth().items == 3)
-            assert len(stream.redis.keys(queue.key("item", "*"))) <= 4
+            assert len(stream.redis.keys(key("item", "*"))) <= 4
             case = moderator.post("/v1/review/next").json()
             moderator.post(
                 "/v1/verdicts", json={"decision_id": case["decision_id"], "labels": {"abuse": None}}
             )
         until(lambda: len(stream.read("decisions")) == 12)
-    for deadline in stream.redis.zrange(queue.key("deadlines"), 0, -1):
-        stream.redis.zadd(queue.key("deadlines"), {deadline: 1})
+    for deadline in stream.redis.zrange(key("deadlines"), 0, -1):
+        stream.redis.zadd(key("deadlines"), {deadline: 1})
     with console(stream, queue_cap=3, review_deadline_hours=1e-6):
         statuses = [each.json["status"] for each in stream.expect("decisions", 2 * len(scams))]
     assert (statuses.count("reviewed"), statuses.count("expired")) == (2, 8)
@@ -131,7 +132,7 @@ def test_a_preview_and_the_overview_come_from_live_traffic(redis_stream, abuse):
     with redis_stream.worker(sample_rate=1), console(redis_stream, audits_per_hour=0) as site:
         admin = site.api()
         texts = [{"text": t, "label": "parcel"} for t in sample_posts("delivery_scam")[:20]]
-        until(lambda: redis_stream.redis.zcard(site.service.queue.key("samples")) == 4)
+        until(lambda: len(site.components.queue.samples.recent(9)) == 4)
         tried = admin.post(
             "/v1/galleries/abuse/examples", json={"texts": texts, "dry_run": True}
         ).json()

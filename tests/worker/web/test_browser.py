@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from consoles import PASSWORD, console
-from desks import Office, record
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, examples
 from holue.demo import sample_posts
+from reviews import Office, record
 from servers import until
 
 ATTACK = '<script>window.hit=1</script><img src=x onerror="window.hit=1">\'"'
@@ -31,7 +31,7 @@ def enter(browser):
     pages, errors = [], []
 
     def enter(site, role="admin", **options):
-        site.service.accounts.add_user(role, role, PASSWORD)
+        site.components.accounts.add_user(role, role, PASSWORD)
         pages.append(page := browser.new_page(base_url=site.address, **options))
         page.on("pageerror", lambda error: errors.append(error))
         page.on(
@@ -62,7 +62,7 @@ def test_an_item_goes_from_kafka_through_the_keyboard_to_the_decisions_topic(kaf
         {"id": "scam", "text": SCAM, "context": {"room": "help"}}, {"id": "insult", "text": INSULT}
     )
     with kafka.worker(sample_rate=0), console(kafka) as site:
-        until(lambda: site.service.queue.depth().items == 2)
+        until(lambda: site.components.queue.depth().items == 2)
         page = enter(site, "moderator")
         expect(page.locator("article")).to_contain_text(SCAM)
         expect(page.locator(".context")).to_contain_text("help")
@@ -150,10 +150,14 @@ def test_markup_stays_text_on_every_page_and_none_is_wider_than_a_phone(redis_st
         check()
         press(page, "c")
         assert office.stream("log", b"entry")[0]["labels"] == {"abuse": ATTACK}
-        until(lambda: any("action:flag" in each for each in site.service.traffic.read("minute", 2)))
+        until(
+            lambda: any("action:flag" in each for each in site.components.traffic.read("minute", 2))
+        )
         redis_stream.send_texts([SCAM])
         until(
-            lambda: any("action:block" in each for each in site.service.traffic.read("minute", 2))
+            lambda: any(
+                "action:block" in each for each in site.components.traffic.read("minute", 2)
+            )
         )
         for path in "/log", "/overview", "/galleries/abuse", "/galleries/abuse/audit":
             page.goto(path)

@@ -32,7 +32,7 @@ def doctor(
     backbone: BackboneFlag = None,
 ) -> None:
     """Check the model, the GPU, Redis, the galleries and Kafka. Exits with 1 on a problem."""
-    from holue.observing.doctor import examine
+    from holue.admin.doctor import examine
 
     logging.getLogger("kafka").setLevel(logging.CRITICAL)
     problems = 0

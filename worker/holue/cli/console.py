@@ -4,6 +4,7 @@ import gc
 import json
 import logging
 import sys
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Annotated, Literal
@@ -21,11 +22,12 @@ from holue.cli.session import (
     KafkaOptions,
     Port,
     TopicPrefix,
+    load_embedder,
     session,
     settings_from,
     stop_on_signals,
 )
-from holue.review.traffic import Traffic
+from holue.stream.budget import ReviewBudget
 from holue.web.accounts import Accounts, Role
 from holue_gallery.errors import HolueError, Missing
 
@@ -60,19 +62,19 @@ def serve(
 ) -> None:
     """Run the review queue, the API and the console."""
     from holue.web import app as web
-    from holue.web.service import Service
     from holue.web.serving import serving
+    from holue.web.site import Components
 
     if openapi:
         print(json.dumps(web.openapi(), indent=1))
         return
     with session(settings_from(context)) as (settings, redis, _):
         stop_on_signals(stop := Event())
-        service = Service(settings, redis)
-        with serving(service) as address:
+        components = Components(settings, redis)
+        with serving(components) as address:
             gc.freeze()  # or every full collection would walk all of torch's objects
             log.info("the console is at %s", address)
-            if not service.accounts.all():
+            if not components.accounts.all():
                 log.warning("nobody can sign in yet; run `holue user add NAME --role admin`")
             stop.wait()
 
@@ -88,15 +90,13 @@ def budget(
 ) -> None:
     """Show or set the review budget."""
     with session(settings_from(context)) as (settings, redis, _):
-        traffic = Traffic(redis, settings.topic_prefix)
+        shared = ReviewBudget(redis, settings.topic_prefix)
         if per_hour or off:
-            traffic.set_budget(None if off else per_hour)
-        if (now := traffic.budget) is None:
+            shared.set(None if off else per_hour)
+        if (now := shared.per_hour) is None:
             print("There is no review budget: every uncertain item is escalated.")
         else:
-            print(
-                f"{now:,} items an hour; the cut-off is p_error {traffic.allowance().cutoff:.2f}."
-            )
+            print(f"{now:,} items an hour; the cut-off is p_error {shared.allowance().cutoff:.2f}.")
 
 
 @app.command()
@@ -111,18 +111,12 @@ def erase(
     backbone: BackboneFlag = None,
 ) -> None:
     """Erase items' texts everywhere in Redis, galleries included, for good."""
-    from holue.embedder import TextEmbedder
-    from holue.review import erasing
-    from holue.review.desk import Desk
-    from holue.review.policies import Policies
-    from holue.review.queue import Queue
+    from holue.admin.erasing import Eraser
 
     every = [*(texts or []), *(each.text for each in read_inputs(files or [], None))]
-    with session(settings_from(context)) as (settings, redis, store):
-        desk = Desk(Queue(redis, settings), Policies(store))
-        counts = erasing.erase(
-            desk, store, lambda: TextEmbedder(settings), ids or [], every, "command line"
-        )
+    with session(settings_from(context)) as (settings, redis, _):
+        eraser = Eraser(settings, redis, partial(load_embedder, settings))
+        counts = eraser.erase(ids or [], every, "command line")
     found = ", ".join(f"{count} in {place}" for place, count in counts.items())
     print(f"Erased: {found}." if found else "Redis held no copy; a replay will store none.")
     print("Kafka's topics, backups and exported galleries are not touched.")

@@ -92,7 +92,7 @@ def evaluate(
             rows = [Row(each.text, each.label) for each in read_inputs([path], kind)]
             from holue.evaluation.served import ServedGallery
 
-            store = stack.enter_context(session(settings)).store
+            *_, store = stack.enter_context(session(settings))
             served = ServedGallery(gallery, rows, settings, store)
             notes, runs = served.notes, served.runs(targets)
             impact = served.impact(prevalence, fpir or ADMINS_TARGETS)

@@ -1,12 +1,13 @@
 """The commands that change a gallery."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from holue.admin.edits import GalleryEdits
 from holue.cli import audit_file, tables
 from holue.cli.gallery_flags import (
     ActionFlag,
@@ -32,48 +33,32 @@ from holue.cli.session import (
     FormatFlag,
     Name,
     given,
+    load_embedder,
     load_settings,
     session,
 )
-from holue.creating import create_gallery
-from holue.settings import Settings
 from holue.text.files import Format
-from holue_gallery.contents import Contents, Row
+from holue_gallery.contents import Row
 from holue_gallery.editing.describing import describe
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import Kind, Policy
-from holue_gallery.storage.store import Gallery
 
 if TYPE_CHECKING:
-    from holue_gallery.editing.editor import Editor
+    from holue_gallery.editing.editor import Edit
 
 app = typer.Typer(help="Make and edit galleries.", no_args_is_help=True)
 
 
-def _editor(gallery: Gallery, settings: Settings) -> "Editor":
-    from holue.embedder import TextEmbedder
-    from holue_gallery.editing.editor import Editor
-
-    return Editor(gallery, TextEmbedder(settings))
-
-
-@contextmanager
-def _editing(name: str, backbone: str | None) -> Iterator[tuple[Gallery, "Editor"]]:
-    with session(load_settings(backbone=backbone)) as (settings, _, store):
-        gallery = store.open(name)
-        yield gallery, _editor(gallery, settings)
-
-
 def _edit(
     name: str,
-    change: Callable[[Contents], Contents],
-    note: str,
     backbone: str | None,
     force: bool,
     dry_run: bool,
+    how: Callable[[GalleryEdits], "Edit"],
 ) -> None:
-    with _editing(name, backbone) as (gallery, editor):
-        tables.print_edit(gallery, editor.edit(change, note, force=force, dry_run=dry_run), dry_run)
+    with session(load_settings(backbone=backbone)) as (settings, _, store):
+        edits = GalleryEdits(store, partial(load_embedder, settings), name, force, dry_run)
+        tables.print_edit(edits.gallery, how(edits), dry_run)
 
 
 def _labelled(files: list[Path], kind: Format | None, label: str | None) -> list[Row]:
@@ -112,9 +97,8 @@ def create(
 ) -> None:
     """Make a gallery: an empty one, or a starter that works at once."""
     with session(load_settings(backbone=backbone)) as (settings, _, store):
-        gallery = create_gallery(
-            store, name, _policy_flags(context), lambda name: _editor(store.open(name), settings)
-        )
+        edits = GalleryEdits(store, partial(load_embedder, settings), name)
+        gallery = edits.create(_policy_flags(context))
         if starter:
             tables.print_gallery(describe(gallery))
             print(f"\nCreated {name}. Try it: `echo 'some text' | holue score - --gallery {name}`.")
@@ -134,10 +118,7 @@ def background(
 ) -> None:
     """Add ordinary traffic, which thresholds are set from. A raw dump will do."""
     rows = [Row(each.text, each.label) for each in read_inputs(files, kind)]
-    note = f"background: {len(rows)} texts"
-    _edit(
-        name, lambda old: old.background(rows, replace_all=replace), note, backbone, force, dry_run
-    )
+    _edit(name, backbone, force, dry_run, lambda edits: edits.background(rows, replace))
 
 
 @app.command()
@@ -155,11 +136,8 @@ def add(
 ) -> None:
     """Add examples, to new classes or old ones."""
     rows = _labelled(files, kind, label)
-    rules = given(action=action, always_review=always_review, shadow=shadow)
-    note = f"add: {len(rows)} examples of {tables.listed({row.label or '' for row in rows})}"
-    with _editing(name, backbone) as (gallery, editor):
-        edit = editor.add(rows, rules, note, force=force, dry_run=dry_run)
-        tables.print_edit(gallery, edit, dry_run)
+    of_classes = given(action=action, always_review=always_review, shadow=shadow)
+    _edit(name, backbone, force, dry_run, lambda edits: edits.add(rows, **of_classes))
 
 
 @app.command()
@@ -175,8 +153,7 @@ def train(
 ) -> None:
     """Add labelled texts that train the projection, and are not enrolled."""
     rows = _labelled(files, kind, label)
-    note = f"train: {len(rows)} texts"
-    _edit(name, lambda old: old.train(rows, replace_all=replace), note, backbone, force, dry_run)
+    _edit(name, backbone, force, dry_run, lambda edits: edits.train(rows, replace))
 
 
 @app.command()
@@ -190,12 +167,8 @@ def correct(
     dry_run: DryRun = False,
 ) -> None:
     """Pin texts, and their near-copies, to the right class. With no class or label: to none."""
-    inputs = read_inputs(files, kind)
-    with _editing(name, backbone) as (gallery, editor):
-        rows = audit_file.corrections(gallery, inputs, label)
-        note = f"correct: {len(rows)} texts"
-        edit = editor.edit(lambda old: old.correct(rows), note, force=force, dry_run=dry_run)
-        tables.print_edit(gallery, edit, dry_run)
+    rows = partial(audit_file.corrections, inputs=read_inputs(files, kind), label=label)
+    _edit(name, backbone, force, dry_run, lambda edits: edits.correct(rows(edits.gallery)))
 
 
 @app.command()
@@ -214,12 +187,7 @@ def remove(
     if bool(files) == bool(labels):
         raise HolueError("give either --class or files of texts to remove")
     texts = [each.text for each in read_inputs(files or [], kind)]
-
-    def change(old: Contents) -> Contents:
-        return old.remove_classes(labels) if labels else old.remove_texts(texts)
-
-    note = f"remove: {tables.listed(labels) if labels else f'{len(texts)} texts'}"
-    _edit(name, change, note, backbone, force, dry_run)
+    _edit(name, backbone, force, dry_run, lambda edits: edits.remove(labels or [], texts))
 
 
 @app.command("set")
@@ -244,24 +212,18 @@ def set_(
 ) -> None:
     """Change a gallery's settings or, with --class, what a class leads to."""
     settings = _policy_flags(context)
-    rules = given(action=action, always_review=always_review, shadow=shadow)
-    if bool(rules) != bool(labels):
+    of_classes = given(action=action, always_review=always_review, shadow=shadow)
+    if bool(of_classes) != bool(labels):
         raise HolueError("--class goes together with --action, --always-review or --shadow")
-    if not settings and not rules:
+    if not settings and not of_classes:
         raise HolueError("nothing to set; see `holue gallery set --help`")
-
-    def change(old: Contents) -> Contents:
-        return old.set(**settings).set_classes(labels or [], **rules)
-
-    note = " ".join(f"{key}={value}" for key, value in (settings | rules).items())
-    note = f"set: {note} for {tables.listed(labels)}" if labels else f"set: {note}"
-    _edit(name, change, note, backbone, force, dry_run)
+    _edit(name, backbone, force, dry_run, lambda e: e.set(settings, labels or [], **of_classes))
 
 
 @app.command()
 def fit(name: Name, backbone: BackboneFlag = None, dry_run: DryRun = False) -> None:
     """Fit again, and make a snapshot for this backbone if it has none."""
-    _edit(name, lambda old: old, "fit", backbone, True, dry_run)
+    _edit(name, backbone, True, dry_run, GalleryEdits.fit)
 
 
 @app.command()
@@ -274,11 +236,7 @@ def reencode(
     dry_run: DryRun = False,
 ) -> None:
     """Move a gallery to another backbone. Workers on the old one keep their snapshot."""
-    with _editing(name, backbone) as (gallery, editor):
-        edit = editor.edit(lambda old: old, "reencode", force=True, dry_run=dry_run)
-        if retire and edit.published and edit.published.fingerprint:
-            gallery.retire(edit.published.fingerprint)
-        tables.print_edit(gallery, edit, dry_run)
+    _edit(name, backbone, True, dry_run, lambda edits: edits.reencode(retire))
     if backbone and not dry_run:
         print(f"Start new workers, and make further edits, with HOLUE_BACKBONE={backbone}.")
 
@@ -293,6 +251,4 @@ def rollback(
     dry_run: DryRun = False,
 ) -> None:
     """Publish an earlier version again, under a new number."""
-    with _editing(name, backbone) as (gallery, editor):
-        version = gallery.manifest().version - 1 if version is None else version
-        tables.print_edit(gallery, editor.rollback(version, dry_run=dry_run), dry_run)
+    _edit(name, backbone, True, dry_run, lambda edits: edits.rollback(version))

@@ -10,10 +10,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress, TextColumn
 
-from holue.batching import batched
 from holue.cli.inputs import input_name, open_input
 from holue.messages import Item
-from holue.scorer import Scorer
+from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue.text.files import Format, read_rows
 from holue.text.json_values import Unreadable, read_item_fields
@@ -54,10 +53,9 @@ def score_file(path: Path, kind: Format | None, settings: Settings, store: Store
                 broken = error  # raised once the rows before it have their decisions
 
         size = path.stat().st_size if path.is_file() else None
-        limits = scorer.batch_size, scorer.batch_characters
         with progress:
             task = progress.add_task("Scoring", total=size, done=0)
-            for batch in batched(items(), lambda item: item.texts, *limits):
+            for batch in scorer.batches(items()):
                 lines = (f"{decision.model_dump_json()}\n" for decision in scorer.decide(batch))
                 sys.stdout.buffer.write("".join(lines).encode())
                 sys.stdout.flush()

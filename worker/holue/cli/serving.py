@@ -128,7 +128,7 @@ def replay_dead(
 ) -> None:
     """Send the dead letters that can now be read back to the items topic. The rest stay."""
     from holue.stream.dead_letters import replay
-    from holue.stream.opening import open_transport
+    from holue.transport.opening import open_transport
 
     with (
         session(settings_from(context)) as (settings, redis, _),

@@ -7,19 +7,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from pydantic_settings import SettingsError
 from redis import Redis
 from rich.console import Console
 
-from holue.embedded import connect
-from holue.observing.logs import set_up_logs
+from holue.connection import connect
 from holue.settings import Device, Settings
+from holue.telemetry.logs import set_up_logs
 from holue.text.files import Format
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.store import Store
+
+if TYPE_CHECKING:
+    from holue.admin.embedder import TextEmbedder
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The gallery.")]
 Files = Annotated[
@@ -52,12 +55,6 @@ KafkaOptions = Annotated[
 ]
 
 
-class Session(NamedTuple):
-    settings: Settings
-    redis: Redis
-    store: Store
-
-
 def console() -> Console:
     """One that prints users' text as it is, and folds nothing when it is not a terminal."""
     width = None if sys.stdout.isatty() else 200
@@ -75,6 +72,12 @@ def load_settings(**flags: Any) -> Settings:
         raise HolueError(f"holue.toml: {error}") from error
     except SettingsError as error:
         raise HolueError(str(error)) from error
+
+
+def load_embedder(settings: Settings) -> "TextEmbedder":
+    from holue.admin.embedder import TextEmbedder
+
+    return TextEmbedder(settings)
 
 
 def settings_from(context: typer.Context, **overrides: Any) -> Settings:
@@ -106,10 +109,10 @@ def stop_on_signals(stop: Event) -> None:
 
 
 @contextmanager
-def session(settings: Settings | None = None) -> Iterator[Session]:
+def session(settings: Settings | None = None) -> Iterator[tuple[Settings, Redis, Store]]:
     settings = settings or load_settings()
     set_up_logs(settings.log_level, settings.log_format == "json")
     # As an exit, so that the embedded Redis is stopped on the way out.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with connect(settings.redis_url, settings.home) as redis:
-        yield Session(settings, redis, Store(redis))
+        yield settings, redis, Store(redis)

@@ -1,6 +1,6 @@
 """How galleries and edits look in a terminal."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich.table import Column, Table
@@ -14,10 +14,6 @@ if TYPE_CHECKING:
     from holue_gallery.editing.editor import Edit
 
 MAX_ROWS = 200
-
-
-def listed(names: Collection[str]) -> str:
-    return ", ".join(sorted(names)) if len(names) <= 3 else f"{len(names)} classes"
 
 
 def print_rows(rows: Sequence[Mapping[str, Any]]) -> None:

@@ -33,7 +33,7 @@ def tune(
     with session(load_settings(backbone=backbone, device=device)) as (settings, _, store):
         galleries = [store.open(name) for name in dict.fromkeys(names)]
         folder.parent.mkdir(parents=True, exist_ok=True)
-        from holue.tuning import tune_backbone
+        from holue.admin.tuning import tune_backbone
 
         found, served = tune_backbone(galleries, folder, settings, epochs, seed), store.names()
     if as_json:

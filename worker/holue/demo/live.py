@@ -15,10 +15,10 @@ from redis import Redis
 from holue.demo import sample_posts
 from holue.demo.script import CLASSES, ENROLLED, NEW_CLASS, ORDINARY, make_gallery
 from holue.settings import Settings
-from holue.stream.redis_transport import RedisTransport
 from holue.stream.worker import Worker
-from holue.web.service import Service
+from holue.transport.redis_transport import RedisTransport
 from holue.web.serving import serving
+from holue.web.site import Components
 
 PAUSE = 0.7  # seconds between posts
 HEAD_START = 60  # posts, so that there is something to see at once
@@ -28,21 +28,20 @@ QUICKER = {"sample_rate": 0.5, "audits_per_hour": 60, "learn_minutes": 1}
 
 def run_live_demo(settings: Settings, redis: Redis, stop: Event) -> None:
     print(f"Loading {settings.backbone} (the first run downloads it).", flush=True)
-    service = Service(settings.model_copy(update=QUICKER), redis)
-    editor = make_gallery(service.store, service.embedder)
-    editor.edit(
-        lambda old: old.set(review_above=0.05).set_classes(["harassment"], always_review=True),
-        "set: review more",
-    )
-    service.accounts.add_user("admin", "admin", password := secrets.token_hex(6))
+    components = Components(settings.model_copy(update=QUICKER), redis)
+    edits = make_gallery(components.store, components.embedder)
+    edits.set({"review_above": 0.05}, ["harassment"], always_review=True)
+    components.accounts.add_user("admin", "admin", password := secrets.token_hex(6))
     rng, ordinary = random.Random(0), sample_posts(ORDINARY)
     others = [text for name in [*CLASSES, NEW_CLASS] for text in sample_posts(name)[ENROLLED:]]
     with (
-        serving(service) as address,
+        serving(components) as address,
         closing(RedisTransport(settings, redis)) as transport,
         ThreadPoolExecutor(1) as thread,
     ):
-        worker = thread.submit(Worker(service.settings, service.scorer, redis).run, transport, stop)
+        worker = thread.submit(
+            Worker(components.settings, components.scorer, redis).run, transport, stop
+        )
         print(f"\nThe gallery misses parcel scams. Paste these in as the class {NEW_CLASS}:\n")
         print(*sample_posts(NEW_CLASS)[:10], sep="\n")
         print(f"\nThe console is at {address}\nName: admin\nPassword: {password}")

@@ -11,15 +11,15 @@ from typing import Any
 
 from redis import Redis
 
+from holue.admin.edits import GalleryEdits
+from holue.admin.embedder import TextEmbedder
 from holue.demo import sample_posts
-from holue.embedder import TextEmbedder
-from holue.scorer import Scorer
+from holue.scoring.scorer import Scorer
 from holue.settings import Settings
-from holue.stream.redis_transport import RedisTransport
 from holue.stream.worker import Worker
+from holue.transport.redis_transport import RedisTransport
 from holue_gallery.contents import Row
-from holue_gallery.editing.editor import Editor
-from holue_gallery.policy import Action, Policy
+from holue_gallery.policy import Action
 from holue_gallery.storage.store import Store
 
 CLASSES: dict[str, Action] = {"crypto_scam": "block", "harassment": "flag", "account_sale": "flag"}
@@ -37,17 +37,17 @@ def demo_settings(user: Settings, home: Path) -> Settings:
     return Settings.model_construct(home=home, log_level="error", **model)
 
 
-def make_gallery(store: Store, embedder: TextEmbedder) -> Editor:
-    editor = Editor(store.create("demo", Policy(fpir=0.02, unknown_share=0.7)), embedder)
-    editor.edit(lambda old: old.background(map(Row, sample_posts("background"))), "background")
+def make_gallery(store: Store, embedder: TextEmbedder) -> GalleryEdits:
+    edits = GalleryEdits(store, lambda: embedder, "demo", force=True)
+    edits.create({"fpir": 0.02, "unknown_share": 0.7})
+    edits.background([Row(text) for text in sample_posts("background")])
     for name, action in CLASSES.items():
-        _enroll(editor, name, action)
-    return editor
+        _enroll(edits, name, action)
+    return edits
 
 
-def _enroll(editor: Editor, name: str, action: Action) -> None:
-    rows = [Row(text, name) for text in sample_posts(name)[:ENROLLED]]
-    editor.add(rows, {"action": action}, f"add {name}", force=True)
+def _enroll(edits: GalleryEdits, name: str, action: Action) -> None:
+    edits.add([Row(text, name) for text in sample_posts(name)[:ENROLLED]], action=action)
 
 
 def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
@@ -55,7 +55,7 @@ def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
     scorer, background = Scorer(settings, store), len(sample_posts("background"))
     print(f"\n1. A gallery: {background} ordinary posts, and {ENROLLED} examples each of")
     print(f"   {', '.join(CLASSES)}. All posts here are model-written.", flush=True)
-    editor = make_gallery(store, TextEmbedder(settings, scorer.encoder))
+    edits = make_gallery(store, TextEmbedder(settings, scorer.encoder))
 
     posts = [(text, ORDINARY) for text in sample_posts(ORDINARY)]
     posts += [
@@ -68,7 +68,7 @@ def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
             print(f"\n2. A worker reads a Redis stream. It has never seen a {NEW_CLASS}.")
             _show(posts[::2], _stream(posts[::2], settings, redis, worker))
             started = time.monotonic()
-            _enroll(editor, NEW_CLASS, "block")
+            _enroll(edits, NEW_CLASS, "block")
             print(
                 f"\n3. An admin adds {ENROLLED} examples of {NEW_CLASS}. Version "
                 f"{store.open('demo').head()} is published in {time.monotonic() - started:.1f} s,"

@@ -24,7 +24,7 @@ class Place(NamedTuple):
     end: int
 
 
-class Text(NamedTuple):
+class PlannedText(NamedTuple):
     item: int
     number: int  # within the item
     plan: windows.Plan
@@ -37,7 +37,7 @@ class Batch:
     ) -> None:
         self.plain = plain  # for each item, its texts as they were read
         self.problems = problems  # for each item: empty, too_long, unknown_tokens
-        self.texts: list[Text] = []
+        self.texts: list[PlannedText] = []
         self.rows: list[list[int]] = []
         self.ranges: list[Sequence[windows.Range]] = []
         self.tokenizer = tokenizer
@@ -47,7 +47,7 @@ class Batch:
         for start, end in plan.passes:
             self.rows.append(prefix + ids[start:end] + suffix)
             self.ranges.append(_ranges(end - start, len(prefix), len(suffix)))
-        self.texts.append(Text(item, number, plan, length))
+        self.texts.append(PlannedText(item, number, plan, length))
 
 
 class Encoded:

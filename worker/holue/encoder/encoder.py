@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from holue.encoder import windows
-from holue.encoder.backbone import load_backbone
 from holue.encoder.batch import Batch, Encoded
+from holue.encoder.factory import load_backbone
 from holue.encoder.files import BackboneFiles
 from holue.encoder.recent import Recent
 from holue.encoder.tokenizer import load_tokenizer
+from holue.text.limits import MAX_CHARACTERS, MAX_TEXTS
 from holue.text.normalise import normalise
-
-MAX_TEXTS = 64  # of one item
 
 
 class Encoder:
@@ -75,7 +74,7 @@ class Encoder:
 
 
 def _prepare(texts: Sequence[str]) -> tuple[list[str], list[str]]:
-    room, plain = windows.MAX_CHARACTERS, []
+    room, plain = MAX_CHARACTERS, []
     for text in texts[:MAX_TEXTS]:
         plain.append(normalise(text[: max(room, 0)]))
         room -= len(text)

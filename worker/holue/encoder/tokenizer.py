@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 
 from holue.encoder.files import BackboneFiles
 from holue.encoder.windows import WHOLE, Range
-from holue.encoder.words import Words, reads_words_apart
+from holue.encoder.words import WordTokens, reads_words_apart
 from holue_gallery.errors import HolueError
 
 
@@ -16,7 +16,7 @@ class Tokenization(NamedTuple):
     prefix: list[int]  # the markers around a pass, such as [CLS]
     suffix: list[int]
     unknown: int | None
-    words: Words | None
+    words: WordTokens | None
 
     def ids(self, texts: list[str]) -> list[list[int]]:
         if self.words is not None:
@@ -41,7 +41,7 @@ def load_tokenizer(files: BackboneFiles) -> Tokenization:
     prefix, suffix = sample.ids[: inner[0]], sample.ids[inner[-1] + 1 :]
     if files.config.get("max_position_embeddings", 512) < (needed := WHOLE + len(prefix + suffix)):
         raise HolueError(f"the backbone {files.name} must take at least {needed} tokens")
-    words = Words(backend) if reads_words_apart(backend) else None
+    words = WordTokens(backend) if reads_words_apart(backend) else None
     return Tokenization(backend, prefix, suffix, saved["unknown"], words)
 
 

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from holue.text.limits import MAX_CHARACTERS
+
 WHOLE = 128  # tokens: a text up to this long is one pass
 PASSAGE, PASSAGE_STEP = 64, 48  # tokens
 WINDOW, WINDOW_STEP = 5, 4  # passages
 MAX_TOKENS = 3136  # of an item: 16 windows
-MAX_CHARACTERS = 32_000
 SPANS = (16, 32)  # tokens; each width slides by half of itself
 CONTEXT = 0.5  # the share of its pass's vector that is taken out of a span's
 

@@ -20,7 +20,7 @@ def reads_words_apart(backend: Tokenizer) -> bool:
     )
 
 
-class Words(dict[str, bytes]):
+class WordTokens(dict[str, bytes]):
     def __init__(self, backend: Tokenizer) -> None:
         self._backend, self._model = backend, backend.model
         self._lower = backend.normalizer.lowercase

@@ -3,12 +3,12 @@
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from itertools import islice
 
+from more_itertools import chunked
 from platformdirs import user_cache_path
 
-from holue.embedder import TextEmbedder
-from holue.views import with_style
+from holue.admin.embedder import TextEmbedder
+from holue.encoder.views import with_style
 from holue_gallery.contents import text_id
 from holue_gallery.policy import View
 from holue_gallery.probes import Probes
@@ -32,7 +32,7 @@ class CachedEmbedder(TextEmbedder):
 
             new = [text for text in dict.fromkeys(texts) if not find(text)]
             rows = zip(map(text_id, new), super().embed(new, plain), strict=True)
-            while some := list(islice(rows, SAVE_EVERY)):
+            for some in chunked(rows, SAVE_EVERY):
                 with cache:
                     cache.executemany("insert or ignore into vectors values (?, ?)", some)
             packed = [find(text)[0][0] for text in texts]

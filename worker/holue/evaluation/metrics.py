@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import bootstrap
 
 DROPPED = np.linspace(0, 0.5, 20)
 BUDGETS = (0.001, 0.005, 0.02, 0.1)
@@ -88,12 +89,17 @@ def estimates(
         return figures(results.take(rows), *parts)
 
     whole = on(rng.permutation(count))
-    resamples = [on(rng.integers(count, size=count)) for _ in range(RESAMPLES)]
+    resampled = bootstrap(
+        [np.arange(max(count, 2)) % count],  # scipy wants two
+        lambda rows: [*on(rows).values()],
+        n_resamples=RESAMPLES,
+        method="percentile",
+        rng=rng,
+    ).bootstrap_distribution
 
-    def estimate(key: tuple[str, ...]) -> Estimate:
-        values = [each[key] for each in resamples if np.isfinite(each[key])]
-        if not values or not np.isfinite(whole[key]):
+    def estimate(value: float, values: np.ndarray) -> Estimate:
+        if not (np.isfinite(value) and np.isfinite(values).any()):
             return Estimate(None, None, None)
-        return Estimate(float(whole[key]), *np.percentile(values, [2.5, 97.5]).tolist())
+        return Estimate(float(value), *np.nanpercentile(values, [2.5, 97.5]).tolist())
 
-    return {key: estimate(key) for key in whole}
+    return {key: estimate(whole[key], row) for key, row in zip(whole, resampled, strict=True)}

@@ -6,7 +6,7 @@ from holue.evaluation.findings import Summary, summarise
 from holue.evaluation.protocols import Probe, Split
 from holue.evaluation.trying import Refitting
 from holue_gallery.contents import Contents
-from holue_gallery.editing.build import Embedder, Text
+from holue_gallery.editing.build import Embedder, EncodedText
 from holue_gallery.policy import Policy
 
 
@@ -22,7 +22,7 @@ def run_protocol(
 
 def enroll(
     split: Split, recipe: Policy, probes: Sequence[Probe], embedder: Embedder
-) -> tuple[Policy, list[Text]]:
+) -> tuple[Policy, list[EncodedText]]:
     """A gallery that is told the test's unknown share, and is stored nowhere."""
     share = min(max(sum(probe.label is None for probe in probes) / len(probes), 0.01), 0.99)
     kind = "author" if any(len(probe.texts) > 1 for probe in probes) else recipe.kind
@@ -31,6 +31,6 @@ def enroll(
     texts = [contents.new_texts[key] for key in contents.entries]
     packed = embedder.embed(texts, recipe.view)
     return contents.policy, [
-        Text(*entry, embedder.plain(text), vectors)
+        EncodedText(*entry, embedder.plain(text), vectors)
         for entry, text, vectors in zip(contents.entries.items(), texts, packed, strict=True)
     ]

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from holue.batching import batched
-from holue.embedder import TextEmbedder
+from holue.admin.embedder import TextEmbedder
 from holue.evaluation import identities
 from holue.evaluation.findings import Summary, summarise
 from holue.evaluation.impact import Handling, Impact, average_precision
@@ -16,7 +15,7 @@ from holue.evaluation.metrics import Results
 from holue.evaluation.protocols import Probe
 from holue.evaluation.trying import OURS, Refitting, Trial
 from holue.messages import Decision, Item
-from holue.scorer import Scorer
+from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Row, loose_spelling, text_id
 from holue_gallery.editing.build import TooLittleBackground
@@ -107,9 +106,7 @@ class ServedGallery:
                 yield summarise(trial, self._probes)
 
     def _decide(self, texts: Sequence[str]) -> list[Decision]:
-        items = (Item("", "", datetime.now(UTC), [text]) for text in texts)
-        batches = batched(items, lambda item: item.texts, 256, self._scorer.batch_characters)
-        return [decision for batch in batches for decision in self._scorer.decide(batch)]
+        return self._scorer.decide(Item("", "", datetime.now(UTC), [text]) for text in texts)
 
     def _identities(self) -> list[dict[str, Any]]:
         """The most flagged first."""

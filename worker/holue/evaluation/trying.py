@@ -13,9 +13,9 @@ from holue.evaluation.metrics import Results
 from holue.evaluation.protocols import Probe
 from holue_gallery.calibration.config import FitConfig
 from holue_gallery.calibration.fit import fit
-from holue_gallery.editing.build import Embedder, Text, fold_models, prepare, read_probes
+from holue_gallery.editing.build import Embedder, EncodedText, fold_models, prepare, read_probes
 from holue_gallery.model.matcher import Matched
-from holue_gallery.model.model import Model, Outcomes, Rules
+from holue_gallery.model.model import ClassActions, Model, Outcomes
 from holue_gallery.policy import Policy
 from holue_gallery.probes import Probes
 
@@ -39,7 +39,7 @@ class Test:
     def __init__(self, probes: Sequence[Probe], policy: Policy, embedder: Embedder) -> None:
         numbers = {label: number for number, label in enumerate([None, *policy.live])}
         self.truth = torch.tensor([numbers[probe.label] for probe in probes])
-        self.rules, d = Rules.of(policy, policy.live), embedder.dimension(policy.view)
+        self.actions, d = ClassActions.of(policy, policy.live), embedder.dimension(policy.view)
         self.pieces: list[tuple[Probes, Tensor | None]] = []
         packed = embedder.embed([text for probe in probes for text in probe.texts], policy.view)
         for start in range(0, len(probes), AT_ONCE):
@@ -53,11 +53,13 @@ class Test:
             self.pieces.append(items.averaged() if policy.kind == "author" else (items, None))
 
     def decide(self, model: Model) -> dict[str, Tensor]:
-        found = [_columns(*model.decide(probes, self.rules, size)) for probes, size in self.pieces]
+        found = [
+            _columns(*model.decide(probes, self.actions, size)) for probes, size in self.pieces
+        ]
         return {name: torch.cat([each[name] for each in found]) for name in found[0]}
 
     def results(self, outcome: Tensor) -> Results:
-        error = self.rules.differ(outcome, self.truth)
+        error = self.actions.differ(outcome, self.truth)
         return Results((self.truth > 0).numpy(), (outcome > 0).numpy(), error.numpy())
 
 
@@ -65,7 +67,11 @@ class Refitting:
     """Nothing is fitted on the probes but, in the second trial of each FPIR, the threshold."""
 
     def __init__(
-        self, policy: Policy, texts: Sequence[Text], probes: Sequence[Probe], embedder: Embedder
+        self,
+        policy: Policy,
+        texts: Sequence[EncodedText],
+        probes: Sequence[Probe],
+        embedder: Embedder,
     ) -> None:
         data = prepare(policy, policy.live, texts, embedder, FitConfig()).data
         self._policy, self._models = policy, fold_models(data, policy, embedder, FitConfig())

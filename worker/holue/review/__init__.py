@@ -1,1 +1,1 @@
-"""Human review: the queue, verdicts, what galleries learn from them, and the budget."""
+"""Human review: the queue, verdicts, and what galleries learn from them."""

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from holue.messages import Decision, Match, Time
-from holue.review.queue import Entry, Kind
+from holue.review.items import QueuedItem, ReviewKind
 from holue.review.revising import in_question
 
 BY_REASON = {
@@ -37,7 +37,7 @@ class Member(BaseModel):
 
 
 class Case(Member):
-    kind: Kind
+    kind: ReviewKind
     why: list[str]
     note: str | None
     truncated: bool
@@ -51,30 +51,30 @@ class Case(Member):
         return {match.gallery: match.label for match in self.questions}
 
 
-def make_case(entries: Sequence[Entry]) -> Case | None:
+def make_case(items: Sequence[QueuedItem]) -> Case | None:
     """None if no text is left to show."""
-    shown = [(e, e.decision, e.content) for e in entries if e.decision and e.content]
+    shown = [(i, i.decision, i.content) for i in items if i.decision and i.content]
     if not shown:
         return None
     members = [
-        Member(decision_id=entry.id, id=decision.id, texts=content.texts, context=decision.context)
-        for entry, decision, content in shown
+        Member(decision_id=item.id, id=decision.id, texts=content.texts, context=decision.context)
+        for item, decision, content in shown
     ]
-    entry, decision, content = shown[0]
+    item, decision, content = shown[0]
     return Case(
         **dict(members[0]),
-        kind=entry.kind,
-        why=explain(decision, entry.kind),
+        kind=item.kind,
+        why=explain(decision, item.kind),
         note=content.note,
         truncated=content.truncated,
-        deadline=datetime.fromtimestamp(entry.deadline, UTC),
+        deadline=datetime.fromtimestamp(item.deadline, UTC),
         decision=decision,
-        questions=in_question(decision, whole=entry.kind != "review"),
+        questions=in_question(decision, whole=item.kind != "review"),
         near_copies=members[1:],
     )
 
 
-def explain(decision: Decision, kind: Kind) -> list[str]:
+def explain(decision: Decision, kind: ReviewKind) -> list[str]:
     if kind == "appeal" or decision.status != "pending":
         return [BY_KIND.get(kind, "It was sent for review.")]
     lines = [BY_REASON[reason] for reason in decision.reasons if reason in BY_REASON]

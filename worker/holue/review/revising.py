@@ -48,7 +48,7 @@ def reviewed(
         else match.action
         for match in matches
     )
-    return _revised(
+    return revised(
         decision,
         revision,
         now,
@@ -60,10 +60,6 @@ def reviewed(
     )
 
 
-def restored(decision: Decision, revision: int, now: float) -> Decision:
-    return _revised(decision, revision, now)
-
-
 def expired(decision: Decision, to: Action | Literal["keep"], last: int, now: float) -> Decision:
     """A confident match keeps its action, and what could not be trusted is never allowed."""
     actions: list[Action] = [decision.action if to == "keep" else to]
@@ -72,9 +68,9 @@ def expired(decision: Decision, to: Action | Literal["keep"], last: int, now: fl
         actions.append("flag")
     revision = later(last, now) if last else EXPIRY  # after an undo, it must outrank that
     action = unreviewed(max(actions, key=SEVERITY.__getitem__), decision.reasons)
-    return _revised(decision, revision, now, status="expired", action=action)
+    return revised(decision, revision, now, status="expired", action=action)
 
 
-def _revised(decision: Decision, revision: int, now: float, **changes: Any) -> Decision:
+def revised(decision: Decision, revision: int, now: float, **changes: Any) -> Decision:
     at = datetime.fromtimestamp(now, UTC)
     return decision.model_copy(update={"revision": revision, "decided_at": at, **changes})

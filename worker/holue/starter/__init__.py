@@ -1,4 +1,4 @@
-"""The starter gallery's texts and weights. NOTICE.md says where they come from."""
+"""The starter's texts and weights, and the default background. NOTICE.md gives their sources."""
 
 import zlib
 from importlib.resources import files
@@ -23,6 +23,10 @@ def written(held_out: bool) -> list[Row]:
             if (zlib.crc32(text.encode()) % HELD_OUT == 0) == held_out:
                 found.append(Row(text, label))
     return found
+
+
+def default_background() -> list[str]:
+    return files(__name__).joinpath("default_background.txt").read_text("utf-8").splitlines()
 
 
 def weights() -> bytes:

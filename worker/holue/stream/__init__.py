@@ -1,1 +1,1 @@
-"""The worker: its loop, its two transports, and the records that pass through them."""
+"""The worker: its loop, the records that pass through it, and the review budget."""

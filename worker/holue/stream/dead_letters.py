@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from holue.settings import Settings
 from holue.stream.decoding import ITEM_AT, decode
-from holue.stream.transport import Output, Record, Transport
 from holue.text.json_values import Unreadable
+from holue.transport.contract import Output, Record, Transport
 from holue_gallery.errors import HolueError
 
 RECENT, LEAST = 1000, 100  # records looked at, and dead ones that make a flood

@@ -8,8 +8,8 @@ from typing import Any
 
 from holue.messages import Item
 from holue.settings import Settings
-from holue.stream.transport import Record
 from holue.text.json_values import Unreadable, parse_object, read_item_fields
+from holue.transport.contract import Record
 
 REGISTRY_PREFIX = 5  # a zero byte and a schema id
 EPOCH = datetime.fromtimestamp(0, UTC)

@@ -13,7 +13,7 @@ from typing import Any
 
 from redis import Redis, RedisError
 
-from holue.stream.transport import Record
+from holue.transport.contract import Record
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from holue.messages import Decision, Item, ReviewRecord
+from holue.settings import Topics
 from holue.stream.decoding import Decoded
-from holue.stream.transport import Headers, Output, Record, Topics
+from holue.transport.contract import Headers, Output, Record
 
 MAX_KEY = 1024  # a longer one is dropped from a record that would not fit
 TRACE = re.compile(

@@ -8,13 +8,13 @@ from threading import Event, Thread
 
 from redis import Redis
 
-from holue.observing.health import Health, monitoring
-from holue.observing.metrics import Metrics
-from holue.scorer import Scorer
+from holue.scoring.scorer import Scorer
 from holue.settings import Settings
-from holue.stream.opening import open_transport, persist
 from holue.stream.processes import stop_with_parent, supervise
 from holue.stream.worker import Worker, wait_for_galleries
+from holue.telemetry.health import Health, monitoring
+from holue.telemetry.metrics import Metrics
+from holue.transport.opening import open_transport, run_with_reconnect
 from holue_gallery.storage.store import Store
 
 log = logging.getLogger("holue")
@@ -47,5 +47,5 @@ def run_worker(
         elif wait_for_galleries(scorer, stop, health):
             reopen = partial(open_transport, settings, redis)
             worker.away()
-            persist(reopen(), reopen, partial(worker.run, stop=stop), stop, worker.away)
+            run_with_reconnect(reopen(), reopen, partial(worker.run, stop=stop), stop, worker.away)
     return 0

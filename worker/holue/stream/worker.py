@@ -9,18 +9,20 @@ from typing import NamedTuple
 
 from redis import Redis
 
-from holue.batching import batched
-from holue.messages import Decision, Item
-from holue.observing.health import Health
-from holue.review.traffic import Traffic
-from holue.scorer import Scorer
+from holue.messages import Item
+from holue.scoring.scorer import Scored, Scorer
 from holue.settings import Settings
+from holue.stream.buckets import sharing
+from holue.stream.budget import ReviewBudget
 from holue.stream.dead_letters import Flood
 from holue.stream.decoding import Decoded, decode
 from holue.stream.quarantine import Quarantine
 from holue.stream.routing import Router
-from holue.stream.transport import Transport
+from holue.stream.traffic import Traffic
+from holue.telemetry.health import Health
+from holue.text.batching import batched
 from holue.text.json_values import Unreadable
+from holue.transport.contract import Transport
 from holue_gallery.errors import HolueError
 
 log = logging.getLogger(__name__)
@@ -35,7 +37,7 @@ REPORT_SECONDS = 60
 
 class _Flight(NamedTuple):
     batch: list[Decoded]
-    decisions: Future[list[Decision]]
+    scored: Future[Scored]
     began: float
 
 
@@ -59,7 +61,9 @@ class Worker:
     ) -> None:
         self._settings, self._scorer, self._metrics = settings, scorer, scorer.metrics
         self._health = health or Health(settings.hung_seconds)
-        self._traffic = Traffic(redis, settings.topic_prefix, self._metrics.cutoff.set)
+        self._traffic = Traffic(redis, settings.topic_prefix)
+        self._budget = budget = ReviewBudget(redis, settings.topic_prefix)
+        self._metrics.cutoff.set_function(lambda: budget.allowed.cutoff)
         self._quarantine = Quarantine(redis, settings.group, (DEPTH + 1) * scorer.batch_size)
         self._flood = Flood(settings.max_dead_share)
         self._waiting, self._flights = list[Decoded](), deque[_Flight]()
@@ -74,14 +78,17 @@ class Worker:
         self._metrics.connected.set(1)
         self._epoch = transport.epoch
         flights.clear()
-        with ThreadPoolExecutor(THREADS) as threads, self._traffic.reporting():
+        with (
+            ThreadPoolExecutor(THREADS) as threads,
+            sharing(self._budget.share, self._traffic.share),
+        ):
             while flights or not (stop.is_set() or (transport.finished and not self._waiting)):
                 self._health.beat(flights[0].began if flights else None)
                 if not stop.is_set():
                     self._poll()
                 started = not stop.is_set() and self._dispatch(threads)
                 transport.keep_alive()
-                if flights and flights[0].decisions.done():
+                if flights and flights[0].scored.done():
                     self._publish(flights.popleft())
                 elif flights and not started:
                     self._await(TICK if self._full or stop.is_set() else GLANCE)
@@ -115,7 +122,7 @@ class Worker:
 
     def _await(self, seconds: float) -> None:
         """Until there is a batch to publish, or another thread is free."""
-        first, *later = (flight.decisions for flight in self._flights)
+        first, *later = (flight.scored for flight in self._flights)
         wait([first, *(job for job in later if not job.done())], seconds, FIRST_COMPLETED)
 
     def _time_left(self) -> float:
@@ -126,31 +133,31 @@ class Worker:
         careful, waiting = self._quarantine.careful, self._waiting
         if not waiting or len(self._flights) >= (1 if careful else DEPTH):
             return False
-        idle = sum(not flight.decisions.done() for flight in self._flights) < THREADS
+        idle = sum(not flight.scored.done() for flight in self._flights) < THREADS
         most = 1 if careful else len(waiting)
         batch = next(batched(waiting, _texts, most, self._scorer.batch_characters))
         if not (self._full or len(batch) < len(waiting) or (idle and self._time_left() <= 0)):
             return False
         self._waiting = waiting[len(batch) :]
-        job = threads.submit(self._decide, batch, careful)
+        job = threads.submit(self._score, batch, careful)
         self._flights.append(_Flight(batch, job, time.monotonic()))
         return True
 
-    def _decide(self, batch: list[Decoded], careful: bool) -> list[Decision]:
+    def _score(self, batch: list[Decoded], careful: bool) -> Scored:
         items = [item for _, item in batch if isinstance(item, Item)]
         if not careful:
-            return self._scorer.decide(items)
+            return self._scorer.score(items)
         with self._quarantine.attempt(batch[0][0]) as safe:
-            return self._scorer.decide(items) if safe else list(map(self._scorer.give_up, items))
+            return self._scorer.score(items) if safe else self._scorer.give_up(items)
 
     def _publish(self, flight: _Flight) -> None:
-        batch, decisions, metrics = flight.batch, flight.decisions.result(), self._metrics
+        batch, decisions, metrics = flight.batch, flight.scored.result().decisions, self._metrics
         causes = [item for _, item in batch if isinstance(item, Unreadable)]
         self._flood.check(
             (isinstance(item, Unreadable) for _, item in batch), causes and causes[-1]
         )
         with metrics.stage.labels("publish").time():
-            self._traffic.keep_to_budget(decisions)
+            self._budget.apply(decisions)
             stages = self._router.route(batch, decisions)
             if not self._transport.publish(stages, [record for record, _ in batch]):
                 return

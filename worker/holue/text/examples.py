@@ -1,12 +1,12 @@
 """Reads the texts that are given to a gallery. One bad row refuses them all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
-from holue.encoder.windows import MAX_CHARACTERS
 from holue.text.files import Format, read_rows
+from holue.text.limits import MAX_CHARACTERS
 from holue.text.normalise import normalise
-from holue_gallery.contents import MAX_TEXTS
+from holue_gallery.contents import MAX_TEXTS, Row
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import MAX_CLASS_NAME
 
@@ -27,6 +27,14 @@ def tidy(text: str) -> str:
 
 def class_name(label: str) -> str:
     return " ".join(label.split())
+
+
+def readable(rows: Iterable[tuple[str, str | None]]) -> list[Row]:
+    """Texts that came from a program, as `read_examples` would give them."""
+    tidied = (Row(tidy(text), label or None) for text, label in rows)
+    if not (found := [row for row in tidied if normalise(row.text)]):
+        raise HolueError("there is no text to read")
+    return found
 
 
 def read_examples(stream: IO[bytes], name: str, kind: Format | None) -> Iterator[Input]:

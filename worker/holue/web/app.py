@@ -19,7 +19,7 @@ from holue.web.pages import galleries as gallery_pages
 from holue.web.pages import overview as overview_page
 from holue.web.pages import review as review_pages
 from holue.web.pages.rendering import render
-from holue.web.service import Service
+from holue.web.site import Components
 from holue_gallery.errors import Conflict, HolueError, Missing, invalid
 
 log = logging.getLogger(__name__)
@@ -27,11 +27,11 @@ log = logging.getLogger(__name__)
 STATUSES = {Missing: 404, Conflict: 409}
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(components: Components) -> FastAPI:
     app = _routes()
-    app.state.service = service
+    app.state.components = components
     app.mount("/static", StaticFiles(packages=[("holue.web", "static")]))
-    app.add_middleware(Guard, accounts=service.accounts)
+    app.add_middleware(Guard, accounts=components.accounts)
     for kind in HolueError, HTTPException, RequestValidationError, ValidationError, RedisError:
         app.add_exception_handler(kind, _refuse)
     app.openapi_schema = openapi()

@@ -5,10 +5,9 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, Field
 
-from holue.batching import batched
 from holue.messages import Item
-from holue.review.samples import recent_samples
-from holue.web.service import Service
+from holue.text.batching import batched
+from holue.web.site import Components
 from holue_gallery.editing.editor import Edit
 from holue_gallery.report import ClassReport, advice
 from holue_gallery.storage.snapshot import NoClass
@@ -46,7 +45,7 @@ class Outcome(BaseModel):
     preview: Preview | None = None
 
 
-def outcome(site: Service, edit: Edit, previewed: Collection[str] = ()) -> Outcome:
+def outcome(site: Components, edit: Edit, previewed: Collection[str] = ()) -> Outcome:
     before, after = (report.classes if report else {} for report in (edit.before, edit.after))
     return Outcome(
         version=edit.published.version if edit.published else None,
@@ -61,19 +60,19 @@ def outcome(site: Service, edit: Edit, previewed: Collection[str] = ()) -> Outco
     )
 
 
-def _preview(site: Service, edit: Edit, labels: Collection[str]) -> Preview | None:
+def _preview(site: Components, edit: Edit, labels: Collection[str]) -> Preview | None:
     scorer, now = site.scorer, datetime.now(UTC)
     try:
         snapshot = edit.snapshot(scorer.device)
     except NoClass:
         return None
     most = SAMPLES[scorer.device]
-    items = (Item("", each.id, now, each.texts) for each in recent_samples(site.queue, most))
+    items = (Item("", each.id, now, each.texts) for each in site.queue.samples.recent(most))
     batch = next(
         batched(items, lambda i: i.texts, most, max(CHARACTERS, scorer.batch_characters)), []
     )
     caught = []
-    for item, decision in zip(batch, scorer.decide(batch, [snapshot]), strict=True):
+    for item, decision in zip(batch, scorer.score(batch, [snapshot]).decisions, strict=True):
         match = decision.matches[0].shadow or decision.matches[0]
         if match.label and match.label in labels:
             caught.append(Catch(texts=item.texts, label=match.label, p_error=match.p_error))

@@ -9,17 +9,17 @@ from threading import Thread
 import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from holue.observing.health import Health, monitoring
-from holue.observing.metrics import QueueMetrics
+from holue.telemetry.health import Health, monitoring
+from holue.telemetry.metrics import ServiceMetrics
 from holue.web.app import create_app
-from holue.web.service import Service
+from holue.web.site import Components
 from holue_gallery.errors import HolueError
 
 
 @contextmanager
-def serving(service: Service) -> Iterator[str]:
+def serving(components: Components) -> Iterator[str]:
     """Gives its address. Port 0 is any free one."""
-    host, port = service.settings.host, service.settings.port
+    host, port = components.settings.host, components.settings.port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=1024)
@@ -27,7 +27,7 @@ def serving(service: Service) -> Iterator[str]:
         raise HolueError(f"cannot listen on {host}, port {port}: {error.strerror}") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
-        create_app(service),
+        create_app(components),
         log_config=None,
         lifespan="off",
         server_header=False,
@@ -37,9 +37,10 @@ def serving(service: Service) -> Iterator[str]:
     thread = Thread(target=server.run, args=[[listener]], daemon=True)
     registry, health = CollectorRegistry(), Health(math.inf)
     ProcessCollector(registry=registry)
-    registry.register(QueueMetrics(service.queue, lambda: service.chores.connected))
-    health.waiting_for, metrics_port = None, service.settings.metrics_port
-    with listener, service.chores.running(), monitoring(host, metrics_port, health, registry):
+    queue, background = components.queue, components.background
+    registry.register(ServiceMetrics(lambda: background.connected, queue.depth, queue.outbox.size))
+    health.waiting_for, metrics_port = None, components.settings.metrics_port
+    with listener, background.running(), monitoring(host, metrics_port, health, registry):
         thread.start()
         try:
             yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -5,17 +5,14 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import AfterValidator, BaseModel, Field
 
-from holue import creating
-from holue.review import learning
-from holue.text.examples import class_name, tidy
-from holue.text.normalise import normalise
+from holue.admin.edits import GalleryEdits
+from holue.text.examples import class_name, readable
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin
 from holue.web.preview import Outcome, outcome
-from holue.web.service import Site
-from holue_gallery.contents import Contents, Row
+from holue.web.site import Site, as_fit_job
+from holue_gallery.contents import Row
 from holue_gallery.editing import describing
-from holue_gallery.editing.editor import Change
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import Action, Kind, Policy, ReviewOn
 from holue_gallery.report import Suspect
@@ -44,14 +41,14 @@ class NewGallery(GallerySettings):
     starter: bool = Field(False, description="Begin with the packaged classes of common abuse.")
 
 
-class Rules(Body):
+class ClassSettings(Body):
     action: Action | None = None
     always_review: bool | None = None
     shadow: bool | None = None
 
 
 class Text(Body):
-    text: Annotated[str, AfterValidator(tidy)]
+    text: str
     label: Label | None = None
 
 
@@ -59,21 +56,15 @@ class Texts(Editing):
     texts: list[Text] = Field(min_length=1)
 
     def rows(self) -> list[Row]:
-        if not (
-            rows := [
-                Row(each.text, each.label or None) for each in self.texts if normalise(each.text)
-            ]
-        ):
-            raise HolueError("there is no text to read")
-        return rows
+        return readable((each.text, each.label) for each in self.texts)
 
 
-class Examples(Texts, Rules):
+class Examples(Texts, ClassSettings):
     pass
 
 
-class Changes(Editing, GallerySettings, Rules):
-    classes: list[str] = Field([], description="Those that the rules are for.")
+class Changes(Editing, GallerySettings, ClassSettings):
+    classes: list[str] = Field([], description="Those that the class settings are for.")
     remove: bool = Field(False, description="Remove these classes.")
 
 
@@ -99,10 +90,9 @@ def list_galleries(site: Site, _: Admin) -> list[dict[str, Any]]:
     return [describing.summary(site.store.open(name)) for name in site.store.names()]
 
 
-@router.post("", status_code=201)
-def create_gallery(site: Site, _: Admin, new: NewGallery) -> dict[str, Any]:
-    settings = new.given(*Policy.model_fields)
-    return describing.describe(creating.create_gallery(site.store, new.name, settings, site.editor))
+@as_fit_job(router.post("", status_code=201))
+def create_gallery(site: Site, user: Admin, new: NewGallery) -> dict[str, Any]:
+    return describing.describe(_edits(site, user, new.name).create(new.given(*Policy.model_fields)))
 
 
 @router.get("/{name}")
@@ -111,51 +101,39 @@ def show_gallery(site: Site, _: Admin, name: str) -> dict[str, Any]:
     return describing.describe(site.store.open(name))
 
 
-@router.patch("/{name}")
+@as_fit_job(router.patch("/{name}"))
 def change_gallery(site: Site, user: Admin, name: str, changes: Changes) -> Outcome:
-    """Change its settings, or its classes' rules, or remove classes."""
-    settings, rules = (
-        changes.given(*GallerySettings.model_fields),
-        changes.given(*Rules.model_fields),
+    """Change its settings or those of its classes, or remove classes."""
+    settings, labels = changes.given(*GallerySettings.model_fields), changes.classes
+    of_classes, edits = (
+        changes.given(*ClassSettings.model_fields),
+        _edits(site, user, name, changes),
     )
-    if bool(rules or changes.remove) != bool(changes.classes):
-        raise HolueError("`classes` goes together with rules for them, or with `remove`")
-
-    def change(old: Contents) -> Contents:
-        new = old.set(**settings).set_classes(changes.classes, **rules)
-        return new.remove_classes(changes.classes) if changes.remove else new
-
-    what = " ".join(f"{key}={value}" for key, value in (settings | rules).items())
-    note = f"{'remove' if changes.remove else 'set'}: {what} {', '.join(changes.classes[:3])}"
-    return _edit(site, name, change, f"{' '.join(note.split())}, by {user.name}", changes)
+    if bool(of_classes or changes.remove) != bool(labels):
+        raise HolueError("`classes` goes together with settings for them, or with `remove`")
+    if changes.remove:
+        return outcome(site, edits.remove(labels, **settings))
+    return outcome(site, edits.set(settings, labels, **of_classes))
 
 
-@router.post("/{name}/examples")
+@as_fit_job(router.post("/{name}/examples"))
 def add_examples(site: Site, user: Admin, name: str, examples: Examples) -> Outcome:
     """Add examples, to new classes or old ones."""
-    rows = examples.rows()
-    if not all(labels := sorted({row.label or "" for row in rows})):
-        raise HolueError("every example needs a class")
-    note = f"add: {len(rows)} examples of {', '.join(labels[:3])}, by {user.name}"
-    rules = examples.given(*Rules.model_fields)
-    edit = site.editor(name).add(rows, rules, note, force=examples.force, dry_run=examples.dry_run)
-    return outcome(site, edit, labels if examples.dry_run else [])
+    rows, of_classes = examples.rows(), examples.given(*ClassSettings.model_fields)
+    edit = _edits(site, user, name, examples).add(rows, **of_classes)
+    return outcome(site, edit, {row.label or "" for row in rows if examples.dry_run})
 
 
-@router.post("/{name}/background")
+@as_fit_job(router.post("/{name}/background"))
 def add_background(site: Site, user: Admin, name: str, texts: Texts) -> Outcome:
     """Add ordinary traffic. A label names the text's author."""
-    rows = texts.rows()
-    note = f"background: {len(rows)} texts, by {user.name}"
-    return _edit(site, name, lambda old: old.background(rows), note, texts)
+    return outcome(site, _edits(site, user, name, texts).background(texts.rows()))
 
 
-@router.post("/{name}/corrections")
+@as_fit_job(router.post("/{name}/corrections"))
 def add_corrections(site: Site, user: Admin, name: str, texts: Texts) -> Outcome:
     """Pin texts to a class or, with no label, to none."""
-    rows = texts.rows()
-    note = f"correct: {len(rows)} texts, by {user.name}"
-    return _edit(site, name, lambda old: old.correct(rows), note, texts)
+    return outcome(site, _edits(site, user, name, texts).correct(texts.rows()))
 
 
 @router.get("/{name}/audit")
@@ -172,22 +150,21 @@ def gallery_history(site: Site, _: Admin, name: str) -> list[dict[str, Any]]:
     return describing.history(site.store.open(name))
 
 
-@router.post("/{name}/rollback")
-def roll_back(site: Site, _: Admin, name: str, target: Rollback) -> Outcome:
+@as_fit_job(router.post("/{name}/rollback"))
+def roll_back(site: Site, user: Admin, name: str, target: Rollback) -> Outcome:
     """Publish an earlier version again, under a new number."""
-    return outcome(site, site.editor(name).rollback(target.version))
+    return outcome(site, _edits(site, user, name).rollback(target.version))
 
 
-@router.post("/{name}/learn")
+@as_fit_job(router.post("/{name}/learn"))
 def learn_now(site: Site, _: Admin, name: str, how: Learn) -> Learned:
     """Learn from the waiting verdicts now, or discard them."""
     site.store.open(name)
     if how.discard:
-        learning.discard(site.queue, name)
-    return Learned(
-        version=learning.learn(site.queue, site.store, site.embedder, name, force=how.force)
-    )
+        site.queue.lessons.forget(name, site.queue.lessons.of(name))
+    return Learned(version=site.learn(name, force=how.force))
 
 
-def _edit(site: Site, name: str, change: Change, note: str, how: Editing) -> Outcome:
-    return outcome(site, site.editor(name).edit(change, note, force=how.force, dry_run=how.dry_run))
+def _edits(site: Site, user: Admin, name: str, how: Editing | None = None) -> GalleryEdits:
+    options = how.given(*Editing.model_fields) if how else {}
+    return GalleryEdits(site.store, lambda: site.embedder, name, by=user.name, **options)

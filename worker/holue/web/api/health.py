@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from fastapi.responses import PlainTextResponse
 
-from holue.web.service import Site
+from holue.web.site import Site
 
 router = APIRouter(tags=["health"], default_response_class=PlainTextResponse)
 
@@ -16,5 +16,5 @@ async def live() -> str:
 @router.get("/readyz")
 def ready(site: Site) -> str:
     """Needs Redis. Without the broker, verdicts are still taken, and wait in the outbox."""
-    site.queue.redis.ping()
+    site.redis.ping()
     return "ok\n"

@@ -6,11 +6,12 @@ from typing import Literal
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from holue.review import erasing, learning, samples
-from holue.review.traffic import SCALES, Bucket
+from holue.review.error_rates import Measured, measure
+from holue.review.storage.lessons import Lessons
+from holue.stream.buckets import SCALES, Bucket
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin, Moderator
-from holue.web.service import Service, Site
+from holue.web.site import Components, Site, as_fit_job
 from holue_gallery.policy import SEVERITY
 from holue_gallery.report import MARGIN_BINS
 
@@ -57,8 +58,8 @@ class Overview(BaseModel):
     oldest_seconds: int
     budget: BudgetInUse
     drift: list[Drift]
-    measured: list[samples.Measured]
-    lessons: dict[str, learning.Lessons]
+    measured: list[Measured]
+    lessons: dict[str, Lessons]
 
 
 class Erasure(Body):
@@ -68,14 +69,13 @@ class Erasure(Body):
 
 @router.get("/budget")
 def read_budget(site: Site, _: Moderator) -> BudgetInUse:
-    spent = sum(bucket.get("spent", 0) for bucket in site.traffic.read("doubts", 60))
-    cutoff = site.traffic.allowance().cutoff
-    return BudgetInUse(per_hour=site.traffic.budget, cutoff=cutoff, escalated_in_last_hour=spent)
+    cutoff, spent = site.budget.allowance().cutoff, site.budget.spent_in_last_hour()
+    return BudgetInUse(per_hour=site.budget.per_hour, cutoff=cutoff, escalated_in_last_hour=spent)
 
 
 @router.put("/budget")
 def set_budget(site: Site, user: Admin, budget: Budget) -> BudgetInUse:
-    site.traffic.set_budget(budget.per_hour)
+    site.budget.set(budget.per_hour)
     return read_budget(site, user)
 
 
@@ -106,20 +106,18 @@ def overview(site: Site, user: Moderator, period: Period = "hour") -> Overview:
         oldest_seconds=depth.oldest_seconds,
         budget=read_budget(site, user),
         drift=[found for name in site.store.names() if (found := _drift(site, name, totals))],
-        measured=samples.measure(site.queue, site.policies),
-        lessons=learning.waiting(site.queue),
+        measured=measure(site.queue, site.policies),
+        lessons=site.queue.lessons.by_gallery(),
     )
 
 
-@router.post("/erase")
+@as_fit_job(router.post("/erase"))
 def erase(site: Site, user: Admin, what: Erasure) -> dict[str, int]:
     """Erase items' texts everywhere in Redis, for good. Gives the copies found in each place."""
-    return erasing.erase(
-        site.desk, site.store, lambda: site.embedder, what.ids, what.texts, user.name
-    )
+    return site.eraser.erase(what.ids, what.texts, user.name)
 
 
-def _drift(site: Service, name: str, totals: Bucket) -> Drift | None:
+def _drift(site: Components, name: str, totals: Bucket) -> Drift | None:
     counts = [totals.get(f"margin:{name}/{number}", 0) for number in range(MARGIN_BINS)]
     gallery, items = site.store.open(name), sum(counts)
     report = gallery.report(gallery.manifest()) if items else None

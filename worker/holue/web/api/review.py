@@ -1,19 +1,18 @@
 """The queue, verdicts and appeals."""
 
-import json
 from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Query
 from pydantic import Base64Bytes, BaseModel, Field, model_validator
 
 from holue.messages import Decision, ReviewRecord
-from holue.review.arrivals import Delivery
 from holue.review.cases import Case, make_case
-from holue.review.queue import LARGEST_GROUP
+from holue.review.items import Delivery
+from holue.review.storage.queue import LARGEST_CASE
 from holue.web.api.bodies import Body
-from holue.web.evidence import Example
 from holue.web.guard import Admin, Moderator, Platform
-from holue.web.service import Site
+from holue.web.nearest import Example
+from holue.web.site import Site
 from holue_gallery.errors import Conflict, Missing
 
 router = APIRouter(prefix="/v1", tags=["review"])
@@ -53,7 +52,7 @@ class Verdict(Sent):
         min_length=1, description="By gallery: the right class, or null for none."
     )
     near_copies: list[DecisionId] = Field(
-        [], max_length=LARGEST_GROUP, description="Other items that get the same verdict."
+        [], max_length=LARGEST_CASE, description="Other items that get the same verdict."
     )
 
 
@@ -73,7 +72,7 @@ class LogPage(BaseModel):
 @router.post("/review/next")
 def next_case(site: Site, user: Moderator) -> Case | None:
     """Lease the next item with its near-copies, or renew the lease in hand. Null if none waits."""
-    return site.desk.next(user.name)
+    return site.reviews.next(user.name)
 
 
 @router.post("/review/skip", status_code=204)
@@ -86,30 +85,31 @@ def skip(site: Site, user: Moderator, about: About) -> None:
 @router.post("/review/undo")
 def undo(site: Site, user: Moderator) -> Case | None:
     """Take back your last verdict of the past hour, and lease its item again."""
-    site.desk.undo(user.name)
-    return site.desk.next(user.name)
+    site.reviews.undo(user.name)
+    return site.reviews.next(user.name)
 
 
 @router.get("/review/{decision_id}/examples")
 def nearest_examples(site: Site, _: Moderator, decision_id: str) -> list[Example]:
     """The enrolled examples nearest to a queued item."""
-    if not (case := make_case(site.queue.entries([decision_id]))):
+    if not (case := make_case(site.queue.items([decision_id]))):
         raise Missing("this item is not in the queue")
-    return [each for match in case.questions for each in site.evidence.nearest(case.texts, match)]
+    return [each for m in case.questions for each in site.examples.nearest_to(case.texts, m)]
 
 
 @router.post("/verdicts")
 def post_verdict(site: Site, user: Moderator, verdict: Verdict) -> list[Decision]:
     """Decide an item. Once this answers, the revision will reach the decisions topic."""
     if verdict.delivery:
-        site.desk.admit(verdict.delivery)
-    return site.desk.decide(user.name, [verdict.decision_id, *verdict.near_copies], verdict.labels)
+        site.reviews.admit(verdict.delivery)
+    ids = [verdict.decision_id, *verdict.near_copies]
+    return site.reviews.decide(user.name, ids, verdict.labels)
 
 
 @router.post("/appeals", status_code=202)
 def post_appeal(site: Site, user: Platform, appeal: Appeal) -> Appealed:
     """Queue any decision for a moderator who has not decided it."""
-    queued = site.desk.appeal(user.name, appeal.decision_id, appeal.delivery, appeal.note)
+    queued = site.reviews.appeal(user.name, appeal.decision_id, appeal.delivery, appeal.note)
     return Appealed(queued=queued)
 
 
@@ -121,10 +121,5 @@ def read_log(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> LogPage:
     """Verdicts, undos, appeals, expiries and erasures, newest first."""
-    found = site.queue.redis.xrevrange(
-        site.queue.key("log"), f"({before}" if before else "+", count=limit
-    )
-    return LogPage(
-        entries=[json.loads(fields[b"entry"]) for _, fields in found],
-        next=found[-1][0].decode() if len(found) == limit else None,
-    )
+    found = site.queue.log.read(before, limit)
+    return LogPage(entries=[*found.values()], next=[*found][-1] if len(found) == limit else None)

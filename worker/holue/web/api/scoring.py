@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request
 from holue.messages import Decision, ItemMessage
 from holue.text.json_values import Unreadable, parse_object, read_item_fields
 from holue.web.guard import Anyone
-from holue.web.service import Site
+from holue.web.site import Site
 from holue_gallery.errors import Conflict, HolueError
 
 router = APIRouter(prefix="/v1", tags=["scoring"])

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from holue.web.accounts import SESSION_SECONDS, TooManyAttempts
 from holue.web.guard import COOKIE, Anyone, check_csrf
 from holue.web.pages.rendering import Field, render, see
-from holue.web.service import Site
+from holue.web.site import Site
 
 router = APIRouter()
 FORM_COOKIE = "holue_sign_in"  # repeated in the form, so that no other site can sign a visitor in

@@ -7,14 +7,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Request, Response
 from starlette.datastructures import FormData, UploadFile
 
-from holue.review import learning
 from holue.text.examples import read_examples
 from holue.web.api import galleries as api
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin, read_form
 from holue.web.pages.rendering import render, see
 from holue.web.preview import Outcome
-from holue.web.service import Site
+from holue.web.site import Site, as_fit_job
 from holue_gallery.errors import HolueError
 
 router = APIRouter(prefix="/galleries")
@@ -67,7 +66,7 @@ def galleries(request: Request, site: Site, user: Admin) -> Response:
     return render(request, "galleries", galleries=api.list_galleries(site, user))
 
 
-@router.post("")
+@as_fit_job(router.post(""))
 def create(site: Site, user: Admin, form: Form) -> Response:
     created = api.create_gallery(site, user, api.NewGallery(**_fields(form, api.NewGallery)))
     return see(f"/galleries/{created['name']}")
@@ -84,23 +83,23 @@ def gallery(request: Request, site: Site, user: Admin, name: str, find: str = ""
         classes=found[:SHOWN_CLASSES],
         find=find,
         history=api.gallery_history(site, user, name),
-        lessons=learning.waiting(site.queue).get(name),
+        lessons=site.queue.lessons.by_gallery().get(name),
     )
 
 
-@router.post("/{name}")
+@as_fit_job(router.post("/{name}"))
 def change(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
     changes = api.Changes(**_fields(form, api.Changes) | {"classes": form.getlist("classes")})
     return _outcome(request, name, api.change_gallery(site, user, name, changes), form)
 
 
-@router.post("/{name}/examples")
+@as_fit_job(router.post("/{name}/examples"))
 def add(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
     examples = api.Examples(**_fields(form, api.Examples) | {"texts": (texts := _texts(form))})
     return _outcome(request, name, api.add_examples(site, user, name, examples), form, texts)
 
 
-@router.post("/{name}/background")
+@as_fit_job(router.post("/{name}/background"))
 def background(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
     body = api.Texts(**_fields(form, api.Texts) | {"texts": (texts := _texts(form))})
     return _outcome(request, name, api.add_background(site, user, name, body), form, texts)
@@ -111,7 +110,7 @@ def audit(request: Request, site: Site, user: Admin, name: str) -> Response:
     return render(request, "audit", name=name, suspects=api.audit_gallery(site, user, name))
 
 
-@router.post("/{name}/audit")
+@as_fit_job(router.post("/{name}/audit"))
 def correct(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
     """A field named for a text's id holds `=` and its class, or `=` alone for none."""
     labels = {key: str(value)[1:] for key, value in form.items() if str(value).startswith("=")}
@@ -123,13 +122,13 @@ def correct(request: Request, site: Site, user: Admin, name: str, form: Form) ->
     return _outcome(request, name, api.add_corrections(site, user, name, body), form)
 
 
-@router.post("/{name}/rollback")
+@as_fit_job(router.post("/{name}/rollback"))
 def rollback(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
     target = api.Rollback(**_fields(form, api.Rollback))
     return _outcome(request, name, api.roll_back(site, user, name, target), form)
 
 
-@router.post("/{name}/learn")
+@as_fit_job(router.post("/{name}/learn"))
 def learn(site: Site, user: Admin, name: str, form: Form) -> Response:
     api.learn_now(site, user, name, api.Learn(**_fields(form, api.Learn)))
     return see(f"/galleries/{name}")

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from holue.web.api import overview as api
 from holue.web.guard import Admin, Moderator
 from holue.web.pages.rendering import Field, duration, render, see
-from holue.web.service import Site
+from holue.web.site import Site
 
 router = APIRouter()
 

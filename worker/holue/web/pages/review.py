@@ -11,7 +11,7 @@ from holue.web.api import review as api
 from holue.web.api.scoring import score
 from holue.web.guard import Admin, Anyone, Moderator
 from holue.web.pages.rendering import Field, render, see
-from holue.web.service import Service, Site
+from holue.web.site import Components, Site
 from holue_gallery.errors import HolueError, Missing
 
 router = APIRouter()
@@ -37,7 +37,7 @@ def act(
     first, *rest = ids.split() or [""]
     try:
         if choice == "undo":
-            site.desk.undo(user.name)
+            site.reviews.undo(user.name)
         elif choice == "skip":
             site.queue.skip(user.name, first)
         else:
@@ -86,7 +86,11 @@ def _labels(picked: str, choice: str, suggested: str) -> dict[str, str | None]:
 
 
 def _page(
-    request: Request, site: Service, user: Moderator, problem: str | None = None, status: int = 200
+    request: Request,
+    site: Components,
+    user: Moderator,
+    problem: str | None = None,
+    status: int = 200,
 ) -> Response:
     case = api.next_case(site, user)
     classes = _classes(site, case) if case else []
@@ -96,7 +100,7 @@ def _page(
     )
 
 
-def _classes(site: Service, case: Case) -> list[str]:
+def _classes(site: Components, case: Case) -> list[str]:
     found = []
     for match in case.questions:
         lead = f"{match.gallery}/" if len(case.questions) > 1 else ""

@@ -1,0 +1,124 @@
+"""Adding to a large gallery without a refit, and fitting one on a sample of its classes."""
+
+import io
+
+import pytest
+
+from holue_gallery.calibration.config import FitConfig
+from holue_gallery.contents import Row
+from holue_gallery.editing.editor import Editor
+from holue_gallery.policy import Policy
+from holue_gallery.storage.archive import export_gallery, import_gallery
+from holue_gallery.storage.snapshot import load_snapshot
+from worlds import Synthetic, rows, texts
+
+NAMES = [f"c{number}" for number in range(40)]
+ORDINARY = texts("", 4000, 5000)
+
+
+@pytest.fixture
+def large(store):
+    gallery, world = store.create("large", Policy(fpir=0.05, review_on="class")), Synthetic()
+    editor = Editor(gallery, world, FitConfig(increments={"min_texts": 1000}))
+    editor.edit(lambda old: old.background(map(Row, texts("", 1500))).add(rows(NAMES, 10)), "all")
+    return gallery, editor, world
+
+
+def alarms(world, snapshot):
+    return sum(map(bool, world.judge(snapshot, ORDINARY)[0])) / len(ORDINARY)
+
+
+def test_a_new_class_is_one_increment_that_a_worker_fetches_alone(large, monkeypatch):
+    gallery, editor, world = large
+    old = load_snapshot(gallery, "synthetic")
+    edit = editor.add(rows(["a new one"], 15), {"action": "block"}, "add")
+    assert edit.published.parts["prototypes"] == old.manifest.parts["prototypes"]
+
+    fetched, chunk = [], gallery.chunk
+    monkeypatch.setattr(gallery, "chunk", lambda digest: fetched.append(digest) or chunk(digest))
+    new = load_snapshot(gallery, "synthetic", previous=old)
+    assert len(fetched) == 2
+    further = texts("a new one", 300, 100)
+    labels, found = world.judge(new, further)
+    recall = labels.count("a new one") / 300
+    assert recall > 0.85 and found.severity.max() == 2
+    assert edit.after.classes["a new one"].recall == pytest.approx(recall, abs=0.15)
+    assert world.judge(load_snapshot(gallery, "synthetic"), further)[0] == labels
+    assert gallery.report(edit.published).classes.keys() == {*NAMES, "a new one"}
+
+
+def test_more_examples_replace_a_classs_prototype_and_keep_its_rules(large):
+    gallery, editor, world = large
+    editor.add(rows(["few"], 3), {"action": "block"}, "add")
+    old = load_snapshot(gallery, "synthetic")
+    edit = editor.add(rows(["few", "c7"], 30, 100), {}, "add")
+    assert edit.published.parts["space"] == old.manifest.parts["space"]
+    assert [edit.after.classes[name].examples for name in ("few", "c7")] == [33, 40]
+    further = texts("few", 500, 200)
+    for new in (
+        load_snapshot(gallery, "synthetic", previous=old),
+        load_snapshot(gallery, "synthetic"),
+    ):
+        assert new.live.labels == old.live.labels and new.policy.action("few") == "block"
+        assert world.judge(new, further)[0].count("few") > world.judge(old, further)[0].count("few")
+        assert world.judge(new, texts("c7", 100, 200))[0].count("c7") > 85
+        assert alarms(world, new) == pytest.approx(alarms(world, old), abs=0.007)
+    assert len(gallery.contents(edit.published).entries) == 1500 + 400 + 63
+
+
+def test_increments_raise_the_threshold_and_end_in_a_refit(large):
+    gallery, editor, world = large
+    first = load_snapshot(gallery, "synthetic")
+    edits = [editor.add(rows([f"new{n}"], 10), {}, "add") for n in range(4)]
+    grown = load_snapshot(gallery, "synthetic", previous=first)
+    assert edits[-1].after.threshold > edits[0].before.threshold
+    assert alarms(world, grown) == pytest.approx(alarms(world, first), abs=0.005)
+
+    refitted = editor.add(rows(["one too many"], 10), {}, "add").published
+    assert "added/0/model" in edits[-1].published.parts and "added/0/model" not in refitted.parts
+    assert len(gallery.contents(refitted).entries) == 1500 + 45 * 10
+
+
+@pytest.mark.parametrize(
+    ("examples", "of_classes"),
+    [
+        (rows(["new"], 5), {"shadow": True}),
+        ([Row(text, "new") for text in texts("", 5)], {}),
+    ],
+    ids=["a shadow", "texts that move"],
+)
+def test_an_edit_that_touches_what_is_there_refits(large, examples, of_classes):
+    assert (
+        "added/0/model" not in large[1].add(examples, of_classes, "add", force=True).published.parts
+    )
+
+
+def test_an_increment_that_takes_another_classs_texts_is_refused(large):
+    edit = large[1].add([Row(text, "twin") for text in texts("c3", 60, 100)], {}, "add")
+    assert edit.published is None and "c3's recall would fall" in edit.harms[0]
+    assert "twin takes" in edit.harms[0]
+
+
+def test_increments_survive_rollback_and_export(large, redis):
+    gallery, editor, world = large
+    version = editor.add(rows(["new"], 10), {}, "add").published.version
+    file = io.BytesIO()
+    export_gallery(gallery, file)
+    editor.rollback(version - 1)
+    assert "new" not in load_snapshot(gallery, "synthetic").policy.classes
+    editor.rollback(version)
+    for each in gallery, import_gallery(redis, file, "copy"):
+        assert world.judge(load_snapshot(each, "synthetic"), texts("new", 1))[0] == ["new"]
+
+
+def test_classes_outside_the_tried_sample_are_matched_and_counted(store):
+    names = [f"c{number:03}" for number in range(200)]
+    gallery, world = store.create("huge", Policy(fpir=0.05)), Synthetic(1.0)
+    edit = Editor(gallery, world, FitConfig(data={"sampled_classes": 20})).edit(
+        lambda old: old.background(map(Row, texts("", 2000))).add(rows(names, 5)), "all"
+    )
+    snapshot, tests = load_snapshot(gallery, "synthetic"), rows(names, 2, 100)
+    labels = world.judge(snapshot, [row.text for row in tests])[0]
+    assert sum(label == row.label for label, row in zip(labels, tests, strict=True)) > 360
+    assert alarms(world, snapshot) == pytest.approx(0.05, abs=0.02)
+    assert (edit.after.classes["c001"].examples, edit.after.classes["c001"].recall) == (5, None)

@@ -1,0 +1,73 @@
+"""Review records without a worker."""
+
+import hashlib
+import json
+from datetime import UTC, datetime
+
+from holue.messages import Candidate, Match, ReviewRecord
+from holue.review.expiry import Expiry
+from holue.review.items import Delivery
+from holue.review.policies import Policies
+from holue.review.service import ReviewService
+from holue.review.storage.queue import Queue
+from holue.settings import Settings
+from holue_gallery.storage.store import Store
+
+
+def words(seed):
+    """No two are near-copies."""
+    digest = hashlib.sha256(str(seed).encode()).digest()
+    return " ".join("".join(chr(97 + b % 26) for b in digest[n : n + 4]) for n in range(0, 32, 4))
+
+
+def record(id_, text=None, label="crypto_scam", action="block", p_error=0.4, at=None, **fields):
+    at = datetime.fromtimestamp(at, UTC) if at else datetime.now(UTC)
+    reasons = fields.pop("reasons", ["uncertain"])
+    best = Candidate(label=label or "crypto_scam", score=0.3, threshold=0.29, log_likelihood=1)
+    match = Match(
+        gallery="abuse", version=2, label=label, action=action if label else "allow", score=0.3,
+        threshold=0.29, kappa=400, kl1=1, kl2=9, p_error=p_error, reasons=reasons,
+        candidates=[best],
+    )  # fmt: skip
+    defaults = {
+        "decision_id": hashlib.sha256(str(id_).encode()).hexdigest()[:32],
+        "status": "pending" if reasons else "final",
+        "action": "flag" if label else "allow",
+        "context": None,
+        "matches": [match],
+    }
+    return ReviewRecord(
+        id=str(id_), decided_at=at, item_at=at, p_error=p_error, reasons=reasons,
+        text=text or words(id_), **defaults | fields,
+    )  # fmt: skip
+
+
+class Office(ReviewService):
+    """The review service on a clock that tests turn, and what it leaves in Redis."""
+
+    def __init__(self, redis, **settings):
+        self.now, self.redis = datetime.now(UTC).timestamp(), redis
+        self.settings = Settings(**settings)
+        self.queue = Queue(redis, self.settings, lambda: self.now)
+        self.expire = Expiry(self.queue, self.settings).close_overdue
+        super().__init__(self.queue, Policies(Store(redis)), self.settings)
+
+    def key(self, *parts):
+        """As released: docs/architecture.md lists them."""
+        return ":".join(["holue:review", self.settings.topic_prefix, *parts])
+
+    def receive(self, *records, key=None):
+        return self.queue.enqueue("review", [Delivery(each, key) for each in records])
+
+    def settle(self, user, label):
+        """A verdict on the next case."""
+        case = self.next(user)
+        ids = [each.decision_id for each in [case, *case.near_copies]]
+        return self.decide(user, ids, {"abuse": label})
+
+    def stream(self, name, field):
+        return [json.loads(fields[field]) for _, fields in self.redis.xrange(self.key(name))]
+
+    @property
+    def outbox(self):
+        return self.stream("outbox", b"value")

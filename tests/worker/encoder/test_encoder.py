@@ -1,0 +1,256 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+import transformers
+from hypothesis import given, settings
+from hypothesis.strategies import characters, lists, sampled_from
+from tokenizers.normalizers import BertNormalizer
+from tokenizers.pre_tokenizers import ByteLevel
+from torch.nn.functional import normalize
+
+from galleries import HARMLESS, SCAM, filler
+from holue.encoder import DEFAULT_BACKBONE, windows, words
+from holue.encoder.encoder import Encoder
+from holue.encoder.files import find_backbone
+from holue.encoder.tokenizer import load_tokenizer
+from holue_gallery.errors import HolueError
+from holue_gallery.probes import Probes
+
+TEXTS = [HARMLESS, "ok", SCAM, filler(400)]
+
+
+@pytest.fixture(scope="module")
+def files():
+    return find_backbone(DEFAULT_BACKBONE)
+
+
+@pytest.fixture(scope="module")
+def encoder(files):
+    return Encoder(files, "cpu")
+
+
+def encode(encoder, *texts):
+    return encoder.encode([[text] for text in texts])
+
+
+def plain_vectors(folder, tokens=slice(None)):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModel.from_pretrained(folder).eval()
+    with torch.no_grad():
+        inputs = (tokenizer(text, return_tensors="pt").input_ids for text in TEXTS)
+        return normalize(
+            torch.cat([model(ids).last_hidden_state[:, tokens].mean(1) for ids in inputs])
+        )
+
+
+def tiny_backbone(folder, files, kind, **config):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = transformers.AutoConfig.for_model(kind, vocab_size=30522, **sizes | config)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(files.folder).save_pretrained(folder)
+    return find_backbone(str(folder))
+
+
+@pytest.mark.parametrize("backend", ["onnx", "packed", "torch"])
+def test_vectors_match_the_plain_model(files, backend):
+    encoder = Encoder(files, "cpu", backend)
+    found = encode(encoder, *TEXTS)
+    assert type(encoder.backbone).__name__ == f"{backend.title()}Backbone"
+    torch.testing.assert_close(
+        found.probes.pooled().vectors, plain_vectors(files.folder), atol=1e-5, rtol=0
+    )
+    first = plain_vectors(files.folder, slice(1))
+    torch.testing.assert_close(found.first_tokens.vectors, first, atol=1e-5, rtol=0)
+
+
+def test_packed_sequences_give_the_same_spans_and_step_aside_if_not(
+    files, encoder, monkeypatch, caplog
+):
+    texts = [filler(3000), *TEXTS, ""]
+    packed, expected = encode(Encoder(files, "cpu", "packed"), *texts), encode(encoder, *texts)
+    torch.testing.assert_close(packed.probes.vectors, expected.probes.vectors, atol=2e-5, rtol=0)
+    monkeypatch.setattr("holue.encoder.packed_backbone._attend", lambda query, *_: query)
+    assert type(Encoder(files, "cpu", "packed").backbone).__name__ == "TorchBackbone"
+    assert "disagrees with the model" in caplog.text
+
+
+def test_out_of_memory_halves_the_pass(encoder, monkeypatch):
+    def cramped(passes, sums=encoder.backbone.sums):
+        passes = list(passes)
+        if max(one.ids.size for one in passes) > 600:
+            raise torch.OutOfMemoryError
+        return sums(passes)
+
+    expected = encode(encoder, filler(9000)).probes.vectors
+    monkeypatch.setattr(encoder.backbone, "sums", cramped)
+    monkeypatch.setattr(encoder.backbone, "token_budget", 2048)
+    torch.testing.assert_close(
+        encode(encoder, filler(9000)).probes.vectors, expected, atol=1e-5, rtol=0
+    )
+    assert encoder.backbone.token_budget in range(450, 513)
+
+
+def test_int8_is_close_and_has_its_own_fingerprint(files):
+    small = find_backbone(DEFAULT_BACKBONE, "int8")
+    found = encode(Encoder(small, "cpu"), *TEXTS).probes.pooled().vectors
+    cosines = (found * plain_vectors(files.folder)).sum(1)
+    assert cosines.min() > 0.98 and 0.993 < cosines.median() < 0.9999
+    assert small.fingerprint != files.fingerprint
+
+
+def test_in_int8_a_text_does_not_depend_on_its_batch():
+    small = Encoder(find_backbone(DEFAULT_BACKBONE, "int8"), "cpu")
+    together = encode(small, *TEXTS).probes.pooled().vectors
+    alone = torch.cat([encode(small, text).probes.pooled().vectors for text in TEXTS])
+    assert (together * alone).sum(1).min() > 0.999
+
+
+def test_a_repeated_text_is_encoded_once_and_old_ones_make_room(files, encoder, monkeypatch):
+    remembering, passes = Encoder(files, "cpu", remembered=24), []
+    pool = remembering.backbone.pool
+    monkeypatch.setattr(
+        remembering.backbone, "pool", lambda r, s: passes.append(len(r)) or pool(r, s)
+    )
+    numbers = list(map(str, range(11)))
+    for texts in (
+        [SCAM, "ok", SCAM],
+        ["ok", filler(150), SCAM],
+        [SCAM],
+        numbers,
+        [SCAM, "10"],
+        TEXTS * 2,
+    ):
+        found, expected = (encode(each, *texts).probes.vectors for each in (remembering, encoder))
+        torch.testing.assert_close(found, expected, atol=1e-5, rtol=0)
+    assert passes[:4] == [2, 1, 11, 1]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_half_precision_on_cuda_matches_the_plain_model(files):
+    encoder = Encoder(files, "cuda")
+    found = encode(encoder, *TEXTS).probes.pooled().vectors.cpu()
+    assert type(encoder.backbone).__name__ == "PackedBackbone"
+    assert (found * plain_vectors(files.folder)).sum(1).min() > 0.9999
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "backbone"),
+    [
+        ("distilbert", {}, "OnnxBackbone"),
+        ("roberta", {}, "OnnxBackbone"),
+        ("mpnet", {}, "TorchBackbone"),
+        ("bert", {"hidden_act": "relu", "initializer_range": 0.2}, "TorchBackbone"),
+    ],
+)
+def test_other_architectures(files, tmp_path, monkeypatch, kind, config, backbone):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    encoder = Encoder(tiny_backbone(tmp_path, files, kind, **config), "cpu")
+    assert type(encoder.backbone).__name__ == backbone
+    found = encode(encoder, *TEXTS).probes.pooled().vectors
+    torch.testing.assert_close(found, plain_vectors(tmp_path), atol=1e-5, rtol=0)
+
+
+def test_the_fingerprint_follows_the_contents(files, tmp_path):
+    copy = shutil.copytree(files.folder, tmp_path / "copy")
+    assert find_backbone(str(copy)).fingerprint == files.fingerprint
+    (copy / "config.json").write_text(json.dumps(files.config | {"layer_norm_eps": 1e-5}))
+    assert find_backbone(str(copy)).fingerprint != files.fingerprint
+
+
+def test_a_folder_that_is_no_model_is_named(tmp_path):
+    with pytest.raises(HolueError, match=r"needs config\.json"):
+        find_backbone(str(tmp_path))
+
+
+def test_windows_cover_a_long_text_and_overlap(encoder):
+    encoded = encode(encoder, filler(4000))
+    places = [encoded.place(row) for row, span in enumerate(encoded.probes.is_span) if not span]
+    assert (places[0].start, places[-1].end) == (0, len(encoded.plain[0][0]))
+    assert len(places) > 3 and encoded.problems == [[]]
+    assert all(places[i].end - places[i + 1].start > 100 for i in range(len(places) - 1))
+
+
+def test_windows_per_item_are_capped(encoder):
+    encoded = encoder.encode([[filler(900_000)], [filler(8000)] * 5, ["hi"] * 100])
+    counts = encoded.probes.total((~encoded.probes.is_span).long()).tolist()
+    assert counts[0] == 16 and counts[1] <= 18
+    assert encoded.problems == [["too_long"]] * 3
+
+
+def test_padding_cannot_push_a_scam_out_of_sight(encoder):
+    assert encode(encoder, "\u200b" * 40_000 + SCAM).problems == [["too_long"]]
+
+
+def test_batches_keep_to_the_token_budget():
+    lengths = [256] * 4500 + list(range(3, 200))
+    groups = list(windows.batches(lengths, 1024))
+    assert sorted(index for group in groups for index in group) == list(range(len(lengths)))
+    assert max(len(group) * max(lengths[i] for i in group) for group in groups) == 1024
+
+
+def test_a_word_survives_an_emoji(encoder):
+    glued, apart, unknown = encode(encoder, "glad😊", "glad 😊", "😊").probes.vectors
+    assert glued @ apart > 0.9999 and glued @ unknown < 0.9
+
+
+def test_unknown_letters_are_reported_and_emoji_are_not(encoder):
+    problems = encode(encoder, "ሰላም ለዓለም እንዴት ናችሁ", "ok 😊 🎉 🎉", "x" * 150).problems
+    assert problems == [["unknown_tokens"], [], ["unknown_tokens"]]
+
+
+@pytest.mark.parametrize("lower", [True, False])
+def test_remembered_words_give_the_tokenizers_own_tokens(files, monkeypatch, lower):
+    monkeypatch.setattr(words, "MAX_WORDS", 50)
+    backend = load_tokenizer(files).backend
+    backend.normalizer = BertNormalizer(lowercase=lower)
+    remembered = words.WordTokens(backend)
+    parts = ["[SEP]", "Pay", "unaffordable", "x" * 101, *" .'-$\n\0\u0301é≠Σİ中😊…"]
+
+    @given(lists(sampled_from(parts) | characters(codec="utf-8")).map("".join))
+    @settings(max_examples=500, derandomize=True, database=None, deadline=None)
+    def check(post):
+        assert remembered.ids(post) == backend.encode(post, add_special_tokens=False).ids
+        assert len(remembered) <= 50
+
+    check()
+
+
+def test_a_tokenizer_that_reads_across_spaces_has_no_remembered_words(files):
+    tokenizer = load_tokenizer(files)
+    assert tokenizer._replace(words=None).ids(TEXTS) == tokenizer.ids(TEXTS)
+    assert len(tokenizer.words) > 10
+    tokenizer.backend.add_tokens(["ice cream"])
+    other = load_tokenizer(files).backend
+    other.pre_tokenizer = ByteLevel()
+    assert not words.reads_words_apart(tokenizer.backend) and not words.reads_words_apart(other)
+
+
+def test_passes_on_a_cpu_hold_every_row_and_bounded_padding(encoder):
+    lengths = [130, *[3] * 500, *range(3, 100)]
+    groups, budget = list(encoder.backbone.groups(lengths)), encoder.backbone.token_budget
+    assert sorted(index for group in groups for index in group) == list(range(len(lengths)))
+    assert max(sum(lengths[i] for i in group) for group in groups) == budget
+    uneven = list(encoder.backbone.groups([100, *[3] * 300]))
+    assert len(uneven[0]) * 100 <= 2 * budget + 100
+
+
+def test_a_typed_marker_is_text(encoder):
+    assert encode(encoder, "[SEP]").probes.tokens.tolist() == [3]
+
+
+def test_packing_keeps_the_probes(encoder):
+    probes = encode(encoder, *TEXTS, "").probes
+    again = Probes.unpack(probes.pack(), 384)
+    torch.testing.assert_close(again.vectors, probes.vectors, atol=2e-4, rtol=0)
+    for column in "tokens", "is_span", "owner":
+        assert torch.equal(getattr(again, column), getattr(probes, column))
+
+
+def test_the_encoder_and_kernels_import_on_a_bare_host():
+    absent = "import sys; sys.modules.update(kafka=None, redis=None, pydantic=None, triton=None)"
+    modules = "import holue_kernels, holue.encoder.encoder, holue.encoder.packed_backbone"
+    subprocess.run([sys.executable, "-c", f"{absent}; {modules}"], check=True)

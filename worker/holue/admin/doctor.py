@@ -1,0 +1,154 @@
+"""Checks what a worker needs, and says how to mend what is wrong."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any, Literal, NamedTuple
+
+from kafka import KafkaAdminClient, errors
+from redis import RedisError, ResponseError
+
+from holue.connection import MIN_VERSION, connect
+from holue.encoder.encoder import Encoder
+from holue.encoder.factory import choose_device
+from holue.encoder.files import find_backbone
+from holue.settings import Settings
+from holue.transport.kafka_options import client_options
+from holue.transport.kafka_topics import size_limits
+from holue_gallery.errors import HolueError
+from holue_gallery.storage.snapshot import NoClass, load_snapshot
+from holue_gallery.storage.store import Store
+from holue_kernels import check_triton, choose_kernel
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "warning", "problem"]
+    what: str
+    remedy: str = ""
+
+
+def _unless(good: bool, what: str, level: Literal["warning", "problem"], remedy: str) -> Finding:
+    return Finding("ok", what) if good else Finding(level, what, remedy)
+
+
+def examine(settings: Settings) -> Iterator[tuple[str, Finding]]:
+    """It changes nothing. One part's failure does not stop the checks of the others."""
+    parts: list[tuple[str, Callable[[Settings], Iterator[Finding]], str]] = [
+        ("Model", _model, "Check HOLUE_BACKBONE, and that the hub or that folder can be read."),
+        ("Redis", _redis, "Check HOLUE_REDIS_URL, and that the server is running."),
+        ("Galleries", _galleries, "Mend the model or Redis first."),
+        (
+            "Kafka",
+            _kafka,
+            "Check --brokers, the broker's advertised.listeners, and the TLS and SASL options.",
+        ),
+    ]
+    for name, check, remedy in parts:
+        try:
+            for finding in check(settings):
+                yield name, finding
+        except (HolueError, RedisError, errors.KafkaError, OSError, RuntimeError) as error:
+            yield name, Finding("problem", str(error), remedy)
+
+
+def _model(settings: Settings) -> Iterator[Finding]:
+    import torch
+
+    device, files = (
+        choose_device(settings.device),
+        find_backbone(settings.backbone, settings.precision),
+    )
+    kernel = choose_kernel(settings.kernel, device)
+    encoder = Encoder(files, device, settings.backend)
+    backend = type(encoder.backbone).__name__.removesuffix("Backbone").lower()
+    finite = bool(encoder.encode([["Is anything wrong?"]]).probes.vectors.isfinite().all())
+    what = f"{files.name} ({files.fingerprint}) runs on {device}, with the {backend} backend"
+    yield _unless(finite, what, "problem", "Its output is not finite; try --device cpu.")
+    if device == "cuda":
+        fault = check_triton(device) if kernel == "triton" else None
+        what = f"{torch.cuda.get_device_name()}, with the {kernel} kernel"
+        yield _unless(not fault, what, "warning", f"Triton fails ({fault}), so torch will be used.")
+    elif settings.device == "auto" and shutil.which("nvidia-smi"):
+        remedy = "Install a torch built for the CUDA version that nvidia-smi shows."
+        yield Finding("warning", "there is an NVIDIA driver, and torch finds no GPU", remedy)
+
+
+def _redis(settings: Settings) -> Iterator[Finding]:
+    with connect(settings.redis_url, settings.home) as client:
+        redis: Any = client
+        info = redis.info()
+        version, policy = str(info["redis_version"]), info.get("maxmemory_policy")
+        recent = int(version.partition(".")[0]) >= MIN_VERSION and not info.get("cluster_enabled")
+        yield _unless(
+            recent, f"version {version}", "problem", "Use Redis 7 or Valkey, not in cluster mode."
+        )
+        remedy = "Set maxmemory-policy noeviction, or galleries can vanish."
+        yield _unless(policy == "noeviction", f"maxmemory-policy is {policy}", "problem", remedy)
+        logged = bool(info.get("aof_enabled")) and info.get("aof_last_write_status") == "ok"
+        what = f"the append-only file is {'on' if logged else 'off, or failing'}"
+        yield _unless(
+            logged,
+            what,
+            "problem",
+            "Set appendonly yes, and check the disk: Redis has the only copy.",
+        )
+        try:
+            sync = redis.config_get("appendfsync")["appendfsync"]
+        except (ResponseError, KeyError):  # managed servers hide their settings
+            return
+        remedy = (
+            "Set appendfsync always, or a crash of its host can lose the last second's verdicts."
+        )
+        yield _unless(sync == "always", f"appendfsync is {sync}", "warning", remedy)
+
+
+def _galleries(settings: Settings) -> Iterator[Finding]:
+    fingerprint = find_backbone(settings.backbone, settings.precision).fingerprint
+    with connect(settings.redis_url, settings.home) as redis:
+        store = Store(redis)
+        if not (names := settings.galleries or store.names()):
+            yield Finding(
+                "problem",
+                "there is none, so a worker would wait",
+                "Run `holue gallery create NAME`.",
+            )
+        for name in names:
+            try:
+                gallery = store.open(name)
+                version, head = load_snapshot(gallery, fingerprint).version, gallery.head()
+            except HolueError as error:
+                spare = isinstance(error, NoClass) and not settings.galleries and len(names) > 1
+                yield Finding("warning" if spare else "problem", str(error))
+                continue
+            remedy = f"Version {head} is for another backbone; run `holue gallery reencode {name}`."
+            yield _unless(version == head, f"{name}, version {version}", "warning", remedy)
+
+
+def _kafka(settings: Settings) -> Iterator[Finding]:
+    if not settings.brokers:
+        yield Finding("ok", "no brokers are set, so Redis Streams is used")
+        return
+    options = {"bootstrap_timeout_ms": 5000} | client_options(
+        KafkaAdminClient, settings.brokers, settings.kafka
+    )
+    with closing(KafkaAdminClient(**options)) as admin:
+        existing, topics = set(admin.list_topics()), settings.topics
+        yield Finding("ok", f"{settings.brokers} answers")
+        if topics.items not in existing:
+            yield Finding(
+                "problem", f"there is no topic {topics.items}", "Create it, or set --topic-prefix."
+            )
+        for described in (
+            admin.describe_topics(found) if (found := sorted(existing & {*topics})) else []
+        ):
+            name, partitions = described["name"], described["partitions"]
+            copies = min(len(each["replica_nodes"]) for each in partitions)
+            what = f"{name}: {len(partitions)} partitions, {copies} replicas"
+            yield _unless(
+                copies > 1, what, "warning", "With one replica, a lost disk loses the topic."
+            )
+            try:
+                if name != topics.items:
+                    size_limits(admin, [name])
+            except HolueError as error:
+                yield Finding("problem", str(error))

@@ -1,0 +1,108 @@
+"""Every edit of a gallery, for the command line, the Python API and the HTTP API alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from holue import starter
+from holue_gallery.contents import Row
+from holue_gallery.errors import HolueError
+from holue_gallery.policy import Policy
+from holue_gallery.storage.store import Gallery, Store
+
+if TYPE_CHECKING:  # they need torch, which making an empty gallery does not
+    from holue_gallery.editing.build import Embedder
+    from holue_gallery.editing.editor import Change, Edit, Editor
+
+LoadEmbedder = Callable[[], "Embedder"]  # called only if there is something to fit
+
+
+@dataclass(frozen=True)
+class GalleryEdits:
+    """Each edit makes one version, unless it is a dry run or would harm a class unforced."""
+
+    store: Store
+    embedder: LoadEmbedder
+    name: str
+    force: bool = False
+    dry_run: bool = False
+    by: str | None = None  # for the history
+
+    @property
+    def gallery(self) -> Gallery:
+        return self.store.open(self.name)
+
+    def create(self, settings: dict[str, Any]) -> Gallery:
+        """A starter that cannot be fitted, as when its backbone is missing, leaves nothing."""
+        defaults = starter.SETTINGS if settings.get("starter") else {}
+        policy = Policy(**{"style": settings.get("kind") == "author"} | defaults | settings)
+        gallery = self.store.create(self.name, policy)
+        try:
+            if policy.starter:
+                self._edit(starter.fill, "starter")
+        except BaseException:
+            gallery.delete()
+            raise
+        return gallery
+
+    def add(self, rows: Sequence[Row], **of_classes: Any) -> Edit:
+        if not all(labels := {row.label or "" for row in rows}):
+            raise HolueError("every example needs a class")
+        note = self._signed(f"add: {len(rows)} examples of {_listed(labels)}")
+        return self._editor().add(rows, of_classes, note, force=self.force, dry_run=self.dry_run)
+
+    def background(self, rows: Sequence[Row], replace_all: bool = False) -> Edit:
+        note = f"background: {len(rows)} texts"
+        return self._edit(lambda old: old.background(rows, replace_all=replace_all), note)
+
+    def train(self, rows: Sequence[Row], replace_all: bool = False) -> Edit:
+        note = f"train: {len(rows)} texts"
+        return self._edit(lambda old: old.train(rows, replace_all=replace_all), note)
+
+    def correct(self, rows: Sequence[Row]) -> Edit:
+        return self._edit(lambda old: old.correct(rows), f"correct: {len(rows)} texts")
+
+    def remove(self, labels: Collection[str], texts: Sequence[str] = (), **settings: Any) -> Edit:
+        """Whole classes or, if none is named, single texts."""
+        if not labels:
+            return self._edit(lambda old: old.remove_texts(texts), f"remove: {len(texts)} texts")
+        note = f"remove: {_listed(labels)}"
+        return self._edit(lambda old: old.set(**settings).remove_classes(labels), note)
+
+    def set(self, settings: Mapping[str, Any], labels: Collection[str], **of_classes: Any) -> Edit:
+        note = " ".join(f"{key}={value}" for key, value in {**settings, **of_classes}.items())
+        note = f"set: {note} for {_listed(labels)}" if labels else f"set: {note}"
+        return self._edit(lambda old: old.set(**settings).set_classes(labels, **of_classes), note)
+
+    def fit(self, note: str = "fit") -> Edit:
+        return replace(self, force=True)._edit(lambda old: old, note)
+
+    def reencode(self, retire: bool) -> Edit:
+        edit = self.fit("reencode")
+        if retire and edit.published and edit.published.fingerprint:
+            self.gallery.retire(edit.published.fingerprint)
+        return edit
+
+    def rollback(self, version: int | None) -> Edit:
+        """By default to the version before the latest."""
+        version = self.gallery.head() - 1 if version is None else version
+        return self._editor().rollback(version, dry_run=self.dry_run)
+
+    def _edit(self, change: Change, note: str) -> Edit:
+        return self._editor().edit(
+            change, self._signed(note), force=self.force, dry_run=self.dry_run
+        )
+
+    def _editor(self) -> Editor:
+        from holue_gallery.editing.editor import Editor
+
+        return Editor(self.gallery, self.embedder())
+
+    def _signed(self, note: str) -> str:
+        return f"{note}, by {self.by}" if self.by else note
+
+
+def _listed(labels: Collection[str]) -> str:
+    return ", ".join(sorted(labels)) if len(labels) <= 3 else f"{len(labels)} classes"

@@ -1,0 +1,110 @@
+"""Runs intake, the outbox, expiry and learning. Every copy of the service runs all four."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from threading import Event, Thread
+
+from redis import Redis, RedisError
+
+from holue.review.expiry import Expiry
+from holue.review.intake import take_reviews, take_samples
+from holue.review.storage.queue import Queue
+from holue.settings import Settings, Source
+from holue.stream.routing import Router
+from holue.stream.traffic import Traffic
+from holue.telemetry.logs import where
+from holue.transport.contract import Interrupted, Transport
+from holue.transport.opening import open_transport, run_with_reconnect
+from holue_gallery.errors import HolueError
+
+log = logging.getLogger(__name__)
+
+CHECK_SECONDS = 10
+
+
+class BackgroundJobs:
+    def __init__(self, settings: Settings, redis: Redis, learn: Callable[[str], object]) -> None:
+        self._settings, self._redis, self._learn = settings, redis, learn
+        self._queue, self._traffic = Queue(redis, settings), Traffic(redis, settings.topic_prefix)
+        self._stop, self.connected = Event(), False
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """A broker that is not there at the start is taken for a wrong setting."""
+        self._queue.check_format()
+        samples = partial(take_samples, self._queue, self._settings.audits_per_hour)
+        jobs = [
+            partial(self._consume, "review", self._exchange, [self._open("review")]),
+            partial(self._consume, "samples", samples, []),
+            self._expire,
+            self._learn_when_due,
+        ]
+        threads = [Thread(target=self._repeat, args=[job], daemon=True) for job in jobs]
+        for thread in threads:
+            thread.start()
+        try:
+            yield
+        finally:
+            self._stop.set()
+            for thread in threads:
+                thread.join(10)
+
+    def _repeat(self, job: Callable[[], None]) -> None:
+        while not self._stop.is_set():
+            try:
+                job()
+            except (HolueError, RedisError) as error:
+                log.warning("%s; trying again", error)
+                self._stop.wait(2)
+            except Exception as error:
+                log.error("background work failed: %s", where(error))
+                self._stop.wait(10)
+            self._stop.wait(1)
+
+    def _open(self, source: Source) -> Transport:
+        return open_transport(self._settings, self._redis, source=source)
+
+    def _consume(
+        self, source: Source, take: Callable[[Transport], None], opened: list[Transport]
+    ) -> None:
+        def work(transport: Transport) -> None:
+            checked, self.connected = time.monotonic(), True
+            try:
+                while not self._stop.is_set():
+                    take(transport)
+                    if time.monotonic() - checked > CHECK_SECONDS:
+                        checked, lost = time.monotonic(), transport.backlog().lost
+                        if lost and source == "review":
+                            log.error("retention deleted %d review records unread", lost)
+            except RedisError as error:
+                raise Interrupted(f"cannot use Redis: {error}") from error
+
+        first = opened.pop() if opened else None
+        run_with_reconnect(first, partial(self._open, source), work, self._stop, self._away)
+
+    def _away(self) -> None:
+        self.connected = False
+
+    def _exchange(self, transport: Transport) -> None:
+        """Revised decisions go out, and review records come in, over one connection."""
+        route = Router(self._settings.topics, transport.limit, 0).decision
+        self._queue.outbox.relay(lambda some: transport.publish([[route(*x) for x in some]], []))
+        take_reviews(self._queue, transport)
+
+    def _expire(self) -> None:
+        while Expiry(self._queue, self._settings).close_overdue() and not self._stop.is_set():
+            pass
+        if self._queue.take_turn("tidied", 5):
+            self._traffic.note_queue(*self._queue.depth())
+            self._queue.log.trim()
+
+    def _learn_when_due(self) -> None:
+        if (pause := self._settings.learn_minutes) and self._queue.take_turn(
+            "learning", pause * 60
+        ):
+            for name in self._queue.lessons.by_gallery():
+                if version := self._learn(name):
+                    log.info("%s learned from verdicts: version %d", name, version)

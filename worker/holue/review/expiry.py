@@ -1,0 +1,46 @@
+"""Closes the items that nobody can review: those past their deadline, and those erased."""
+
+from collections.abc import Sequence
+
+from holue.review import revising
+from holue.review.items import QueuedItem, Revision
+from holue.review.storage.queue import Queue
+from holue.settings import Settings
+from holue.text.erasure import Erasure
+
+AT_ONCE = 500
+
+
+class Expiry:
+    def __init__(self, queue: Queue, settings: Settings) -> None:
+        self._queue, self._action = queue, settings.expired_action
+
+    def close_overdue(self) -> int:
+        """Some of them, and gives how many. One that is being looked at can wait."""
+        return self.close(self._queue.overdue(AT_ONCE), even_if_held=False)
+
+    def close(self, items: Sequence[QueuedItem], *, even_if_held: bool = True) -> int:
+        return self._queue.expire([*map(self._expired, items)], even_if_held=even_if_held)
+
+    def _expired(self, item: QueuedItem) -> Revision:
+        """A spot check or an appeal that nobody got to leaves its decision as it is."""
+        if item.decision and item.decision.status == "pending":
+            now = self._queue.clock()
+            expired = revising.expired(item.decision, self._action, item.revision, now)
+            return Revision(item, "expired", expired)
+        return Revision(item, "appeal expired" if item.kind == "appeal" else None)
+
+
+class QueueTexts:
+    """The queue as a `TextStore`. A pending item expires with its text."""
+
+    place = "queue and samples"
+
+    def __init__(self, queue: Queue, settings: Settings) -> None:
+        self._queue, self._expiry = queue, Expiry(queue, settings)
+        self.hashes_of, self.bar = queue.texts.hashes_of, queue.texts.bar
+
+    def erase(self, erasure: Erasure) -> int:
+        ids = self._queue.texts.delete(erasure)
+        self._expiry.close([item for item in self._queue.items(ids) if item.status == "pending"])
+        return len(ids)

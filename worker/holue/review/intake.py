@@ -1,0 +1,54 @@
+"""Brings review records and samples from their topics into the queue."""
+
+import logging
+import time
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from holue.messages import ReviewRecord
+from holue.review.items import Delivery
+from holue.review.storage.queue import Queue
+from holue.stream.routing import trace_headers
+from holue.transport.contract import Record, Transport
+
+log = logging.getLogger(__name__)
+
+TICK = 0.1  # seconds
+BATCH = 500
+
+
+def take_reviews(queue: Queue, transport: Transport) -> None:
+    if (room := queue.room()) <= 0:  # the rest wait in the topic
+        transport.keep_alive()
+        time.sleep(TICK)
+    elif records := transport.poll(min(room, BATCH), TICK):
+        queue.enqueue("review", _deliveries(records))
+        transport.publish([], records)
+
+
+def take_samples(queue: Queue, checks_per_hour: float, transport: Transport) -> None:
+    if records := transport.poll(BATCH, 5 * TICK):
+        keep_samples(queue, checks_per_hour, _deliveries(records))
+        transport.publish([], records)
+
+
+def keep_samples(queue: Queue, checks_per_hour: float, deliveries: Sequence[Delivery]) -> None:
+    """Every so often the next one is queued as a spot check, whatever holue made of it."""
+    erased = queue.texts.erased([each.record for each in deliveries])
+    kept = queue.samples.keep([d for d, gone in zip(deliveries, erased, strict=True) if not gone])
+    wanted = kept and checks_per_hour and queue.room() > 0
+    if wanted and queue.take_turn("audit-pause", 3600 / checks_per_hour):
+        queue.enqueue("audit", kept[-1:])
+
+
+def _deliveries(records: Sequence[Record]) -> list[Delivery]:
+    found = []
+    for record in records:
+        try:
+            parsed = ReviewRecord.model_validate_json(record.value or b"")
+        except ValidationError:
+            log.warning("%s:%s:%s is not a review record; skipped", *record[:3])
+        else:
+            found.append(Delivery(parsed, record.key, trace_headers(record.headers)))
+    return found

@@ -1,0 +1,66 @@
+"""An item on its way into the queue, in it, and as it is changed."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from holue.messages import UNTRUSTED, Decision, ReviewRecord
+from holue.transport.contract import Headers
+from holue_gallery.policy import SEVERITY
+
+ReviewKind = Literal["review", "audit", "appeal"]  # `audit` is a spot check
+TOP = 3  # ageing periods: the head start of a sure block
+
+
+class Delivery(NamedTuple):
+    record: ReviewRecord
+    key: bytes | None = None
+    trace: Headers = ()
+    note: str | None = None  # of an appeal
+
+    @property
+    def content(self) -> "Content":
+        texts, truncated = self.record.all_texts, self.record.truncated
+        return Content(id=self.record.id, texts=texts, truncated=truncated, note=self.note)
+
+
+class Content(BaseModel):
+    """What users wrote. It is stored apart, and expires."""
+
+    id: str
+    texts: list[str]
+    truncated: bool = False
+    note: str | None = None
+
+
+class QueuedItem(NamedTuple):
+    id: str
+    status: Literal["pending", "reviewed", "expired", "dropped"]
+    kind: ReviewKind
+    revision: int  # the last published
+    spot_check: bool  # a random sample, so it says something of error rates
+    by: str | None
+    barred: str | None  # whose verdict was appealed
+    deadline: float
+    decision: Decision | None  # as it was when it was queued
+    content: Content | None
+
+
+class Revision(NamedTuple):
+    """A change to one item, which holds only if the item is still as it was read."""
+
+    item: QueuedItem
+    event: str | None = None  # for the log
+    decision: Decision | None = None  # to be published
+    lessons: Mapping[str, Mapping[str, Any]] = {}  # by gallery; one with no `label` is an undo
+    measured: Mapping[str, Any] | None = None  # by gallery, of a spot check
+
+
+def head_start(decision: Decision, kind: ReviewKind) -> float:
+    """In ageing periods. An item that has waited three goes before any new one."""
+    if kind != "review":
+        return TOP  # or the doubtful samples would be the likelier to get a verdict
+    actions = [decision.action, *(match.action for match in decision.matches)]
+    doubt = 0.5 if UNTRUSTED.intersection(decision.reasons) else decision.p_error
+    return max(SEVERITY[action] for action in actions) + doubt

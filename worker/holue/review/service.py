@@ -1,0 +1,119 @@
+"""What moderators and platforms do to items: lease, decide, undo and appeal."""
+
+from collections.abc import Sequence
+
+from holue.messages import Decision, ReviewRecord
+from holue.review import revising
+from holue.review.cases import Case, make_case
+from holue.review.expiry import Expiry
+from holue.review.items import Delivery, QueuedItem, Revision
+from holue.review.policies import Policies
+from holue.review.revising import Labels
+from holue.review.storage.queue import Queue
+from holue.settings import Settings
+from holue_gallery.errors import Conflict, HolueError, Missing
+from holue_gallery.policy import Action
+
+
+class ReviewService:
+    def __init__(self, queue: Queue, policies: Policies, settings: Settings) -> None:
+        self._queue, self._policies, self._cap = queue, policies, settings.uncertain_action
+        self._expiry = Expiry(queue, settings)
+
+    def next(self, user: str) -> Case | None:
+        while items := self._queue.lease(user):
+            self._expiry.close([item for item in items if not (item.content and item.decision)])
+            if case := make_case(items):
+                return case
+        return None
+
+    def decide(self, user: str, ids: Sequence[str], labels: Labels) -> list[Decision]:
+        """The first id must be open to this user. Of the others, those that are not are left."""
+        while True:
+            items = self._queue.items(list(dict.fromkeys(ids)))
+            if not items or items[0].id != ids[0] or not (first := items[0]).decision:
+                raise Missing("this item is not in the queue; send its review record as `record`")
+            if first.status == "reviewed":
+                return [self._repeated(user, first, labels)]
+            if first.barred == user:
+                raise Conflict("an appeal must go to another moderator")
+            if unknown := labels.keys() - {match.gallery for match in first.decision.matches}:
+                raise HolueError(f"this item was not scored against {min(unknown)}")
+            actions = {
+                name: self._action(first.decision, name, label) for name, label in labels.items()
+            }
+            verdicts = [
+                self._verdict(item, item.decision, labels, actions)
+                for item in items
+                if item.decision and item.status != "reviewed" and item.barred != user
+            ]
+            # One text of a case teaches for its near-copies too.
+            lessons = {gallery: {"label": label} for gallery, label in labels.items()}
+            verdicts[0] = verdicts[0]._replace(lessons=lessons)
+            if (result := self._queue.decide(user, verdicts)) == "held":
+                raise Conflict("another moderator holds this item")
+            if result == "done":
+                return [each.decision for each in verdicts if each.decision]
+
+    def undo(self, user: str) -> None:
+        """Take back this user's last verdict, and lease its items to them again."""
+        ids, now, undos = self._queue.last_decided(user), self._queue.clock(), []
+        for item in self._queue.items(ids):
+            if item.decision and item.content and (item.status, item.by) == ("reviewed", user):
+                restored = revising.revised(item.decision, revising.later(item.revision, now), now)
+                taught = item.decision.matches if item.id == ids[0] else []
+                undos.append(Revision(item, "undo", restored, {m.gallery: {} for m in taught}))
+        if not undos or not self._queue.reopen(user, undos):
+            raise Conflict("there is no verdict to undo")
+
+    def admit(self, delivery: Delivery) -> None:
+        """For a verdict that is here before its review record."""
+        if not self._queue.items([delivery.record.decision_id]):
+            self._queue.enqueue("review", [delivery])
+
+    def appeal(self, user: str, id_: str, delivery: Delivery | None, note: str | None) -> bool:
+        """False if the item is waiting for review already. Until a verdict, the decision stands."""
+        item = next(iter(self._queue.items([id_])), None)
+        if item and item.status == "pending":
+            return False
+        if self._queue.room() <= 0:
+            raise Conflict("the review queue is full; try again later")
+        stored = item and (self._queue.standing(id_) or item.decision)
+        if stored and (content := item and item.content):
+            record = ReviewRecord(**dict(stored), texts=content.texts, truncated=content.truncated)
+            delivery = Delivery(record, delivery and delivery.key)
+        if delivery is None:
+            raise Missing(
+                "holue has no text for this decision; send it, with its text, as `record`"
+            )
+        if any(self._queue.texts.erased([delivery.record])):
+            raise Conflict("this item's text has been erased")
+        return bool(self._queue.enqueue("appeal", [delivery._replace(note=note)], user))
+
+    def _repeated(self, user: str, item: QueuedItem, labels: Labels) -> Decision:
+        """The same verdict again, as from a retry, is no conflict."""
+        standing = self._queue.standing(item.id)
+        given = {match.gallery: match.label for match in standing.matches} if standing else {}
+        if not standing or item.by != user or not labels.items() <= given.items():
+            raise Conflict(f"{item.by} has decided this item already")
+        return standing
+
+    def _action(self, decision: Decision, gallery: str, label: str | None) -> Action:
+        """By the present policy; for a class or gallery that has gone since, as it was."""
+        match = next(each for each in decision.matches if each.gallery == gallery)
+        try:
+            return self._policies(gallery).action(label)
+        except (Missing, KeyError):
+            if label is not None and label != match.label:
+                raise HolueError(f"{gallery} has no class {label!r}") from None
+            return match.action if label == match.label else "allow"
+
+    def _verdict(
+        self, item: QueuedItem, decision: Decision, labels: Labels, actions: dict[str, Action]
+    ) -> Revision:
+        now = self._queue.clock()
+        revision = revising.later(item.revision, now)
+        revised = revising.reviewed(decision, labels, actions, self._cap, revision, now)
+        pairs = zip(decision.matches, revised.matches, strict=True)
+        facts = {old.gallery: [old.p_error, old.label, new.label] for old, new in pairs}
+        return Revision(item, "verdict", revised, measured=facts if item.spot_check else None)

@@ -1,0 +1,1 @@
+"""The review queue in Redis. No other folder knows its keys."""

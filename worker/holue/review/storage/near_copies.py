@@ -1,0 +1,51 @@
+"""Recognises near-copies among the items that arrive for review within an hour or two."""
+
+import uuid
+from collections.abc import Sequence
+
+import numpy as np
+
+from holue.review.storage.keys import Keys
+from holue.text.normalise import normalise
+from holue_gallery import nearcopy
+
+BANDS = 12  # of the index's, to save memory: copies that share 70% are found 96% of the time
+LONGEST = 2000  # characters
+HOUR = 3600
+
+
+def find_near_copies(key: Keys, texts: Sequence[str | None]) -> list[str | None]:
+    """For each text, the id of its original: the first of its near-copies to arrive."""
+    hour, redis = int(key.clock() // HOUR), key.redis
+    pieces = {t: nearcopy.shingles(normalise(t)) for t in texts if t and len(t) <= LONGEST}
+    if not pieces:
+        return [None] * len(texts)
+    bands = {
+        text: [band.to_bytes(8) for band in nearcopy.bands(shingles)[:BANDS]]
+        for text, shingles in pieces.items()
+    }
+    wanted = list({band for each in bands.values() for band in each})
+    known: dict[bytes, str] = {}
+    for bucket in hour - 1, hour:
+        found = redis.hmget(key("bands", str(bucket)), wanted)
+        known |= {band: each.decode() for band, each in zip(wanted, found, strict=True) if each}
+    names, pipeline = list(set(known.values())), redis.pipeline(transaction=False)
+    for name in names:
+        pipeline.hget(key("family", name), "shingles")
+    originals = {
+        n: np.frombuffer(s, "<u4") for n, s in zip(names, pipeline.execute(), strict=True) if s
+    }
+
+    ids: dict[str | None, str] = {}
+    for text, shingles in pieces.items():
+        near = {known.get(band, "") for band in bands[text]} & originals.keys()
+        id_ = next((n for n in sorted(near) if nearcopy.similarity(shingles, originals[n])), None)
+        if id_ is None:
+            originals[id_ := uuid.uuid4().hex[:12]] = shingles
+            known |= (new := dict.fromkeys(bands[text], id_))
+            pipeline.hset(key("bands", str(hour)), mapping=new)
+            pipeline.hset(key("family", id_), "shingles", shingles.astype("<u4").tobytes())
+            pipeline.expire(key("family", id_), 2 * HOUR)
+        ids[text] = id_
+    pipeline.expire(key("bands", str(hour)), 2 * HOUR).execute()
+    return [ids.get(text) for text in texts]

@@ -1,0 +1,186 @@
+-- Every change to the review queue, each in one step. docs/architecture.md lists the keys.
+-- In the keys, a case is a `group`, and the first of some near-copies is their `family`.
+-- ARGV: the keys' prefix, the operation, and its arguments as JSON; for `enqueue`, then the key.
+local prefix, operation, a = ARGV[1], ARGV[2], cjson.decode(ARGV[3])
+local call = redis.call
+
+local function key(kind, name) return prefix .. kind .. (name and ':' .. name or '') end
+
+local function holder(case)
+  local ends = call('ZSCORE', key('leases'), case)
+  return ends and tonumber(ends) > a.now and call('HGET', key('group', case), 'holder')
+end
+
+local function unlease(case)
+  local user = call('HGET', key('group', case), 'holder')
+  if user and call('HGET', key('held'), user) == case then call('HDEL', key('held'), user) end
+  call('HDEL', key('group', case), 'holder')
+  call('ZREM', key('leases'), case)
+end
+
+local function put_back(case)
+  unlease(case)
+  local priority = call('HGET', key('group', case), 'priority')
+  if priority then call('ZADD', key('queue'), priority, case) end
+end
+
+local function lease(case)
+  call('ZREM', key('queue'), case)
+  call('ZADD', key('leases'), a.now + a.lease, case)
+  call('HSET', key('group', case), 'holder', a.user)
+  call('HSET', key('held'), a.user, case)
+  return call('LRANGE', key('members', case), 0, -1)
+end
+
+local function open(id, case, deadline)
+  call('HSET', key('item', id), 'status', 'pending', 'group', case)
+  call('PERSIST', key('item', id))
+  call('PERSIST', key('record', id))
+  call('RPUSH', key('members', case), id)
+  call('ZADD', key('deadlines'), deadline, id)
+end
+
+local function shut(id, status)
+  local case = call('HGET', key('item', id), 'group')
+  call('HSET', key('item', id), 'status', status)
+  call('EXPIRE', key('item', id), a.history)
+  call('EXPIRE', key('record', id), a.retention)
+  call('ZREM', key('deadlines'), id)
+  call('LREM', key('members', case), 0, id)
+  if call('EXISTS', key('members', case)) == 0 then
+    unlease(case)
+    call('ZREM', key('queue'), case)
+    call('DEL', key('group', case))
+  end
+end
+
+local function announce(change)
+  local item = key('item', change.id)
+  if change.decision then
+    local found = call('HMGET', item, 'key', 'trace')
+    local fields = {'value', change.decision, 'trace', found[2]}
+    if found[1] then fields[5], fields[6] = 'key', found[1] end
+    call('XADD', key('outbox'), '*', unpack(fields))
+    call('HSET', item, 'revision', change.revision)
+    call('SET', key('standing', change.id), change.decision, 'EX', a.retention)
+  end
+  if change.log then call('XADD', key('log'), '*', 'entry', change.log) end
+  for field, lesson in pairs(change.lessons) do call('HSET', key('lessons'), field, lesson) end
+  if change.measured then call('HSET', key('measured'), change.id, change.measured) end
+end
+
+local function unchanged(change)
+  local found = call('HMGET', key('item', change.id), 'status', 'revision')
+  return found[1] == change.was and found[2] == change.was_revision
+end
+
+local operations = {}
+
+function operations.enqueue()
+  local item = key('item', a.id)
+  local status, revision, kind = unpack(call('HMGET', item, 'status', 'revision', 'kind'))
+  if status == 'pending' then
+    if a.kind == 'audit' then call('HSET', item, 'audited', 1) end
+    if a.kind == 'review' and revision == '0' and kind ~= 'appeal' then -- decided again by a replay
+      call('HSET', item, 'kind', 'review')
+      call('SET', key('record', a.id), a.record)
+    end
+    return 0
+  end
+  if status and a.kind ~= 'appeal' and (revision ~= '0' or a.kind == 'audit') then return 0 end
+
+  local barred = a.kind == 'appeal' and status == 'reviewed' and call('HGET', item, 'by') or ''
+  if not status or tonumber(a.revision) > tonumber(revision) then revision = a.revision end
+  call('HSET', item, 'kind', a.kind, 'revision', revision, 'barred', barred, 'item', a.item,
+    'audited', a.kind == 'audit' and 1 or 0, 'priority', a.priority, 'deadline', a.deadline)
+  call('HSETNX', item, 'trace', a.trace)
+  call('HSET', item, 'text_ids', a.text_ids)
+  if ARGV[4] then call('HSET', item, 'key', ARGV[4]) end
+  call('SET', key('record', a.id), a.record)
+  if a.text then call('SET', key('text', a.id), a.text, 'EX', a.text_seconds) end
+  if a.log then call('XADD', key('log'), '*', 'entry', a.log) end
+
+  -- A case that someone is looking at takes no more members.
+  local case = a.original and call('HGET', key('family', a.original), 'group')
+  if not (case and call('ZSCORE', key('queue'), case)
+      and call('LLEN', key('members', case)) < a.largest) then
+    case = a.case
+    if a.original and call('EXISTS', key('family', a.original)) == 1 then
+      call('HSET', key('family', a.original), 'group', case)
+    end
+  end
+  call('ZADD', key('queue'), 'LT', a.priority, case)
+  call('HSET', key('group', case), 'priority', call('ZSCORE', key('queue'), case), 'barred', barred)
+  open(a.id, case, a.deadline)
+  return 1
+end
+
+function operations.next()
+  for _, case in ipairs(call('ZRANGEBYSCORE', key('leases'), '-inf', a.now)) do put_back(case) end
+  local held = call('HGET', key('held'), a.user)
+  if held then return lease(held) end
+  local skipped = key('skipped', a.user)
+  call('ZREMRANGEBYSCORE', skipped, '-inf', a.now)
+  for first = 0, call('ZCARD', key('queue')), 20 do
+    for _, case in ipairs(call('ZRANGE', key('queue'), first, first + 19)) do
+      if not call('ZSCORE', skipped, case) and call('HGET', key('group', case), 'barred') ~= a.user then
+        return lease(case)
+      end
+    end
+  end
+  return {}
+end
+
+function operations.skip()
+  local case = call('HGET', key('item', a.id), 'group')
+  if not case or call('HGET', key('held'), a.user) ~= case then return 0 end
+  put_back(case)
+  call('ZADD', key('skipped', a.user), a.now + a.seconds, case)
+  call('EXPIRE', key('skipped', a.user), a.seconds)
+  return 1
+end
+
+-- All of the changes or none. With no user, it is an expiry.
+function operations.close()
+  local ids = {}
+  for _, change in ipairs(a.changes) do
+    if not unchanged(change) then return 'changed' end
+    local other = change.was == 'pending' and holder(call('HGET', key('item', change.id), 'group'))
+    if other and other ~= a.user and not a.regardless then return 'held' end
+    ids[#ids + 1] = change.id
+  end
+  for _, change in ipairs(a.changes) do
+    announce(change)
+    shut(change.id, a.user and 'reviewed' or change.status)
+    if a.user then call('HSET', key('item', change.id), 'by', a.user) end
+  end
+  if a.user then call('SET', key('last', a.user), cjson.encode(ids), 'EX', a.undo) end
+  return 'done'
+end
+
+function operations.reopen()
+  for _, change in ipairs(a.changes) do
+    if not unchanged(change) then return 'changed' end
+  end
+  local held = call('HGET', key('held'), a.user)
+  if held then put_back(held) end
+  for _, change in ipairs(a.changes) do
+    local found = call('HMGET', key('item', change.id), 'priority', 'deadline', 'barred')
+    announce(change)
+    call('HDEL', key('measured'), change.id)
+    call('HSET', key('group', a.case), 'priority', found[1], 'barred', found[3])
+    open(change.id, a.case, math.max(tonumber(found[2]), a.now + a.lease))
+  end
+  lease(a.case)
+  call('DEL', key('last', a.user))
+  return 'done'
+end
+
+function operations.learned()
+  for field, lesson in pairs(a.lessons) do
+    if call('HGET', key('lessons'), field) == lesson then call('HDEL', key('lessons'), field) end
+  end
+  return 'done'
+end
+
+return operations[operation]()

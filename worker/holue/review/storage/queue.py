@@ -1,0 +1,177 @@
+"""The review queue. Several services can share it, since queue.lua makes each change atomic."""
+
+import json
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+from redis import Redis
+
+from holue.messages import Decision
+from holue.review.items import Content, Delivery, QueuedItem, ReviewKind, Revision, head_start
+from holue.review.storage.keys import Keys
+from holue.review.storage.lessons import PendingLessons
+from holue.review.storage.log import Log
+from holue.review.storage.near_copies import find_near_copies
+from holue.review.storage.outbox import Outbox
+from holue.review.storage.samples import Samples
+from holue.review.storage.texts import StoredTexts
+from holue.settings import Settings
+from holue.text.examples import tidy
+from holue_gallery.contents import text_id
+from holue_gallery.errors import HolueError
+
+FORMAT = 1
+SKIP_SECONDS = 3600
+LARGEST_CASE = 50
+
+
+class Depth(NamedTuple):
+    items: int
+    oldest_seconds: int
+
+
+class Queue:
+    def __init__(
+        self, redis: Redis, settings: Settings, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._key = keys = Keys(redis, settings, clock)
+        self._redis, self._settings, self.clock = keys.redis, settings, clock
+        self._deadline = settings.review_deadline_hours * 3600
+        self.outbox, self.log, self.lessons = Outbox(keys), Log(keys), PendingLessons(keys)
+        self.samples, self.texts = Samples(keys), StoredTexts(keys)
+
+    def check_format(self) -> None:
+        self._redis.setnx(self._key("format"), FORMAT)
+        if (found := int(self._redis.get(self._key("format")))) > FORMAT:
+            raise HolueError(f"the review queue has the newer format {found}; upgrade holue")
+
+    def take_turn(self, job: str, seconds: float) -> bool:
+        """True once in so many seconds, among all copies of the service."""
+        return bool(self._redis.set(self._key(job), 1, nx=True, px=max(round(seconds * 1000), 1)))
+
+    def enqueue(self, kind: ReviewKind, deliveries: Sequence[Delivery], by: str = "") -> int:
+        """How many were new. An item that was decided comes back only by appeal.
+
+        An erased item is queued without its text, and expires at once.
+        """
+        records, now = [each.record for each in deliveries], self.clock()
+        erased, pipeline = self.texts.erased(records), self._redis.pipeline(transaction=False)
+        whole = [
+            record.text if kind == "review" and not (gone or record.truncated) else None
+            for record, gone in zip(records, erased, strict=True)
+        ]
+        originals = find_near_copies(self._key, whole)
+        for each, gone, original in zip(deliveries, erased, originals, strict=True):
+            decision, texts = each.record.decision(), [] if gone else each.record.all_texts
+            since = now if kind == "appeal" else min(decision.decided_at.timestamp(), now)
+            life = round(since + self._key.retention - now)
+            self._key.run(
+                "enqueue",
+                *([] if each.key is None else [each.key]),
+                client=pipeline,
+                id=decision.decision_id,
+                item=decision.id,
+                kind=kind,
+                revision=str(decision.revision),
+                record=decision.model_dump_json(),
+                text=each.content.model_dump_json() if life > 0 and not gone else None,
+                text_seconds=life,
+                text_ids=" ".join(text_id(tidy(text)) for text in texts),
+                trace=json.dumps([(name, value.decode("latin-1")) for name, value in each.trace]),
+                priority=since - head_start(decision, kind) * self._settings.ageing_minutes * 60,
+                deadline=0 if gone else since + self._deadline,
+                original=original,
+                case=uuid.uuid4().hex[:16],
+                largest=LARGEST_CASE,
+                log=self.log.entry("appeal", by, decision) if kind == "appeal" else None,
+            )
+        return sum(pipeline.execute())
+
+    def lease(self, user: str) -> list[QueuedItem]:
+        """A case that is now this user's alone: the one that they hold, or the next."""
+        return self.items([each.decode() for each in self._key.run("next", user=user)])
+
+    def skip(self, user: str, id_: str) -> bool:
+        return bool(self._key.run("skip", user=user, id=id_, seconds=SKIP_SECONDS))
+
+    def decide(self, user: str, verdicts: list[Revision]) -> Literal["done", "held", "changed"]:
+        """All of them or none. `held` is by another moderator."""
+        changes = [self._change(each, user) for each in verdicts]
+        return self._key.run("close", user=user, changes=changes).decode()
+
+    def expire(self, expiries: list[Revision], *, even_if_held: bool) -> int:
+        """Each on its own. Gives how many were closed."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for each in expiries:
+            change = self._change(each) | {"status": "expired" if each.decision else "dropped"}
+            self._key.run("close", client=pipeline, changes=[change], regardless=even_if_held)
+        return pipeline.execute().count(b"done")
+
+    def reopen(self, user: str, undos: list[Revision]) -> bool:
+        changes, case = [self._change(each, user) for each in undos], uuid.uuid4().hex[:16]
+        return self._key.run("reopen", user=user, case=case, changes=changes) == b"done"
+
+    def items(self, ids: Sequence[str]) -> list[QueuedItem]:
+        """Those that are known."""
+        pipeline = self._redis.pipeline()
+        for id_ in ids:
+            pipeline.hgetall(self._key("item", id_))
+            pipeline.mget(self._key("record", id_), self._key("text", id_))
+        found = pipeline.execute()
+        rows = zip(ids, found[::2], found[1::2], strict=True)
+        return [_item(id_, fields, *values) for id_, fields, values in rows if fields]
+
+    def last_decided(self, user: str) -> list[str]:
+        """The ids of this user's last verdict, for as long as it can be undone."""
+        return json.loads(self._redis.get(self._key("last", user)) or "[]")
+
+    def standing(self, id_: str) -> Decision | None:
+        """The last revision that the queue published."""
+        stored = self._redis.get(self._key("standing", id_))
+        return Decision.model_validate_json(stored) if stored else None
+
+    def overdue(self, most: int) -> list[QueuedItem]:
+        due = self._redis.zrangebyscore(self._key("deadlines"), "-inf", self.clock(), 0, most)
+        return self.items([each.decode() for each in due])
+
+    def room(self) -> int:
+        return self._settings.queue_cap - self.depth().items
+
+    def depth(self) -> Depth:
+        key, pipeline = self._key("deadlines"), self._redis.pipeline()
+        count, first = pipeline.zcard(key).zrange(key, 0, 0, withscores=True).execute()
+        since = first[0][1] - self._deadline if first and first[0][1] else self.clock()
+        return Depth(count, max(round(self.clock() - since), 0))
+
+    def _change(self, revision: Revision, by: str | None = None) -> dict[str, Any]:
+        item, event, decision, lessons, measured = revision
+        now, about = self.clock(), decision or item.decision
+        change = {
+            "id": item.id,
+            "was": item.status,
+            "was_revision": str(item.revision),
+            "decision": decision and decision.model_dump_json(),
+            "revision": decision and str(decision.revision),
+            "log": event and about and self.log.entry(event, by, about),
+            "measured": measured and json.dumps({"at": now, "galleries": measured}),
+            "lessons": {f"{g}/{item.id}": json.dumps({"at": now, **x}) for g, x in lessons.items()},
+        }
+        return {name: value for name, value in change.items() if value is not None}
+
+
+def _item(id_: str, stored: dict[bytes, bytes], record: bytes, text: bytes) -> QueuedItem:
+    fields: dict[str, Any] = {k.decode(): v.decode() for k, v in stored.items() if k != b"key"}
+    return QueuedItem(
+        id=id_,
+        status=fields["status"],
+        kind=fields["kind"],
+        revision=int(fields["revision"]),
+        spot_check=fields["audited"] == "1",
+        by=fields.get("by"),
+        barred=fields["barred"] or None,
+        deadline=float(fields["deadline"]),
+        decision=Decision.model_validate_json(record) if record else None,
+        content=Content.model_validate_json(text) if text else None,
+    )

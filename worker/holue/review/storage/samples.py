@@ -1,0 +1,43 @@
+"""Recent samples of traffic, for previews, and the verdicts on those that were spot-checked."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from holue.review.items import Content, Delivery
+from holue.review.storage.keys import Keys
+
+KEPT = 2000  # samples, and verdicts on them: the latest
+
+
+class Samples:
+    def __init__(self, keys: Keys) -> None:
+        self._key, self._redis = keys, keys.redis
+
+    def keep(self, deliveries: Sequence[Delivery]) -> list[Delivery]:
+        """Gives those that were recent enough to be kept."""
+        key, pipeline, kept = self._key, self._redis.pipeline(), []
+        for each in deliveries:
+            id_, at = each.record.decision_id, each.record.decided_at.timestamp()
+            if (life := round(at + key.retention - key.clock())) > 0:
+                pipeline.set(key("sample", id_), each.content.model_dump_json(), ex=life)
+                pipeline.zadd(key("samples"), {id_: at})
+                kept.append(each)
+        *_, dropped = pipeline.zrange(key("samples"), 0, -KEPT - 1).execute()
+        if dropped:
+            pipeline.unlink(*(key("sample", each.decode()) for each in dropped))
+            pipeline.zrem(key("samples"), *dropped).execute()
+        return kept
+
+    def recent(self, most: int) -> list[Content]:
+        ids = self._redis.zrevrange(self._key("samples"), 0, most - 1)
+        found = self._redis.mget([self._key("sample", id_.decode()) for id_ in ids]) if ids else []
+        return [Content.model_validate_json(each) for each in found if each]
+
+    def verdicts(self) -> list[dict[str, Any]]:
+        """Each has, by gallery, the p_error, the label that was given and the right one."""
+        found = {k: json.loads(v) for k, v in self._redis.hgetall(self._key("measured")).items()}
+        latest = sorted(found, key=lambda id_: -found[id_]["at"])
+        if old := latest[KEPT:]:
+            self._redis.hdel(self._key("measured"), *old)
+        return [found[id_]["galleries"] for id_ in latest[:KEPT]]

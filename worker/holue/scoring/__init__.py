@@ -1,0 +1,1 @@
+"""From items to decisions, against the current snapshot of each gallery."""

@@ -1,0 +1,96 @@
+"""Items in, decisions out: what `holue run`, `score` and `serve` share."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from threading import Lock
+from typing import NamedTuple
+
+import torch
+
+from holue.encoder.encoder import Encoder
+from holue.encoder.factory import choose_device
+from holue.encoder.files import find_backbone
+from holue.messages import Decision, Item
+from holue.scoring.deciding import decide, unscored
+from holue.scoring.watcher import Watcher
+from holue.settings import Settings
+from holue.telemetry.logs import where
+from holue.telemetry.metrics import Metrics, SnapshotMetrics
+from holue.text.batching import batched
+from holue_gallery.errors import HolueError
+from holue_gallery.storage.snapshot import Snapshot
+from holue_gallery.storage.store import Store
+from holue_kernels import check_triton, choose_kernel
+
+log = logging.getLogger(__name__)
+
+# On a CPU a second or so of work, which bounds how long an edit or a SIGTERM waits.
+BATCH_CHARACTERS = {"cpu": 32_000, "cuda": 1_000_000}
+BATCH_SIZE = {"cpu": 256, "cuda": 1024}
+
+
+class Scored(NamedTuple):
+    decisions: list[Decision]
+    vectors: torch.Tensor  # on the device: each item's unit vector, or zeros if it was not scored
+
+
+class Scorer:
+    """Several threads can use it: one encodes a batch while another scores the last."""
+
+    def __init__(self, settings: Settings, store: Store, metrics: Metrics | None = None) -> None:
+        self._cap, self._lock = settings.uncertain_action, Lock()
+        self.device = choose_device(settings.device)
+        try:
+            self.kernel = choose_kernel(settings.kernel, self.device)
+        except RuntimeError as error:
+            raise HolueError(str(error)) from error
+        if self.device == "cuda" and self.kernel == "triton" and (fault := check_triton("cuda")):
+            log.warning("not using the Triton kernel (%s); using torch", fault)
+            self.kernel = "torch"
+        self.batch_size = settings.batch_size or BATCH_SIZE[self.device]
+        self.batch_characters = settings.batch_characters or BATCH_CHARACTERS[self.device]
+        files = find_backbone(settings.backbone, settings.precision)
+        self.watcher = Watcher(store, settings.galleries, files.fingerprint, self.device)
+        self.encoder = Encoder(files, self.device, settings.backend, settings.repeat_cache)
+        self._dimension = files.dimension
+        self.metrics = metrics or Metrics()
+        self.metrics.registry.register(SnapshotMetrics(self.watcher.served))
+
+    def batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
+        return batched(items, lambda item: item.texts, self.batch_size, self.batch_characters)
+
+    def decide(self, items: Iterable[Item]) -> list[Decision]:
+        """Any number of them."""
+        return [each for batch in self.batches(items) for each in self.score(batch).decisions]
+
+    def score(self, batch: Sequence[Item], against: Sequence[Snapshot] = ()) -> Scored:
+        """By default against the served galleries. An item that breaks scoring goes to review."""
+        try:
+            return self._score(batch, against) if batch else self.give_up([])
+        except HolueError:
+            raise
+        except Exception as error:
+            if half := len(batch) // 2:
+                a, b = self.score(batch[:half], against), self.score(batch[half:], against)
+                return Scored(a.decisions + b.decisions, torch.cat([a.vectors, b.vectors]))
+            # If this fails too the fault is not the item's, and must not drain the topic.
+            self._score([replace(batch[0], texts=["Is anything wrong?"])], against)
+            log.error("scoring %s failed: %s", batch[0].decision_id, where(error))
+            return self.give_up(batch)
+
+    def give_up(self, items: Sequence[Item]) -> Scored:
+        decisions = [unscored(item, self.watcher.refresh(), self._cap) for item in items]
+        return Scored(decisions, torch.zeros(len(items), self._dimension, device=self.device))
+
+    def _score(self, items: Sequence[Item], against: Sequence[Snapshot]) -> Scored:
+        stage = self.metrics.stage
+        with stage.labels("tokenise").time():
+            batch = self.encoder.prepare([item.texts for item in items])
+        with stage.labels("backbone").time():
+            encoded = self.encoder.run(batch)
+        with self._lock, stage.labels("score").time():
+            # After the backbone, which takes nearly all the time, so an edit applies to this batch.
+            snapshots = against or self.watcher.refresh()
+            decisions = decide(items, encoded, snapshots, self.kernel, self._cap)
+        return Scored(decisions, encoded.probes.pooled().vectors)

@@ -1,0 +1,71 @@
+"""Counts that all workers add up in Redis, in buckets of a minute or an hour that expire."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from threading import Event, Lock, Thread
+from typing import Any
+
+from redis import Redis, RedisError
+
+SHARE_SECONDS = 1.0
+# The seconds in a bucket, and how many buckets are kept.
+SCALES = {"minute": (60, 120), "hour": (3600, 24 * 8), "doubts": (60, 61)}
+Bucket = dict[str, int]
+
+
+class Buckets:
+    def __init__(self, redis: Redis, prefix: str, clock: Callable[[], float] = time.time) -> None:
+        self._redis: Any = redis
+        self._prefix, self._clock = f"holue:traffic:{prefix}", clock
+        self._unshared, self._lock = Counter[str](), Lock()
+
+    def read(self, scale: str, count: int) -> list[Bucket]:
+        """The last buckets, oldest first."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for ago in reversed(range(count)):
+            pipeline.hgetall(self._key(scale, ago))
+        return [{k.decode(): int(v) for k, v in each.items()} for each in pipeline.execute()]
+
+    def _share(self, *scales: str, **gauges: int) -> None:
+        """Add this process's counts to the others'. A gauge's last value stands for its bucket."""
+        with self._lock:
+            counts, self._unshared = self._unshared, Counter()
+        pipeline = self._redis.pipeline()
+        for scale in scales if counts or gauges else []:
+            key = self._key(scale)
+            for name, count in counts.items():
+                pipeline.hincrby(key, name, count)
+            for name, value in gauges.items():
+                pipeline.hset(key, name, value)
+            pipeline.hsetnx(key, "since", int(self._clock()))
+            pipeline.expire(key, SCALES[scale][0] * SCALES[scale][1])
+        pipeline.execute()
+
+    def _key(self, scale: str, ago: int = 0) -> str:
+        return f"{self._prefix}:{scale}:{int(self._clock() // SCALES[scale][0]) - ago}"
+
+
+@contextmanager
+def sharing(*jobs: Callable[[], None]) -> Iterator[None]:
+    """Runs them at the start, each second and at the end. Without Redis, counts are dropped."""
+    stop = Event()
+
+    def once() -> None:
+        for job in jobs:
+            with suppress(RedisError):
+                job()
+
+    def repeat() -> None:
+        while not stop.wait(SHARE_SECONDS):
+            once()
+        once()
+
+    once()
+    (thread := Thread(target=repeat, daemon=True)).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(2)

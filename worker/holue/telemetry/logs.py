@@ -1,0 +1,46 @@
+"""Logs go to standard error, and never hold an item's text."""
+
+import json
+import logging
+import sys
+import traceback
+from datetime import UTC, datetime
+from typing import Any
+
+
+def where(error: BaseException) -> str:
+    """An exception's type and place. Its message is left out, since it may quote a text."""
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    places = (f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in reversed(frames))
+    return f"{type(error).__name__} at {' < '.join(places)}"
+
+
+class _Lines(logging.Formatter):
+    def formatException(self, info: Any) -> str:
+        return where(info[1]) if info[1] else ""
+
+
+class _Json(_Lines):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "at": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            "process": record.process,
+        }
+        if record.exc_info:
+            fields["exception"] = self.formatException(record.exc_info)
+        return json.dumps(fields)
+
+
+def set_up_logs(level: str, as_json: bool) -> None:
+    handler = logging.StreamHandler()
+    lines = _Lines("%(asctime)s %(levelname)s %(name)s: %(message)s")
+    handler.setFormatter(_Json() if as_json else lines)
+    logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(as_json)
+    if as_json:
+        sys.excepthook = lambda *info: logging.critical("the process failed", exc_info=info)
+    logging.getLogger("stamina").setLevel(logging.ERROR)  # each retry is logged with its cause
+    logging.getLogger("holue").setLevel(level.upper())

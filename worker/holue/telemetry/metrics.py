@@ -1,0 +1,91 @@
+"""Every Prometheus metric. docs/operations.md says what each means."""
+
+import time
+from collections import Counter as Counts
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from redis import RedisError
+
+from holue.messages import Decision
+from holue_gallery.storage.snapshot import Snapshot
+
+SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 600)
+UP = "1 while the broker or stream can be used"
+P_ERROR = (0.001, 0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(name, meaning, labels, "holue", registry=registry)
+
+        def gauge(name: str, meaning: str) -> Gauge:
+            return Gauge(name, meaning, (), "holue", registry=registry)
+
+        def histogram(name: str, meaning: str, buckets: Sequence[float], *labels: str) -> Histogram:
+            return Histogram(name, meaning, labels, "holue", registry=registry, buckets=buckets)
+
+        self.decisions = counter("decisions", "Decisions published", "action", "status")
+        self.dead_letters = counter("dead_letters", "Records that could not be read")
+        self.tombstones = counter("tombstones", "Records with no value, which are skipped")
+        self.failed = counter("failed_items", "Items that crashed scoring, and went to review")
+        self.lost = counter("lost_items", "Records that retention deleted before they were read")
+        self.lag = gauge("lag", "Records waiting in this worker's partitions")
+        self.connected = gauge("transport_up", UP)
+        self.cutoff = gauge("review_cutoff", "The p_error under which the budget allows no review")
+        self.stage = histogram("stage_seconds", "A batch's time in each stage", SECONDS, "stage")
+        self.age = histogram("item_age_seconds", "Of a batch's oldest item, once decided", SECONDS)
+        self.batch = histogram("batch_size", "Records in a batch", [2**n for n in range(13)])
+        self.p_error = histogram("p_error", "Of each decision", P_ERROR)
+
+    def count(self, decisions: Sequence[Decision]) -> None:
+        for labels, count in Counts((each.action, each.status) for each in decisions).items():
+            self.decisions.labels(*labels).inc(count)
+        for each in decisions:
+            self.p_error.observe(each.p_error)
+        self.failed.inc(sum("scoring_failed" in each.reasons for each in decisions))
+        if decisions:
+            self.age.observe(time.time() - min(each.item_at for each in decisions).timestamp())
+
+
+@dataclass(eq=False)
+class ServiceMetrics(Collector):
+    connected: Callable[[], bool]
+    queue_depth: Callable[[], tuple[int, int]]  # items, and the age of the oldest
+    outbox_size: Callable[[], int]
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield GaugeMetricFamily("holue_transport_up", UP, self.connected())
+        with suppress(RedisError):
+            (items, age), unsent = self.queue_depth(), self.outbox_size()
+            yield GaugeMetricFamily("holue_review_queue_items", "Waiting for review", items)
+            yield GaugeMetricFamily("holue_review_queue_age_seconds", "Of the oldest", age)
+            yield GaugeMetricFamily("holue_review_outbox", "Verdicts not yet published", unsent)
+
+
+@dataclass(eq=False)
+class SnapshotMetrics(Collector):
+    served: Callable[[], list[tuple[Snapshot, float]]]  # each with its unconfirmed seconds
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        version, age, stale = (
+            GaugeMetricFamily(f"holue_snapshot_{name}", meaning, labels=["gallery"])
+            for name, meaning in [
+                ("version", "The version being served"),
+                ("age_seconds", "Since it was published"),
+                ("unconfirmed_seconds", "Since Redis last showed that it is the current one"),
+            ]
+        )
+        for snapshot, unconfirmed in self.served():
+            version.add_metric([snapshot.gallery], snapshot.version)
+            age.add_metric([snapshot.gallery], time.time() - snapshot.at.timestamp())
+            stale.add_metric([snapshot.gallery], unconfirmed)
+        yield from (version, age, stale)

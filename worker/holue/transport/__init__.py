@@ -1,0 +1,1 @@
+"""Kafka and Redis Streams, behind one contract."""

@@ -1,0 +1,208 @@
+"""Redis Streams. An entry has the field `value` and, optionally, `key`; the rest are headers."""
+
+import logging
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, cast
+
+from redis import Redis, RedisError, ResponseError
+
+from holue.settings import Settings, Source
+from holue.transport.contract import Backlog, Interrupted, Output, Record
+
+log = logging.getLogger(__name__)
+
+LIMIT = 1 << 20
+TRIM_SECONDS = 60
+# A script stops at its first error; MULTI would go on and acknowledge.
+# KEYS: the items, then each output's stream. ARGV: the group, then for each output the number of
+# its fields and values followed by them, then the ids to acknowledge.
+PUBLISH = """
+local at = 2
+for i = 2, #KEYS do
+  local count = tonumber(ARGV[at])
+  redis.call('XADD', KEYS[i], '*', unpack(ARGV, at + 1, at + count))
+  at = at + count + 1
+end
+for i = at, #ARGV do redis.call('XACK', KEYS[1], ARGV[1], ARGV[i]) end
+"""
+# How many entries wait for a group, and how many were trimmed unread since the last count.
+COUNT = """
+local function named(list)
+  local fields = {}
+  for i = 1, #list, 2 do fields[list[i]] = list[i + 1] end
+  return fields
+end
+local stream = named(redis.call('XINFO', 'STREAM', KEYS[1]))
+for _, each in ipairs(redis.call('XINFO', 'GROUPS', KEYS[1])) do
+  local group = named(each)
+  if group.name == ARGV[1] then
+    if group['last-delivered-id'] == stream['last-generated-id'] then return {0, 0} end
+    local read, gone = group['entries-read'], stream['entries-added'] - stream.length
+    if not read then return {stream.length, 0} end
+    if read >= gone then return {stream['entries-added'] - read, 0} end
+    redis.call('XGROUP', 'SETID', KEYS[1], ARGV[1], group['last-delivered-id'], 'ENTRIESREAD', gone)
+    return {stream.length, gone - read}
+  end
+end
+return {0, 0}
+"""
+MAX_HEADERS = 1000  # Lua unpacks only so many values
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except RedisError as error:
+        emptied = any(sign in str(error) for sign in ("NOGROUP", "no such key", "UNBLOCKED"))
+        if isinstance(error, ResponseError) and not emptied:
+            raise
+        raise Interrupted(f"cannot use Redis: {error}") from error
+
+
+class RedisTransport:
+    """With `since`, in milliseconds, it replays from then to now, outside the consumer group."""
+
+    epoch, joined = 0, True
+
+    def __init__(
+        self,
+        settings: Settings,
+        redis: Redis,
+        since: int | None = None,
+        source: Source | None = "items",
+    ) -> None:
+        self._settings, self._stream = settings, getattr(settings.topics, source or "items")
+        self._group, self._redis = settings.group_of(source or "items"), cast(Any, redis)
+        self._publish = self._redis.register_script(PUBLISH)
+        self._count = self._redis.register_script(COUNT)
+        self._me = uuid.uuid4().hex
+        self._held: set[str] = set()
+        self._claim_after = settings.stream_claim_seconds
+        self._renewed = self._claimed = self._trimmed = -float("inf")
+        self._replay, self.finished, self._lost = None, False, 0
+        with _explained():
+            if since:
+                last = self._redis.xrevrange(self._stream, count=1)
+                self._replay = (str(since), last[0][0].decode() if last else "0")
+            elif source:
+                self._join(quietly=source != "items")
+
+    def _join(self, quietly: bool) -> None:
+        if not quietly and not self._redis.exists(self._stream):
+            log.warning("the stream %s does not exist; waiting for it", self._stream)
+        try:
+            self._redis.xgroup_create(self._stream, self._group, id="0", mkstream=True)
+        except ResponseError as error:
+            if "BUSYGROUP" not in str(error):
+                raise
+        log.info("reading %s", self._stream)
+
+    def limit(self, topic: str) -> int:
+        return LIMIT
+
+    @_explained()
+    def poll(self, most: int, seconds: float) -> list[Record]:
+        if self._replay:
+            entries = self._redis.xrange(self._stream, *self._replay, count=most)
+            self.finished = not entries
+            if entries:
+                self._replay = (f"({entries[-1][0].decode()}", self._replay[1])
+            return [self._record(*entry) for entry in entries]
+        self._trim()
+        self.keep_alive()
+        if records := [self._record(*entry) for entry in self._abandoned(most)]:
+            records[0] = records[0]._replace(resumed=True)
+        else:
+            records = [self._record(*entry) for entry in self._new(most, seconds)]
+        self._held.update(str(record.offset) for record in records)
+        return records
+
+    @_explained()
+    def keep_alive(self) -> None:
+        if self._held and time.monotonic() - self._renewed > self._claim_after / 4:
+            self._renewed = time.monotonic()
+            self._redis.xclaim(self._stream, self._group, self._me, 0, [*self._held], justid=True)
+
+    @_explained()
+    def backlog(self) -> Backlog:
+        waiting = 0 if self._replay else self._waiting()
+        lost, self._lost = self._lost, 0
+        return Backlog(waiting, lost)
+
+    @_explained()
+    def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> bool:
+        streams, arguments = [self._stream], list[Any]([self._group])
+        for output in (output for stage in stages for output in stage):
+            key = [] if output.key is None else [("key", output.key)]
+            fields = [("value", output.value), *key, *output.headers[-MAX_HEADERS:]]
+            streams.append(output.topic)
+            arguments += [2 * len(fields), *(part for field in fields for part in field)]
+        done = [] if self._replay else [str(record.offset) for record in records]
+        self._publish(streams, arguments + done)
+        self._held.difference_update(done)
+        return True
+
+    def close(self) -> None:
+        """Hand back what was polled and not finished, or else leave the group."""
+        where = self._stream, self._group, self._me
+        with suppress(RedisError):
+            if self._held:
+                self._redis.xclaim(*where, 0, [*self._held], time=1, justid=True)
+            elif not self._replay and not self._redis.xpending_range(
+                *where[:2], "-", "+", 1, self._me
+            ):
+                self._redis.xgroup_delconsumer(*where)
+
+    def _new(self, most: int, seconds: float) -> list[Any]:
+        self._waiting()  # before a read, which would hide what was trimmed
+        block = max(1, round(seconds * 1000)) if seconds else None
+        found = self._redis.xreadgroup(self._group, self._me, {self._stream: ">"}, most, block)
+        return found[0][1] if found else []
+
+    def _waiting(self) -> int:
+        waiting, lost = self._count([self._stream], [self._group])
+        self._lost += lost
+        return waiting
+
+    def _abandoned(self, most: int) -> list[Any]:
+        """What a dead worker had polled."""
+        if time.monotonic() - self._claimed < min(1, self._claim_after):
+            return []
+        idle = round(self._claim_after * 1000)
+        stale = self._redis.xpending_range(self._stream, self._group, "-", "+", most, idle=idle)
+        if not (
+            ids := [e["message_id"] for e in stale if e["message_id"].decode() not in self._held]
+        ):
+            self._claimed = time.monotonic()
+            return []
+        claimed = self._redis.xclaim(self._stream, self._group, self._me, idle, ids)
+        return [entry for entry in claimed if entry[0]]
+
+    def _trim(self) -> None:
+        """Drop entries past their retention, but none that a group has yet to finish."""
+        if time.monotonic() - self._trimmed < TRIM_SECONDS:
+            return
+        self._trimmed = time.monotonic()
+        oldest = round((time.time() - self._settings.stream_retention_hours * 3600) * 1000)
+        for stream in self._settings.topics:
+            if self._redis.type(stream) != b"stream":
+                continue
+            marks = [max(oldest, 0)]
+            for group in self._redis.xinfo_groups(stream):
+                first = self._redis.xpending(stream, group["name"])["min"]
+                marks.append(_milliseconds(first or group["last-delivered-id"]))
+            self._redis.xtrim(stream, minid=min(marks), approximate=False)
+
+    def _record(self, id_: bytes, fields: dict[bytes, bytes]) -> Record:
+        # An entry with no `value` is a sender's mistake, not a tombstone: it becomes a dead letter.
+        key, value = fields.pop(b"key", None), fields.pop(b"value", b"")
+        headers = [(name.decode(errors="replace"), each) for name, each in fields.items()]
+        return Record(self._stream, 0, id_.decode(), _milliseconds(id_), key, value, headers)
+
+
+def _milliseconds(id_: bytes) -> int:
+    return int(id_.partition(b"-")[0])
