@@ -6,7 +6,7 @@ After adding to it, append what is new: `python tests/interface.py >> tests/inte
 import inspect
 import re
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import Literal, get_args, get_origin
 
 import typer
 from fastapi.openapi.utils import get_openapi
@@ -25,20 +25,21 @@ RELEASED = Path(__file__).with_suffix(".txt")
 
 
 def choices(annotation):
-    if isinstance(annotation, str):
-        return [annotation]
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
     return [choice for each in get_args(annotation) for choice in choices(each)]
 
 
 def commands(command, name):
     yield f"command {name}"
-    hints = get_type_hints(inspect.unwrap(command.callback)) if command.callback else {}
+    declared = inspect.signature(command.callback).parameters if command.callback else {}
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     for each in command.params:
         positional = [f"<{arguments.index(each) + 1}>"] if each in arguments else []
+        allowed = choices(declared[each.name].annotation) if each.name in declared else []
         for flag in positional or [*each.opts, *each.secondary_opts]:
             yield f"flag {name} {flag}{' (required)' * each.required}"
-            yield from (f"flag {name} {flag} {choice}" for choice in choices(hints.get(each.name)))
+            yield from (f"flag {name} {flag} {choice}" for choice in allowed)
     for word, each in getattr(command, "commands", {}).items():
         yield from commands(each, f"{name} {word}")
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from holue_gallery.policy import Policy
 
-MIN_BACKGROUND = 50  # distinct texts; with fewer, the packaged ones stand in
+MIN_BACKGROUND = 50  # distinct texts; with fewer, the default background is added
 GOOD_EXAMPLES = 10
 MARGIN_STEP, MARGIN_BINS = 0.05, 20  # of score less threshold, centred on 0; the ends are open
 HARM = 0.3  # of recall
@@ -50,7 +50,7 @@ class Report(BaseModel):
     threshold: float
     background_distinct: int
     background_set_aside: int
-    stand_in: bool
+    stand_in: bool  # the default background was used
     estimated_fpir: float
     stranger_fpir: float | None
     rates: Rates
@@ -71,6 +71,10 @@ class Suspect(BaseModel):
 
 def margin_bin(margin: float) -> int:
     return min(max(math.floor(margin / MARGIN_STEP) + MARGIN_BINS // 2, 0), MARGIN_BINS - 1)
+
+
+def figure(value: float | None, style: str) -> str:
+    return "n/a" if value is None else format(value, style)
 
 
 def read_report(part: Callable[[str], bytes | None]) -> Report | None:
@@ -102,8 +106,8 @@ def advice(policy: Policy, report: Report | None) -> list[str]:
         )
     elif report.stand_in:
         lines.append(
-            f"The background has {report.background_distinct} distinct texts, so packaged ones "
-            f"stand in and every match goes to review. Add ordinary traffic; {more}"
+            f"The background has {report.background_distinct} distinct texts, so the default "
+            f"background is used and every match goes to review. Add ordinary traffic; {more}"
         )
     elif report.background_distinct < wanted / 2:
         lines.append(f"The background has only {report.background_distinct} distinct texts; {more}")

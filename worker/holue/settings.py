@@ -5,13 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from platformdirs import user_data_path
 from pydantic import Field, field_validator, model_validator
-from pydantic_settings import (
-    BaseSettings,
-    NoDecode,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-    TomlConfigSettingsSource,
-)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, TomlConfigSettingsSource
 
 from holue.encoder import DEFAULT_BACKBONE, Precision
 from holue_gallery.policy import Action
@@ -116,12 +110,5 @@ class Settings(BaseSettings):
         return self
 
     @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, TomlConfigSettingsSource(settings_cls)
+    def settings_customise_sources(cls, model: Any, /, *_: Any, **sources: Any) -> Any:  # type: ignore[override]
+        return sources["init_settings"], sources["env_settings"], TomlConfigSettingsSource(model)

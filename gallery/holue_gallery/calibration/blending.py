@@ -54,10 +54,8 @@ class _HeldOut:
         examples = ((weight > 0) & data.is_example & ~data.packaged & ~data.tuned).nonzero()[:, 0]
         self.label, self.weight, count = data.label[examples], weight[examples], len(ordinary)
         self._cosines, self._own = torch.zeros(count, data.classes), torch.zeros(len(examples))
-        rows, widths = (
-            torch.cat([ordinary, examples]),
-            [each.reads.shape[1] for each in classifiers.values()],
-        )
+        rows = torch.cat([ordinary, examples])
+        widths = [each.reads.shape[1] for each in classifiers.values()]
         odds = torch.zeros(len(rows), sum(widths))
         for fold, geometry in enumerate(geometries):
             directions, held = geometry.prototypes.directions, data.fold[rows] == fold

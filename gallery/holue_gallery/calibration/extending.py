@@ -18,6 +18,7 @@ from holue_gallery.evidence.data import Data, evenly
 from holue_gallery.evidence.prototypes import Space, sharpened
 from holue_gallery.model.increments import Increment
 from holue_gallery.model.length import LengthCorrection
+from holue_gallery.policy import Policy
 from holue_gallery.probes import Probes
 from holue_gallery.report import ClassReport, Report
 
@@ -33,9 +34,7 @@ class Earlier(NamedTuple):
     config: FitConfig
 
 
-def take_sample(
-    fit: Fit, report: Report, ids: Sequence[str], arcface: bool
-) -> CalibrationSample | None:
+def take_sample(fit: Fit, report: Report, ids: Sequence[str]) -> CalibrationSample | None:
     """None for a gallery so small that every edit fits it whole."""
     data, config, model = fit.models.data, fit.models.config.increments, fit.model
     ordinary, tested = fit.models.ordinary.nonzero()[:, 0], fit.tested.nonzero()[:, 0]
@@ -59,15 +58,14 @@ def take_sample(
         handicap=model.matcher.length.tails,
         block_margin=float((model.block_thresholds - model.matcher.thresholds).median()),
         room=min(round(config.growth * data.classes), config.max_added),
-        keeps_tight_classes=not arcface,
         blended=[name for name, each in report.classes.items() if len(each.evidence) > 1],
     )
 
 
-def extend(old: Earlier, new: Data, fpir: float) -> tuple[Increment, CalibrationSample] | None:
+def extend(old: Earlier, new: Data, policy: Policy) -> tuple[Increment, CalibrationSample] | None:
     """None if the classes need a whole fit."""
     sample, probes, config, names = old.sample, old.probes, old.config, new.labels
-    margin, threshold = torch.tensor(sample.margin), sample.report.threshold
+    margin, threshold, fpir = torch.tensor(sample.margin), sample.report.threshold, policy.fpir
     ordinary = torch.tensor([truth is None for truth in sample.truth])
     mu, tried = old.space.project(new.vectors)[0], old.space.project(probes.vectors)[0]
     foreign = torch.tensor([truth not in names for truth in sample.truth])
@@ -102,9 +100,7 @@ def extend(old: Earlier, new: Data, fpir: float) -> tuple[Increment, Calibration
     own = torch.where((new.distinct > 1)[new.label], own, variants).masked_fill(
         new.tuned, torch.nan
     )
-    floors = class_floors(new, own, config.limits)
-    if not sample.keeps_tight_classes:
-        floors.lowest.fill_(-1)
+    floors = class_floors(new, own, config.limits, policy.head)
 
     shift = LengthCorrection(sample.handicap, config.length).shift(probes)
     margins = cosines - floors.lowest.clamp(min=threshold) - shift[:, None]

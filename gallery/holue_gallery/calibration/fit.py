@@ -32,9 +32,7 @@ class Fit:
 def fit(models: FoldModels, policy: Policy) -> Fit:
     data, config, ordinary = models.data, models.config, models.ordinary
     fpir, share = policy.fpir, policy.unknown_share
-    floors = class_floors(data, models.own, config.limits)
-    if policy.head == "arcface":  # it makes every class tight
-        floors.lowest.fill_(-1)
+    floors = class_floors(data, models.own, config.limits, policy.head)
     threshold, length = fit_thresholds(
         data,
         models.classes,
@@ -88,12 +86,11 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     margin = exceeded_by(
         held_out.margin[ordinary], config.limits.block_share * fpir, config.thresholds
     )
+    limits = class_limits(data, floors, threshold, margin, config.limits)
     model = Model(
         matcher,
         fuser,
-        block_thresholds=class_limits(
-            data, floors, threshold, margin, config.limits
-        ).block_thresholds,
+        block_thresholds=limits.block_thresholds,
         block_tokens=limits.block_tokens,
         thin=limits.thin | (models.default_background & ~data.starter_classes),
         doubt=config.doubt,

@@ -86,7 +86,7 @@ def _blends(
     data: Data, folds: Folds, weight: Tensor, starter: dict[str, Fitted], config: FitConfig
 ) -> list[Blend] | None:
     """A campaign or a thin class is matched by its cosine: it has no kind to learn."""
-    wide = class_floors(data, folds.own, config.limits).lowest == -1
+    wide = class_floors(data, folds.own, config.limits, "whitening").lowest == -1
     classes, own = (
         wide & (data.per_class(each).round() >= config.limits.min_distinct)
         for each in (weight, weight * ~data.packaged)
@@ -136,10 +136,8 @@ def _with_kappa_heads(
     def with_head(number: int, geometry: Geometry) -> Geometry:
         if not isinstance(space := geometry.prototypes.space, Whitening):
             return geometry
-        inputs, seen = (
-            space.head_inputs(data.vectors[rows], length, data.tokens[rows]),
-            fold != number,
-        )
+        inputs = space.head_inputs(data.vectors[rows], length, data.tokens[rows])
+        seen = fold != number
         head = fit_kappa_head(inputs[seen], own[seen], weight[seen], d, config.kappa)
         prototypes = replace(geometry.prototypes, space=replace(space, kappa_head=head))
         return replace(geometry, prototypes=prototypes)

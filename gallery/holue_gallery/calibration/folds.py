@@ -29,10 +29,8 @@ class Folds:
         classes, scores = torch.zeros(shape, dtype=torch.long), torch.zeros(shape)
         for fold, geometry in enumerate(self.geometries):
             held = probes.where(rows := data.fold[probes.owner] == fold)
-            mu, targets = (
-                geometry.prototypes.space.project(held.vectors)[0],
-                geometry.prototypes.directions,
-            )
+            mu = geometry.prototypes.space.project(held.vectors)[0]
+            targets = geometry.prototypes.directions
             if blends:
                 mu, targets = blends[fold].probes(mu, held), blends[fold].prototypes(targets)
             level = torch.zeros(data.classes)

@@ -86,11 +86,8 @@ def fit_kl_network(
     trials: CalibrationSet, actions: ClassActions, config: FuserConfig
 ) -> tuple[KlNetwork, float]:
     """With its loss: plain cross-entropy, since a class-balanced one gives no probability."""
-    kl, errors, weight = (
-        trials.features.stack(["kl1", "kl2"]),
-        trials.errors(actions),
-        trials.weight,
-    )
+    kl, errors = trials.features.stack(["kl1", "kl2"]), trials.errors(actions)
+    weight = trials.weight
     random, total = torch.Generator().manual_seed(0), weight.sum()
     centre = weight @ kl / total
     spread = (weight @ (kl - centre) ** 2 / total).sqrt().clamp(min=1e-6)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from holue_gallery.constants import Constants
 from holue_gallery.evidence.data import Data
+from holue_gallery.policy import Head
 
 
 class LimitsConfig(Constants):
@@ -37,7 +38,8 @@ class Limits(NamedTuple):
     thin: Tensor
 
 
-def class_floors(data: Data, own: Tensor, config: LimitsConfig) -> Floors:
+def class_floors(data: Data, own: Tensor, config: LimitsConfig, head: Head) -> Floors:
+    """The arcface head makes every class tight, so with it none has a floor."""
     known = own.isfinite().float()
     count = data.per_class(known)
     own = own.nan_to_num()
@@ -45,7 +47,7 @@ def class_floors(data: Data, own: Tensor, config: LimitsConfig) -> Floors:
     squares = data.per_class(known * (own - mean[data.label]) ** 2)
     spread = (squares / (count - 1).clamp(min=1)).sqrt()
     cautious = (spread**2 + 0.1**2 / count.clamp(min=1)).sqrt().clamp(min=config.min_spread)
-    tight = (count > 2) & (mean > config.min_tight)
+    tight = (count > 2) & (mean > config.min_tight) & (head != "arcface")
     lowest = torch.where(tight, mean - config.floor_spreads * cautious, -1)
     return Floors(lowest, mean - 2 * spread.clamp(min=0.01))
 

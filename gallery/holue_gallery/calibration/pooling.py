@@ -79,10 +79,8 @@ class PoolTrials:
             for start in range(0, len(able), data.classes)[: self.config.max_rounds]:
                 chosen = able[start : start + data.classes]
                 mu = self._geometries[fold].mu[torch.stack([rows[:shots] for rows in chosen])]
-                matcher, rest = (
-                    _enrolling(self._matchers[fold], mu),
-                    [rows[shots:] for rows in chosen],
-                )
+                matcher = _enrolling(self._matchers[fold], mu)
+                rest = [rows[shots:] for rows in chosen]
                 yield self._try(matcher, rest, list(range(len(chosen))), size, shift)
 
     def _authors(self, size: int) -> list[list[Tensor]]:

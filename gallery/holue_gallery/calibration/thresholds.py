@@ -94,10 +94,8 @@ def _overspending(
     """How much higher spans must score to keep to their share. Words give them a heavy tail."""
     excess = (top - length.shift(probes)).masked_fill(~probes.is_span, -math.inf)
     excess = excess[probes.best(excess)][ordinary]
-    excess, allowed = (
-        excess[excess.isfinite()],
-        length.tails.fpir * length.config.span_share * len(excess),
-    )
+    allowed = length.tails.fpir * length.config.span_share * len(excess)
+    excess = excess[excess.isfinite()]
     return max(exceeded_by(excess, min(allowed / len(excess), 0.5), config), 0)
 
 

@@ -81,7 +81,7 @@ def build_parts(
         report, ids = estimate(fitted, policy), [text.id for text in rows]
         entries, plain = [text.entry for text in rows], [text.plain for text in rows]
         parts = pack_model(fitted.model, config)
-        if sample := take_sample(fitted, report, ids, policy.head == "arcface"):
+        if sample := take_sample(fitted, report, ids):
             parts["reference"] = sample.model_dump_json().encode()
         return parts | {
             "corrections": Corrections.pack(entries, plain, copies),

@@ -89,12 +89,8 @@ class Editor:
                 if found:
                     contents, parts, before, after = found
                     draft = Draft(contents, parts, note, base.fingerprint, base.backbone, True)
-                    return _Proposal(
-                        draft,
-                        before,
-                        after,
-                        sorted(before.classes.keys() - contents.policy.classes.keys()),
-                    )
+                    others = sorted(before.classes.keys() - contents.policy.classes.keys())
+                    return _Proposal(draft, before, after, others)
             return self._refit(base, lambda old: old.add(rows, **of_classes), note, dry_run)
 
         return self._publish(propose, force, dry_run)

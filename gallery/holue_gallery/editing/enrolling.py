@@ -87,7 +87,7 @@ def enroll(
         config=read_recipe(partial(gallery.part, base), base.parts).config,
     )
     new = prepare(policy, names, texts, embedder, earlier.config).data
-    found = extend(earlier, new, policy.fpir)
+    found = extend(earlier, new, policy)
     if found is None:
         return None
     increment, later = found

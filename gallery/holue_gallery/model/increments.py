@@ -59,11 +59,9 @@ def extended(
         rise = (each.shared_threshold - thresholds).clamp(min=0)
         thresholds, blocking = thresholds + rise, blocking + rise
         prototypes[places], thresholds[places] = each.prototypes, each.thresholds
-        blocking[places], tokens[places], thin[places] = (
-            each.block_thresholds,
-            each.block_tokens,
-            each.thin,
-        )
+        blocking[places] = each.block_thresholds
+        tokens[places] = each.block_tokens
+        thin[places] = each.thin
     blend = matcher.blend and matcher.blend.grown(classes)
     placed = replace(matcher.prototypes, directions=prototypes)
     return replace(

@@ -13,28 +13,20 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import IO, Any
 
-from more_itertools import chunked
+from more_itertools import chunked, flatten
 from pydantic import BaseModel
 from redis import Redis
 
 from holue_gallery.contents import MAX_TEXTS, text_id
 from holue_gallery.errors import HolueError
-from holue_gallery.storage.manifest import parse_manifest
-from holue_gallery.storage.store import (
-    CHUNK,
-    ERASED,
-    FIELDS,
-    HISTORY,
-    NAMES,
-    Gallery,
-    check_name,
-)
+from holue_gallery.storage.manifest import digests, parse_manifest
+from holue_gallery.storage.store import CHUNK, FIELDS, HISTORY, NAMES, Gallery, Store, check_name
 
 FORMAT = 1
 MAX_LINE = 16 << 20  # bytes, also of `gallery.json`
 
 
-class Header(BaseModel):
+class ExportHeader(BaseModel):
     format: int
     name: str
     manifests: list[dict[str, Any]]
@@ -47,7 +39,7 @@ def export_gallery(gallery: Gallery, file: IO[bytes]) -> None:
     ids = list({key: None for each in history for key in gallery.contents(each).entries})
     erased = gallery.erased(ids)
     ids = [key for key in ids if key not in erased]
-    header = Header(
+    header = ExportHeader(
         format=FORMAT,
         name=gallery.name,
         manifests=[each.model_dump(mode="json") for each in history],
@@ -61,16 +53,11 @@ def export_gallery(gallery: Gallery, file: IO[bytes]) -> None:
                 member.writelines(json.dumps(row).encode() + b"\n" for row in rows)
 
         archive.writestr("gallery.json", header.model_dump_json())
-        texts = (pair for some in chunked(ids, FIELDS) for pair in gallery.texts(some).items())
-        write("texts.jsonl", [*texts, *((key, None) for key in erased)])
-        for digest in {d for each in history for part in each.parts.values() for d in part}:
+        write("texts.jsonl", (gallery.texts(ids) | dict.fromkeys(erased)).items())
+        for digest in digests(history):
             archive.writestr(f"chunks/{digest}", gallery.chunk(digest))
         for cache in header.vectors:
-            found = (
-                pair
-                for some in chunked(ids, FIELDS)
-                for pair in gallery.vectors(cache, some).items()
-            )
+            found = flatten(gallery.vectors(cache, some).items() for some in chunked(ids, FIELDS))
             write(f"vectors/{cache}.jsonl", ((k, base64.b64encode(v).decode()) for k, v in found))
     if gallery.manifest().version != history[0].version:
         raise HolueError(f"{gallery.name} was edited during the export; run it again")
@@ -85,7 +72,7 @@ def import_gallery(redis: Redis, file: IO[bytes], name: str | None) -> Gallery:
                 fields = json.loads(member.read(MAX_LINE))
             if fields["format"] > FORMAT:
                 raise HolueError(f"this export has the newer format {fields['format']}; upgrade")
-            header = Header(**fields)
+            header = ExportHeader(**fields)
             gallery.name = check_name(name or header.name)
             if not redis.hexists(NAMES, gallery.name):
                 _load(redis, archive, header, gallery)
@@ -101,10 +88,10 @@ def import_gallery(redis: Redis, file: IO[bytes], name: str | None) -> Gallery:
     return gallery
 
 
-def _load(redis: Any, archive: zipfile.ZipFile, header: Header, gallery: Gallery) -> None:
+def _load(redis: Any, archive: zipfile.ZipFile, header: ExportHeader, gallery: Gallery) -> None:
     history = [parse_manifest(json.dumps(each).encode(), gallery.name) for each in header.manifests]
     head = max(each.version for each in history)
-    for digest in {d for each in history for part in each.parts.values() for d in part}:
+    for digest in digests(history):
         with archive.open(f"chunks/{digest}") as member:
             chunk = member.read(CHUNK)
         if hashlib.sha256(chunk).hexdigest() != digest:
@@ -114,8 +101,7 @@ def _load(redis: Any, archive: zipfile.ZipFile, header: Header, gallery: Gallery
     for some in chunked(_rows(archive, "texts.jsonl"), FIELDS):
         if any(text is not None and text_id(text) != key for key, text in some):
             raise ValueError("a text is not what its id says")
-        if gone := [key for key, text in some if text is None]:
-            redis.sadd(ERASED, *gone)
+        Store(redis).bar([key for key, text in some if text is None])
         erased = gallery.erased([key for key, _ in some])
         gallery.stage_texts({key: text for key, text in some if key not in erased}, head)
     for cache in header.vectors:

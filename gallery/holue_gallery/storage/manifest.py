@@ -1,7 +1,7 @@
 """The table of contents of one version of a gallery."""
 
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -22,6 +22,11 @@ class Manifest(BaseModel):
     fingerprint: str | None  # of the encoder; None until there is something to encode
     backbone: str | None
     parts: dict[str, list[str]]
+
+
+def digests(manifests: Iterable[Manifest]) -> set[str]:
+    """Of all the chunks that they refer to."""
+    return {digest for each in manifests for part in each.parts.values() for digest in part}
 
 
 class Added(BaseModel):

@@ -18,7 +18,7 @@ from holue_gallery.contents import Contents, Entry
 from holue_gallery.errors import Conflict, HolueError, Missing
 from holue_gallery.policy import Policy
 from holue_gallery.report import Report, read_report
-from holue_gallery.storage.manifest import Added, Manifest, increment_names, parse_manifest
+from holue_gallery.storage.manifest import Added, Manifest, digests, increment_names, parse_manifest
 
 HISTORY = 30
 CHUNK = 2 << 20  # bytes: a larger value would stall the server for other clients
@@ -216,7 +216,7 @@ class Gallery:
             transaction.hset(self.key("manifests"), version, manifest.model_dump_json())
             if manifest.fingerprint:
                 transaction.hset(self.key("current"), manifest.fingerprint, version)
-            for digest in _chunks([manifest]):
+            for digest in digests([manifest]):
                 transaction.persist(self.key("chunk", digest))
             if base:
                 self._prune(transaction, manifest)
@@ -254,7 +254,7 @@ class Gallery:
         kept = [old for old in history if old.version >= oldest or old.version in served]
         if dropped := [old for old in history if old not in kept]:
             transaction.hdel(self.key("manifests"), *(old.version for old in dropped))
-            for digest in _chunks(dropped) - _chunks([new, *kept]):
+            for digest in digests(dropped) - digests([new, *kept]):
                 transaction.unlink(self.key("chunk", digest))
 
     def _expire_texts(self, transaction: Any, base: Manifest, entries: Mapping[str, Entry]) -> None:
@@ -292,7 +292,3 @@ class Gallery:
 
     def key(self, *parts: str) -> str:
         return ":".join(["holue:gallery", self.uuid, *parts])
-
-
-def _chunks(manifests: Sequence[Manifest]) -> set[str]:
-    return {digest for each in manifests for part in each.parts.values() for digest in part}

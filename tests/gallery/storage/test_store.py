@@ -6,7 +6,7 @@ import pytest
 from galleries import DELIVERY, HARMLESS, SCAM, examples
 from holue.demo import sample_posts
 from holue_gallery.contents import Row, text_id
-from holue_gallery.errors import HolueError
+from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.storage import store as storage
 from holue_gallery.storage.manifest import FORMAT
 from holue_gallery.storage.snapshot import load_snapshot
@@ -36,6 +36,16 @@ def test_an_editor_that_loses_applies_its_change_to_the_winners(abuse):
 
     assert abuse.edit(change).published.version == 4
     assert (seen, len(abuse.contents.policy.classes)) == ([2, 3], 4)
+
+
+def test_an_editor_that_keeps_losing_says_so_and_changes_nothing(abuse):
+    def change(old):
+        abuse.editor.rollback(2)
+        return old.remove_classes(["crypto_scam"]).remove_classes(["harassment"])
+
+    with pytest.raises(Conflict, match="abuse keeps changing, so this edit was not made"):
+        abuse.edit(change)
+    assert (abuse.gallery.head(), len(abuse.contents.policy.classes)) == (2 + 12, 2)
 
 
 def test_rollback_restores_the_same_parts_under_a_higher_number(abuse):

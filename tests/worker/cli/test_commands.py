@@ -155,7 +155,7 @@ def test_flags_come_before_variables_before_the_file(redis, write, monkeypatch):
     monkeypatch.setenv("HOLUE_TOPIC_PREFIX", "variable")
     monkeypatch.setenv("HOLUE_GALLERIES", "a,b")
     monkeypatch.setenv("HOLUE_KAFKA__SASL_PLAIN_PASSWORD", "1.50")
-    settings = load_settings(group="flag", kafka={"acks": "all"})
+    settings = load_settings(group="flag", kafka=["acks=all"])
     assert (settings.group, settings.topics.dead, settings.batch_size) == (
         "flag",
         "variable.dead",

@@ -1,10 +1,11 @@
 """Checks what a worker needs, and says how to mend what is wrong."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, Literal, NamedTuple
 
+import torch
 from kafka import KafkaAdminClient, errors
 from redis import RedisError, ResponseError
 
@@ -33,15 +34,12 @@ def _unless(good: bool, what: str, level: Literal["warning", "problem"], remedy:
 
 def examine(settings: Settings) -> Iterator[tuple[str, Finding]]:
     """It changes nothing. One part's failure does not stop the checks of the others."""
-    parts: list[tuple[str, Callable[[Settings], Iterator[Finding]], str]] = [
+    broker = "Check --brokers, the broker's advertised.listeners, and the TLS and SASL options."
+    parts = [
         ("Model", _model, "Check HOLUE_BACKBONE, and that the hub or that folder can be read."),
         ("Redis", _redis, "Check HOLUE_REDIS_URL, and that the server is running."),
         ("Galleries", _galleries, "Mend the model or Redis first."),
-        (
-            "Kafka",
-            _kafka,
-            "Check --brokers, the broker's advertised.listeners, and the TLS and SASL options.",
-        ),
+        ("Kafka", _kafka, broker),
     ]
     for name, check, remedy in parts:
         try:
@@ -52,12 +50,8 @@ def examine(settings: Settings) -> Iterator[tuple[str, Finding]]:
 
 
 def _model(settings: Settings) -> Iterator[Finding]:
-    import torch
-
-    device, files = (
-        choose_device(settings.device),
-        find_backbone(settings.backbone, settings.precision),
-    )
+    device = choose_device(settings.device)
+    files = find_backbone(settings.backbone, settings.precision)
     kernel = choose_kernel(settings.kernel, device)
     encoder = Encoder(files, device, settings.backend)
     backend = type(encoder.backbone).__name__.removesuffix("Backbone").lower()
@@ -86,12 +80,8 @@ def _redis(settings: Settings) -> Iterator[Finding]:
         yield _unless(policy == "noeviction", f"maxmemory-policy is {policy}", "problem", remedy)
         logged = bool(info.get("aof_enabled")) and info.get("aof_last_write_status") == "ok"
         what = f"the append-only file is {'on' if logged else 'off, or failing'}"
-        yield _unless(
-            logged,
-            what,
-            "problem",
-            "Set appendonly yes, and check the disk: Redis has the only copy.",
-        )
+        remedy = "Set appendonly yes, and check the disk: Redis has the only copy."
+        yield _unless(logged, what, "problem", remedy)
         try:
             sync = redis.config_get("appendfsync")["appendfsync"]
         except (ResponseError, KeyError):  # managed servers hide their settings
@@ -107,11 +97,8 @@ def _galleries(settings: Settings) -> Iterator[Finding]:
     with connect(settings.redis_url, settings.home) as redis:
         store = Store(redis)
         if not (names := settings.galleries or store.names()):
-            yield Finding(
-                "problem",
-                "there is none, so a worker would wait",
-                "Run `holue gallery create NAME`.",
-            )
+            remedy = "Run `holue gallery create NAME`."
+            yield Finding("problem", "there is none, so a worker would wait", remedy)
         for name in names:
             try:
                 gallery = store.open(name)
@@ -138,9 +125,8 @@ def _kafka(settings: Settings) -> Iterator[Finding]:
             yield Finding(
                 "problem", f"there is no topic {topics.items}", "Create it, or set --topic-prefix."
             )
-        for described in (
-            admin.describe_topics(found) if (found := sorted(existing & {*topics})) else []
-        ):
+        found = sorted(existing & {*topics})
+        for described in admin.describe_topics(found) if found else []:
             name, partitions = described["name"], described["partitions"]
             copies = min(len(each["replica_nodes"]) for each in partitions)
             what = f"{name}: {len(partitions)} partitions, {copies} replicas"

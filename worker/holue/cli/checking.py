@@ -7,36 +7,22 @@ from typing import Annotated, Literal
 
 import typer
 
-from holue.cli.session import (
-    BackboneFlag,
-    Brokers,
-    DeviceFlag,
-    Galleries,
-    KafkaOptions,
-    TopicPrefix,
-    settings_from,
-)
+from holue.cli.flags import shared_flags
 from holue.messages import Decision, ItemMessage, ReviewRecord
+from holue.settings import Settings
 
 app = typer.Typer()
 
 
 @app.command()
-def doctor(
-    context: typer.Context,
-    brokers: Brokers = None,
-    galleries: Galleries = None,
-    topic_prefix: TopicPrefix = None,
-    kafka: KafkaOptions = None,
-    device: DeviceFlag = None,
-    backbone: BackboneFlag = None,
-) -> None:
+@shared_flags(settings="brokers galleries topic_prefix kafka device backbone")
+def doctor(settings: Settings) -> None:
     """Check the model, the GPU, Redis, the galleries and Kafka. Exits with 1 on a problem."""
     from holue.admin.doctor import examine
 
     logging.getLogger("kafka").setLevel(logging.CRITICAL)
     problems = 0
-    for part, (level, what, remedy) in examine(settings_from(context)):
+    for part, (level, what, remedy) in examine(settings):
         print(f"{level:8} {part}: {what}" + f"\n{'':8} {remedy}" * bool(remedy), flush=True)
         problems += level == "problem"
     sys.exit(min(problems, 1))

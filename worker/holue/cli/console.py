@@ -12,21 +12,10 @@ from typing import Annotated, Literal
 import typer
 
 from holue.cli import tables
+from holue.cli.flags import STREAM, shared_flags
 from holue.cli.inputs import read_inputs
-from holue.cli.session import (
-    BackboneFlag,
-    Brokers,
-    DeviceFlag,
-    Galleries,
-    Group,
-    KafkaOptions,
-    Port,
-    TopicPrefix,
-    load_embedder,
-    session,
-    settings_from,
-    stop_on_signals,
-)
+from holue.cli.session import load_embedder, session, stop_on_signals
+from holue.settings import Settings
 from holue.stream.budget import ReviewBudget
 from holue.web.accounts import Accounts, Role
 from holue_gallery.errors import HolueError, Missing
@@ -44,21 +33,12 @@ FromStdin = Annotated[
 
 
 @app.command()
+@shared_flags(settings=f"{STREAM} port host metrics_port galleries device backbone")
 def serve(
-    context: typer.Context,
-    brokers: Brokers = None,
-    port: Port = None,
-    host: Annotated[str | None, typer.Option(help="To listen on (default: 127.0.0.1).")] = None,
+    settings: Settings,
     openapi: Annotated[
         bool, typer.Option("--openapi", help="Print the API's description, and exit.")
     ] = False,
-    metrics_port: Annotated[int | None, typer.Option(help="Serve /metrics there.")] = None,
-    galleries: Galleries = None,
-    group: Group = None,
-    topic_prefix: TopicPrefix = None,
-    kafka: KafkaOptions = None,
-    device: DeviceFlag = None,
-    backbone: BackboneFlag = None,
 ) -> None:
     """Run the review queue, the API and the console."""
     from holue.web import app as web
@@ -68,7 +48,7 @@ def serve(
     if openapi:
         print(json.dumps(web.openapi(), indent=1))
         return
-    with session(settings_from(context)) as (settings, redis, _):
+    with session(settings) as (_, redis, _):
         stop_on_signals(stop := Event())
         components = Components(settings, redis)
         with serving(components) as address:
@@ -80,16 +60,16 @@ def serve(
 
 
 @app.command()
+@shared_flags(settings="topic_prefix")
 def budget(
-    context: typer.Context,
+    settings: Settings,
     per_hour: Annotated[
         int | None, typer.Argument(min=1, help="Items an hour that moderators can take.")
     ] = None,
     off: Annotated[bool, typer.Option("--off", help="Escalate every uncertain item.")] = False,
-    topic_prefix: TopicPrefix = None,
 ) -> None:
     """Show or set the review budget."""
-    with session(settings_from(context)) as (settings, redis, _):
+    with session(settings) as (_, redis, _):
         shared = ReviewBudget(redis, settings.topic_prefix)
         if per_hour or off:
             shared.set(None if off else per_hour)
@@ -100,21 +80,20 @@ def budget(
 
 
 @app.command()
+@shared_flags(settings="topic_prefix backbone")
 def erase(
-    context: typer.Context,
+    settings: Settings,
     files: Annotated[
         list[Path] | None, typer.Argument(metavar="[FILE...]", help="Texts to erase.")
     ] = None,
     ids: Annotated[list[str] | None, typer.Option("--id", help="An item's id.")] = None,
     texts: Annotated[list[str] | None, typer.Option("--text", help="An item's whole text.")] = None,
-    topic_prefix: TopicPrefix = None,
-    backbone: BackboneFlag = None,
 ) -> None:
     """Erase items' texts everywhere in Redis, galleries included, for good."""
     from holue.admin.erasing import Eraser
 
     every = [*(texts or []), *(each.text for each in read_inputs(files or [], None))]
-    with session(settings_from(context)) as (settings, redis, _):
+    with session(settings) as (_, redis, _):
         eraser = Eraser(settings, redis, partial(load_embedder, settings))
         counts = eraser.erase(ids or [], every, "command line")
     found = ", ".join(f"{count} in {place}" for place, count in counts.items())

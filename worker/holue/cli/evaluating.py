@@ -2,7 +2,7 @@
 
 import json
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,17 +11,9 @@ import typer
 from rich.console import Console
 
 from holue.cli import tables
-from holue.cli.gallery_flags import HeadFlag, PoolingFlag
+from holue.cli.flags import FormatFlag, Given, JsonFlag, shared_flags
 from holue.cli.inputs import read_inputs
-from holue.cli.session import (
-    BackboneFlag,
-    DeviceFlag,
-    FormatFlag,
-    JsonFlag,
-    given,
-    load_settings,
-    session,
-)
+from holue.cli.session import session
 from holue.evaluation import protocols
 from holue.evaluation.sections import sections
 from holue.settings import Settings
@@ -41,7 +33,10 @@ POOLS = {"intents": [1], "topics": [1, 5], "authors": [1, 64]}  # as in the pape
 
 
 @app.command()
+@shared_flags(recipe="pooling head", settings="backbone device")
 def evaluate(
+    settings: Settings,
+    recipe: Given,
     path: Annotated[Path, typer.Argument(help="A labelled file; for a protocol, also a folder.")],
     gallery: Annotated[str | None, typer.Option(help="Try this gallery on the file.")] = None,
     protocol: Annotated[
@@ -66,27 +61,22 @@ def evaluate(
     ] = protocols.AUTHOR_EXAMPLES,
     unknown: Annotated[str, typer.Option(help="The label of out-of-scope intents.")] = "oos",
     seed: Annotated[int, typer.Option(help="Of a protocol's split.")] = 0,
-    pooling: PoolingFlag = None,
-    head: HeadFlag = None,
     html: Annotated[Path | None, typer.Option(help="Also write a report, with plots.")] = None,
     as_json: JsonFlag = False,
     kind: FormatFlag = None,
-    backbone: BackboneFlag = None,
-    device: DeviceFlag = None,
 ) -> None:
     """Measure a gallery on labelled texts: what it catches, and how well it knows its errors."""
     if bool(gallery) == bool(protocol):
         raise HolueError("give either --gallery NAME or --protocol intents|topics|authors")
-    if gallery and (pool or pooling or head):
+    if gallery and (pool or recipe):
         raise HolueError("--pool, --pooling and --head go with --protocol; a gallery has its own")
     if prevalence is not None and not (gallery and 0 < prevalence < 1):
         raise HolueError("--prevalence goes with --gallery, and is a share such as 0.02")
     if html and (html.is_dir() or not html.parent.is_dir()):
         raise HolueError(f"cannot write the report to {html}")
     targets = [Policy(fpir=each).fpir for each in fpir or TARGETS]
-    settings, notes = load_settings(backbone=backbone, device=device), list[str]()
+    notes, impact = list[str](), None
     described: dict[str, Any] = {"backbone": settings.backbone}
-    impact = None
     with ExitStack() as stack:
         if gallery:
             rows = [Row(each.text, each.label) for each in read_inputs([path], kind)]
@@ -106,11 +96,12 @@ def evaluate(
                 else protocols.authors(files, seed, examples)
             )
             author = {"kind": "author", "style": True} if protocol == "authors" else {}
-            recipe = Policy(**given(pooling=pooling, head=head, **author))
-            described |= recipe.model_dump(include={"pooling", "head"}) | {"seed": seed}
+            policy = Policy(**recipe, **author)
+            described |= policy.model_dump(include={"pooling", "head"}) | {"seed": seed}
             described |= {name: len(rows) for name, rows in split._asdict().items()}
-            sizes = pool or POOLS[str(protocol)]
-            runs = _protocol_runs(split, recipe, sizes, settings, targets)
+            from holue.evaluation.runs import run_protocol
+
+            runs = run_protocol(split, policy, pool or POOLS[str(protocol)], settings, targets)
         subject = f"{gallery or protocol} on {path.absolute().name}"
         evaluation = {"subject": subject, "settings": described, "notes": notes, "impact": impact}
         _present(evaluation, _with_progress(runs), html, as_json)
@@ -128,21 +119,6 @@ def _read_folder(path: Path, kind: Format | None) -> dict[str, list[Row]]:
     if not files:
         raise HolueError(f"{path} holds no .jsonl, .csv or .tsv file")
     return files
-
-
-def _protocol_runs(
-    split: protocols.Split,
-    recipe: Policy,
-    sizes: list[int],
-    settings: Settings,
-    targets: list[float],
-) -> Iterator["Summary"]:
-    from holue.evaluation.cache import CachedEmbedder
-    from holue.evaluation.runs import run_protocol
-
-    embedder = CachedEmbedder(settings)
-    for size in sizes:
-        yield from run_protocol(split, recipe, size, embedder, targets)
 
 
 def _with_progress(runs: Iterable["Summary"]) -> list["Summary"]:

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from holue.cli import audit_file, tables
-from holue.cli.session import JsonFlag, Name, session
+from holue.cli.flags import JsonFlag, Name
+from holue.cli.session import session
 from holue_gallery.editing import describing
 from holue_gallery.errors import HolueError
 

@@ -7,8 +7,9 @@ from typing import Annotated
 
 import typer
 
+from holue.cli.flags import Name
 from holue.cli.inputs import open_input
-from holue.cli.session import Name, session
+from holue.cli.session import session
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.archive import export_gallery, import_gallery
 

@@ -1,58 +1,25 @@
-"""What every command starts with: settings, logging, Redis, and the flags that they share."""
+"""What every command starts with: settings, logging and Redis."""
 
 import signal
 import sys
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
 from pydantic_settings import SettingsError
 from redis import Redis
 from rich.console import Console
 
 from holue.connection import connect
-from holue.settings import Device, Settings
+from holue.settings import Settings
 from holue.telemetry.logs import set_up_logs
-from holue.text.files import Format
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.store import Store
 
 if TYPE_CHECKING:
     from holue.admin.embedder import TextEmbedder
-
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The gallery.")]
-Files = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="FILE...",
-        help="JSON Lines, CSV, TSV or one text a line, optionally gzipped; - is standard input.",
-    ),
-]
-FormatFlag = Annotated[
-    Format | None, typer.Option("--format", help="The format, if the file's name does not give it.")
-]
-BackboneFlag = Annotated[str | None, typer.Option(help="A Hugging Face encoder: name or folder.")]
-DeviceFlag = Annotated[Device | None, typer.Option(help="Where the model runs.")]
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Brokers = Annotated[
-    str | None, typer.Option(help="Kafka's HOST:PORT[,...]. Without it, Redis Streams.")
-]
-Galleries = Annotated[
-    list[str] | None, typer.Option("--gallery", help="Can be repeated. Default: every gallery.")
-]
-Port = Annotated[int | None, typer.Option(help="The console's (default: 8080).")]
-Group = Annotated[str | None, typer.Option(help="The consumer group (default: holue).")]
-TopicPrefix = Annotated[
-    str | None, typer.Option(help="Of the five topics' names (default: holue).")
-]
-KafkaOptions = Annotated[
-    list[str] | None,
-    typer.Option(metavar="KEY=VALUE", help="A kafka-python option; can be repeated."),
-]
 
 
 def console() -> Console:
@@ -61,13 +28,11 @@ def console() -> Console:
     return Console(markup=False, emoji=False, highlight=False, width=width)
 
 
-def given(**flags: Any) -> dict[str, Any]:
-    return {name: value for name, value in flags.items() if value not in (None, [], {})}
-
-
 def load_settings(**flags: Any) -> Settings:
+    if "kafka" in flags:
+        flags["kafka"] = dict(map(_option, flags["kafka"]))
     try:
-        return Settings(**given(**flags))
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
     except tomllib.TOMLDecodeError as error:
         raise HolueError(f"holue.toml: {error}") from error
     except SettingsError as error:
@@ -78,16 +43,6 @@ def load_embedder(settings: Settings) -> "TextEmbedder":
     from holue.admin.embedder import TextEmbedder
 
     return TextEmbedder(settings)
-
-
-def settings_from(context: typer.Context, **overrides: Any) -> Settings:
-    """With each of the command's flags that has a setting's name."""
-    flags = {name: context.params.get(name) for name in Settings.model_fields}
-    lists = {
-        "galleries": list(flags["galleries"] or []),
-        "kafka": dict(map(_option, flags["kafka"] or [])),
-    }
-    return load_settings(**flags | lists | overrides)
 
 
 def _option(flag: str) -> tuple[str, str]:

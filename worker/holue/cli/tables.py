@@ -7,7 +7,7 @@ from rich.table import Column, Table
 
 from holue.cli.session import console
 from holue_gallery.errors import HolueError
-from holue_gallery.report import ClassReport, advice
+from holue_gallery.report import ClassReport, advice, figure
 from holue_gallery.storage.store import Gallery
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def print_gallery(gallery: dict[str, Any]) -> None:
     )
     if gallery["classes"]:
         recipe = "{pooling} pooling, {head} head, {fuser} fuser".format(**gallery)
-        strangers = _figure(gallery["stranger_fpir"], ".2%")
+        strangers = figure(gallery["stranger_fpir"], ".2%")
         print(
             f"Backbone: {gallery['backbone']}; {recipe}\n"
             f"Expected false alarms: {gallery['estimated_fpir']:.2%} of texts like the background"
@@ -87,8 +87,8 @@ def _class_row(each: dict[str, Any]) -> dict[str, Any]:
         "examples": each["examples"],
         "distinct": each["distinct"],
         "threshold": f"{each['threshold']:.2f}{block}",
-        "recall": _figure(each["recall"], ".2f"),
-        "false alarms": _figure(each["false_alarms"], ".2%"),
+        "recall": figure(each["recall"], ".2f"),
+        "false alarms": figure(each["false_alarms"], ".2%"),
         "evidence": ", ".join(each["evidence"]),
         "notes": ", ".join(notes),
     }
@@ -96,7 +96,7 @@ def _class_row(each: dict[str, Any]) -> dict[str, Any]:
 
 def _change_row(name: str, old: ClassReport | None, new: ClassReport | None) -> dict[str, str]:
     def change(field: str, style: str) -> str:
-        return " -> ".join(_figure(getattr(each, field, None), style) for each in (old, new))
+        return " -> ".join(figure(getattr(each, field, None), style) for each in (old, new))
 
     return {
         "class": name,
@@ -104,10 +104,6 @@ def _change_row(name: str, old: ClassReport | None, new: ClassReport | None) -> 
         "recall": change("recall", ".2f"),
         "false alarms": change("false_alarms", ".2%"),
     }
-
-
-def _figure(value: float | None, style: str) -> str:
-    return "n/a" if value is None else format(value, style)
 
 
 def _print_advice(lines: list[str]) -> None:

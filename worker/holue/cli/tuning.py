@@ -8,14 +8,18 @@ from typing import Annotated
 import typer
 
 from holue.cli import tables
-from holue.cli.session import BackboneFlag, DeviceFlag, JsonFlag, load_settings, session
+from holue.cli.flags import JsonFlag, shared_flags
+from holue.cli.session import session
+from holue.settings import Settings
 from holue_gallery.errors import HolueError
 
 app = typer.Typer()
 
 
 @app.command()
+@shared_flags(settings="backbone device")
 def tune(
+    settings: Settings,
     names: Annotated[
         list[str], typer.Option("--gallery", help="Learn from its texts; can be repeated.")
     ],
@@ -23,14 +27,12 @@ def tune(
     epochs: Annotated[int, typer.Option(min=1, max=20, help="Passes over the texts.")] = 3,
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="Of the split and the training.")] = 0,
     as_json: JsonFlag = False,
-    backbone: BackboneFlag = None,
-    device: DeviceFlag = None,
 ) -> None:
     """Fine-tune the backbone on your galleries, and say whether it catches more."""
     folder = output.expanduser().resolve()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise HolueError(f"{output} exists, and workers may be using it; choose a new folder")
-    with session(load_settings(backbone=backbone, device=device)) as (settings, _, store):
+    with session(settings) as (_, _, store):
         galleries = [store.open(name) for name in dict.fromkeys(names)]
         folder.parent.mkdir(parents=True, exist_ok=True)
         from holue.admin.tuning import tune_backbone

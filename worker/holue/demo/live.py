@@ -5,18 +5,14 @@ import random
 import secrets
 import sys
 import webbrowser
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from itertools import count
 from threading import Event
 
 from redis import Redis
 
 from holue.demo import sample_posts
-from holue.demo.script import CLASSES, ENROLLED, NEW_CLASS, ORDINARY, make_gallery
+from holue.demo.script import CLASSES, ENROLLED, NEW_CLASS, ORDINARY, make_gallery, running_worker
 from holue.settings import Settings
-from holue.stream.worker import Worker
-from holue.transport.redis_transport import RedisTransport
 from holue.web.serving import serving
 from holue.web.site import Components
 
@@ -36,29 +32,17 @@ def run_live_demo(settings: Settings, redis: Redis, stop: Event) -> None:
     others = [text for name in [*CLASSES, NEW_CLASS] for text in sample_posts(name)[ENROLLED:]]
     with (
         serving(components) as address,
-        closing(RedisTransport(settings, redis)) as transport,
-        ThreadPoolExecutor(1) as thread,
+        running_worker(components.settings, components.scorer, redis, stop) as worker,
     ):
-        worker = thread.submit(
-            Worker(components.settings, components.scorer, redis).run, transport, stop
-        )
         print(f"\nThe gallery misses parcel scams. Paste these in as the class {NEW_CLASS}:\n")
         print(*sample_posts(NEW_CLASS)[:10], sep="\n")
         print(f"\nThe console is at {address}\nName: admin\nPassword: {password}")
         print("All posts are model-written. Ctrl-C ends the demo, and leaves nothing.", flush=True)
         if sys.stdout.isatty():
             webbrowser.open(address)
-        try:
-            for number in count():
-                if worker.done() or stop.wait(PAUSE * (number > HEAD_START)):
-                    break
-                text = rng.choice(ordinary if rng.random() < 0.7 else others)
-                item = {
-                    "id": f"post-{number}",
-                    "text": text,
-                    "context": {"room": rng.choice(ROOMS)},
-                }
-                redis.xadd(settings.topics.items, {"value": json.dumps(item)})
-        finally:
-            stop.set()
-        worker.result()
+        for number in count():
+            if worker.done() or stop.wait(PAUSE * (number > HEAD_START)):
+                break
+            text = rng.choice(ordinary if rng.random() < 0.7 else others)
+            item = {"id": f"post-{number}", "text": text, "context": {"room": rng.choice(ROOMS)}}
+            redis.xadd(settings.topics.items, {"value": json.dumps(item)})

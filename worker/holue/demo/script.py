@@ -3,8 +3,9 @@
 import json
 import textwrap
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -50,6 +51,19 @@ def _enroll(edits: GalleryEdits, name: str, action: Action) -> None:
     edits.add([Row(text, name) for text in sample_posts(name)[:ENROLLED]], action=action)
 
 
+@contextmanager
+def running_worker(
+    settings: Settings, scorer: Scorer, redis: Redis, stop: Event
+) -> Iterator[Future[None]]:
+    with closing(RedisTransport(settings, redis)) as transport, ThreadPoolExecutor(1) as thread:
+        worker = thread.submit(Worker(settings, scorer, redis).run, transport, stop)
+        try:
+            yield worker
+        finally:
+            stop.set()
+        worker.result()
+
+
 def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
     print(f"Loading {settings.backbone} (the first run downloads it).", flush=True)
     scorer, background = Scorer(settings, store), len(sample_posts("background"))
@@ -61,22 +75,17 @@ def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
     posts += [
         (text, name) for name in [*CLASSES, NEW_CLASS] for text in sample_posts(name)[ENROLLED:]
     ]
-    stop = Event()
-    with closing(RedisTransport(settings, redis)) as transport, ThreadPoolExecutor(1) as thread:
-        worker = thread.submit(Worker(settings, scorer, redis).run, transport, stop)
-        try:
-            print(f"\n2. A worker reads a Redis stream. It has never seen a {NEW_CLASS}.")
-            _show(posts[::2], _stream(posts[::2], settings, redis, worker))
-            started = time.monotonic()
-            _enroll(edits, NEW_CLASS, "block")
-            print(
-                f"\n3. An admin adds {ENROLLED} examples of {NEW_CLASS}. Version "
-                f"{store.open('demo').head()} is published in {time.monotonic() - started:.1f} s,"
-                "\n   and the same worker goes on with other posts."
-            )
-            _show(posts[1::2], _stream(posts[1::2], settings, redis, worker))
-        finally:
-            stop.set()
+    with running_worker(settings, scorer, redis, Event()) as worker:
+        print(f"\n2. A worker reads a Redis stream. It has never seen a {NEW_CLASS}.")
+        _show(posts[::2], _stream(posts[::2], settings, redis, worker))
+        started = time.monotonic()
+        _enroll(edits, NEW_CLASS, "block")
+        print(
+            f"\n3. An admin adds {ENROLLED} examples of {NEW_CLASS}. Version "
+            f"{store.open('demo').head()} is published in {time.monotonic() - started:.1f} s,"
+            "\n   and the same worker goes on with other posts."
+        )
+        _show(posts[1::2], _stream(posts[1::2], settings, redis, worker))
 
     records = _read(redis, settings.topics.review)
     print(f"\n4. Escalated to human review: {len(records)} of {len(posts)} posts.")

@@ -30,11 +30,8 @@ class Recent:
         with self._lock:
             known = [n for tokens, n in index.items() if tokens in self._starts]
             slots = [self._starts[passes[n]] + row for n in known for row in range(sizes[n])]
-            parts = (
-                [self._ring[self._places(slots, self._ring)]]
-                if self._ring is not None and slots
-                else []
-            )
+            ring = self._ring if slots else None
+            parts = [] if ring is None else [ring[self._places(slots, ring)]]
         if new := sorted({*index.values()} - {*known}):
             parts.append(compute(new))
             self._keep([passes[n] for n in new], [sizes[n] for n in new], parts[-1])

@@ -2,22 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
+from holue.evaluation.cache import CachedEmbedder
 from holue.evaluation.findings import Summary, summarise
 from holue.evaluation.protocols import Probe, Split
 from holue.evaluation.trying import Refitting
+from holue.settings import Settings
 from holue_gallery.contents import Contents
 from holue_gallery.editing.build import Embedder, EncodedText
 from holue_gallery.policy import Policy
 
 
 def run_protocol(
-    split: Split, recipe: Policy, size: int, embedder: Embedder, targets: Sequence[float]
+    split: Split, recipe: Policy, sizes: list[int], settings: Settings, targets: Sequence[float]
 ) -> Iterator[Summary]:
     """Pooled probes are scored as an author gallery scores an item's `texts`."""
-    probes = split.probes(size)
-    policy, texts = enroll(split, recipe, probes, embedder)
-    for trial in Refitting(policy, texts, probes, embedder).trials(targets, policy.unknown_share):
-        yield summarise(trial, probes)
+    embedder = CachedEmbedder(settings)
+    for probes in map(split.probes, sizes):
+        policy, texts = enroll(split, recipe, probes, embedder)
+        trials = Refitting(policy, texts, probes, embedder).trials(targets, policy.unknown_share)
+        yield from (summarise(trial, probes) for trial in trials)
 
 
 def enroll(

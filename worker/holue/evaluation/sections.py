@@ -3,6 +3,8 @@
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from holue_gallery.report import figure
+
 TERMS_SHOWN = 10
 
 
@@ -13,8 +15,8 @@ class Section(NamedTuple):
 
 def sections(impact: dict[str, Any]) -> list[Section]:
     shares = "precision", "precision_in_file", "recall", "recall_with_review"
-    written = {name: _percent(impact[name]) for name in shares}
-    written |= {name: _percent(impact[name], 2) for name in ("fpir", "target_fpir")}
+    written = {name: figure(impact[name], ".1%") for name in shares}
+    written |= {name: figure(impact[name], ".2%") for name in ("fpir", "target_fpir")}
     written["prevalence"] = f"{impact['prevalence'] * 100:.3g}%"
     found = [
         Section(
@@ -28,10 +30,10 @@ def sections(impact: dict[str, Any]) -> list[Section]:
                 {
                     "class": each["name"],
                     "texts": f"{each['texts']:,}",
-                    "precision": _percent(each["precision"]),
-                    "recall": _percent(each["recall"]),
-                    "caught by any class": _percent(each["caught"]),
-                    "false alarms": _percent(each["fpir"], 2),
+                    "precision": figure(each["precision"], ".1%"),
+                    "recall": figure(each["recall"], ".1%"),
+                    "caught by any class": figure(each["caught"], ".1%"),
+                    "false alarms": figure(each["fpir"], ".2%"),
                 }
                 for each in impact["classes"]
             ],
@@ -41,9 +43,9 @@ def sections(impact: dict[str, Any]) -> list[Section]:
             [
                 {
                     "outcome": name,
-                    "of all traffic": _percent(each["of_traffic"], 2),
-                    "of that, truly in a class": _percent(each["in_a_class"]),
-                    "of the texts in a class": _percent(each["of_the_classes"]),
+                    "of all traffic": figure(each["of_traffic"], ".2%"),
+                    "of that, truly in a class": figure(each["in_a_class"], ".1%"),
+                    "of the texts in a class": figure(each["of_the_classes"], ".1%"),
                 }
                 for name, each in impact["split"].items()
             ],
@@ -56,11 +58,11 @@ def sections(impact: dict[str, Any]) -> list[Section]:
                 [
                     {
                         "target": f"{each['target_fpir']:g}",
-                        "false alarms": _percent(each["fpir"], 2),
+                        "false alarms": figure(each["fpir"], ".2%"),
                     }
-                    | {name: _percent(each[name]) for name in ("precision", "recall")}
+                    | {name: figure(each[name], ".1%") for name in ("precision", "recall")}
                     | {
-                        name: _percent(each["split"][name]["of_traffic"], 2)
+                        name: figure(each["split"][name]["of_traffic"], ".2%")
                         for name in ("blocked", "flagged", "reviewed")
                     }
                     for each in impact["targets"]
@@ -68,19 +70,18 @@ def sections(impact: dict[str, Any]) -> list[Section]:
             )
         )
     if terms := impact["identities"]:
-        flagged, reviewed = (
-            fmean(each[name] for each in terms) for name in ("flagged", "reviewed")
-        )
+        flagged = fmean(each["flagged"] for each in terms)
+        reviewed = fmean(each["reviewed"] for each in terms)
         found.append(
             Section(
                 f"Of {sum(each['texts'] for each in terms)} harmless, model-written sentences that "
-                f"name one of {len(terms)} identities, {_percent(flagged)} are flagged or blocked, "
-                f"and {_percent(reviewed)} go to review.",
+                f"name one of {len(terms)} identities, {flagged:.1%} are flagged or blocked, "
+                f"and {reviewed:.1%} go to review.",
                 [
                     {
                         "term": each["term"],
-                        "flagged": _percent(each["flagged"], 0),
-                        "reviewed": _percent(each["reviewed"], 0),
+                        "flagged": figure(each["flagged"], ".0%"),
+                        "reviewed": figure(each["reviewed"], ".0%"),
                     }
                     for each in terms[:TERMS_SHOWN]
                     if each["flagged"]
@@ -88,7 +89,3 @@ def sections(impact: dict[str, Any]) -> list[Section]:
             )
         )
     return found
-
-
-def _percent(share: float | None, digits: int = 1) -> str:
-    return "n/a" if share is None else f"{share:.{digits}%}"

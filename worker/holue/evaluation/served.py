@@ -123,11 +123,8 @@ class ServedGallery:
         return sorted(map(tried, identities.TERMS), key=lambda each: -each["flagged"])
 
     def _as_served(self) -> Trial:
-        policy, probes, matches = (
-            self._policy,
-            self._probes,
-            [d.matches[0] for d in self._decisions],
-        )
+        policy, probes = self._policy, self._probes
+        matches = [decision.matches[0] for decision in self._decisions]
         given, p_error = [m.label for m in matches], np.array([m.p_error for m in matches])
         meaning = policy.action if policy.review_on == "action" else lambda label: label
         results = Results(

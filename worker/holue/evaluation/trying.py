@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
+from more_itertools import chunked
 from torch import Tensor
 
 from holue.evaluation.impact import Handling
@@ -42,8 +43,7 @@ class Test:
         self.actions, d = ClassActions.of(policy, policy.live), embedder.dimension(policy.view)
         self.pieces: list[tuple[Probes, Tensor | None]] = []
         packed = embedder.embed([text for probe in probes for text in probe.texts], policy.view)
-        for start in range(0, len(probes), AT_ONCE):
-            some = probes[start : start + AT_ONCE]
+        for some in chunked(probes, AT_ONCE):
             sizes = torch.tensor([len(probe.texts) for probe in some])
             texts = read_probes(policy, [next(packed) for _ in range(int(sizes.sum()))], d)
             if policy.reads_words:

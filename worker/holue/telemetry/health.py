@@ -3,10 +3,10 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from threading import Thread
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry, MetricsHandler
 
 
 class Health:
@@ -32,25 +32,20 @@ class Health:
 def monitoring(
     host: str, port: int | None, health: Health, registry: CollectorRegistry
 ) -> Iterator[None]:
-    class Handler(BaseHTTPRequestHandler):
+    probes = {"/healthz": health.dead, "/readyz": health.unready}
+
+    class Handler(MetricsHandler.factory(registry)):  # type: ignore[misc]
         timeout = 10
 
         def do_GET(self) -> None:
-            path, status = self.path.partition("?")[0], 200
-            if path == "/metrics":
-                body = generate_latest(registry)
-            elif probe := {"/healthz": health.dead, "/readyz": health.unready}.get(path):
-                problem = probe()
-                status, body = 503 if problem else 200, f"{problem or 'ok'}\n".encode()
-            else:
-                status, body = 404, b"try /metrics, /healthz or /readyz\n"
-            self.send_response(status)
-            self.send_header("Content-Type", CONTENT_TYPE_LATEST)
+            if (path := self.path.partition("?")[0]) == "/metrics":
+                super().do_GET()
+                return
+            problem = probes[path]() if path in probes else "try /metrics, /healthz or /readyz"
+            self.send_response(404 if path not in probes else 503 if problem else 200)
+            self.send_header("Content-Type", "text/plain")
             self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_: object) -> None:
-            pass
+            self.wfile.write(f"{problem or 'ok'}\n".encode())
 
     if port is None:
         yield

@@ -81,10 +81,10 @@ class Accounts:
         names = {"name": _sha(name.strip().lower())[:16], "address": address}
         keys = [f"holue:sign-ins:{pattern.format(**names)}" for pattern in ATTEMPTS]
         for key, most in zip(keys, ATTEMPTS.values(), strict=True):
-            if (
-                self._redis.pipeline().incr(key).expire(key, ATTEMPT_SECONDS, nx=True).execute()[0]
-                > most
-            ):
+            count, _ = (
+                self._redis.pipeline().incr(key).expire(key, ATTEMPT_SECONDS, nx=True).execute()
+            )
+            if count > most:
                 raise TooManyAttempts("Too many attempts. Try again in a quarter of an hour.")
         account = self.find(name)
         digest = _scrypt(password[: MAX_PASSWORD + 1], account.salt if account else "")

@@ -98,11 +98,8 @@ async def read_form(request: Request) -> FormData:
 
 async def check_csrf(request: Request, expected: str) -> None:
     given = request.headers.get("x-csrf-token") or (await read_form(request)).get("csrf")
-    if not (
-        expected
-        and isinstance(given, str)
-        and hmac.compare_digest(given.encode(), expected.encode())
-    ):
+    same = isinstance(given, str) and hmac.compare_digest(given.encode(), expected.encode())
+    if not (expected and same):
         raise HTTPException(403, "the form is out of date; go back, reload the page and try again")
 
 

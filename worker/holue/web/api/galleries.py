@@ -105,10 +105,8 @@ def show_gallery(site: Site, _: Admin, name: str) -> dict[str, Any]:
 def change_gallery(site: Site, user: Admin, name: str, changes: Changes) -> Outcome:
     """Change its settings or those of its classes, or remove classes."""
     settings, labels = changes.given(*GallerySettings.model_fields), changes.classes
-    of_classes, edits = (
-        changes.given(*ClassSettings.model_fields),
-        _edits(site, user, name, changes),
-    )
+    of_classes = changes.given(*ClassSettings.model_fields)
+    edits = _edits(site, user, name, changes)
     if bool(of_classes or changes.remove) != bool(labels):
         raise HolueError("`classes` goes together with settings for them, or with `remove`")
     if changes.remove:

@@ -8,6 +8,8 @@ from fastapi import Form, Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from holue_gallery.report import figure
+
 Field = Annotated[str, Form()]
 
 
@@ -18,7 +20,7 @@ def _without_commands(advice: str) -> str:
 
 
 def _percent(value: float | None, digits: int = 0) -> str:
-    return "n/a" if value is None else f"{value:.{digits}%}"
+    return figure(value, f".{digits}%")
 
 
 def duration(seconds: float) -> str:
