@@ -7,10 +7,10 @@ from importlib.resources import files
 
 import pytest
 import torch
-from holue.admin.creating import create_gallery
 
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, Admin, Handle, examples, filler
 from holue import Holue, HolueError, starter
+from holue.admin.edits import GalleryEdits
 from holue.demo import sample_posts
 from holue.evaluation import identities
 from holue.review import revising
@@ -19,7 +19,6 @@ from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row
 from holue_gallery.editing.build import prepare
 from holue_gallery.editing.describing import describe, suspects
-from holue_gallery.editing.editor import Editor
 from holue_gallery.evidence.starter import Starter
 from holue_gallery.policy import STARTER_CLASSES
 from holue_gallery.storage.archive import export_gallery, import_gallery
@@ -32,12 +31,7 @@ THREAT, DESPAIR = "I am going to kill you", "I want to end my life, I can't go o
 def exported(server, embedder):
     server.flushall()
     store, file = Store(server), io.BytesIO()
-    export_gallery(
-        create_gallery(
-            store, "abuse", {"starter": True}, lambda name: Editor(store.open(name), embedder)
-        ),
-        file,
-    )
+    export_gallery(GalleryEdits(store, lambda: embedder, "abuse").create({"starter": True}), file)
     return file
 
 
