@@ -14,16 +14,21 @@ import pytest
 import typer
 import yaml
 from prometheus_client import generate_latest
+from pydantic import ValidationError
 
 from galleries import SCAM
 from holue import Holue, HolueError
 from holue.cli import app
+from holue.cli.gallery import POLICY
+from holue.cli.serving import _milliseconds_ago
+from holue.cli.session import load_settings
 from holue.demo import sample_posts
 from holue.messages import ReviewRecord
 from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue.starter import default_background
 from holue.telemetry.metrics import ServiceMetrics
+from holue_gallery.policy import Policy
 from reviews import Office
 from servers import ROOT
 
@@ -47,14 +52,26 @@ def parse(arguments):
     while hasattr(command, "commands") and arguments and not arguments[0].startswith("-"):
         command, arguments = command.commands[arguments[0]], arguments[1:]
     with suppress(typer.Exit):  # after --help or --version
-        command.make_context("holue", list(arguments))
+        given = {
+            k: v
+            for k, v in command.make_context("holue", arguments).params.items()
+            if v not in (None, (), [])
+        }
+        load_settings(**{name: given[name] for name in given.keys() & Settings.model_fields.keys()})
+        if command.name != "evaluate":  # whose --fpir is a list
+            Policy(**{name: given[name] for name in given.keys() & POLICY.split()})
+        _milliseconds_ago(given.get("since", "1s"))
 
 
 @pytest.mark.parametrize(
-    "wrong", ["gallery add a b.txt --action ban", "run --batch-size many", "gallery add a", "rnu"]
-)
+    "wrong",
+    [
+        "rnu", "gallery add a", "gallery add a b.txt --action ban", "gallery set a --fpir 2",
+        "run --batch-size many", "run --batch-size 0", "run --since soon", "run --kafka acks",
+    ],
+)  # fmt: skip
 def test_a_wrong_command_in_the_manual_would_be_noticed(wrong):
-    with pytest.raises((typer.BadParameter, KeyError)):
+    with pytest.raises((typer.BadParameter, KeyError, ValidationError, HolueError)):
         parse(wrong.split())
 
 

@@ -51,9 +51,8 @@ def as_traffic(weight: Tensor, known: Tensor, unknown_share: float) -> Tensor:
     """Weights in the proportions of real traffic, none above 1: evidence is never counted twice."""
     knowns, unknowns = max(float(weight[known].sum()), 5), float(weight[~known].sum())
     total = min(knowns / (1 - unknown_share), unknowns / unknown_share)
-    return (
-        total * weight * torch.where(known, (1 - unknown_share) / knowns, unknown_share / unknowns)
-    )
+    shares = torch.where(known, (1 - unknown_share) / knowns, unknown_share / unknowns)
+    return total * weight * shares
 
 
 def fit_fuser(

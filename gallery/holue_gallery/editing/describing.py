@@ -36,9 +36,8 @@ def describe(gallery: Gallery, per_day: int | None = None) -> dict[str, Any]:
         "advice": advice(contents.policy, report),
     }
     if per_day and rates and contents.policy.live:
-        described["per_day"] = {"items": per_day} | {
-            k: round(v * per_day) for k, v in rates.items()
-        }
+        counts = {name: round(rate * per_day) for name, rate in rates.items()}
+        described["per_day"] = {"items": per_day, **counts}
     return described
 
 

@@ -1,5 +1,6 @@
 """Applies an edit to a gallery: encode what is new, fit, check, and publish the next snapshot."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from holue_gallery.storage.store import Draft, Gallery
 
 Change = Callable[[Contents], Contents]
 ATTEMPTS = 12
+logging.getLogger("stamina").setLevel(logging.ERROR)  # its own line names no cause
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ def _load(redis: Any, archive: zipfile.ZipFile, header: ExportHeader, gallery: G
     for some in chunked(_rows(archive, "texts.jsonl"), FIELDS):
         if any(text is not None and text_id(text) != key for key, text in some):
             raise ValueError("a text is not what its id says")
-        Store(redis).bar([key for key, text in some if text is None])
+        Store(redis).refuse([key for key, text in some if text is None])
         erased = gallery.erased([key for key, _ in some])
         gallery.stage_texts({key: text for key, text in some if key not in erased}, head)
     for cache in header.vectors:
@@ -121,6 +121,5 @@ def _load(redis: Any, archive: zipfile.ZipFile, header: ExportHeader, gallery: G
 
 def _rows(archive: zipfile.ZipFile, name: str) -> Iterator[Any]:
     with archive.open(name) as member:
-        yield from map(
-            json.loads, islice(iter(lambda: member.readline(MAX_LINE), b""), HISTORY * MAX_TEXTS)
-        )
+        lines = iter(lambda: member.readline(MAX_LINE), b"")
+        yield from map(json.loads, islice(lines, HISTORY * MAX_TEXTS))

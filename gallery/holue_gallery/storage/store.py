@@ -71,7 +71,7 @@ class Store:
                 return gallery
         raise Conflict(f"the gallery {name} already exists")
 
-    def bar(self, ids: Collection[str]) -> None:
+    def refuse(self, ids: Collection[str]) -> None:
         """No gallery may hold these texts again."""
         if ids:
             self._redis.sadd(ERASED, *ids)

@@ -32,38 +32,38 @@ def test_the_command_python_and_http_make_the_same_edit(redis_stream, abuse, hol
     assert result() == (f"{note}, by admin", *stored)
 
 
-def test_edits_wait_their_turn_and_hold_up_nobody_else(redis_stream, abuse, admin, monkeypatch):
-    """More of them wait than the server has threads, and more than could survive a race."""
-    admin.create("other")
-    begun, release, threads = Event(), Event(), set()
+def test_edits_that_wait_hold_up_neither_moderators_nor_a_new_class(
+    redis_stream, abuse, monkeypatch
+):
+    """More of them wait than the server has threads."""
+    release, threads, queued = Event(), set(), []
     with console(redis_stream) as site, ThreadPoolExecutor(45) as clients:
-        embed, api = site.components.embedder.embed, site.api()
+        embed, submit, api = site.components.embedder.embed, site.components.fits.submit, site.api()
 
         def slow(texts, view):
             if HARMLESS in texts:
                 threads.add(current_thread().name)
-                begun.set()
-                assert release.wait(60)
+                assert release.wait(120)
             return embed(texts, view)
 
+        def background(text):
+            return api.post("/v1/galleries/abuse/background", json={"texts": [{"text": text}]})
+
         monkeypatch.setattr(site.components.embedder, "embed", slow)
-        submit, queued = site.components.fits.submit, []
         monkeypatch.setattr(
             site.components.fits, "submit", lambda *a: queued.append(a) or submit(*a)
         )
-        body = {"texts": [{"text": HARMLESS}]}
-        first = clients.submit(api.post, "/v1/galleries/abuse/background", json=body)
-        assert begun.wait(60)
-        path = "/v1/galleries/abuse/rollback"
-        rest = [clients.submit(api.post, path, json={"version": 2}) for _ in range(44)]
+        first = clients.submit(background, HARMLESS)
+        until(lambda: threads)
+        rest = [clients.submit(background, "") for _ in range(44)]
         try:
             until(lambda: len(queued) == 45)
             assert api.post("/v1/review/next").status_code == 200
-            assert api.patch("/v1/galleries/other", json={"fpir": 0.1}).json()["version"] == 2
-            assert abuse.gallery.head() == 2
+            urgent = {"texts": [{"text": text, "label": "parcel"} for text in POSTS]}
+            assert api.post("/v1/galleries/abuse/examples", json=urgent).json()["version"] == 3
+            assert not any(each.done() for each in rest)
         finally:
             release.set()
-        answers = [each.result() for each in [first, *rest]]
-    assert answers[0].json()["version"] == 3 and threads == {"fit_0"}
-    # Version 2 leaves the history after thirty more.
-    assert sorted(each.status_code for each in answers) == [200] * 30 + [404] * 15
+        assert first.result().json()["version"] == 4 and threads == {"fit_0"}
+        assert {each.result().status_code for each in rest} == {422}
+    assert "parcel" in abuse.contents.policy.classes

@@ -146,3 +146,14 @@ def test_the_intent_protocol_uses_the_files_own_split(holue, write, tmp_path):
     assert found["runs"][0]["f1"]["value"] > 0.75
     wrong = holue("evaluate", ".", "--protocol", "intents", "--unknown", "other", status=1)
     assert "no training text is labelled other" in wrong.stderr
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("count", [1, 400])
+def test_an_interval_holds_its_figure_and_an_undefined_one_has_none(count):
+    error = np.arange(count) % 4 == 1
+    results = metrics.Results(np.ones(count, bool), np.ones(count, bool), error)
+    found = metrics.estimates(results, {}, {})
+    assert found["fpir",] == (None, None, None)
+    expected = (0.25, 0.208, 0.292) if count > 1 else (0, 0, 0)  # the binomial's, 1.96 deviations
+    assert found["fnir",] == pytest.approx(expected, abs=0.012)

@@ -167,3 +167,47 @@ def test_texts_expire_and_an_item_without_its_text_is_still_closed(office, redis
     assert redis.ttl(key) == pytest.approx(71 * 3600, abs=5)
     redis.delete(key)
     assert office.next("a") is None and office.outbox[0]["status"] == "expired"
+
+
+def test_a_verdict_does_not_reach_a_copy_that_was_appealed_against_its_moderator(office):
+    office.receive(record("appealed"))
+    (verdict,) = office.settle("first", "crypto_scam")
+    office.appeal("platform", verdict.decision_id, None, None)
+    office.receive(other := record("other"))
+    decided = office.decide("first", [other.decision_id, verdict.decision_id], NONE)
+    assert [each.id for each in decided] == ["other"] and office.next("second").id == "appealed"
+
+
+def test_a_full_queue_refuses_appeals(redis):
+    office, final = Office(redis, queue_cap=1), record(2, reasons=[])
+    office.receive(record(1))
+    with pytest.raises(Conflict, match="the review queue is full"):
+        office.appeal("platform", final.decision_id, Delivery(final), None)
+
+
+def test_revisions_rise_even_if_the_clock_goes_back(office):
+    office.receive(record(1))
+    office.settle("a", None)
+    office.now -= 60
+    office.undo("a")
+    office.settle("a", "crypto_scam")
+    first = office.outbox[0]["revision"]
+    assert [each["revision"] for each in office.outbox] == [first, first + 1, first + 2]
+
+
+def test_a_verdict_that_changes_while_it_is_being_learned_is_still_to_be_learned(office):
+    office.receive(record(1, p_error=0.9), record(2))
+    office.settle("a", None), office.settle("a", None)
+    being_learned = office.queue.lessons.of("abuse")
+    office.undo("a")
+    office.settle("a", "crypto_scam")
+    office.queue.lessons.forget("abuse", being_learned)
+    assert [each.said["label"] for each in office.queue.lessons.of("abuse")] == ["crypto_scam"]
+
+
+def test_a_revision_stays_in_the_outbox_until_it_is_published(office):
+    office.receive(record(1))
+    office.settle("a", None)
+    with pytest.raises(ZeroDivisionError):
+        office.queue.outbox.relay(lambda _: 1 / 0)
+    assert len(office.outbox) == 1

@@ -1,6 +1,8 @@
 import random
 
-from holue.stream.budget import ReviewBudget
+from redis import Redis
+
+from holue.stream.budget import Allowance, ReviewBudget
 from reviews import record
 
 
@@ -49,3 +51,11 @@ def test_spare_budget_escalates_nothing_more_and_untrusted_items_always_pass(red
     batch = [record(0, reasons=[]), *(record(n, reasons=["too_long"]) for n in (1, 2)), record(3)]
     budget.apply(batch)
     assert [each.status for each in batch] == ["final", "pending", "pending", "final"]
+
+
+def test_without_redis_the_last_cutoff_still_applies(tmp_path):
+    budget = ReviewBudget(Redis(unix_socket_path=str(tmp_path / "gone"), retry=None), "holue")
+    budget.allowed = Allowance(cutoff=0.5, room=0)
+    budget.share()
+    budget.apply(batch := [record(1, p_error=0.4), record(2, p_error=0.6)])
+    assert [each.status for each in batch] == ["final", "pending"]

@@ -68,11 +68,11 @@ class GalleryEdits:
         """Whole classes or, if none is named, single texts."""
         if not labels:
             return self._edit(lambda old: old.remove_texts(texts), f"remove: {len(texts)} texts")
-        note = f"remove: {_listed(labels)}"
+        note = " ".join([f"remove: {_listed(labels)}", *_assigned(settings)])
         return self._edit(lambda old: old.set(**settings).remove_classes(labels), note)
 
     def set(self, settings: Mapping[str, Any], labels: Collection[str], **of_classes: Any) -> Edit:
-        note = " ".join(f"{key}={value}" for key, value in {**settings, **of_classes}.items())
+        note = " ".join(_assigned({**settings, **of_classes}))
         note = f"set: {note} for {_listed(labels)}" if labels else f"set: {note}"
         return self._edit(lambda old: old.set(**settings).set_classes(labels, **of_classes), note)
 
@@ -102,6 +102,10 @@ class GalleryEdits:
 
     def _signed(self, note: str) -> str:
         return f"{note}, by {self.by}" if self.by else note
+
+
+def _assigned(settings: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={value}" for key, value in settings.items()]
 
 
 def _listed(labels: Collection[str]) -> str:

@@ -9,9 +9,9 @@ from holue.admin.edits import GalleryEdits, LoadEmbedder
 from holue.review.expiry import QueueTexts
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
-from holue.stream.stored_texts import StreamTexts
+from holue.stream.texts import StreamTexts
 from holue.text.erasure import Erasure, TextStore, text_hashes
-from holue_gallery.errors import HolueError
+from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.storage.store import Store
 
 
@@ -24,16 +24,18 @@ class GalleryTexts:
     def hashes_of(self, ids: Set[str]) -> set[str]:
         return set()  # a gallery does not know which item a text came from
 
-    def bar(self, erasure: Erasure) -> None:
-        self._store.bar(erasure.hashes)
+    def refuse(self, erasure: Erasure) -> None:
+        self._store.refuse(erasure.hashes)
 
     def erase(self, erasure: Erasure) -> int:
         count = 0
         for gallery in map(self._store.open, self._store.names()):
             if gone := [key for key, text in gallery.all_texts() if erasure.covers(None, [text])]:
-                self._store.bar(gone)
-                if gallery.holds_any(gallery.manifest(), gone):  # an edit leaves barred texts out
-                    GalleryEdits(self._store, self._embedder, gallery.name).fit("erase")
+                self._store.refuse(gone)
+                # Every edit leaves refused texts out, so one that overtakes this one does as well.
+                with suppress(Conflict):
+                    if gallery.holds_any(gallery.manifest(), gone):
+                        GalleryEdits(self._store, self._embedder, gallery.name).fit("erase")
                 gallery.forget(gone)
                 count += len(gone)
         return count
@@ -56,7 +58,7 @@ class Eraser:
         if not any(erasure):
             raise HolueError("give an item's id or its text")
         for store in self._stores:  # first, so that nothing that arrives from here on is stored
-            store.bar(erasure)
+            store.refuse(erasure)
         counts = {store.place: count for store in self._stores if (count := store.erase(erasure))}
         self._queue.log.write("erase", by, id=", ".join(ids)[:1024])
         with suppress(ResponseError):  # one is under way, or the server's operator forbids it

@@ -10,13 +10,13 @@ T = TypeVar("T")
 
 
 class FitJobs:
-    """A gallery's jobs run in turn, since two at once would race and one would be fitted twice."""
+    """A gallery's jobs of one kind take turns. Others race, so no long fit delays an urgent one."""
 
     def __init__(self) -> None:
         self._threads, self._lock = WeakValueDictionary[str, ThreadPoolExecutor](), Lock()
 
-    def submit(self, gallery: str, job: Callable[[], T]) -> Future[T]:
+    def submit(self, gallery: str, kind: str, job: Callable[[], T]) -> Future[T]:
         with self._lock:
-            thread = self._threads.setdefault(gallery, ThreadPoolExecutor(1, "fit"))
-        # The job holds on to its executor, which therefore ends with the gallery's last job.
+            thread = self._threads.setdefault(f"{gallery} {kind}", ThreadPoolExecutor(1, "fit"))
+        # The job holds on to its executor, which therefore ends with the last such job.
         return thread.submit(lambda _: job(), thread)

@@ -34,7 +34,7 @@ Classes = Annotated[list[str] | None, typer.Option("--class", help="A class; can
 Label = Annotated[
     str | None, typer.Option("--class", help="The class of every text, over any label column.")
 ]
-Replace = Annotated[bool, typer.Option("--replace", help="Drop the old ones.")]
+Replace = Annotated[bool, typer.Option("--replace", help="Drop those that were added before.")]
 
 
 def _edit(name: str, how: Given, make: Callable[[GalleryEdits], "Edit"]) -> None:

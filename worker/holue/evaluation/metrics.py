@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import NamedTuple
+from warnings import catch_warnings
 
 import numpy as np
 from scipy.stats import bootstrap
@@ -88,18 +89,15 @@ def estimates(
         parts = ({name: x[rows] for name, x in each.items()} for each in (doubts, probabilities))
         return figures(results.take(rows), *parts)
 
-    whole = on(rng.permutation(count))
-    resampled = bootstrap(
-        [np.arange(max(count, 2)) % count],  # scipy wants two
-        lambda rows: [*on(rows).values()],
-        n_resamples=RESAMPLES,
-        method="percentile",
-        rng=rng,
-    ).bootstrap_distribution
+    whole, values = on(rng.permutation(count)), lambda rows: [*on(rows).values()]
+    indices = np.arange(max(count, 2)) % count  # scipy wants two
+    with catch_warnings(action="ignore"):  # of figures that are undefined in some resamples
+        found = bootstrap([indices], values, n_resamples=RESAMPLES, method="percentile", rng=rng)
 
-    def estimate(value: float, values: np.ndarray) -> Estimate:
-        if not (np.isfinite(value) and np.isfinite(values).any()):
+    def estimate(value: float, row: np.ndarray) -> Estimate:
+        if not (np.isfinite(value) and np.isfinite(row).any()):
             return Estimate(None, None, None)
-        return Estimate(float(value), *np.nanpercentile(values, [2.5, 97.5]).tolist())
+        return Estimate(float(value), *np.nanpercentile(row, [2.5, 97.5]).tolist())
 
-    return {key: estimate(whole[key], row) for key, row in zip(whole, resampled, strict=True)}
+    table = found.bootstrap_distribution
+    return {key: estimate(whole[key], row) for key, row in zip(whole, table, strict=True)}

@@ -114,9 +114,8 @@ class Refitting:
 
 
 def _raised(model: Model, shift: float) -> Model:
-    return replace(
-        model, matcher=replace(model.matcher, thresholds=model.matcher.thresholds + shift)
-    )
+    raised = replace(model.matcher, thresholds=model.matcher.thresholds + shift)
+    return replace(model, matcher=raised)
 
 
 def _columns(seen: Matched, outcomes: Outcomes) -> dict[str, Tensor]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from holue.review import revising
-from holue.review.items import QueuedItem, Revision
+from holue.review.items import QueueChange, QueuedItem
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue.text.erasure import Erasure
@@ -22,13 +22,13 @@ class Expiry:
     def close(self, items: Sequence[QueuedItem], *, even_if_held: bool = True) -> int:
         return self._queue.expire([*map(self._expired, items)], even_if_held=even_if_held)
 
-    def _expired(self, item: QueuedItem) -> Revision:
+    def _expired(self, item: QueuedItem) -> QueueChange:
         """A spot check or an appeal that nobody got to leaves its decision as it is."""
         if item.decision and item.decision.status == "pending":
             now = self._queue.clock()
             expired = revising.expired(item.decision, self._action, item.revision, now)
-            return Revision(item, "expired", expired)
-        return Revision(item, "appeal expired" if item.kind == "appeal" else None)
+            return QueueChange(item, "expired", expired)
+        return QueueChange(item, "appeal expired" if item.kind == "appeal" else None)
 
 
 class QueueTexts:
@@ -38,7 +38,7 @@ class QueueTexts:
 
     def __init__(self, queue: Queue, settings: Settings) -> None:
         self._queue, self._expiry = queue, Expiry(queue, settings)
-        self.hashes_of, self.bar = queue.texts.hashes_of, queue.texts.bar
+        self.hashes_of, self.refuse = queue.texts.hashes_of, queue.texts.refuse
 
     def erase(self, erasure: Erasure) -> int:
         ids = self._queue.texts.delete(erasure)

@@ -47,7 +47,7 @@ class QueuedItem(NamedTuple):
     content: Content | None
 
 
-class Revision(NamedTuple):
+class QueueChange(NamedTuple):
     """A change to one item, which holds only if the item is still as it was read."""
 
     item: QueuedItem

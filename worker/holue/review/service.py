@@ -6,7 +6,7 @@ from holue.messages import Decision, ReviewRecord
 from holue.review import revising
 from holue.review.cases import Case, make_case
 from holue.review.expiry import Expiry
-from holue.review.items import Delivery, QueuedItem, Revision
+from holue.review.items import Delivery, QueueChange, QueuedItem
 from holue.review.policies import Policies
 from holue.review.revising import Labels
 from holue.review.storage.queue import Queue
@@ -62,7 +62,7 @@ class ReviewService:
             if item.decision and item.content and (item.status, item.by) == ("reviewed", user):
                 restored = revising.revised(item.decision, revising.later(item.revision, now), now)
                 taught = item.decision.matches if item.id == ids[0] else []
-                undos.append(Revision(item, "undo", restored, {m.gallery: {} for m in taught}))
+                undos.append(QueueChange(item, "undo", restored, {m.gallery: {} for m in taught}))
         if not undos or not self._queue.reopen(user, undos):
             raise Conflict("there is no verdict to undo")
 
@@ -110,10 +110,10 @@ class ReviewService:
 
     def _verdict(
         self, item: QueuedItem, decision: Decision, labels: Labels, actions: dict[str, Action]
-    ) -> Revision:
+    ) -> QueueChange:
         now = self._queue.clock()
         revision = revising.later(item.revision, now)
         revised = revising.reviewed(decision, labels, actions, self._cap, revision, now)
         pairs = zip(decision.matches, revised.matches, strict=True)
         facts = {old.gallery: [old.p_error, old.label, new.label] for old, new in pairs}
-        return Revision(item, "verdict", revised, measured=facts if item.spot_check else None)
+        return QueueChange(item, "verdict", revised, measured=facts if item.spot_check else None)

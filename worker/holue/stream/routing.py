@@ -36,9 +36,8 @@ class Router:
             if isinstance(item, Item):
                 decision, trace = next(decided), record.headers and trace_headers(record.headers)
                 for topic in self._copies(decision):
-                    first.append(
-                        self._first_fit(_with_text(topic, record.key, item, decision), trace)
-                    )
+                    forms = _with_text(topic, record.key, item, decision)
+                    first.append(self._first_fit(forms, trace))
                 last.append(self.decision(record.key, decision, trace))
             elif item is not None:
                 first.append(self.dead_letter(record, str(item)))

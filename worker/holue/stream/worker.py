@@ -153,9 +153,8 @@ class Worker:
     def _publish(self, flight: _Flight) -> None:
         batch, decisions, metrics = flight.batch, flight.scored.result().decisions, self._metrics
         causes = [item for _, item in batch if isinstance(item, Unreadable)]
-        self._flood.check(
-            (isinstance(item, Unreadable) for _, item in batch), causes and causes[-1]
-        )
+        dead = (isinstance(item, Unreadable) for _, item in batch)
+        self._flood.check(dead, causes and causes[-1])
         with metrics.stage.labels("publish").time():
             self._budget.apply(decisions)
             stages = self._router.route(batch, decisions)

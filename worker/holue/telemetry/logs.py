@@ -42,5 +42,4 @@ def set_up_logs(level: str, as_json: bool) -> None:
     logging.captureWarnings(as_json)
     if as_json:
         sys.excepthook = lambda *info: logging.critical("the process failed", exc_info=info)
-    logging.getLogger("stamina").setLevel(logging.ERROR)  # each retry is logged with its cause
     logging.getLogger("holue").setLevel(level.upper())

@@ -28,8 +28,8 @@ class TextStore(Protocol):
     def hashes_of(self, ids: Set[str]) -> set[str]:
         """Of these items' texts, so that their copies are found under other ids too."""
 
-    def bar(self, erasure: Erasure) -> None:
-        """Refuse these texts from now on, if they could come back."""
+    def refuse(self, erasure: Erasure) -> None:
+        """From now on, if these texts could come back."""
 
     def erase(self, erasure: Erasure) -> int:
         """Delete every copy, and say how many there were."""

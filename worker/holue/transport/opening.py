@@ -12,6 +12,7 @@ from holue.settings import Settings, Source
 from holue.transport.contract import Interrupted, Transport
 
 log = logging.getLogger(__name__)
+logging.getLogger("stamina").setLevel(logging.ERROR)  # its own line names no cause
 
 
 def open_transport(
@@ -36,18 +37,22 @@ def run_with_reconnect(
 ) -> None:
     """Until `work` returns. Nothing is held while waiting: what was in hand is polled again."""
 
-    @stamina.retry(on=Interrupted, attempts=None, timeout=None, wait_initial=0.5, wait_max=3)
-    def attempt() -> None:
-        nonlocal opened
-        transport, opened = opened, None
-        try:
-            if transport or not stop.is_set():
-                with closing(transport or reopen()) as transport:
-                    work(transport)
-        except Interrupted as error:
+    def noted(error: BaseException) -> bool:
+        if outage := isinstance(error, Interrupted):
             log.warning("%s; trying again", error)
             away()
-            if not stop.is_set():
-                raise
+        return outage
 
-    attempt()
+    @stamina.retry(on=noted, attempts=None, timeout=None, wait_initial=0.5, wait_max=3)
+    def connect() -> Transport | None:
+        return None if stop.is_set() else reopen()
+
+    while transport := opened or connect():
+        try:
+            with closing(transport):
+                return work(transport)
+        except Interrupted as error:
+            noted(error)
+        opened = None
+        stop.wait(0.5)
+    return None

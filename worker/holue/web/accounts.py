@@ -46,9 +46,8 @@ class Accounts:
         self._redis: Any = redis
 
     def all(self) -> list[Account]:
-        return sorted(
-            map(Account.model_validate_json, self._redis.hvals(ACCOUNTS)), key=lambda a: a.name
-        )
+        found = map(Account.model_validate_json, self._redis.hvals(ACCOUNTS))
+        return sorted(found, key=lambda account: account.name)
 
     def find(self, name: str) -> Account | None:
         stored = self._redis.hget(ACCOUNTS, name.strip().lower())
@@ -59,15 +58,13 @@ class Accounts:
             raise HolueError(f"a password has {MIN_PASSWORD} to {MAX_PASSWORD} characters")
         salt = secrets.token_hex(16)
         digest = _scrypt(password, salt)
-        self._add(
-            Account(name=name.lower(), role=role, kind="user", salt=salt, digest=digest), replace
-        )
+        account = Account(name=name.lower(), role=role, kind="user", salt=salt, digest=digest)
+        self._add(account, replace)
 
     def add_token(self, name: str, role: Role) -> str:
         token = f"holue_{secrets.token_urlsafe(32)}"
-        self._add(
-            Account(name=name.lower(), role=role, kind="token", salt="", digest=_sha(token)), False
-        )
+        account = Account(name=name.lower(), role=role, kind="token", salt="", digest=_sha(token))
+        self._add(account, replace=False)
         self._redis.hset(TOKENS, _sha(token), name.lower())
         return token
 

@@ -57,12 +57,9 @@ class NearestExamples:
                 mu = space.project(place([*vectors.values()]).vectors)[0]
                 cosines, rows = (mu @ item.T).amax(1).topk(min(SHOWN, len(mu)))
                 nearest = gallery.texts([list(vectors)[row] for row in rows.tolist()]).values()
-                found += [
-                    Example(
-                        gallery=gallery.name, label=candidate.label, text=text, similarity=cosine
-                    )
-                    for text, cosine in zip(nearest, cosines.tolist(), strict=True)
-                ]
+                where = {"gallery": gallery.name, "label": candidate.label}
+                pairs = zip(nearest, cosines.tolist(), strict=True)
+                found += [Example(**where, text=text, similarity=near) for text, near in pairs]
         return found
 
     def _examples(self, gallery: Gallery) -> _Examples:
@@ -72,9 +69,8 @@ class NearestExamples:
             contents, examples = gallery.contents(manifest), defaultdict(list)
             for key, entry in contents.entries.items():
                 examples[entry.label or ""].append(key)
-            usable = (
-                "space" in manifest.parts and manifest.fingerprint == self._embedder.fingerprint
-            )
+            ours = manifest.fingerprint == self._embedder.fingerprint
+            usable = ours and "space" in manifest.parts
             space = unpack_space(gallery.part(manifest, "space")) if usable else None
             known = _Examples(manifest.version, contents.policy.view, space, examples)
             self._cache[gallery.uuid] = known

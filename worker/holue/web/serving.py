@@ -1,4 +1,4 @@
-"""Runs the service: its server in one thread, its background work in others."""
+"""Runs the service: its server in one thread, its jobs in others."""
 
 import math
 import socket
@@ -37,10 +37,10 @@ def serving(components: Components) -> Iterator[str]:
     thread = Thread(target=server.run, args=[[listener]], daemon=True)
     registry, health = CollectorRegistry(), Health(math.inf)
     ProcessCollector(registry=registry)
-    queue, background = components.queue, components.background
-    registry.register(ServiceMetrics(lambda: background.connected, queue.depth, queue.outbox.size))
+    queue, jobs = components.queue, components.jobs
+    registry.register(ServiceMetrics(lambda: jobs.connected, queue.depth, queue.outbox.size))
     health.waiting_for, metrics_port = None, components.settings.metrics_port
-    with listener, background.running(), monitoring(host, metrics_port, health, registry):
+    with listener, jobs.running(), monitoring(host, metrics_port, health, registry):
         thread.start()
         try:
             yield f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -11,7 +11,7 @@ from redis import Redis
 from holue.admin.embedder import TextEmbedder
 from holue.admin.erasing import Eraser
 from holue.admin.jobs import FitJobs
-from holue.review.background import BackgroundJobs
+from holue.review.jobs import ReviewJobs
 from holue.review.learning import learn
 from holue.review.policies import Policies
 from holue.review.service import ReviewService
@@ -40,9 +40,7 @@ class Components:
         self.examples = NearestExamples(self.store, self.embedder)
         self.eraser = Eraser(settings, redis, lambda: self.embedder)
         self.learn = partial(learn, self.queue, self.store, self.embedder)
-        self.background = BackgroundJobs(
-            settings, redis, lambda name: self.fits.submit(name, partial(self.learn, name)).result()
-        )
+        self.jobs = ReviewJobs(settings, redis, self.learn)
 
 
 async def _components(request: Request) -> Components:
@@ -53,13 +51,13 @@ Site = Annotated[Components, Depends(_components)]
 
 
 def as_fit_job(register: Callable[[Any], object]) -> Callable[[Route], Route]:
-    """For a route that may fit the gallery `name`. Its request waits, and holds no thread."""
+    """For a route with the parameters `site` and `name` that may fit that gallery."""
 
     def decorate(route: Route) -> Route:
         @wraps(route)
         async def queued(**given: Any) -> Any:
-            job = given["site"].fits.submit(given.get("name", ""), partial(route, **given))
-            return await wrap_future(job)
+            fits, job = given["site"].fits, partial(route, **given)
+            return await wrap_future(fits.submit(given.get("name", ""), route.__name__, job))
 
         register(queued)
         return route  # as it is, for the pages that call it from their own job

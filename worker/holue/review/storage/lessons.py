@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from holue.review.storage.keys import Keys
 
 
-class Lessons(BaseModel):
+class LearningStatus(BaseModel):
     waiting: int
     held_because: list[str]  # the harms that learning them would do
 
@@ -23,11 +23,13 @@ class PendingLessons:
     def __init__(self, keys: Keys) -> None:
         self._key, self._redis = keys, keys.redis
 
-    def by_gallery(self) -> dict[str, Lessons]:
+    def by_gallery(self) -> dict[str, LearningStatus]:
         counts = Counter(f.partition(b"/")[0] for f in self._redis.hkeys(self._key("lessons")))
         held = self._redis.hgetall(self._key("harms"))
         return {
-            name.decode(): Lessons(waiting=count, held_because=json.loads(held.get(name, "[]")))
+            name.decode(): LearningStatus(
+                waiting=count, held_because=json.loads(held.get(name, "[]"))
+            )
             for name, count in counts.items()
         }
 

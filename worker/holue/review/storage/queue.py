@@ -9,14 +9,14 @@ from typing import Any, Literal, NamedTuple
 from redis import Redis
 
 from holue.messages import Decision
-from holue.review.items import Content, Delivery, QueuedItem, ReviewKind, Revision, head_start
+from holue.review.items import Content, Delivery, QueueChange, QueuedItem, ReviewKind, head_start
 from holue.review.storage.keys import Keys
 from holue.review.storage.lessons import PendingLessons
 from holue.review.storage.log import Log
 from holue.review.storage.near_copies import find_near_copies
 from holue.review.storage.outbox import Outbox
 from holue.review.storage.samples import Samples
-from holue.review.storage.texts import StoredTexts
+from holue.review.storage.texts import TextKeys
 from holue.settings import Settings
 from holue.text.examples import tidy
 from holue_gallery.contents import text_id
@@ -40,7 +40,7 @@ class Queue:
         self._redis, self._settings, self.clock = keys.redis, settings, clock
         self._deadline = settings.review_deadline_hours * 3600
         self.outbox, self.log, self.lessons = Outbox(keys), Log(keys), PendingLessons(keys)
-        self.samples, self.texts = Samples(keys), StoredTexts(keys)
+        self.samples, self.texts = Samples(keys), TextKeys(keys)
 
     def check_format(self) -> None:
         self._redis.setnx(self._key("format"), FORMAT)
@@ -96,12 +96,12 @@ class Queue:
     def skip(self, user: str, id_: str) -> bool:
         return bool(self._key.run("skip", user=user, id=id_, seconds=SKIP_SECONDS))
 
-    def decide(self, user: str, verdicts: list[Revision]) -> Literal["done", "held", "changed"]:
+    def decide(self, user: str, verdicts: list[QueueChange]) -> Literal["done", "held", "changed"]:
         """All of them or none. `held` is by another moderator."""
         changes = [self._change(each, user) for each in verdicts]
         return self._key.run("close", user=user, changes=changes).decode()
 
-    def expire(self, expiries: list[Revision], *, even_if_held: bool) -> int:
+    def expire(self, expiries: list[QueueChange], *, even_if_held: bool) -> int:
         """Each on its own. Gives how many were closed."""
         pipeline = self._redis.pipeline(transaction=False)
         for each in expiries:
@@ -109,7 +109,7 @@ class Queue:
             self._key.run("close", client=pipeline, changes=[change], regardless=even_if_held)
         return pipeline.execute().count(b"done")
 
-    def reopen(self, user: str, undos: list[Revision]) -> bool:
+    def reopen(self, user: str, undos: list[QueueChange]) -> bool:
         changes, case = [self._change(each, user) for each in undos], uuid.uuid4().hex[:16]
         return self._key.run("reopen", user=user, case=case, changes=changes) == b"done"
 
@@ -145,8 +145,8 @@ class Queue:
         since = first[0][1] - self._deadline if first and first[0][1] else self.clock()
         return Depth(count, max(round(self.clock() - since), 0))
 
-    def _change(self, revision: Revision, by: str | None = None) -> dict[str, Any]:
-        item, event, decision, lessons, measured = revision
+    def _change(self, wanted: QueueChange, by: str | None = None) -> dict[str, Any]:
+        item, event, decision, lessons, measured = wanted
         now, about = self.clock(), decision or item.decision
         change = {
             "id": item.id,

@@ -14,11 +14,11 @@ ERASED_AT = "holue:erased:at"  # by a text's or an item's hash: when
 PAGE = 1000
 
 
-class StoredTexts:
+class TextKeys:
     def __init__(self, keys: Keys) -> None:
         self._redis, self._clock = keys.redis, keys.clock
 
-    def bar(self, erasure: Erasure) -> None:
+    def refuse(self, erasure: Erasure) -> None:
         hashes = [*erasure.hashes, *map(_item_hash, erasure.ids)]
         self._redis.hset(ERASED_AT, mapping=dict.fromkeys(hashes, self._clock()))
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from holue.review.error_rates import Measured, measure
-from holue.review.storage.lessons import Lessons
+from holue.review.storage.lessons import LearningStatus
 from holue.stream.buckets import SCALES, Bucket
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin, Moderator
@@ -59,10 +59,10 @@ class Overview(BaseModel):
     budget: BudgetInUse
     drift: list[Drift]
     measured: list[Measured]
-    lessons: dict[str, Lessons]
+    lessons: dict[str, LearningStatus]
 
 
-class Erasure(Body):
+class ToErase(Body):
     ids: list[str] = Field([], max_length=1000)
     texts: list[str] = Field([], max_length=1000)
 
@@ -112,7 +112,7 @@ def overview(site: Site, user: Moderator, period: Period = "hour") -> Overview:
 
 
 @as_fit_job(router.post("/erase"))
-def erase(site: Site, user: Admin, what: Erasure) -> dict[str, int]:
+def erase(site: Site, user: Admin, what: ToErase) -> dict[str, int]:
     """Erase items' texts everywhere in Redis, for good. Gives the copies found in each place."""
     return site.eraser.erase(what.ids, what.texts, user.name)
 

@@ -29,10 +29,9 @@ async def _same_site(request: Request) -> None:
 
 @router.post("/sign-in", dependencies=[Depends(_same_site)])
 def sign_in(request: Request, site: Site, name: Field = "", password: Field = "") -> Response:
+    address = request.client.host if request.client else ""
     try:
-        secret = site.accounts.sign_in(
-            name, password, request.client.host if request.client else ""
-        )
+        secret = site.accounts.sign_in(name, password, address)
     except TooManyAttempts as error:
         return _form(request, site, str(error), 429)
     if secret is None:

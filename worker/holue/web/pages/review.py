@@ -42,9 +42,8 @@ def act(
             site.queue.skip(user.name, first)
         else:
             labels = _labels(other if choice == "other" else choice, choice, suggested)
-            api.post_verdict(
-                site, user, api.Verdict(decision_id=first, labels=labels, near_copies=rest)
-            )
+            verdict = api.Verdict(decision_id=first, labels=labels, near_copies=rest)
+            api.post_verdict(site, user, verdict)
     except HolueError as error:
         return _page(request, site, user, str(error), 409)
     return see("/review")
@@ -105,7 +104,6 @@ def _classes(site: Components, case: Case) -> list[str]:
     for match in case.questions:
         lead = f"{match.gallery}/" if len(case.questions) > 1 else ""
         with suppress(Missing):
-            found += [
-                lead + name for name in islice(site.policies(match.gallery).classes, LISTED_CLASSES)
-            ]
+            names = islice(site.policies(match.gallery).classes, LISTED_CLASSES)
+            found += [lead + name for name in names]
     return found

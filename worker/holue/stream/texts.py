@@ -27,7 +27,7 @@ class StreamTexts:
     def hashes_of(self, ids: Set[str]) -> set[str]:
         return text_hashes(text for _, id_, texts in self._all() if id_ in ids for text in texts)
 
-    def bar(self, erasure: Erasure) -> None:
+    def refuse(self, erasure: Erasure) -> None:
         """The platform decides what is sent."""
 
     def erase(self, erasure: Erasure) -> int:

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 CHECK_SECONDS = 10
 
 
-class BackgroundJobs:
+class ReviewJobs:
     def __init__(self, settings: Settings, redis: Redis, learn: Callable[[str], object]) -> None:
         self._settings, self._redis, self._learn = settings, redis, learn
         self._queue, self._traffic = Queue(redis, settings), Traffic(redis, settings.topic_prefix)
@@ -60,7 +60,7 @@ class BackgroundJobs:
                 log.warning("%s; trying again", error)
                 self._stop.wait(2)
             except Exception as error:
-                log.error("background work failed: %s", where(error))
+                log.error("a job of the review service failed: %s", where(error))
                 self._stop.wait(10)
             self._stop.wait(1)
 
