@@ -107,8 +107,9 @@ def test_a_worker_waits_for_a_gallery_and_says_why(stream, admin, tmp_path):
 def test_a_slow_batch_is_not_given_to_another_worker(stream, abuse):
     def slow(scorer):
         def score(items, score=scorer.score):
-            busy.set()
-            time.sleep(7)  # more than twice the limit below, on either transport
+            if not busy.is_set():
+                busy.set()
+                time.sleep(7)  # more than twice the limit below, on either transport
             return score(items)
 
         scorer.score = score
@@ -116,20 +117,20 @@ def test_a_slow_batch_is_not_given_to_another_worker(stream, abuse):
 
     busy = Event()
     options = stream.defaults.get("kafka", {}) | {"max_poll_interval_ms": 3000}
-    stream.send_texts([SCAM])
-    with stream.worker(slow, kafka=options):
+    stream.send_texts([SCAM] * (5 if stream.is_kafka else 1))  # so many that it stops polling
+    with stream.worker(slow, kafka=options, batch_size=1):
         assert busy.wait(60)
         if stream.is_kafka:
             # A rival's joining would itself move partitions, so the broker is asked who has them.
             holder = stream.members()
-            while not stream.acknowledged():
+            while stream.acknowledged() < stream.sent:
                 assert stream.members() == holder != []
                 time.sleep(0.2)
         else:
             with closing(stream.transport(stream.settings())) as rival:
                 while not stream.acknowledged():
                     assert rival.poll(10, 0.2) == []
-    assert len(stream.read("decisions")) == 1
+    assert len(stream.read("decisions")) == stream.sent
 
 
 def test_since_decides_recent_items_again_and_exits(stream, abuse, holue, monkeypatch):
