@@ -1,3 +1,5 @@
+import gc
+import io
 import json
 import os
 import shutil
@@ -6,7 +8,10 @@ import sys
 import uuid
 from collections import defaultdict
 from contextlib import closing
+from copy import copy
+from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as the command does
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # two processes run the tests
@@ -19,10 +24,13 @@ if not torch.cuda.is_available():
 for name in [name for name in os.environ if name.startswith("HOLUE_")]:
     del os.environ[name]
 
-from galleries import Admin
+from galleries import Admin, Handle
 from holue.admin.embedder import TextEmbedder
 from holue.connection import connect
+from holue.encoder import DEFAULT_BACKBONE, encoder
+from holue.encoder.files import find_backbone
 from holue.settings import Settings
+from holue_gallery.storage.archive import export_gallery, import_gallery
 from holue_gallery.storage.store import Store
 from servers import apache_kafka
 from streams import KafkaStream, RedisStream
@@ -30,9 +38,13 @@ from streams import KafkaStream, RedisStream
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One process takes the tests that need Kafka, so that its jars are fetched once."""
+    """One process takes the tests that need Kafka, and one those that encode the starter."""
     for item in items:
-        if "broker" in item.fixturenames or "[kafka" in item.name or "test_harness" in item.nodeid:
+        if any(word in item.nodeid for word in ("starter", "readmes")):
+            item.add_marker(pytest.mark.xdist_group("starter"))
+        elif (
+            "broker" in item.fixturenames or "[kafka" in item.name or "test_harness" in item.nodeid
+        ):
             item.add_marker(pytest.mark.xdist_group("kafka"))
 
 
@@ -56,18 +68,35 @@ def store(redis):
     return Store(redis)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _nothing_twice():
+    """The model is real, but is loaded once, and a gallery's text is encoded once."""
+    load, embed, known = encoder.load_backbone, TextEmbedder.embed, defaultdict(dict)
+    default = find_backbone(DEFAULT_BACKBONE)
+    shared = cache(lambda: load(default, "cpu", "auto"))
+
+    def load_once(*arguments):
+        return copy(shared()) if arguments == (default, "cpu", "auto") else load(*arguments)
+
+    def embed_once(self, texts, view):
+        if type(self) is not TextEmbedder:  # the evaluation's own cache is on trial
+            return embed(self, texts, view)
+        vectors = known[self.files.fingerprint, view]
+        new = [text for text in texts if text not in vectors]
+        vectors.update(zip(new, embed(self, new, view), strict=True))
+        return (vectors[text] for text in texts)
+
+    gc.freeze()  # or every full collection would walk all of torch's objects
+    with (
+        patch.object(encoder, "load_backbone", load_once),
+        patch.object(TextEmbedder, "embed", embed_once),
+    ):
+        yield
+
+
 @pytest.fixture(scope="session")
 def embedder():
-    """The real one, which remembers its vectors: most tests enroll the same texts."""
-
-    class Remembering(TextEmbedder):
-        def embed(self, texts, view):
-            new = [text for text in texts if text not in known[view]]
-            known[view].update(zip(new, super().embed(new, view), strict=True))
-            return (known[view][text] for text in texts)
-
-    known = defaultdict(dict)
-    return Remembering(Settings())
+    return TextEmbedder(Settings())
 
 
 @pytest.fixture
@@ -75,10 +104,18 @@ def admin(store, embedder):
     return Admin(store, embedder)
 
 
+@pytest.fixture(scope="session")
+def _abuse_export(server, embedder):
+    server.flushall()
+    export_gallery(Admin(Store(server), embedder).standard("abuse").gallery, file := io.BytesIO())
+    server.flushall()
+    return file
+
+
 @pytest.fixture
-def abuse(admin):
+def abuse(_abuse_export, admin, redis):
     """A gallery in which crypto_scam blocks and harassment flags."""
-    return admin.standard("abuse")
+    return Handle(admin, import_gallery(redis, _abuse_export, None))
 
 
 @pytest.fixture(scope="session")

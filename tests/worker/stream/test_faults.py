@@ -19,13 +19,18 @@ from holue_gallery.errors import HolueError
 from servers import free_ports, until
 
 POISON = "this one breaks the model"
-# The command, with a backbone that ends the process when it meets one text.
+# The command, with a backbone that ends the process when it meets one text. It is started again by
+# forking, which saves importing torch each time.
 DEADLY = f"""
-import os
+import os, sys
+import holue.stream.running
 from holue.cli import main
 from holue.encoder.encoder import Encoder
 run = Encoder.run
 Encoder.run = lambda self, batch: os._exit(9) if [{POISON!r}] in batch.plain else run(self, batch)
+os.environ["HOLUE_PROCESS_NUMBER"] = "0"  # so that a worker ends with this process
+while os.fork():
+    print("ended with", os.waitstatus_to_exitcode(os.wait()[1]), file=sys.stderr, flush=True)
 main()
 """
 
@@ -62,12 +67,10 @@ def test_a_model_that_fails_on_everything_stops_the_worker(redis_stream, abuse):
 
 def test_an_item_that_kills_the_process_is_isolated(stream, abuse, tmp_path):
     stream.send_texts([HARMLESS, POISON, SCAM])
-    command, deaths = [sys.executable, "-c", DEADLY], 0
-    while stream.acknowledged() < 3:
-        with stream.process(tmp_path / "log", program=command) as worker:
-            until(lambda worker=worker: worker.poll() or stream.acknowledged() == 3)
-            deaths += worker.poll() == 9
-        assert deaths <= 6, (tmp_path / "log").read_text()
+    log = tmp_path / "log"
+    with stream.process(log, program=[sys.executable, "-c", DEADLY]):
+        until(lambda: stream.acknowledged() == 3 or log.read_text().count("ended with") > 6)
+    assert 2 <= log.read_text().count("ended with 9") <= 6, log.read_text()
     found = stream.decisions(3)
     assert [found[n]["reasons"] for n in "012"] == [[], ["scoring_failed"], []]
 

@@ -5,6 +5,7 @@ import json
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +64,7 @@ def find_backbone(name: str, precision: Precision = "float") -> BackboneFiles:
     digest = hashlib.sha256(repr(("mean", precision, normalise.VERSION, windows.LAYOUT)).encode())
     for pattern in ["config.json", WEIGHTS, *VOCABULARY]:
         for path in sorted(folder.glob(pattern)):
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
+            digest.update(_sha256(path.resolve(), path.stat().st_ctime_ns))
     config = json.loads((folder / "config.json").read_bytes())
     dimension = config.get("hidden_size") or config.get("dim")
     if not dimension:
@@ -74,6 +74,12 @@ def find_backbone(name: str, precision: Precision = "float") -> BackboneFiles:
 
 def write_tuned_on(folder: Path, ids: frozenset[str]) -> None:
     (folder / TUNED_ON).write_text(json.dumps({"format": TUNED_ON_FORMAT, "texts": sorted(ids)}))
+
+
+@cache
+def _sha256(path: Path, changed: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _complete(folder: Path) -> bool:
