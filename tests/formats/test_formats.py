@@ -132,3 +132,13 @@ def test_a_damaged_export_leaves_nothing_behind(holue, redis, member):
             bad.writestr(name, good.read(name)[: -9 if name.startswith(member) else None])
     assert "damaged" in holue("gallery", "import", "bad.zip", status=1).stderr
     assert redis.keys() == []
+
+
+def test_an_export_that_repeats_a_chunk_is_refused(holue, redis):
+    with zipfile.ZipFile(EXPORT) as good, zipfile.ZipFile("bad.zip", "w") as bad:
+        header = json.loads(good.read("gallery.json"))
+        header["manifests"][0]["parts"]["space"] *= 500
+        for name in good.namelist():
+            bad.writestr(name, json.dumps(header) if name == "gallery.json" else good.read(name))
+    assert "damaged" in holue("gallery", "import", "bad.zip", status=1).stderr
+    assert redis.keys() == []

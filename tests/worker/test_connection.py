@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -59,3 +60,22 @@ def test_the_packaged_valkey_serves_when_there_is_no_other_and_shares_the_files(
             assert "valkey_version" in redis.info()
     with connect(None, tmp_path) as redis:
         assert redis.get("kept") == b"yes"
+
+
+def test_a_url_may_ask_for_the_third_protocol(redis_stream, abuse):
+    url = f"unix://{redis_stream.redis.get_connection_kwargs()['path']}?protocol=3&db=0"
+    with connect(url, Path()) as client:
+        redis_stream.redis = client
+        redis_stream.send_texts(["hello"])
+        with redis_stream.worker() as worker:
+            until(lambda: worker.running.done() or redis_stream.read("decisions"))
+        assert redis_stream.decisions(1)["0"]["action"] == "allow"
+
+
+def test_a_program_that_never_closes_holue_exits_cleanly(tmp_path):
+    program = (
+        f"from holue import Holue; kept = Holue(home={str(tmp_path)!r}); "
+        "print(kept._store._redis.info()['process_id'])"
+    )
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "") and gone(int(ended.stdout))

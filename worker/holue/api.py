@@ -1,6 +1,7 @@
 """Scoring and enrolling from Python. docs/python.md is its manual."""
 
 import uuid
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
@@ -46,6 +47,7 @@ class Holue:
         self._settings, self._stack = Settings(**settings), ExitStack()
         redis = self._stack.enter_context(connect(self._settings.redis_url, self._settings.home))
         self._store = Store(redis)
+        weakref.finalize(self, self._stack.close)  # also at exit, while Python is still whole
 
     def __enter__(self) -> Self:
         return self

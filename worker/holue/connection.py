@@ -44,7 +44,9 @@ def connect(url: str | None, home: Path) -> Iterator[Redis]:
 
 def _given(url: str) -> Redis:
     try:
-        return Redis.from_url(url, socket_timeout=10, retry=Retry(NoBackoff(), 1))
+        # holue reads replies in the shapes of the second protocol, whichever the URL asks for.
+        plain = re.sub(r"(?<=[?&])protocol=\d*", "", url)
+        return Redis.from_url(plain, socket_timeout=10, retry=Retry(NoBackoff(), 1))
     except ValueError as error:
         raise HolueError(f"HOLUE_REDIS_URL: {error}") from error
 

@@ -91,6 +91,9 @@ def import_gallery(redis: Redis, file: IO[bytes], name: str | None) -> Gallery:
 def _load(redis: Any, archive: zipfile.ZipFile, header: ExportHeader, gallery: Gallery) -> None:
     history = [parse_manifest(json.dumps(each).encode(), gallery.name) for each in header.manifests]
     head = max(each.version for each in history)
+    # A real part hardly repeats a chunk, and one that does could be any size in a small file.
+    if any(len(part) > 2 * len({*part}) for each in history for part in each.parts.values()):
+        raise ValueError("a part repeats its chunks")
     for digest in digests(history):
         with archive.open(f"chunks/{digest}") as member:
             chunk = member.read(CHUNK)

@@ -75,3 +75,30 @@ def test_a_bad_row_names_its_line_and_spares_the_rest():
 def test_what_cannot_be_read_is_named(name, content, cause):
     with pytest.raises(HolueError, match=cause):
         read(name, content)
+
+
+@pytest.mark.parametrize(
+    ("start", "repeated", "cause"),
+    [
+        (b"text\n", b"\n", "blank lines"),
+        (b"text,id\n", b" " * 10_000 + b",\n", "blank lines"),
+        (b"text,id\n", b'"' + b"a" * 1000 + b'\n",', "line 2 has over 4,000,000 characters"),
+    ],
+    ids=["empty lines", "long blank lines", "one row"],
+)
+def test_an_endless_file_with_no_rows_is_refused(start, repeated, cause):
+    class Endless(io.RawIOBase):
+        left = start
+
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            self.left += (
+                repeated * (len(buffer) // len(repeated) + 1) * (len(self.left) < len(buffer))
+            )
+            buffer[:], self.left = self.left[: len(buffer)], self.left[len(buffer) :]
+            return len(buffer)
+
+    with pytest.raises(HolueError, match=cause):
+        list(read_rows(io.BufferedReader(Endless()), "a.csv"))

@@ -105,3 +105,14 @@ def test_any_string_becomes_clean_unicode():
         limits = rng.choices([0x80, 0x600, 0x3000, 0x1FFFF], k=20)
         result = normalise("".join(chr(rng.randrange(limit)) for limit in limits))
         assert result.encode().decode() == " ".join(result.split())
+
+
+def test_no_character_gets_a_pile_of_marks_past_the_limit_by_decomposing():
+    """Sorting a long pile would take quadratic time."""
+    letters = (chr(code) for code in range(sys.maxunicode) if unicodedata.decomposition(chr(code)))
+    marks = [
+        c for c in letters if all(map(unicodedata.combining, unicodedata.normalize("NFKD", c)))
+    ]
+    assert "\uff9e" in marks
+    for mark in marks:
+        assert len(normalise("\u3042" + mark * 500)) < 20

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from kafka import KafkaConsumer, KafkaProducer
@@ -11,7 +12,9 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from galleries import HARMLESS, SCAM
 from holue.demo import sample_posts
+from holue.settings import Settings
 from holue.transport.kafka_options import client_options
+from holue.transport.kafka_topics import create_outputs
 from holue_gallery.errors import HolueError
 from servers import PASSWORD, ROOT, USER, until
 
@@ -40,6 +43,32 @@ def test_a_header_with_a_null_value(kafka, abuse, monkeypatch):
     with kafka.worker():
         assert kafka.decisions(1)["a"]["action"] == "block"
     assert kafka.read("dead")[0].headers["h"] == b""
+
+
+def test_partitions_that_are_added_under_a_busy_worker_are_read(kafka):
+    """A busy worker polls without waiting."""
+    kafka.create(partitions=1)
+    options = kafka.defaults["kafka"] | {"metadata_max_age_ms": 500}
+    with closing(kafka.transport(kafka.settings(kafka=options))) as transport:
+        kafka.send_texts([HARMLESS])
+        transport.publish([], until(lambda: transport.poll(10, 0.2)))
+        kafka.admin.create_partitions({(topic := f"{kafka.prefix}.items"): 3})
+        with closing(KafkaProducer(bootstrap_servers=kafka.defaults["brokers"])) as producer:
+            producer.send(topic, b"new", partition=2).get(30)
+        records = until(lambda: transport.poll(10, 0), 30)
+        assert [(each.partition, each.value) for each in records] == [(2, b"new")]
+        transport.publish([], records)
+    assert kafka.acknowledged() == 2
+
+
+def test_output_topics_get_the_inputs_replicas():
+    """The test broker is one node, so a stand-in describes a cluster of three."""
+    admin, topics = Mock(), Settings().topics
+    admin.list_topics.return_value = [topics.items, topics.review, topics.samples, topics.dead]
+    admin.describe_topics.return_value = [{"partitions": [{"replica_nodes": [1, 2, 3]}] * 6}]
+    create_outputs(admin, topics)
+    asked = admin.create_topics.call_args.args[0][topics.decisions]
+    assert (asked["num_partitions"], asked["replication_factor"]) == (6, 3)
 
 
 def test_work_starts_when_the_topic_appears(kafka, abuse, caplog):
@@ -149,7 +178,13 @@ def test_options_reach_the_clients_that_know_them_with_their_types():
 
 @pytest.mark.parametrize(
     "option",
-    [{"lingerms": "1"}, {"linger_ms": "soon"}, {"enable_auto_commit": True}, {"acks": "0"}],
+    [
+        {"lingerms": "1"},
+        {"linger_ms": "soon"},
+        {"enable_auto_commit": True},
+        {"acks": "0"},
+        {"acks": 1},
+    ],
 )
 def test_a_wrong_or_unsafe_option_is_refused(option):
     with pytest.raises(HolueError, match=next(iter(option))):

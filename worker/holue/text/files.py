@@ -22,7 +22,8 @@ COLUMNS = {"text", "label", "id"}
 SEPARATORS = "\t,;|"
 JSON_STARTS = ('{"', '{ "')
 TITLE_ROWS = 20  # that may stand above a header
-MAX_LINE = 4_000_000  # characters
+MAX_LINE = 4_000_000  # characters, also of a table's row
+MAX_BLANK = 1_100_000  # lines, more than a spreadsheet has; each filled line allows three more
 
 
 class FileRow(NamedTuple):
@@ -54,12 +55,16 @@ def read_rows(stream: IO[bytes], name: str, kind: Format | None = None) -> Itera
 
 def _lines(stream: IO[bytes], name: str) -> Iterator[str]:
     text = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
+    blank = 0
     try:
         while line := text.readline(MAX_LINE + 1):
             if len(line) > MAX_LINE:
                 raise HolueError(f"{name} has a line of over {MAX_LINE:,} characters")
             if line.count("\0") * 4 > len(line):
                 raise HolueError(f"{name} is not UTF-8 text; save it as UTF-8")
+            blank += -3 if line.strip(f'{SEPARATORS} "\r\n') else 1 + len(line) // 100
+            if blank > MAX_BLANK:
+                raise HolueError(f"{name} has over {MAX_BLANK:,} blank lines")
             yield line
     except UnicodeDecodeError as error:
         raise HolueError(f"{name} is not UTF-8 text; save it as UTF-8") from error
@@ -116,10 +121,18 @@ def _table(head: list[str], rest: Iterator[str], name: str) -> Iterator[FileRow]
     if twice := [column for column in COLUMNS if names.count(column) > 1]:
         raise HolueError(f"{name} has two columns named {twice[0]}")
     csv.field_size_limit(MAX_LINE)
-    lines = chain(head[header.line :], rest)
-    reader = csv.reader(lines, delimiter=header.separator, strict=True, skipinitialspace=True)
+    size = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal size
+        for line in chain(head[header.line :], rest):
+            if (size := size + len(line)) > MAX_LINE:
+                raise HolueError(f"{where} has over {MAX_LINE:,} characters; is a quote left open?")
+            yield line
+
+    reader = csv.reader(lines(), delimiter=header.separator, strict=True, skipinitialspace=True)
     while True:
-        where = f"{name}, line {header.line + reader.line_num + 1}"
+        where, size = f"{name}, line {header.line + reader.line_num + 1}", 0
         try:
             cells = next(reader, None)
         except csv.Error as error:

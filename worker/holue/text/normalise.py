@@ -21,7 +21,8 @@ _INVISIBLE = _compile(
     rf"(?<={_JOINING})[\u200c\u200d](*SKIP)(*FAIL)"  # joiners are spelling in Persian or Hindi
     r"|[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cc}\p{Cs}\p{Co}]"
 )
-_PILED_MARKS = _compile(r"(?<=\p{M}{8})\p{M}+")  # Unicode sorts them, in quadratic time
+_MARK = r"[\p{M}\uff9e\uff9f]"  # with the two letters that decompose into marks
+_PILED_MARKS = _compile(rf"(?<={_MARK}{{8}}){_MARK}+")  # Unicode sorts them, in quadratic time
 _FLAG = _compile(r"(?<!\p{RI}|\p{L})\p{RI}{2}(?!\p{RI}|\p{L})")
 _STRAY_MARKS = _compile(
     r"(?<=[аеиоуыэюяії])\u0301(?!\p{M})(*SKIP)(*FAIL)"  # a stress mark

@@ -43,8 +43,8 @@ OBJECTS = {
 
 def client_options(client: Any, brokers: str, given: Mapping[str, Any]) -> dict[str, Any]:
     options = DEFAULTS | dict(map(_read, given.items()))
-    if str(options.get("acks")) == "0":
-        raise HolueError("the Kafka option acks cannot be 0: outputs would be lost unnoticed")
+    if str(options.get("acks")) in ("0", "1"):
+        raise HolueError("the Kafka option acks must be all, or outputs could be lost unnoticed")
     known = {name: value for name, value in options.items() if name in client.DEFAULT_CONFIG}
     return known | {"bootstrap_servers": [address.strip() for address in brokers.split(",")]}
 

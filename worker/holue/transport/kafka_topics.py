@@ -39,12 +39,13 @@ def explained(what: str) -> Iterator[None]:
 
 
 def create_outputs(admin: Any, topics: Topics) -> None:
-    """Those that are missing, with as many partitions as the input has."""
+    """Those that are missing, with as many partitions and replicas as the input has."""
     existing = set(admin.list_topics())
     options: dict[str, Any] = {"configs": {"cleanup.policy": "delete"}}
     if topics.items in existing:
         (described,) = admin.describe_topics([topics.items])
-        options["num_partitions"] = len(described["partitions"])
+        options["num_partitions"] = len(partitions := described["partitions"])
+        options["replication_factor"] = min(len(each["replica_nodes"]) for each in partitions)
     for topic in topics[1:]:
         if topic not in existing:
             with suppress(errors.TopicAlreadyExistsError):  # another worker was quicker

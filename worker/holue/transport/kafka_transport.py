@@ -10,7 +10,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from holue.settings import Settings, Source
-from holue.transport.contract import Backlog, Output, Record
+from holue.transport.contract import Backlog, Interrupted, Output, Record
 from holue.transport.kafka_options import client_options
 from holue.transport.kafka_topics import LASTING, create_outputs, explained, size_limits
 from holue.transport.kafka_writer import Writer
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 REBALANCED = (errors.CommitFailedError, errors.RebalanceInProgressError)
 ASK_MS = 30_000  # for an answer from the broker, before the transport is opened anew
 GLANCE_MS = 2000  # for one that only a metric needs
+JOIN_MS, JOIN_SECONDS = 1000, 330  # for one poll, and in all: longer than a member may take
 COMMIT_SECONDS = 0.25  # between commits: each costs as much as publishing a small batch
 UNSTORED = "Kafka did not store an output, so its batch stays uncommitted"
 
@@ -47,6 +48,7 @@ class KafkaTransport:
         self._member: _Membership | None = None
         self._reading = self._waiting = False
         self._polled, self._lost, self.epoch = time.monotonic(), 0, 0
+        self._settled = self._polled
         brokers = settings.brokers or ""
         admin, consumer, producer = (
             client_options(client, brokers, settings.kafka)
@@ -90,7 +92,7 @@ class KafkaTransport:
                 time.sleep(seconds)
                 return []
             self._consumer.resume(*self._consumer.paused())
-            found = self._consumer.poll(timeout_ms=seconds * 1000, max_records=most)
+            found = self._fetch(seconds * 1000, most)
             self._polled = time.monotonic()
             for partition, records in found.items():
                 self._first.setdefault(partition, records[0].offset)
@@ -108,7 +110,7 @@ class KafkaTransport:
         consumer.pause(*consumer.assignment())
         with explained(f"cannot read {self._topic}"):
             # A rebalance within this poll can bring partitions that are not paused.
-            for partition, records in consumer.poll(timeout_ms=100).items():
+            for partition, records in self._fetch(100, None).items():
                 consumer.seek(partition, records[0].offset)
         self._polled = time.monotonic()
 
@@ -143,6 +145,20 @@ class KafkaTransport:
         )
         lost, self._lost = self._lost, 0
         return Backlog(waiting, lost)
+
+    def _fetch(self, timeout_ms: float, most: int | None) -> dict[TopicPartition, list[Any]]:
+        """kafka-python 3.0 forgets a join that ends between two polls, as after partitions were
+        added, and then neither reads nor sends heartbeats. So a join is asked for until it ends.
+        """
+        coordinator, now = self._consumer._coordinator, time.monotonic()
+        if not coordinator.rejoining:
+            self._settled = now
+        elif now - self._settled > JOIN_SECONDS:
+            raise Interrupted(f"joining the consumer group has taken over {JOIN_SECONDS} s")
+        else:
+            coordinator.request_rejoin()
+            timeout_ms = max(timeout_ms, JOIN_MS)
+        return self._consumer.poll(timeout_ms=timeout_ms, max_records=most)
 
     def _commit(self, after: float = 0, timeout_ms: int = ASK_MS) -> None:
         """The offsets whose outputs are stored, if the last commit is so many seconds old."""
