@@ -42,6 +42,17 @@ def record(id_, text=None, label="crypto_scam", action="block", p_error=0.4, at=
     )  # fmt: skip
 
 
+def two_galleries(id_, text=None, doubted=None, at=None):
+    """Both `abuse` and `other` would block it, and the one that is not `doubted` is sure."""
+    matches = [
+        record(id_, reasons=["uncertain"] * (name == doubted))
+        .matches[0]
+        .model_copy(update={"gallery": name})
+        for name in ("abuse", "other")
+    ]
+    return record(id_, text, at=at, matches=matches).model_copy(update={"action": "block"})
+
+
 class Office(ReviewService):
     """The review service on a clock that tests turn, and what it leaves in Redis."""
 

@@ -35,6 +35,12 @@ class Entry(NamedTuple):
     packaged: bool = False  # it came with holue: a starter's text, or the default background
 
     @property
+    def under_verdict(self) -> Entry | None:
+        """What an admin placed, and gets back if a learned entry goes: it keeps their `source`."""
+        covers = self.learned and (self.source is not None or self.typical)
+        return Entry(None, self.source or None) if covers else None
+
+    @property
     def is_plain_background(self) -> bool:
         return not (self.label or self.corrected or self.training or self.packaged)
 
@@ -91,17 +97,16 @@ class Contents:
             old = self.entries.get(text_id(text))
             free = old is None or old.learned or old.is_plain_background
             if free and (label is None or label in self.policy.classes):
-                typical = old is not None and old.typical and old.label == label
-                entries[text] = Entry(label, corrected=True, typical=typical, learned=True)
+                below = old and (old.under_verdict if old.learned else old)
+                typical, source = bool(below) and label is None, below and (below.source or "")
+                entries[text] = Entry(label, source, corrected=True, typical=typical, learned=True)
         contents = self._place(entries)
         learned = [key for key, entry in contents.entries.items() if entry.learned]
-        return contents.without(learned[:-MAX_LEARNED])
+        return contents._unlearned(learned[:-MAX_LEARNED])
 
     def unlearn(self, texts: Iterable[str]) -> Contents:
         keys = map(text_id, texts)
-        return self.without(
-            [key for key in keys if key in self.entries and self.entries[key].learned]
-        )
+        return self._unlearned([k for k in keys if k in self.entries and self.entries[k].learned])
 
     def without(self, keys: Collection[str]) -> Contents:
         return self._keep(self.entries.keys() - keys)
@@ -109,8 +114,12 @@ class Contents:
     def background(self, rows: Iterable[Row], *, replace_all: bool = False) -> Contents:
         """Add ordinary traffic. A dump may hold enrolled texts: they stay what they are."""
         placed = {key for key, entry in self.entries.items() if not entry.is_plain_background}
-        kept = self._keep(placed) if replace_all else self
-        fresh = {text: Entry(None, source) for text, source in rows if text_id(text) not in placed}
+        kept, fresh = self._keep(placed) if replace_all else self, {}
+        for text, source in rows:
+            if (old := self.entries.get(text_id(text))) and old.learned:
+                fresh[text] = old._replace(source=source or "")
+            elif text_id(text) not in placed:
+                fresh[text] = Entry(None, source)
         return kept._place(fresh)
 
     def train(self, rows: Iterable[Row], *, replace_all: bool = False) -> Contents:
@@ -136,6 +145,11 @@ class Contents:
     def set_classes(self, labels: Collection[str], **of_classes: Any) -> Contents:
         self._require(labels)
         return self._with_classes(labels, of_classes)
+
+    def _unlearned(self, keys: Collection[str]) -> Contents:
+        below = {key: self.entries[key].under_verdict for key in keys}
+        entries = {**self.entries, **{key: entry for key, entry in below.items() if entry}}
+        return replace(self, entries=entries).without([key for key in keys if not below[key]])
 
     def _require(self, labels: Collection[str]) -> None:
         if missing := sorted(frozenset(labels) - self.policy.classes.keys()):
@@ -166,7 +180,8 @@ class Contents:
             if key not in entries:
                 new_texts[key] = text
             elif entries[key].label == entry.label and not (entry.corrected or entry.source):
-                continue  # nothing new, and a correction stays one
+                # A correction stays one, but is now the admin's, which no undo takes away.
+                entry = entries[key]._replace(learned=False)
             entries[key] = entry
         if len(entries) > MAX_TEXTS:
             raise HolueError(f"a gallery holds at most {MAX_TEXTS:,} texts")

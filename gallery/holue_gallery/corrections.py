@@ -13,6 +13,7 @@ import regex
 from holue_gallery import nearcopy
 from holue_gallery.contents import Entry, text_id
 
+NEW_WORDS = 12  # shingles: more than two short words bring
 _HOST = regex.compile(r"(?<![\w.-])(?:[\w-]{1,63}\.){1,8}[a-z]{2,24}(?![\w-])")
 
 
@@ -20,6 +21,7 @@ class Correction(NamedTuple):
     label: str | None
     similarity: float
     new_link: bool  # it names a site that the corrected text did not
+    new_words: bool  # it adds words that nobody has reviewed
 
 
 class _Pin(NamedTuple):
@@ -31,6 +33,10 @@ class _Pin(NamedTuple):
     hosts: list[str]
     shingles: str
 
+    @property
+    def pieces(self) -> np.ndarray:
+        return np.frombuffer(base64.b64decode(self.shingles), "<u4")
+
 
 class Corrections:
     def __init__(self, stored: bytes = b"[]") -> None:
@@ -38,7 +44,7 @@ class Corrections:
         self._exact = {pin.id: pin for pin in self._pins}
         self._index = nearcopy.Index()
         for pin in self._pins:
-            self._index.add(np.frombuffer(base64.b64decode(pin.shingles), "<u4"))
+            self._index.add(pin.pieces)
 
     @staticmethod
     def pack(entries: Sequence[Entry], plain: Sequence[str], copies: np.ndarray) -> bytes:
@@ -62,11 +68,13 @@ class Corrections:
         if not self._pins:
             return None
         if pin := self._exact.get(text_id(plain)):
-            return Correction(pin.label, 1.0, False) if pin.corrected else None
-        nearest = self._index.nearest(nearcopy.shingles(plain))
+            return Correction(pin.label, 1.0, False, False) if pin.corrected else None
+        nearest = self._index.nearest(pieces := nearcopy.shingles(plain))
         if nearest is None or not (pin := self._pins[nearest[0]]).corrected:
             return None
-        return Correction(pin.label, nearest[1], not set(_hosts(plain)) <= set(pin.hosts))
+        new_link = not set(_hosts(plain)) <= set(pin.hosts)
+        new = np.setdiff1d(pieces, pin.pieces, assume_unique=True)
+        return Correction(pin.label, nearest[1], new_link, len(new) > NEW_WORDS)
 
 
 def _hosts(plain: str) -> list[str]:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from holue_gallery.policy import Policy
 
 MIN_BACKGROUND = 50  # distinct texts; with fewer, the default background is added
-GOOD_EXAMPLES = 10
+KINDS, GOOD_EXAMPLES = 3, 10  # distinct examples: for more than one campaign, and enough
 MARGIN_STEP, MARGIN_BINS = 0.05, 20  # of score less threshold, centred on 0; the ends are open
 HARM = 0.3  # of recall
 HARMED_EXAMPLES = 3  # so that one example's luck refuses no edit
@@ -26,6 +27,12 @@ class ClassReport(BaseModel):
     taken_by: str | None  # the class that most of its misnamed examples go to
     taken: float  # the share that goes there
     evidence: list[str] = ["prototypes"]  # the kinds that make up its score
+
+    @model_validator(mode="after")
+    def _a_campaign_is_not_thin(self) -> Self:
+        """Its variants calibrate it, and it acts. Earlier versions stored it as thin."""
+        self.thin = self.thin and not self.campaign
+        return self
 
     def raised(self, threshold: float) -> "ClassReport":
         if (rise := threshold - self.threshold) <= 0:
@@ -129,16 +136,16 @@ def advice(policy: Policy, report: Report | None) -> list[str]:
     classes = report.classes.items()
     for names, problem in [
         (
-            [name for name, c in classes if c.thin and not c.campaign],
+            [name for name, c in classes if c.thin],
             "too few distinct examples to calibrate, so matches go to review. Add more",
         ),
         (
-            [name for name, c in classes if c.campaign and c.thin],
+            [name for name, c in classes if c.campaign and c.distinct < KINDS],
             "variants of one message, so only that campaign is caught. To catch its kind, add "
             "different examples",
         ),
         (
-            [name for name, c in classes if not c.thin and c.distinct < GOOD_EXAMPLES],
+            [name for name, c in classes if KINDS <= c.distinct < GOOD_EXAMPLES],
             f"the estimates are rough. Add examples, to {GOOD_EXAMPLES} distinct ones or more",
         ),
     ]:

@@ -13,7 +13,7 @@ from holue_gallery.policy import Action
 Device = Literal["auto", "cpu", "cuda"]
 KernelChoice = Literal["auto", "triton", "torch"]
 Backend = Literal["auto", "onnx", "packed", "torch"]
-Source = Literal["items", "review", "samples", "dead"]  # the topics that holue reads
+Source = Literal["items", "decisions", "review", "samples", "dead"]
 
 
 class Topics(NamedTuple):

@@ -12,6 +12,7 @@ import stamina
 from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Contents, Entry, Row, text_id
 from holue_gallery.editing.build import Embedder, EncodedText, TooLittleBackground, build_parts
+from holue_gallery.editing.consequences import consequences
 from holue_gallery.editing.enrolling import enroll
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import Policy, View
@@ -29,10 +30,12 @@ logging.getLogger("stamina").setLevel(logging.ERROR)  # its own line names no ca
 class Edit:
     """After an increment, the policy and the reports hold only some of the gallery's classes."""
 
+    based_on: int  # a version
     policy: Policy
     before: Report | None
     after: Report | None
     harms: list[str]
+    consequences: list[str]  # of the settings that it changes
     published: Manifest | None  # None after a dry run, or a harm that was not forced
     erased: int  # texts that were left out, since they have been erased
     snapshot: Callable[[str], Snapshot]  # on a device: what workers get from it
@@ -54,17 +57,29 @@ class _Proposal(NamedTuple):
     before: Report | None
     after: Report | None
     untouched: list[str]  # the classes that the edit is not about
+    old: Policy  # with at least the classes that it changes
+
+
+class _Overtaken(Conflict):
+    pass
 
 
 class Editor:
-    """If another editor publishes first, an edit is applied again to what they left."""
+    """If another editor publishes first, an edit is applied again to what they left.
+
+    `check` sees the gallery before each attempt, and may refuse the edit.
+    """
 
     def __init__(
-        self, gallery: Gallery, embedder: Embedder, config: FitConfig | None = None
+        self,
+        gallery: Gallery,
+        embedder: Embedder,
+        config: FitConfig | None = None,
+        check: Callable[[Gallery], None] = lambda _: None,
     ) -> None:
         self._gallery, self._embedder, self._config = gallery, embedder, config or FitConfig()
         self._vectors: defaultdict[View, dict[str, bytes]] = defaultdict(dict)
-        self._erased = 0
+        self._erased, self._check = 0, check
 
     def edit(
         self, change: Change, note: str, *, force: bool = False, dry_run: bool = False
@@ -92,7 +107,8 @@ class Editor:
                     contents, parts, before, after = found
                     draft = Draft(contents, parts, note, base.fingerprint, base.backbone, True)
                     others = sorted(before.classes.keys() - contents.policy.classes.keys())
-                    return _Proposal(draft, before, after, others)
+                    old = gallery.policy(base) if of_classes else contents.policy
+                    return _Proposal(draft, before, after, others, old)
             return self._refit(base, lambda old: old.add(rows, **of_classes), note, dry_run)
 
         return self._publish(propose, force, dry_run)
@@ -111,7 +127,9 @@ class Editor:
             gallery.texts(ids)  # fails if they have expired
             parts = {name: gallery.part(target, name) for name in target.parts}
             draft = Draft(contents, parts, note, target.fingerprint, target.backbone)
-            return _Proposal(draft, gallery.report(base), gallery.report(target), [])
+            return _Proposal(
+                draft, gallery.report(base), gallery.report(target), [], gallery.policy(base)
+            )
 
         return self._publish(propose, True, dry_run)
 
@@ -122,14 +140,17 @@ class Editor:
         texts = {key: known[key] for key in contents.entries}
         return self._encoded(texts, contents.entries, contents.policy.view, base)
 
-    @stamina.retry(on=Conflict, attempts=ATTEMPTS, timeout=None, wait_max=0.2, wait_jitter=0.1)
+    @stamina.retry(on=_Overtaken, attempts=ATTEMPTS, timeout=None, wait_max=0.2, wait_jitter=0.1)
     def _publish(
         self, propose: Callable[[Manifest], _Proposal], force: bool, dry_run: bool
     ) -> Edit:
         gallery, base = self._gallery, self._gallery.manifest()
-        overtaken = Conflict(f"{gallery.name} keeps changing, so this edit was not made; try again")
+        self._check(gallery)
+        overtaken = _Overtaken(
+            f"{gallery.name} keeps changing, so this edit was not made; try again"
+        )
         try:
-            draft, before, after, untouched = propose(base)
+            draft, before, after, untouched, old = propose(base)
         except HolueError as error:
             if gallery.head() == base.version:
                 raise
@@ -141,7 +162,11 @@ class Editor:
             raise overtaken
         kept = base if draft.is_increment else base.model_copy(update={"parts": {}})
         snapshot = partial(assemble, gallery, kept, draft.stored())
-        return Edit(draft.contents.policy, before, after, found, published, self._erased, snapshot)
+        policy = draft.contents.policy
+        said = consequences(old, policy)
+        return Edit(
+            base.version, policy, before, after, found, said, published, self._erased, snapshot
+        )
 
     def _refit(self, base: Manifest, change: Change, note: str, dry_run: bool) -> _Proposal:
         gallery, embedder = self._gallery, self._embedder
@@ -162,6 +187,7 @@ class Editor:
             gallery.report(base),
             read_report(parts.get),
             _untouched(old, contents) if base.fingerprint == embedder.fingerprint else [],
+            old.policy,
         )
 
     def _encoded(

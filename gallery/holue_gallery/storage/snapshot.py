@@ -22,7 +22,7 @@ UNREAD = {"reference", "added/report"}  # parts that every increment replaces
 
 
 class NoClass(HolueError):
-    """The gallery has nothing to match against."""
+    """The gallery has never had anything to match against."""
 
 
 class ServedModel(NamedTuple):
@@ -37,7 +37,7 @@ class Snapshot:
     uuid: str
     manifest: Manifest
     policy: Policy
-    live: ServedModel
+    live: ServedModel | None  # None once an admin has taken away its last class that acts
     shadow: ServedModel | None  # the gallery as it would be if its shadow classes acted
     corrections: Corrections
     chunks: dict[str, bytes]  # so that the next version fetches only what is new
@@ -63,6 +63,12 @@ def load_snapshot(
         raise HolueError(
             f"the gallery {name} was fitted with {manifest.backbone}, and has no snapshot for this "
             f"encoder; `holue gallery reencode {name}`, with this backbone set, makes one"
+        )
+    served = previous and previous.uuid == gallery.uuid
+    if not served and "space" not in manifest.parts and not _had_a_class(gallery):
+        acting = " that is not a shadow" if "shadow/space" in manifest.parts else ""
+        raise NoClass(
+            f"the gallery {name} has no class{acting}; `holue gallery add {name} FILE` adds one"
         )
     try:
         return assemble(gallery, manifest, {}, device, previous)
@@ -95,11 +101,15 @@ def assemble(
         snapshot, names = previous, names[len(increment_names(previous.manifest.parts)) :]
     else:
         policy = Policy.model_validate_json(read("policy"))
-        live, shadow = _served_models(gallery.name, policy, read, parts, device)
-        corrections = Corrections(read("corrections"))
+        live, shadow = _served_models(policy, read, parts, device)
+        corrections = Corrections(read("corrections")) if live else Corrections()
         snapshot = Snapshot(gallery.name, "", manifest, policy, live, shadow, corrections, chunks)
     snapshot = replace(snapshot, uuid=gallery.uuid, manifest=manifest)
     return _with_increments(snapshot, names, read, device) if names else snapshot
+
+
+def _had_a_class(gallery: Gallery) -> bool:
+    return any("space" in each.parts for each in gallery.history())
 
 
 def _only_adds(old: Manifest, new: Manifest) -> bool:
@@ -107,27 +117,25 @@ def _only_adds(old: Manifest, new: Manifest) -> bool:
 
 
 def _served_models(
-    name: str, policy: Policy, read: ReadPart, parts: set[str], device: str
-) -> tuple[ServedModel, ServedModel | None]:
+    policy: Policy, read: ReadPart, parts: set[str], device: str
+) -> tuple[ServedModel | None, ServedModel | None]:
     def served(prefix: str, labels: list[str]) -> ServedModel:
         def own(part: str) -> bytes:
             return read(prefix + part)
 
-        model = unpack_model(own, read_recipe(own, parts), device)
+        model = unpack_model(
+            own, read_recipe(own, {part.removeprefix(prefix) for part in parts}), device
+        )
         if len(model.matcher.prototypes.directions) != len(labels):
             raise ValueError("the prototypes are not the classes'")
         return ServedModel(labels, model, ClassActions.of(policy, labels, device))
 
-    if not (live := policy.live):
-        acting = " that is not a shadow" if policy.classes else ""
-        raise NoClass(
-            f"the gallery {name} has no class{acting}; `holue gallery add {name} FILE` adds one"
-        )
-    shadows = len(live) < len(policy.classes)
-    return served("", live), served("shadow/", sorted(policy.classes)) if shadows else None
+    live, every = policy.live, sorted(policy.classes)
+    return served("", live) if live else None, served("shadow/", every) if every != live else None
 
 
 def _with_increments(snapshot: Snapshot, names: list[str], read: ReadPart, device: str) -> Snapshot:
+    assert snapshot.live  # only a fitted gallery takes increments
     added = [Added.model_validate_json(read(f"{name}/classes")).classes for name in names]
     classes = {label: each[label] for each in added for label in sorted(each)}
     policy = snapshot.policy.model_copy(update={"classes": snapshot.policy.classes | classes})

@@ -6,13 +6,16 @@ import pytest
 
 from galleries import DELIVERY, HARMLESS, SCAM, examples
 from holue.demo import sample_posts
+from holue.scoring.matching import _apply
 from holue.starter import default_background
 from holue_gallery import nearcopy
 from holue_gallery.contents import Row
+from holue_gallery.corrections import Correction
 from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
 from holue_gallery.report import advice
 from holue_gallery.storage.snapshot import load_snapshot
+from reviews import record
 from worlds import Synthetic, rows, texts
 
 MISTAKEN = "Somebody promised to double my bitcoin in a week, so I reported the wallet"
@@ -88,7 +91,7 @@ def test_a_campaign_class_catches_the_campaign_and_not_talk_of_it(abuse):
     abuse.edit(lambda old: old.set_classes(["crypto_scam"], action="flag"))
     abuse.add([Row(text, "renewal") for text in variants(20, 0)], action="block")
     found = abuse.report.classes["renewal"]
-    assert (found.examples, found.distinct, found.campaign, found.thin) == (20, 1, True, True)
+    assert (found.examples, found.distinct, found.campaign, found.thin) == (20, 1, True, False)
     assert found.threshold > abuse.report.threshold + 0.3
     further = abuse.decide(*variants(40, 1))
     assert {each.matches[0].label for each in further} == {"renewal"}
@@ -163,6 +166,51 @@ def test_excusing_a_text_excuses_neither_the_example_it_quotes_nor_a_new_link(ab
         False,
         False,
     ]
+
+
+LONG = (
+    "The pears on our tree are nearly ready, so come round on Saturday with a basket and a ladder "
+    "and take as many as you can carry home with you"
+)
+
+
+@pytest.mark.parametrize(
+    ("corrected", "label", "sent", "action", "reason"),
+    [
+        (
+            LONG,
+            None,
+            f"{LONG} Send me bitcoin and I will double it, message me on Telegram",
+            "flag",
+            "uncertain",
+        ),
+        (
+            f"{SCAM} today",
+            "crypto_scam",
+            f"WARNING this is a scam, do not pay: {SCAM} today",
+            "flag",
+            "buried",
+        ),
+        (LONG, None, f"{LONG}, and bring the children along", "allow", None),
+    ],
+)
+def test_a_correction_does_not_vouch_for_words_added_to_it(
+    abuse, corrected, label, sent, action, reason
+):
+    abuse.edit(lambda old: old.correct([Row(corrected, label)]), force=True)
+    assert grouped(corrected, sent) == [0, 0]
+    (decision,) = abuse.decide(sent)
+    assert (decision.action, decision.status) == (action, "pending" if reason else "final")
+    assert (reason or "corrected") in decision.reasons
+
+
+def test_a_corrected_class_that_the_model_does_not_see_in_a_longer_copy_is_in_doubt(abuse):
+    (match,) = record(1, label=None, reasons=[], p_error=0.01).matches
+    assert _apply(
+        Correction("harassment", 0.7, False, new_words=True), match, abuse.contents.policy
+    )
+    assert (match.label, match.p_error) == ("harassment", 0.5)
+    assert match.reasons == ["corrected", "uncertain"]
 
 
 def test_reported_false_alarms_do_not_count_as_typical_traffic(abuse):

@@ -32,6 +32,17 @@ def test_the_command_python_and_http_make_the_same_edit(redis_stream, abuse, hol
     assert result() == (f"{note}, by admin", *stored)
 
 
+def test_labels_are_never_overridden_or_misread_unseen(abuse, holue, write):
+    file = write("a.jsonl", [{"text": text, "label": "None"} for text in POSTS])
+    assert "none means no class" in holue("gallery", "add", "abuse", file, status=1).stderr
+    said = holue("gallery", "add", "abuse", file, "--class", "harassment", "--shadow", "--dry-run")
+    assert "10 of the rows have another label, but all go to harassment" in said.stdout
+    assert (
+        "Matches of harassment are only reported (a shadow does not act), in place of flagged"
+        in said.stdout
+    )
+
+
 def test_edits_that_wait_hold_up_neither_moderators_nor_a_new_class(
     redis_stream, abuse, monkeypatch
 ):

@@ -1,4 +1,6 @@
 import json
+import os
+from unittest.mock import patch
 
 import pytest
 
@@ -31,17 +33,18 @@ def test_erasing_leaves_no_copy_and_nothing_brings_it_back(admin, abuse, redis, 
     office.receive(item)
     office.settle("a", "crypto_scam")
     with_it = learning.learn(office.queue, admin.store, admin.embedder, "abuse")
-    office.receive(record("repost", DELIVERY), record("other", HARMLESS))
+    office.receive(record("reply", HARMLESS, context={"parent": DELIVERY, "room": "help"}))
     keep_samples(office.queue, 1e9, [Delivery(item)])
     redis.xadd("holue.items", {"value": json.dumps({"id": 7, "text": DELIVERY})})
     redis.xadd("holue.review", {"value": item.model_dump_json()})
     redis.xadd("holue.dead", {"value": json.dumps({"id": 7, "text": DELIVERY})[:-1]})
-    assert "1 in galleries" in holue("erase", *how).stdout
+    said = holue("erase", *how).stdout
+    assert "3 in streams, 1 in galleries" in said and "dumps until it is 168 hours old" in said
     assert DELIVERY not in everything_in(redis) and HARMLESS in everything_in(redis)
-    assert office.outbox[-1]["id"] == "repost" and office.outbox[-1]["status"] == "expired"
+    assert office.next("a").context == {"parent": "[erased]", "room": "help"}
 
     abuse.editor.rollback(with_it)
-    office.receive(record("replayed", DELIVERY, at=office.now - 60))
+    office.receive(record(7, DELIVERY, at=office.now - 60, decision_id="replayed"))
     keep_samples(office.queue, 1e9, [Delivery(item)])
     assert abuse.edit(lambda old: old.background([Row(DELIVERY)])).erased == 1
     assert DELIVERY not in everything_in(redis)
@@ -49,7 +52,44 @@ def test_erasing_leaves_no_copy_and_nothing_brings_it_back(admin, abuse, redis, 
 
     office.now += 600
     office.receive(record("posted again later", DELIVERY, p_error=0.9, at=office.now))
-    assert office.next("a").id == "posted again later"
+    office.expire()
+    assert office.next("b").id == "posted again later"
+
+
+def test_an_id_erases_one_post_and_a_text_erases_all_that_have_it(redis, holue):
+    office = Office(redis)
+    office.receive(*(record(n, DELIVERY) for n in range(5)))
+    holue("erase", "--id", "0")
+    case = office.next("a")
+    assert [each.id for each in [case, *case.near_copies]] == ["1", "2", "3", "4"]
+    holue("erase", "--text", DELIVERY)
+    assert office.next("a") is None and DELIVERY not in everything_in(redis)
+    events = [each["event"] for each in office.stream("log", b"entry")]
+    assert events.count("expired, with its text gone") == 5
+
+
+@pytest.mark.parametrize("how", [["--id", "0"], ["--text", DELIVERY]])
+def test_items_that_wait_for_a_worker_are_still_decided(redis_stream, abuse, holue, how):
+    redis_stream.send_texts([DELIVERY])
+    with redis_stream.worker():
+        redis_stream.decisions(1)
+    redis_stream.send({"id": "1", "text": DELIVERY}, {"id": "2", "texts": [HARMLESS, DELIVERY]})
+    with patch.dict(os.environ, HOLUE_GROUP=redis_stream.prefix):
+        said = holue("erase", *how, "--topic-prefix", redis_stream.prefix).stdout
+    assert ("2 stream entries stay until holue has read them" in said) == (how[0] == "--text")
+    with redis_stream.worker():
+        assert redis_stream.decisions(3).keys() == {"0", "1", "2"}
+
+
+def test_an_unreadable_item_is_erased_by_its_id_and_a_wrong_id_is_told(redis, holue):
+    for id_ in "c-1", "c-2":
+        redis.xadd("holue.dead", {"value": json.dumps({"id": id_, "text": f"by {id_}"})[:-1]})
+    redis.xadd("holue.dead", {"value": '{"text": "with no id"'})
+    assert "1 in streams" in holue("erase", "--id", "c-1").stdout
+    assert "by c-1" not in everything_in(redis) and redis.xlen("holue.dead") == 2
+    assert "Nothing was erased" in holue("erase", "--id", "c-3").stdout
+    logged = Office(redis).stream("log", b"entry")
+    assert [each["event"] for each in logged] == ["erase", "erase, which found no copy"]
 
 
 def test_whatever_a_running_installation_stores_of_a_text_is_erased(redis_stream, abuse, redis):
@@ -64,7 +104,7 @@ def test_whatever_a_running_installation_stores_of_a_text_is_erased(redis_stream
         admin.post("/v1/verdicts", json=about | {"labels": {"abuse": None}}).raise_for_status()
         admin.post("/v1/galleries/abuse/learn", json={}).raise_for_status()
         admin.post("/v1/appeals", json=about).raise_for_status()
-        until(lambda: site.components.queue.samples.recent(1) and redis_stream.read("dead"))
+        until(lambda: site.components.queue.samples.recent(1) and redis_stream.acknowledged() == 2)
         assert "quokkafund" in everything_in(redis)
         counts = admin.post("/v1/erase", json={"ids": ["a"]}).json()
     assert counts == {"queue and samples": 2, "streams": 5, "galleries": 1}

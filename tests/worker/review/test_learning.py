@@ -54,6 +54,15 @@ def test_a_batch_that_would_harm_a_class_waits_for_an_admin(office, admin, abuse
     assert learn(office, admin, force=True) == before + 1 and not office.queue.lessons.by_gallery()
 
 
+def test_verdicts_whose_texts_expired_before_they_were_learned_are_reported(office, admin, abuse):
+    office.receive(record(1, SCAM, p_error=0.9), gone := record(2, DELIVERY))
+    office.settle("a", None), office.settle("a", None)
+    office.redis.delete(office.key("text", gone.decision_id))
+    learn(office, admin)
+    assert abuse.gallery.manifest().note == "learn: 1 verdicts"
+    assert office.stream("log", b"entry")[-1]["event"].startswith("1 verdicts not learned")
+
+
 def test_only_random_samples_measure_the_error_rate(office, abuse, store, redis):
     office.receive(*(record(f"escalated {n}") for n in range(5)))
     for n in range(40):

@@ -184,17 +184,35 @@ def test_a_topic_gallery_reads_each_of_an_accounts_texts(abuse):
     assert (decision.matches[0].label, decision.matches[0].span.index) == ("crypto_scam", 2)
 
 
-@pytest.mark.parametrize("loss", ["classes", "gallery", "everything"])
+@pytest.mark.parametrize("loss", ["gallery", "everything"])
 def test_a_worker_keeps_its_last_snapshot(abuse, store, redis, caplog, loss):
     scorer = Scorer(Settings(galleries=["abuse"]), store)
     scorer.watcher.refresh()
-    {
-        "classes": lambda: abuse.edit(lambda old: old.remove_classes(old.policy.classes)),
-        "gallery": abuse.gallery.delete,
-        "everything": redis.flushall,
-    }[loss]()
+    {"gallery": abuse.gallery.delete, "everything": redis.flushall}[loss]()
     assert scorer.decide([item(SCAM)])[0].action == "block"
     assert "keeping the last snapshot" in caplog.text
+
+
+@pytest.mark.parametrize("how", ["shadow", "remove", "rollback"])
+def test_taking_away_the_last_class_is_obeyed_by_running_and_new_workers(abuse, store, how):
+    running, classes = Scorer(Settings(), store), ["crypto_scam", "harassment"]
+    assert running.decide([item(SCAM)])[0].action == "block"
+    if how == "rollback":
+        abuse.editor.rollback(1)
+    else:
+        shadowed = how == "shadow"
+        abuse.edit(
+            lambda old: (
+                old.set_classes(classes, shadow=True) if shadowed else old.remove_classes(classes)
+            )
+        )
+    for decision in *running.decide([item(SCAM)]), *abuse.decide(SCAM):
+        (match,) = decision.matches
+        assert (decision.status, decision.action, decision.p_error) == ("final", "allow", 0)
+        assert (match.version, match.label) == (3, None)
+        assert (match.shadow and match.shadow.label) == ("crypto_scam" if how == "shadow" else None)
+    abuse.editor.rollback(2)
+    assert running.decide([item(SCAM)])[0].action == "block"
 
 
 def test_a_worker_keeps_its_last_snapshot_while_redis_is_away(abuse, redis, tmp_path, caplog):

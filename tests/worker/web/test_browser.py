@@ -7,9 +7,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from consoles import PASSWORD, console
-from galleries import DELIVERY, HARMLESS, INSULT, SCAM, examples
+from galleries import DELIVERY, HARMLESS, INSULT, SCAM, Handle, examples
 from holue.demo import sample_posts
-from reviews import Office, record
+from holue.review.items import Delivery
+from reviews import Office, record, two_galleries
 from servers import until
 
 ATTACK = '<script>window.hit=1</script><img src=x onerror="window.hit=1">\'"'
@@ -101,6 +102,7 @@ def test_an_admin_adds_a_class_and_the_next_item_is_caught(redis_stream, abuse, 
         upload = {"name": "more.csv", "mimeType": "text/csv", "buffer": table.encode("utf-8-sig")}
         page.set_input_files("#add [name=file]", upload)
         page.click("text=Preview")
+        expect(page.locator(".problem")).to_contain_text("8 of the rows have another label")
         expect(page.locator("#caught")).to_contain_text("caught 1 of the last 2 samples")
         page.click("button:text('Publish')")
         expect(page.locator("h1")).to_have_text("Published abuse, version 3")
@@ -112,6 +114,8 @@ def test_an_admin_adds_a_class_and_the_next_item_is_caught(redis_stream, abuse, 
         row = page.locator("tr", has_text="parcel").first
         row.get_by_label("shadow").check()
         row.get_by_text("Save").click()
+        expect(page.locator("#consequences")).to_contain_text("Matches of parcel are only reported")
+        page.click("button:text('Publish')")
         expect(page.locator("h1")).to_contain_text("version 4")
         assert abuse.contents.policy.live == ["crypto_scam", "harassment"]
         page.goto("/galleries/abuse/audit")
@@ -122,6 +126,67 @@ def test_an_admin_adds_a_class_and_the_next_item_is_caught(redis_stream, abuse, 
         page.click("#history button[value='2']")
         expect(page.locator("h1")).to_contain_text("version 6")
         assert "parcel" not in abuse.contents.policy.classes
+        page.reload()
+        expect(page.locator(".heading").first).to_contain_text("gallery, version 6")
+
+        abuse.edit(lambda old: old.set_classes(["harassment"], action="block"))  # another admin
+        page.click("#history button[value='2']")
+        expect(page.locator("main")).to_contain_text("has changed since you looked at it")
+        page.goto("/galleries/abuse")
+        page.fill("[name=fpir]", "0.5")
+        page.select_option("[name=unknown_action]", "block")
+        page.click("#settings button")
+        for words in "Up to 50% of ordinary texts", "Every text that matches no class is blocked":
+            expect(page.locator("#consequences")).to_contain_text(words)
+        assert abuse.gallery.head() == 7
+
+
+def test_buttons_name_what_they_publish_and_every_match_can_be_changed(redis_stream, abuse, enter):
+    abuse.admin.standard("other")
+    office = Office(redis_stream.redis, topic_prefix=redis_stream.prefix)
+    office.receive(*(two_galleries(n, f"{DELIVERY} {n}", doubted="abuse") for n in range(3)))
+    with console(redis_stream) as site:
+        page = enter(site, "moderator")
+        expect(page.locator("[value=none]")).to_contain_text("allow")
+        expect(page.get_by_label("other, which is not in doubt")).to_have_value("other/crypto_scam")
+        with page.expect_navigation():
+            page.click("#other")
+        expect(page.locator(".problem")).to_contain_text("Type the name of a class")
+        for box in page.get_by_label("Leave out").all():
+            box.check()
+        press(page, "n")
+        page.get_by_label("Leave out").check()
+        page.locator("[name=picks]").first.select_option("abuse/")
+        page.locator("[name=picks]").last.select_option("other/harassment")
+        with page.expect_navigation():
+            page.click("[value=picks]")
+        expect(page.locator("[value=confirm]")).to_contain_text("block")
+        for name in "abuse", "other":
+            handle = Handle(abuse.admin, abuse.admin.store.open(name))
+            handle.edit(lambda old: old.set_classes(["crypto_scam"], action="flag"))
+        press(page, "c")  # the other gallery's match is not in question, and stays as it was
+        found = [each.json for each in redis_stream.expect("decisions", 3)]
+    assert [
+        (each["id"], each["action"], [m["label"] for m in each["matches"]]) for each in found
+    ] == [
+        ("0", "allow", [None, None]),
+        ("1", "flag", [None, "harassment"]),
+        ("2", "block", ["crypto_scam", "crypto_scam"]),
+    ]
+
+
+def test_confirming_an_appealed_flag_says_that_it_would_block(redis_stream, abuse, enter):
+    office = Office(redis_stream.redis, topic_prefix=redis_stream.prefix)
+    weak = record(1, action="flag", reasons=["below_block_threshold"], status="final")
+    office.appeal("platform", weak.decision_id, Delivery(weak), None)
+    with console(redis_stream) as site:
+        page = enter(site, "moderator")
+        expect(page.locator("[value=confirm] .tag")).to_have_text("block")
+        abuse.edit(lambda old: old.set_classes(["crypto_scam"], action="allow"))
+        press(page, "c")
+        expect(page.locator(".problem")).to_contain_text("would now allow")
+        expect(page.locator("[value=confirm] .tag")).to_have_text("allow")
+        assert not office.outbox and not redis_stream.read("decisions")
 
 
 def test_markup_stays_text_on_every_page_and_none_is_wider_than_a_phone(redis_stream, abuse, enter):

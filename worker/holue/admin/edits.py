@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from holue import starter
-from holue_gallery.contents import Row
-from holue_gallery.errors import HolueError
+from holue_gallery.contents import Row, spelling
+from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import Policy
 from holue_gallery.storage.store import Gallery, Store
 
@@ -29,6 +29,7 @@ class GalleryEdits:
     force: bool = False
     dry_run: bool = False
     by: str | None = None  # for the history
+    seen_version: int | None = None  # the edit is refused if an admin has edited since
 
     @property
     def gallery(self) -> Gallery:
@@ -50,6 +51,11 @@ class GalleryEdits:
     def add(self, rows: Sequence[Row], **of_classes: Any) -> Edit:
         if not all(labels := {row.label or "" for row in rows}):
             raise HolueError("every example needs a class")
+        nones = {label for label in labels if spelling(label) == "none"}
+        if nones and nones - self.gallery.policy(self.gallery.manifest()).classes.keys():
+            raise HolueError(
+                "the label none means no class: add those texts as background or as corrections"
+            )
         note = self._signed(f"add: {len(rows)} examples of {_listed(labels)}")
         return self._editor().add(rows, of_classes, note, force=self.force, dry_run=self.dry_run)
 
@@ -98,7 +104,16 @@ class GalleryEdits:
     def _editor(self) -> Editor:
         from holue_gallery.editing.editor import Editor
 
-        return Editor(self.gallery, self.embedder())
+        return Editor(self.gallery, self.embedder(), check=self._check_seen)
+
+    def _check_seen(self, gallery: Gallery) -> None:
+        """Learning from verdicts goes on all the time, and is nobody's edit."""
+        for later in [] if self.seen_version is None else gallery.history():
+            if later.version > (self.seen_version or 0) and not later.note.startswith("learn:"):
+                raise Conflict(
+                    f"{self.name} has changed since you looked at it (version {later.version}, "
+                    f"{later.note}), so this edit was not made; look at the gallery again"
+                )
 
     def _signed(self, note: str) -> str:
         return f"{note}, by {self.by}" if self.by else note

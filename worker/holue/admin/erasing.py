@@ -10,7 +10,7 @@ from holue.review.expiry import QueueTexts
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue.stream.texts import StreamTexts
-from holue.text.erasure import Erasure, TextStore, text_hashes
+from holue.text.erasure import Erased, Erasure, TextStore, text_hashes
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.storage.store import Store
 
@@ -25,9 +25,9 @@ class GalleryTexts:
         return set()  # a gallery does not know which item a text came from
 
     def refuse(self, erasure: Erasure) -> None:
-        self._store.refuse(erasure.hashes)
+        self._store.refuse(erasure.hashes | erasure.found)
 
-    def erase(self, erasure: Erasure) -> int:
+    def erase(self, erasure: Erasure) -> Erased:
         count = 0
         for gallery in map(self._store.open, self._store.names()):
             if gone := [key for key, text in gallery.all_texts() if erasure.covers(None, [text])]:
@@ -38,7 +38,7 @@ class GalleryTexts:
                         GalleryEdits(self._store, self._embedder, gallery.name).fit("erase")
                 gallery.forget(gone)
                 count += len(gone)
-        return count
+        return Erased(count)
 
 
 class Eraser:
@@ -51,16 +51,19 @@ class Eraser:
             GalleryTexts(Store(redis), embedder),
         ]
 
-    def erase(self, ids: Sequence[str], texts: Sequence[str], by: str) -> dict[str, int]:
-        """By the items' ids, or their texts. Gives the number of copies in each place."""
+    def erase(self, ids: Sequence[str], texts: Sequence[str], by: str) -> dict[str, Erased]:
+        """By the items' ids, or their texts. Gives what became of them in each place."""
         known = (store.hashes_of({*ids}) for store in self._stores if ids)
-        erasure = Erasure({*ids}, text_hashes(texts).union(*known) - text_hashes([""]))
+        blank = text_hashes([""])
+        erasure = Erasure({*ids}, text_hashes(texts) - blank, set[str]().union(*known) - blank)
         if not any(erasure):
             raise HolueError("give an item's id or its text")
         for store in self._stores:  # first, so that nothing that arrives from here on is stored
             store.refuse(erasure)
-        counts = {store.place: count for store in self._stores if (count := store.erase(erasure))}
-        self._queue.log.write("erase", by, id=", ".join(ids)[:1024])
+        found = {store.place: each for store in self._stores if any(each := store.erase(erasure))}
+        copies = sum(each.copies for each in found.values())
+        event = "erase" if copies else "erase, which found no copy"
+        self._queue.log.write(event, by, id=", ".join(ids)[:1024], copies=copies)
         with suppress(ResponseError):  # one is under way, or the server's operator forbids it
             self._redis.bgrewriteaof()
-        return counts
+        return found

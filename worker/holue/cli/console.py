@@ -95,9 +95,11 @@ def erase(
     every = [*(texts or []), *(each.text for each in read_inputs(files or [], None))]
     with session(settings) as (_, redis, _):
         eraser = Eraser(settings, redis, partial(load_embedder, settings))
-        counts = eraser.erase(ids or [], every, "command line")
-    found = ", ".join(f"{count} in {place}" for place, count in counts.items())
-    print(f"Erased: {found}." if found else "Redis held no copy; a replay will store none.")
+        results = eraser.erase(ids or [], every, "command line")
+    found = ", ".join(f"{each.copies} in {at}" for at, each in results.items() if each.copies)
+    print(f"Erased: {found}." if found else "Nothing was erased. Check the id, or give the text.")
+    for remains in filter(None, (each.remains for each in results.values())):
+        print(remains)
     print("Kafka's topics, backups and exported galleries are not touched.")
 
 

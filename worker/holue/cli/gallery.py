@@ -13,6 +13,7 @@ from holue.cli.flags import Files, FormatFlag, Given, Name, shared_flags
 from holue.cli.inputs import read_inputs
 from holue.cli.session import load_embedder, load_settings, session
 from holue.settings import Settings
+from holue.text.examples import overridden
 from holue_gallery.contents import Row
 from holue_gallery.editing.describing import describe
 from holue_gallery.errors import HolueError
@@ -47,6 +48,8 @@ def _labelled(files: Files, kind: FormatFlag, label: Label) -> list[Row]:
     inputs = read_inputs(files, kind)
     if not label and (bare := next((each for each in inputs if not each.label), None)):
         raise HolueError(f"{bare.where} has no label; add a label column, or use --class")
+    if warning := overridden(inputs, label):
+        print(f"Warning: {warning}.")
     return [Row(each.text, label or each.label) for each in inputs]
 
 

@@ -57,6 +57,8 @@ def print_edit(gallery: Gallery, edit: "Edit", dry_run: bool) -> None:
         print_rows([_change_row(name, before.get(name), after.get(name)) for name in names])
     if len(names) < len(before.keys() | after.keys()):
         print(f"These are the {MAX_ROWS} classes that changed most; `show` lists all.")
+    for line in edit.consequences:
+        print(f"{line}.")
     if edit.erased:
         print(f"{edit.erased} texts were left out, since they have been erased.")
     if edit.harms and not edit.published and not dry_run:
@@ -74,7 +76,7 @@ def print_edit(gallery: Gallery, edit: "Edit", dry_run: bool) -> None:
                     f"stay on version {version} until `holue gallery fit` is run with it."
                 )
         if before and not edit.policy.live:
-            print("No class is left, so running workers keep the last snapshot that had one.")
+            print("No class acts now, so nothing matches this gallery.")
     _print_advice(advice(edit.policy, edit.after))
 
 

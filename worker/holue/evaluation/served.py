@@ -31,6 +31,8 @@ class ServedGallery:
         gallery = store.open(name)
         self._scorer = Scorer(settings.model_copy(update={"galleries": [name]}), store)
         (snapshot,) = self._scorer.watcher.refresh()
+        if not snapshot.live:
+            raise HolueError(f"the gallery {name} has no class that acts")
         contents = gallery.contents(gallery.manifest(snapshot.version))
         self._policy = policy = contents.policy
         embedder = TextEmbedder(settings, self._scorer.encoder)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from holue.messages import Decision, Match, Time
 from holue.review.items import QueuedItem, ReviewKind
-from holue.review.revising import in_question
+from holue.review.revising import in_question, question
 
 BY_REASON = {
     "too_long": "It is too long to have been read to the end.",
@@ -51,9 +51,15 @@ class Case(Member):
         return {match.gallery: match.label for match in self.questions}
 
 
+def asking_the_same(items: Sequence[QueuedItem]) -> list[QueuedItem]:
+    """Those that ask what the first does."""
+    asked = [(item, question(item.decision, item.whole)) for item in items if item.decision]
+    return [item for item, each in asked if each == asked[0][1]]
+
+
 def make_case(items: Sequence[QueuedItem]) -> Case | None:
-    """None if no text is left to show."""
-    shown = [(i, i.decision, i.content) for i in items if i.decision and i.content]
+    """None if no text is left to show. A copy that has come to ask something else waits."""
+    shown = [(i, i.decision, i.content) for i in asking_the_same(items) if i.decision and i.content]
     if not shown:
         return None
     members = [
@@ -69,7 +75,7 @@ def make_case(items: Sequence[QueuedItem]) -> Case | None:
         truncated=content.truncated,
         deadline=datetime.fromtimestamp(item.deadline, UTC),
         decision=decision,
-        questions=in_question(decision, whole=item.kind != "review"),
+        questions=in_question(decision, item.whole),
         near_copies=members[1:],
     )
 

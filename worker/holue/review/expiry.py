@@ -6,7 +6,7 @@ from holue.review import revising
 from holue.review.items import QueueChange, QueuedItem
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
-from holue.text.erasure import Erasure
+from holue.text.erasure import Erased, Erasure
 
 AT_ONCE = 500
 
@@ -27,7 +27,9 @@ class Expiry:
         if item.decision and item.decision.status == "pending":
             now = self._queue.clock()
             expired = revising.expired(item.decision, self._action, item.revision, now)
-            return QueueChange(item, "expired", expired)
+            return QueueChange(
+                item, "expired" if item.content else "expired, with its text gone", expired
+            )
         return QueueChange(item, "appeal expired" if item.kind == "appeal" else None)
 
 
@@ -40,7 +42,7 @@ class QueueTexts:
         self._queue, self._expiry = queue, Expiry(queue, settings)
         self.hashes_of, self.refuse = queue.texts.hashes_of, queue.texts.refuse
 
-    def erase(self, erasure: Erasure) -> int:
+    def erase(self, erasure: Erasure) -> Erased:
         ids = self._queue.texts.delete(erasure)
         self._expiry.close([item for item in self._queue.items(ids) if item.status == "pending"])
-        return len(ids)
+        return Erased(len(ids) + self._queue.texts.clear_contexts(erasure))

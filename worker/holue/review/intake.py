@@ -3,11 +3,12 @@
 import logging
 import time
 from collections.abc import Sequence
+from itertools import groupby
 
 from pydantic import ValidationError
 
 from holue.messages import ReviewRecord
-from holue.review.items import Delivery
+from holue.review.items import Delivery, QueueChange
 from holue.review.storage.queue import Queue
 from holue.stream.routing import trace_headers
 from holue.transport.contract import Record, Transport
@@ -23,8 +24,21 @@ def take_reviews(queue: Queue, transport: Transport) -> None:
         transport.keep_alive()
         time.sleep(TICK)
     elif records := transport.poll(min(room, BATCH), TICK):
-        queue.enqueue("review", _deliveries(records))
+        take_in(queue, _deliveries(records))
         transport.publish([], records)
+
+
+def take_in(queue: Queue, deliveries: Sequence[Delivery]) -> None:
+    """A final decision here is a replay's, and recalls its item, unless a person has had a say."""
+    for final, run in groupby(deliveries, lambda each: each.record.status == "final"):
+        if not final:
+            queue.enqueue("review", list(run))
+            continue
+        by_id = {each.record.decision_id: each for each in run}
+        waiting = [i for i in queue.items([*by_id]) if (i.status, i.revision) == ("pending", 0)]
+        queue.enqueue("review", [by_id[item.id] for item in waiting])  # for an appeal to show
+        recalled = [QueueChange(item, "decided again") for item in waiting if item.kind != "appeal"]
+        queue.expire(recalled, even_if_held=True)
 
 
 def take_samples(queue: Queue, checks_per_hour: float, transport: Transport) -> None:

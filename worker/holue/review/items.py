@@ -41,10 +41,16 @@ class QueuedItem(NamedTuple):
     revision: int  # the last published
     spot_check: bool  # a random sample, so it says something of error rates
     by: str | None
-    barred: str | None  # whose verdict was appealed
+    barred: list[str]  # the moderators whose verdicts on it were appealed
+    unseen_by: str | None  # who held it when it was appealed, and has not looked since
     deadline: float
     decision: Decision | None  # as it was when it was queued
     content: Content | None
+
+    @property
+    def whole(self) -> bool:
+        """Whether a person is asked about every gallery."""
+        return self.kind != "review" or self.spot_check
 
 
 class QueueChange(NamedTuple):

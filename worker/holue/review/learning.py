@@ -1,5 +1,7 @@
 """Turns verdicts into corrections, a batch at a time. Each batch is one version of a gallery."""
 
+import logging
+
 from holue.review.items import QueuedItem
 from holue.review.storage.queue import Queue
 from holue.text.examples import tidy
@@ -11,6 +13,8 @@ from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import Missing
 from holue_gallery.policy import Kind
 from holue_gallery.storage.store import Store
+
+log = logging.getLogger(__name__)
 
 BATCH = 2000
 POOLED_TEXTS = 5  # of one account
@@ -30,7 +34,8 @@ def learn(
         return None
     lessons, contents = queue.lessons.of(name)[:BATCH], gallery.contents(manifest)
     said, taught, undone = dict(lessons), list[Row](), list[str]()
-    for item in queue.items(list(said)):
+    items = [item for item in queue.items(list(said)) if item.content]
+    for item in items:
         if "label" in said[item.id]:
             label = said[item.id]["label"]
             taught += [Row(text, label) for text in _texts(item, name, contents.policy.kind, label)]
@@ -40,13 +45,16 @@ def learn(
     def change(old: Contents) -> Contents:
         return old.unlearn(undone).learn(taught)
 
-    version, note = None, f"learn: {len(lessons)} verdicts"
+    version, note = None, f"learn: {len(items)} verdicts"
     if change(contents).entries != contents.entries:
         edit = Editor(gallery, embedder).edit(change, note, force=force)
         if not edit.published:
             queue.lessons.hold(name, edit.harms)
             return None
         version = edit.published.version
+    if lost := len(lessons) - len(items):
+        log.warning("%s cannot learn from %d verdicts, whose texts are gone", name, lost)
+        queue.log.write(f"{lost:,} verdicts not learned, as their texts are gone", None, id=name)
     queue.lessons.forget(name, lessons)
     return version
 

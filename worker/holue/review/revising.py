@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from holue.messages import IN_DOUBT, UNTRUSTED, Decision, Match, unreviewed
+from holue.messages import EXPIRY, IN_DOUBT, UNTRUSTED, Decision, Match, unreviewed
+from holue_gallery.contents import text_id
 from holue_gallery.policy import SEVERITY, Action
 
 Labels = Mapping[str, str | None]  # by gallery
-EXPIRY = 1
 
 
 def in_question(decision: Decision, whole: bool) -> list[Match]:
@@ -16,6 +16,13 @@ def in_question(decision: Decision, whole: bool) -> list[Match]:
     doubted = [match for match in decision.matches if IN_DOUBT.intersection(match.reasons)]
     whole = whole or not doubted or not {*UNTRUSTED, "self_harm"}.isdisjoint(decision.reasons)
     return sorted(decision.matches if whole else doubted, key=lambda match: -match.p_error)
+
+
+def question(decision: Decision, whole: bool) -> str:
+    """The same for two items only if one verdict means the same for both."""
+    asked = {match.gallery for match in in_question(decision, whole)}
+    stays = [(m.gallery, m.label, m.action) for m in decision.matches if m.gallery not in asked]
+    return text_id(repr([sorted(asked), sorted(stays, key=str)]))[:12]
 
 
 def later(revision: int, now: float) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from holue.messages import Decision, ReviewRecord
 from holue.review import revising
-from holue.review.cases import Case, make_case
+from holue.review.cases import Case, asking_the_same, make_case
 from holue.review.expiry import Expiry
 from holue.review.items import Delivery, QueueChange, QueuedItem
 from holue.review.policies import Policies
@@ -13,6 +13,8 @@ from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue_gallery.errors import Conflict, HolueError, Missing
 from holue_gallery.policy import Action
+
+MAX_NOTES = 6000  # characters, of all the appeals of a waiting item
 
 
 class ReviewService:
@@ -27,25 +29,31 @@ class ReviewService:
                 return case
         return None
 
-    def decide(self, user: str, ids: Sequence[str], labels: Labels) -> list[Decision]:
-        """The first id must be open to this user. Of the others, those that are not are left."""
+    def decide(
+        self, user: str, ids: Sequence[str], labels: Labels, shown: Action | None = None
+    ) -> list[Decision]:
+        """The first id must be open to this user, and lead to the action that they were `shown`.
+
+        Of the others, those that are not open, or that ask something else, are left.
+        """
         while True:
             items = self._queue.items(list(dict.fromkeys(ids)))
             if not items or items[0].id != ids[0] or not (first := items[0]).decision:
                 raise Missing("this item is not in the queue; send its review record as `record`")
             if first.status == "reviewed":
                 return [self._repeated(user, first, labels)]
-            if first.barred == user:
+            if user in first.barred:
                 raise Conflict("an appeal must go to another moderator")
-            if unknown := labels.keys() - {match.gallery for match in first.decision.matches}:
-                raise HolueError(f"this item was not scored against {min(unknown)}")
-            actions = {
-                name: self._action(first.decision, name, label) for name, label in labels.items()
-            }
+            if user == first.unseen_by:
+                raise Conflict("this item has been appealed meanwhile; look at it again")
+            if shown not in (None, action := self.action_of(first.decision, labels)):
+                raise Conflict(f"that verdict would now {action} the item; look at it again")
             verdicts = [
-                self._verdict(item, item.decision, labels, actions)
-                for item in items
-                if item.decision and item.status != "reviewed" and item.barred != user
+                self._verdict(item, item.decision, labels)
+                for item in asking_the_same(items)
+                if item.decision
+                and item.status != "reviewed"
+                and user not in [*item.barred, item.unseen_by]
             ]
             # One text of a case teaches for its near-copies too.
             lessons = {gallery: {"label": label} for gallery, label in labels.items()}
@@ -54,6 +62,10 @@ class ReviewService:
                 raise Conflict("another moderator holds this item")
             if result == "done":
                 return [each.decision for each in verdicts if each.decision]
+
+    def action_of(self, decision: Decision, labels: Labels) -> Action:
+        """What a verdict would publish now."""
+        return self._reviewed(decision, labels, 0).action
 
     def undo(self, user: str) -> None:
         """Take back this user's last verdict, and lease its items to them again."""
@@ -72,16 +84,19 @@ class ReviewService:
             self._queue.enqueue("review", [delivery])
 
     def appeal(self, user: str, id_: str, delivery: Delivery | None, note: str | None) -> bool:
-        """False if the item is waiting for review already. Until a verdict, the decision stands."""
+        """False if the item was waiting already. Until a verdict, the decision stands."""
         item = next(iter(self._queue.items([id_])), None)
-        if item and item.status == "pending":
-            return False
-        if self._queue.room() <= 0:
+        waiting = item is not None and item.status == "pending"
+        if self._queue.room() <= 0 and not waiting:
             raise Conflict("the review queue is full; try again later")
-        stored = item and (self._queue.standing(id_) or item.decision)
+        stored = item and (item.decision if waiting else self._queue.standing(id_) or item.decision)
         if stored and (content := item and item.content):
             record = ReviewRecord(**dict(stored), texts=content.texts, truncated=content.truncated)
             delivery = Delivery(record, delivery and delivery.key)
+            if waiting and content.note and (note or "") not in content.note:
+                note = f"{content.note}\n\n{note}"[-MAX_NOTES:]
+            elif waiting:
+                note = content.note or note
         if delivery is None:
             raise Missing(
                 "holue has no text for this decision; send it, with its text, as `record`"
@@ -101,6 +116,8 @@ class ReviewService:
     def _action(self, decision: Decision, gallery: str, label: str | None) -> Action:
         """By the present policy; for a class or gallery that has gone since, as it was."""
         match = next(each for each in decision.matches if each.gallery == gallery)
+        if label == "":
+            raise HolueError("a class's name cannot be empty; null is no class")
         try:
             return self._policies(gallery).action(label)
         except (Missing, KeyError):
@@ -108,12 +125,16 @@ class ReviewService:
                 raise HolueError(f"{gallery} has no class {label!r}") from None
             return match.action if label == match.label else "allow"
 
-    def _verdict(
-        self, item: QueuedItem, decision: Decision, labels: Labels, actions: dict[str, Action]
-    ) -> QueueChange:
+    def _reviewed(self, decision: Decision, labels: Labels, last_revision: int) -> Decision:
+        if unknown := labels.keys() - {match.gallery for match in decision.matches}:
+            raise HolueError(f"this item was not scored against {min(unknown)}")
+        actions = {name: self._action(decision, name, label) for name, label in labels.items()}
         now = self._queue.clock()
-        revision = revising.later(item.revision, now)
-        revised = revising.reviewed(decision, labels, actions, self._cap, revision, now)
-        pairs = zip(decision.matches, revised.matches, strict=True)
-        facts = {old.gallery: [old.p_error, old.label, new.label] for old, new in pairs}
-        return QueueChange(item, "verdict", revised, measured=facts if item.spot_check else None)
+        revision = revising.later(last_revision, now)
+        return revising.reviewed(decision, labels, actions, self._cap, revision, now)
+
+    def _verdict(self, item: QueuedItem, decision: Decision, labels: Labels) -> QueueChange:
+        asked = (match for match in decision.matches if match.gallery in labels and item.spot_check)
+        measured = {m.gallery: [m.p_error, m.label, labels[m.gallery]] for m in asked}
+        revised = self._reviewed(decision, labels, item.revision)
+        return QueueChange(item, "verdict", revised, measured=measured or None)

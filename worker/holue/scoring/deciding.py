@@ -27,7 +27,8 @@ def decide(
     scored = [score_items(items, encoded, snapshot, kernel) for snapshot in snapshots]
     tables = [table for each in scored for table in each]
     # The batch's one read-back from the device.
-    read = iter(torch.cat(tables, 1).cpu().split([table.shape[1] for table in tables], 1))
+    widths = [table.shape[1] for table in tables]
+    read = iter(torch.cat(tables, 1).cpu().split(widths, 1) if tables else [])
     by_gallery = [
         match_items(items, encoded, snapshot, [next(read).tolist() for _ in each])
         for snapshot, each in zip(snapshots, scored, strict=True)

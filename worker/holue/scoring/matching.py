@@ -28,6 +28,7 @@ REASONS = [
     "thin",
     "below_block_threshold",
 ]
+DISPUTED = 0.5  # the p_error where the model and a correction disagree
 Table = list[list[float]]
 
 
@@ -47,7 +48,7 @@ class _Figures(NamedTuple):
 def score_items(
     items: Sequence[Item], encoded: Encoded, snapshot: Snapshot, kernel: Kernel
 ) -> list[Tensor]:
-    """A table for the live classes, and one for the shadow's if there is any, on the device."""
+    """On the device: a table for the live classes, then the shadow's, for those that it has."""
     policy, texts, size, tables = snapshot.policy, [item.texts for item in items], None, []
     if policy.kind == "author":
         probes, size = pooled_texts(policy.view, encoded, texts)
@@ -79,17 +80,17 @@ def score_items(
 def match_items(
     items: Sequence[Item], encoded: Encoded, snapshot: Snapshot, tables: Sequence[Table]
 ) -> list[Match]:
-    policy, matches = snapshot.policy, []
-    for item, plain, problems, row, *trial in zip(
+    policy, live, shadow, matches = snapshot.policy, snapshot.live, snapshot.shadow, []
+    for item, plain, problems, *rows in zip(
         items, encoded.plain, encoded.problems, *tables, strict=True
     ):
-        figures = _Figures._make(row[: len(_Figures._fields)])
-        matches.append(match := _match(row, snapshot, snapshot.live.labels))
+        match = _match(rows[0], snapshot, live.labels) if live else blank_match(snapshot, None)
+        matches.append(match)
         if "empty" in problems:
             _settle(match, None, 0.0, [], policy)
             continue
-        if snapshot.shadow:
-            tried = _match(trial[0], snapshot, snapshot.shadow.labels)
+        if shadow:
+            tried = _match(rows[-1], snapshot, shadow.labels)
             if tried.label and policy.classes[tried.label].shadow:
                 match.shadow = ShadowMatch(
                     **tried.model_dump(include=set(ShadowMatch.model_fields))
@@ -97,18 +98,19 @@ def match_items(
         correction = snapshot.corrections.find(plain[0]) if len(plain) == 1 else None
         if correction and _apply(correction, match, policy):
             continue
-        if match.label and figures.partial:
+        if match.label and (figures := _Figures._make(rows[0][: len(_Figures._fields)])).partial:
             index, start, end = encoded.place(int(figures.probe), policy.pooling == "cls")
             start, end = locate(item.texts[index][:MAX_CHARACTERS], start, end)
             match.span = Span(index=index, start=start, end=end)
     return matches
 
 
-def blank_match(snapshot: Snapshot, reason: str) -> Match:
+def blank_match(snapshot: Snapshot, reason: str | None) -> Match:
+    """With no reason, it is sure: the gallery has no class that acts."""
     return Match(
         gallery=snapshot.gallery, version=snapshot.version, label=None,
         action=snapshot.policy.unknown_action, score=0, threshold=0, kappa=0, kl1=0, kl2=0,
-        p_error=1, reasons=[reason], candidates=[],
+        p_error=1 if reason else 0, reasons=[reason] if reason else [], candidates=[],
     )  # fmt: skip
 
 
@@ -146,11 +148,21 @@ def _match(row: list[float], snapshot: Snapshot, labels: list[str]) -> Match:
 
 
 def _apply(correction: Correction, match: Match, policy: Policy) -> bool:
-    """A harmless message with another link in it is how phishing looks, so that is not excused."""
-    action = policy.action(correction.label)
-    if correction.new_link and SEVERITY[action] < SEVERITY[match.action]:
-        return False
-    _settle(match, correction.label, (1 - correction.similarity) / 2, ["corrected"], policy)
+    """Whether it overrules the model. It vouches only for the words that a person saw."""
+    theirs, ours = (SEVERITY[policy.action(each.label)] for each in (correction, match))
+    if correction.new_link and theirs < SEVERITY[match.action]:
+        return False  # a harmless message with another link in it is how phishing looks
+    reasons, p_error = ["corrected"], (1 - correction.similarity) / 2
+    if correction.new_words:
+        if theirs < ours or (theirs == ours and not match.label and "uncertain" in match.reasons):
+            match.p_error = max(match.p_error, DISPUTED * (theirs < ours))
+            match.reasons = list(dict.fromkeys(["uncertain", *match.reasons]))
+            return False
+        if theirs == SEVERITY["block"]:
+            reasons.append("buried")  # the new words may be a warning
+        elif theirs > ours:
+            reasons, p_error = [*reasons, "uncertain"], DISPUTED
+    _settle(match, correction.label, p_error, reasons, policy)
     return True
 
 
@@ -158,7 +170,7 @@ def _settle(
     match: Match, label: str | None, p_error: float, reasons: list[str], policy: Policy
 ) -> None:
     """Overrule the model. Its scores stay, as evidence."""
-    if p_error and p_error >= policy.review_above:
+    if p_error and p_error >= policy.review_above and "uncertain" not in reasons:
         reasons.append("uncertain")
     if label and policy.classes[label].always_review:
         reasons.append("always_review")

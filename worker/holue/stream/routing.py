@@ -1,7 +1,7 @@
 """Turns decisions into output records that fit their topics."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
 from holue.messages import Decision, Item, ReviewRecord
@@ -29,13 +29,21 @@ class Router:
     limit: Callable[[str], int]
     sample_rate: float
 
-    def route(self, batch: Sequence[Decoded], decisions: Sequence[Decision]) -> list[list[Output]]:
-        """Two stages, so that no consumer sees `pending` before the review record exists."""
+    def route(
+        self,
+        batch: Sequence[Decoded],
+        decisions: Sequence[Decision],
+        recalled: Set[str] = frozenset(),
+    ) -> list[list[Output]]:
+        """Two stages, so that no consumer sees `pending` before the review record exists.
+
+        A `recalled` decision gets a review record too, which takes its item out of the queue.
+        """
         first, last, decided = [], [], iter(decisions)
         for record, item in batch:
             if isinstance(item, Item):
                 decision, trace = next(decided), record.headers and trace_headers(record.headers)
-                for topic in self._copies(decision):
+                for topic in self._copies(decision, recalled):
                     forms = _with_text(topic, record.key, item, decision)
                     first.append(self._first_fit(forms, trace))
                 last.append(self.decision(record.key, decision, trace))
@@ -46,8 +54,8 @@ class Router:
     def decision(self, key: bytes | None, decision: Decision, trace: Headers = ()) -> Output:
         return self._first_fit(_shorter(self.topics.decisions, key, decision), trace)
 
-    def _copies(self, decision: Decision) -> Iterator[str]:
-        if decision.status == "pending":
+    def _copies(self, decision: Decision, recalled: Set[str]) -> Iterator[str]:
+        if decision.status == "pending" or decision.decision_id in recalled:
             yield self.topics.review
         # By its id, so that a redelivered item is sampled again or not at all.
         if int(decision.decision_id[:8], 16) < self.sample_rate * 16**8:

@@ -11,6 +11,7 @@ from redis import Redis
 from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue.stream.processes import stop_with_parent, supervise
+from holue.stream.replay import Replay
 from holue.stream.worker import Worker, wait_for_galleries
 from holue.telemetry.health import Health, monitoring
 from holue.telemetry.metrics import Metrics
@@ -43,7 +44,9 @@ def run_worker(
         if since:
             scorer.watcher.refresh()
             with closing(open_transport(settings, redis, since)) as transport:
-                worker.run(transport, stop)
+                with closing(open_transport(settings, redis, since, "decisions")) as earlier:
+                    replay = Replay(earlier, stop)
+                worker.run(transport, stop, replay)
         elif wait_for_galleries(scorer, stop, health):
             reopen = partial(open_transport, settings, redis)
             worker.away()

@@ -1,18 +1,30 @@
 """On Redis Streams the topics themselves are in Redis, which makes them a `TextStore`."""
 
+import re
 from collections.abc import Iterator, Set
-from typing import Any
+from typing import Any, NamedTuple
 
 from redis import Redis
 
 from holue.messages import Item
 from holue.settings import Settings
 from holue.stream.decoding import decode
-from holue.text.erasure import Erasure, text_hashes
+from holue.text.erasure import Erased, Erasure, text_hashes
 from holue.transport.contract import Record
 
 PAGE = 1000
+MARKED = (
+    "Redis only marks a stream entry as deleted. Its bytes, and any `context` that quotes it, stay "
+    "in memory and in dumps until it is {hours:g} hours old and every consumer group has read it."
+)
 OUR_FORM = {"value_format": "json", "text_field": "text", "id_field": "id"}
+
+
+class _Entry(NamedTuple):
+    place: tuple[str, bytes]  # its stream and offset
+    readable: bool
+    id: str | None
+    texts: list[str]
 
 
 class StreamTexts:
@@ -21,20 +33,39 @@ class StreamTexts:
     def __init__(self, redis: Redis, settings: Settings) -> None:
         self._redis: Any = redis
         topics, ours = settings.topics, settings.model_copy(update=OUR_FORM)
+        self._settings = settings
         self._forms = dict.fromkeys([topics.items, topics.dead], settings)
         self._forms |= dict.fromkeys([topics.review, topics.samples], ours)
 
     def hashes_of(self, ids: Set[str]) -> set[str]:
-        return text_hashes(text for _, id_, texts in self._all() if id_ in ids for text in texts)
+        items = (each for each in self._all() if each.readable and each.id in ids)
+        return text_hashes(text for each in items for text in each.texts)
 
     def refuse(self, erasure: Erasure) -> None:
         """The platform decides what is sent."""
 
-    def erase(self, erasure: Erasure) -> int:
-        return sum(self._redis.xdel(*at) for at, *item in self._all() if erasure.covers(*item))
+    def erase(self, erasure: Erasure) -> Erased:
+        """An entry that holue has yet to read stays, or its item would never be decided."""
+        found = [each.place for each in self._all() if erasure.covers(each.id, each.texts)]
+        unread = [at for at in found if self._unread(*at)]
+        copies = sum(self._redis.xdel(*at) for at in found if at not in unread)
+        hours, said = self._settings.stream_retention_hours, []
+        if unread:
+            said += [f"{len(unread)} stream entries stay until holue has read them; then repeat."]
+        if copies:
+            said += [MARKED.format(hours=hours)]
+        return Erased(copies, " ".join(said) or None)
 
-    def _all(self) -> Iterator[tuple[tuple[str, bytes], Any, Any]]:
-        """Each entry's place, id and texts."""
+    def _unread(self, stream: str, offset: bytes) -> bool:
+        topics, group_of = self._settings.topics, self._settings.group_of
+        group = {topics.items: group_of("items"), topics.review: group_of("review")}.get(stream)
+        for each in self._redis.xinfo_groups(stream):
+            if each["name"].decode() == group:
+                in_hand = self._redis.xpending_range(stream, group, offset, offset, 1)
+                return bool(in_hand) or _order(offset) > _order(each["last-delivered-id"])
+        return False
+
+    def _all(self) -> Iterator[_Entry]:
         for stream, form in self._forms.items():
             after = b"-"
             while entries := self._redis.xrange(stream, after, count=PAGE):
@@ -42,9 +73,21 @@ class StreamTexts:
                 for offset, fields in entries:
                     record = Record(stream, 0, offset.decode(), 0, None, fields.get(b"value", b""))
                     if isinstance(item := decode(record, form), Item):
-                        yield (stream, offset), item.id, item.texts
+                        yield _Entry((stream, offset), True, item.id, item.texts)
                     else:
-                        yield (stream, offset), None, list(_strings(fields))
+                        id_ = _id_in(record.value or b"", form.id_field)
+                        yield _Entry((stream, offset), False, id_, [*_strings(fields)])
+
+
+def _order(offset: bytes) -> list[int]:
+    return [*map(int, offset.split(b"-"))]
+
+
+def _id_in(value: bytes, field: str) -> str | None:
+    """Of a record that is no item, if it can be made out."""
+    name = re.escape(field.rpartition(".")[2].encode())
+    found = re.search(rb'"%s"\s*:\s*(?:"([^"\\]*)"|(\d+))' % name, value)
+    return (found[1] or found[2] or b"").decode(errors="replace") if found else None
 
 
 def _strings(fields: dict[bytes, bytes]) -> Iterator[str]:

@@ -17,6 +17,7 @@ from holue.stream.budget import ReviewBudget
 from holue.stream.dead_letters import Flood
 from holue.stream.decoding import Decoded, decode
 from holue.stream.quarantine import Quarantine
+from holue.stream.replay import Replay
 from holue.stream.routing import Router
 from holue.stream.traffic import Traffic
 from holue.telemetry.health import Health
@@ -70,13 +71,13 @@ class Worker:
         self._oldest = self._checked = self._reported = time.monotonic()
         self.counts = Counter(decided=0, pending=0, dead_letters=0, tombstones=0)
 
-    def run(self, transport: Transport, stop: Event) -> None:
+    def run(self, transport: Transport, stop: Event, replay: Replay | None = None) -> None:
         """Until `stop` is set, which lets the batches under way finish, or a replay ends."""
         self._transport, self._waiting, flights = transport, [], self._flights
         self._router = Router(self._settings.topics, transport.limit, self._settings.sample_rate)
         self._health.waiting_for = None
         self._metrics.connected.set(1)
-        self._epoch = transport.epoch
+        self._epoch, self._replay = transport.epoch, replay
         flights.clear()
         with (
             ThreadPoolExecutor(THREADS) as threads,
@@ -156,12 +157,16 @@ class Worker:
         dead = (isinstance(item, Unreadable) for _, item in batch)
         self._flood.check(dead, causes and causes[-1])
         with metrics.stage.labels("publish").time():
-            self._budget.apply(decisions)
-            stages = self._router.route(batch, decisions)
+            if self._replay:
+                recalled = self._replay.apply(decisions)
+            else:
+                recalled = set()
+                self._budget.apply(decisions)
+            stages = self._router.route(batch, decisions, recalled)
             if not self._transport.publish(stages, [record for record, _ in batch]):
                 return
         tombstones = len(batch) - len(decisions) - len(causes)
-        self._traffic.count(decisions)
+        self._traffic.count([] if self._replay else decisions)
         metrics.count(decisions)
         metrics.batch.observe(len(batch))
         metrics.dead_letters.inc(len(causes))

@@ -15,21 +15,29 @@ def text_hashes(texts: Iterable[str]) -> set[str]:
 
 
 class Erasure(NamedTuple):
+    """An id stands for that item alone: other people may have posted the same words."""
+
     ids: Set[str]  # of items
-    hashes: Set[str]
+    hashes: Set[str]  # of the texts that were given, whoever posted them
+    found: Set[str] = frozenset()  # of the items' texts, for a store that knows no ids
 
     def covers(self, id_: str | None, texts: Iterable[str]) -> bool:
-        return id_ in self.ids or not self.hashes.isdisjoint(text_hashes(texts))
+        hashes = self.hashes if id_ is not None else self.hashes | self.found
+        return id_ in self.ids or bool(hashes and not hashes.isdisjoint(text_hashes(texts)))
+
+
+class Erased(NamedTuple):
+    copies: int
+    remains: str | None = None  # where the text may still be, and until when
 
 
 class TextStore(Protocol):
     place: str  # its name, in what the user is told
 
     def hashes_of(self, ids: Set[str]) -> set[str]:
-        """Of these items' texts, so that their copies are found under other ids too."""
+        """Of these items' texts, so that copies that have no id are found too."""
 
     def refuse(self, erasure: Erasure) -> None:
         """From now on, if these texts could come back."""
 
-    def erase(self, erasure: Erasure) -> int:
-        """Delete every copy, and say how many there were."""
+    def erase(self, erasure: Erasure) -> Erased: ...

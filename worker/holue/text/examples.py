@@ -29,6 +29,12 @@ def class_name(label: str) -> str:
     return " ".join(label.split())
 
 
+def overridden(inputs: Iterable[Input], label: str | None) -> str | None:
+    """What to tell a user who has named one class for rows that have other labels."""
+    count = sum(each.label not in (None, label) for each in inputs) if label else 0
+    return f"{count:,} of the rows have another label, but all go to {label}" if count else None
+
+
 def readable(rows: Iterable[tuple[str, str | None]]) -> list[Row]:
     """Texts that came from a program, as `read_examples` would give them."""
     tidied = (Row(tidy(text), label or None) for text, label in rows)

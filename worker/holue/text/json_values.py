@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -57,6 +57,14 @@ def read_item_fields(
         context=None if deep else context,
         notes=("context_dropped",) if deep else (),
     )
+
+
+def with_strings(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: with_strings(each, change) for key, each in value.items()}
+    if isinstance(value, list):
+        return [with_strings(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _deeper_than(value: Any, levels: int) -> bool:

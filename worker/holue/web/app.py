@@ -62,7 +62,10 @@ def _routes() -> FastAPI:
 
 
 def _refuse(request: Request, error: Exception) -> Response:
-    status, detail = STATUSES.get(type(error), 422), str(error)  # type: ignore[arg-type]
+    status, detail = (
+        next((n for kind, n in STATUSES.items() if isinstance(error, kind)), 422),
+        str(error),
+    )
     if isinstance(error, HTTPException):
         status, detail = error.status_code, error.detail
     elif isinstance(error, RequestValidationError | ValidationError):

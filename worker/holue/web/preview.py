@@ -10,7 +10,6 @@ from holue.text.batching import batched
 from holue.web.site import Components
 from holue_gallery.editing.editor import Edit
 from holue_gallery.report import ClassReport, advice
-from holue_gallery.storage.snapshot import NoClass
 
 SAMPLES = {"cpu": 500, "cuda": 2000}
 CHARACTERS = 100_000  # of them on a CPU: a few seconds' work
@@ -38,8 +37,10 @@ class Preview(BaseModel):
 
 class Outcome(BaseModel):
     version: int | None = Field(description="Null after a dry run, or a harm that was not forced.")
+    based_on: int = Field(description="The version that it was applied to.")
     classes: list[ClassChange]
     harms: list[str]
+    consequences: list[str] = Field(description="Of the settings that it changes, in plain words.")
     advice: list[str]
     erased: int = Field(description="Texts that were left out, since they have been erased.")
     preview: Preview | None = None
@@ -49,23 +50,22 @@ def outcome(site: Components, edit: Edit, previewed: Collection[str] = ()) -> Ou
     before, after = (report.classes if report else {} for report in (edit.before, edit.after))
     return Outcome(
         version=edit.published.version if edit.published else None,
+        based_on=edit.based_on,
         classes=[
             ClassChange(name=name, before=before.get(name), after=after.get(name))
             for name in edit.most_changed(CLASSES)
         ],
         harms=edit.harms,
+        consequences=edit.consequences,
         advice=advice(edit.policy, edit.after),
         erased=edit.erased,
         preview=_preview(site, edit, previewed) if previewed else None,
     )
 
 
-def _preview(site: Components, edit: Edit, labels: Collection[str]) -> Preview | None:
+def _preview(site: Components, edit: Edit, labels: Collection[str]) -> Preview:
     scorer, now = site.scorer, datetime.now(UTC)
-    try:
-        snapshot = edit.snapshot(scorer.device)
-    except NoClass:
-        return None
+    snapshot = edit.snapshot(scorer.device)
     most = SAMPLES[scorer.device]
     items = (Item("", each.id, now, each.texts) for each in site.queue.samples.recent(most))
     batch = next(

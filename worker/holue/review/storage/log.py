@@ -22,7 +22,7 @@ class Log:
             snapshots={match.gallery: match.version for match in decision.matches},
         )
 
-    def write(self, event: str, by: str, **facts: Any) -> None:
+    def write(self, event: str, by: str | None, **facts: Any) -> None:
         self._redis.xadd(self._stream, {"entry": self._entry(event, by, **facts)})
 
     def read(self, before: str | None, most: int) -> dict[str, Any]:

@@ -11,6 +11,9 @@ local function holder(case)
   return ends and tonumber(ends) > a.now and call('HGET', key('group', case), 'holder')
 end
 
+-- Names hold no spaces.
+local function among(names, name) return (' ' .. (names or '') .. ' '):find(' ' .. name .. ' ', 1, true) end
+
 local function unlease(case)
   local user = call('HGET', key('group', case), 'holder')
   if user and call('HGET', key('held'), user) == case then call('HDEL', key('held'), user) end
@@ -29,7 +32,9 @@ local function lease(case)
   call('ZADD', key('leases'), a.now + a.lease, case)
   call('HSET', key('group', case), 'holder', a.user)
   call('HSET', key('held'), a.user, case)
-  return call('LRANGE', key('members', case), 0, -1)
+  local ids = call('LRANGE', key('members', case), 0, -1)
+  for _, id in ipairs(ids) do call('HDEL', key('item', id), 'unseen_by') end
+  return ids
 end
 
 local function open(id, case, deadline)
@@ -79,20 +84,28 @@ local operations = {}
 function operations.enqueue()
   local item = key('item', a.id)
   local status, revision, kind = unpack(call('HMGET', item, 'status', 'revision', 'kind'))
-  if status == 'pending' then
+  local audited = a.kind == 'audit' and 1 or 0
+  if status == 'pending' and a.kind ~= 'appeal' then
     if a.kind == 'audit' then call('HSET', item, 'audited', 1) end
-    if a.kind == 'review' and revision == '0' and kind ~= 'appeal' then -- decided again by a replay
-      call('HSET', item, 'kind', 'review')
+    if a.kind == 'review' and revision == '0' then -- decided again by a replay
+      if kind ~= 'appeal' then call('HSET', item, 'kind', 'review') end
       call('SET', key('record', a.id), a.record)
     end
     return 0
+  elseif status == 'pending' then -- it leaves its case, and keeps its deadline
+    local case, sampled = unpack(call('HMGET', item, 'group', 'audited'))
+    if holder(case) then call('HSET', item, 'unseen_by', holder(case)) end
+    a.deadline, audited = call('ZSCORE', key('deadlines'), a.id), sampled
+    shut(a.id, 'pending')
   end
   if status and a.kind ~= 'appeal' and (revision ~= '0' or a.kind == 'audit') then return 0 end
 
-  local barred = a.kind == 'appeal' and status == 'reviewed' and call('HGET', item, 'by') or ''
+  local barred, by = unpack(call('HMGET', item, 'barred', 'by'))
+  barred = barred or ''
+  if a.kind == 'appeal' and by and not among(barred, by) then barred = barred .. ' ' .. by end
   if not status or tonumber(a.revision) > tonumber(revision) then revision = a.revision end
   call('HSET', item, 'kind', a.kind, 'revision', revision, 'barred', barred, 'item', a.item,
-    'audited', a.kind == 'audit' and 1 or 0, 'priority', a.priority, 'deadline', a.deadline)
+    'audited', audited, 'priority', a.priority, 'deadline', a.deadline)
   call('HSETNX', item, 'trace', a.trace)
   call('HSET', item, 'text_ids', a.text_ids)
   if ARGV[4] then call('HSET', item, 'key', ARGV[4]) end
@@ -100,19 +113,19 @@ function operations.enqueue()
   if a.text then call('SET', key('text', a.id), a.text, 'EX', a.text_seconds) end
   if a.log then call('XADD', key('log'), '*', 'entry', a.log) end
 
-  -- A case that someone is looking at takes no more members.
-  local case = a.original and call('HGET', key('family', a.original), 'group')
+  -- A case that someone is looking at takes no more members, and all must ask the same.
+  local case = a.original and call('HGET', key('family', a.original), a.question)
   if not (case and call('ZSCORE', key('queue'), case)
       and call('LLEN', key('members', case)) < a.largest) then
     case = a.case
     if a.original and call('EXISTS', key('family', a.original)) == 1 then
-      call('HSET', key('family', a.original), 'group', case)
+      call('HSET', key('family', a.original), a.question, case)
     end
   end
   call('ZADD', key('queue'), 'LT', a.priority, case)
   call('HSET', key('group', case), 'priority', call('ZSCORE', key('queue'), case), 'barred', barred)
   open(a.id, case, a.deadline)
-  return 1
+  return status == 'pending' and 0 or 1
 end
 
 function operations.next()
@@ -123,7 +136,7 @@ function operations.next()
   call('ZREMRANGEBYSCORE', skipped, '-inf', a.now)
   for first = 0, call('ZCARD', key('queue')), 20 do
     for _, case in ipairs(call('ZRANGE', key('queue'), first, first + 19)) do
-      if not call('ZSCORE', skipped, case) and call('HGET', key('group', case), 'barred') ~= a.user then
+      if not call('ZSCORE', skipped, case) and not among(call('HGET', key('group', case), 'barred'), a.user) then
         return lease(case)
       end
     end
@@ -168,6 +181,7 @@ function operations.reopen()
     local found = call('HMGET', key('item', change.id), 'priority', 'deadline', 'barred')
     announce(change)
     call('HDEL', key('measured'), change.id)
+    call('HDEL', key('item', change.id), 'by')
     call('HSET', key('group', a.case), 'priority', found[1], 'barred', found[3])
     open(change.id, a.case, math.max(tonumber(found[2]), a.now + a.lease))
   end

@@ -10,6 +10,7 @@ from redis import Redis
 
 from holue.messages import Decision
 from holue.review.items import Content, Delivery, QueueChange, QueuedItem, ReviewKind, head_start
+from holue.review.revising import question
 from holue.review.storage.keys import Keys
 from holue.review.storage.lessons import PendingLessons
 from holue.review.storage.log import Log
@@ -83,6 +84,7 @@ class Queue:
                 priority=since - head_start(decision, kind) * self._settings.ageing_minutes * 60,
                 deadline=0 if gone else since + self._deadline,
                 original=original,
+                question=question(decision, whole=False),
                 case=uuid.uuid4().hex[:16],
                 largest=LARGEST_CASE,
                 log=self.log.entry("appeal", by, decision) if kind == "appeal" else None,
@@ -170,7 +172,8 @@ def _item(id_: str, stored: dict[bytes, bytes], record: bytes, text: bytes) -> Q
         revision=int(fields["revision"]),
         spot_check=fields["audited"] == "1",
         by=fields.get("by"),
-        barred=fields["barred"] or None,
+        barred=fields["barred"].split(),
+        unseen_by=fields.get("unseen_by"),
         deadline=float(fields["deadline"]),
         decision=Decision.model_validate_json(record) if record else None,
         content=Content.model_validate_json(text) if text else None,

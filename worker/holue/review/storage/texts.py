@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence, Set
 
 from more_itertools import chunked
 
-from holue.messages import ReviewRecord
+from holue.messages import Decision, ReviewRecord
 from holue.review.items import Content
 from holue.review.storage.keys import Keys
 from holue.text.erasure import Erasure, text_hashes
+from holue.text.json_values import with_strings
 from holue_gallery.contents import text_id
 
 ERASED_AT = "holue:erased:at"  # by a text's or an item's hash: when
 PAGE = 1000
+QUOTED = 20  # characters: a shorter value may be a room's name that only happens to be the text
 
 
 class TextKeys:
@@ -50,11 +52,26 @@ class TextKeys:
         keys = (key for key, each in self._all() if erasure.covers(each.id, each.texts))
         return [key.decode().rpartition(":")[2] for key in keys if self._redis.unlink(key)]
 
+    def clear_contexts(self, erasure: Erasure) -> int:
+        """Where the text is a whole value in a stored decision's context, such as its parent."""
+
+        def change(text: str) -> str:
+            return "[erased]" if len(text) >= QUOTED and erasure.covers(None, [text]) else text
+
+        count = 0
+        for key, stored in self._values("record", "standing"):
+            decision = Decision.model_validate_json(stored)
+            if (context := with_strings(decision.context, change)) != decision.context:
+                cleared = decision.model_copy(update={"context": context}).model_dump_json()
+                count += bool(self._redis.set(key, cleared, xx=True, keepttl=True))
+        return count
+
     def _all(self) -> Iterator[tuple[bytes, Content]]:
-        for keys in (page for kind in ("text", "sample") for page in self._pages(kind)):
-            for key, stored in zip(keys, self._redis.mget(keys), strict=True):
-                if stored:
-                    yield key, Content.model_validate_json(stored)
+        return ((key, Content.model_validate_json(x)) for key, x in self._values("text", "sample"))
+
+    def _values(self, *kinds: str) -> Iterator[tuple[bytes, bytes]]:
+        for keys in (page for kind in kinds for page in self._pages(kind)):
+            yield from (pair for pair in zip(keys, self._redis.mget(keys), strict=True) if pair[1])
 
     def _pages(self, kind: str) -> Iterator[list[bytes]]:
         return chunked(self._redis.scan_iter(f"holue:review:*:{kind}:*", PAGE), PAGE)

@@ -22,7 +22,13 @@ router = APIRouter(prefix="/v1/galleries", tags=["galleries"])
 Label = Annotated[str, AfterValidator(class_name)]
 
 
-class Editing(Body):
+class Seen(Body):
+    seen_version: int | None = Field(
+        None, description="Refuse the edit if an admin has published a later version than this."
+    )
+
+
+class Editing(Seen):
     dry_run: bool = Field(False, description="Only report the effect, with a preview on samples.")
     force: bool = Field(False, description="Publish even if it harms another class.")
 
@@ -68,7 +74,7 @@ class Changes(Editing, GallerySettings, ClassSettings):
     remove: bool = Field(False, description="Remove these classes.")
 
 
-class Rollback(Body):
+class Rollback(Seen):
     version: int
 
 
@@ -151,7 +157,7 @@ def gallery_history(site: Site, _: Admin, name: str) -> list[dict[str, Any]]:
 @as_fit_job(router.post("/{name}/rollback"))
 def roll_back(site: Site, user: Admin, name: str, target: Rollback) -> Outcome:
     """Publish an earlier version again, under a new number."""
-    return outcome(site, _edits(site, user, name).rollback(target.version))
+    return outcome(site, _edits(site, user, name, target).rollback(target.version))
 
 
 @as_fit_job(router.post("/{name}/learn"))
@@ -163,6 +169,6 @@ def learn_now(site: Site, _: Admin, name: str, how: Learn) -> Learned:
     return Learned(version=site.learn(name, force=how.force))
 
 
-def _edits(site: Site, user: Admin, name: str, how: Editing | None = None) -> GalleryEdits:
+def _edits(site: Site, user: Admin, name: str, how: Seen | None = None) -> GalleryEdits:
     options = how.given(*Editing.model_fields) if how else {}
     return GalleryEdits(site.store, lambda: site.embedder, name, by=user.name, **options)

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
 from holue.review.error_rates import Measured, measure
@@ -112,9 +112,15 @@ def overview(site: Site, user: Moderator, period: Period = "hour") -> Overview:
 
 
 @as_fit_job(router.post("/erase"))
-def erase(site: Site, user: Admin, what: ToErase) -> dict[str, int]:
-    """Erase items' texts everywhere in Redis, for good. Gives the copies found in each place."""
-    return site.eraser.erase(what.ids, what.texts, user.name)
+def erase(site: Site, user: Admin, what: ToErase, response: Response) -> dict[str, int]:
+    """Erase items' texts everywhere in Redis, for good. Gives the copies found in each place.
+
+    The header Holue-Remains says where the text may still be, and until when.
+    """
+    found = site.eraser.erase(what.ids, what.texts, user.name)
+    if remains := " ".join(each.remains for each in found.values() if each.remains):
+        response.headers["Holue-Remains"] = remains
+    return {place: each.copies for place, each in found.items() if each.copies}
 
 
 def _drift(site: Components, name: str, totals: Bucket) -> Drift | None:

@@ -14,6 +14,7 @@ from holue.web.guard import Admin, Moderator, Platform
 from holue.web.nearest import Example
 from holue.web.site import Site
 from holue_gallery.errors import Conflict, Missing
+from holue_gallery.policy import Action
 
 router = APIRouter(prefix="/v1", tags=["review"])
 
@@ -50,6 +51,9 @@ class Sent(About):
 class Verdict(Sent):
     labels: dict[str, str | None] = Field(
         min_length=1, description="By gallery: the right class, or null for none."
+    )
+    action: Action | None = Field(
+        None, description="The action that the moderator was shown. Another is refused, with 409."
     )
     near_copies: list[DecisionId] = Field(
         [], max_length=LARGEST_CASE, description="Other items that get the same verdict."
@@ -103,7 +107,7 @@ def post_verdict(site: Site, user: Moderator, verdict: Verdict) -> list[Decision
     if verdict.delivery:
         site.reviews.admit(verdict.delivery)
     ids = [verdict.decision_id, *verdict.near_copies]
-    return site.reviews.decide(user.name, ids, verdict.labels)
+    return site.reviews.decide(user.name, ids, verdict.labels, verdict.action)
 
 
 @router.post("/appeals", status_code=202)

@@ -2,12 +2,12 @@
 
 import io
 import json
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, Request, Response
 from starlette.datastructures import FormData, UploadFile
 
-from holue.text.examples import read_examples
+from holue.text.examples import class_name, overridden, read_examples
 from holue.web.api import galleries as api
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin, read_form
@@ -32,11 +32,16 @@ def _fields(form: FormData, model: type[Body]) -> dict[str, Any]:
     return {name: form[name] for name in model.model_fields if form.get(name)}
 
 
-def _texts(form: FormData) -> list[dict[str, Any]]:
+class _Texts(NamedTuple):
+    rows: list[dict[str, Any]]
+    warning: str | None = None
+
+
+def _texts(form: FormData) -> _Texts:
     """Pasted, uploaded, or carried over from a preview."""
     if carried := form.get("carried"):
         try:
-            return json.loads(str(carried))
+            return _Texts(json.loads(str(carried)))
         except ValueError as error:
             raise HolueError("the form is damaged") from error
     pasted = io.BytesIO(str(form.get("pasted", "")).encode())
@@ -45,11 +50,13 @@ def _texts(form: FormData) -> list[dict[str, Any]]:
         found += read_examples(upload.file, upload.filename, None)
     if not found:
         raise HolueError("paste some texts, one on each line, or choose a file")
-    return [{"text": each.text, "label": form.get("label") or each.label} for each in found]
+    label = class_name(str(form.get("label", "")))
+    rows = [{"text": each.text, "label": label or each.label} for each in found]
+    return _Texts(rows, overridden(found, label))
 
 
 def _outcome(
-    request: Request, name: str, outcome: Outcome, form: FormData, texts: Any = None
+    request: Request, name: str, outcome: Outcome, form: FormData, texts: _Texts | None = None
 ) -> Response:
     """If nothing was published, the page can send the same edit again."""
     again = [
@@ -57,8 +64,12 @@ def _outcome(
         for key, value in form.multi_items()
         if key not in ("csrf", "dry_run", "force", "pasted", "file", "carried")
     ]
-    again += [("carried", json.dumps(texts))] if texts else []
-    return render(request, "outcome", name=name, outcome=outcome, again=again)
+    if "seen_version" not in form:  # so that sending it twice undoes nobody's edit
+        again.append(("seen_version", str(outcome.based_on)))
+    again += [("carried", json.dumps(texts.rows))] if texts else []
+    return render(
+        request, "outcome", name=name, outcome=outcome, again=again, warning=texts and texts.warning
+    )
 
 
 @router.get("")
@@ -95,13 +106,13 @@ def change(request: Request, site: Site, user: Admin, name: str, form: Form) -> 
 
 @as_fit_job(router.post("/{name}/examples"))
 def add(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
-    examples = api.Examples(**_fields(form, api.Examples) | {"texts": (texts := _texts(form))})
+    examples = api.Examples(**_fields(form, api.Examples) | {"texts": (texts := _texts(form)).rows})
     return _outcome(request, name, api.add_examples(site, user, name, examples), form, texts)
 
 
 @as_fit_job(router.post("/{name}/background"))
 def background(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
-    body = api.Texts(**_fields(form, api.Texts) | {"texts": (texts := _texts(form))})
+    body = api.Texts(**_fields(form, api.Texts) | {"texts": (texts := _texts(form)).rows})
     return _outcome(request, name, api.add_background(site, user, name, body), form, texts)
 
 

@@ -1,6 +1,5 @@
 """The moderator's page."""
 
-import json
 from contextlib import suppress
 from itertools import islice
 
@@ -11,8 +10,10 @@ from holue.web.api import review as api
 from holue.web.api.scoring import score
 from holue.web.guard import Admin, Anyone, Moderator
 from holue.web.pages.rendering import Field, render, see
+from holue.web.pages.verdict_form import Sent, offer
 from holue.web.site import Components, Site
 from holue_gallery.errors import HolueError, Missing
+from holue_gallery.policy import Action
 
 router = APIRouter()
 LISTED_CLASSES = 500
@@ -24,26 +25,14 @@ def review(request: Request, site: Site, user: Moderator) -> Response:
 
 
 @router.post("/review")
-def act(
-    request: Request,
-    site: Site,
-    user: Moderator,
-    choice: Field,
-    ids: Field = "",
-    suggested: Field = "{}",
-    other: Field = "",
-) -> Response:
-    """`choice` is confirm, none, skip, undo, other, or GALLERY/CLASS."""
-    first, *rest = ids.split() or [""]
+def act(request: Request, site: Site, user: Moderator, form: Sent) -> Response:
     try:
-        if choice == "undo":
+        if form.choice == "undo":
             site.reviews.undo(user.name)
-        elif choice == "skip":
-            site.queue.skip(user.name, first)
+        elif form.choice == "skip":
+            site.queue.skip(user.name, form.first)
         else:
-            labels = _labels(other if choice == "other" else choice, choice, suggested)
-            verdict = api.Verdict(decision_id=first, labels=labels, near_copies=rest)
-            api.post_verdict(site, user, verdict)
+            api.post_verdict(site, user, form.verdict())
     except HolueError as error:
         return _page(request, site, user, str(error), 409)
     return see("/review")
@@ -71,19 +60,6 @@ def log(request: Request, site: Site, user: Admin, before: api.Before = None) ->
     return render(request, "log", page=api.read_log(site, user, before))
 
 
-def _labels(picked: str, choice: str, suggested: str) -> dict[str, str | None]:
-    try:
-        labels = dict(json.loads(suggested))
-    except (ValueError, TypeError) as error:
-        raise HolueError("the form is damaged") from error
-    if choice in ("confirm", "none"):
-        return labels if choice == "confirm" else dict.fromkeys(labels)
-    gallery, slash, label = picked.strip().partition("/")
-    if not slash or (choice == "other" and len(labels) == 1):
-        gallery, label = next(iter(labels), ""), picked.strip()
-    return dict.fromkeys(labels) | {gallery: label}
-
-
 def _page(
     request: Request,
     site: Components,
@@ -92,18 +68,18 @@ def _page(
     status: int = 200,
 ) -> Response:
     case = api.next_case(site, user)
-    classes = _classes(site, case) if case else []
+    offered = offer(case, site.reviews) | {"classes": _classes(site, case)} if case else {}
     depth = site.queue.depth()
-    return render(
-        request, "review", status, case=case, classes=classes, depth=depth, problem=problem
-    )
+    return render(request, "review", status, case=case, depth=depth, problem=problem, **offered)
 
 
-def _classes(site: Components, case: Case) -> list[str]:
-    found = []
-    for match in case.questions:
-        lead = f"{match.gallery}/" if len(case.questions) > 1 else ""
+def _classes(site: Components, case: Case) -> dict[str, dict[str | None, Action]]:
+    """For each gallery that is still there, the action of no class and of each class."""
+    found = {}
+    for match in case.decision.matches:
         with suppress(Missing):
-            names = islice(site.policies(match.gallery).classes, LISTED_CLASSES)
-            found += [lead + name for name in names]
+            policy = site.policies(match.gallery)
+            labels = [None, *islice(policy.classes, LISTED_CLASSES)]
+            labels += {match.label} & policy.classes.keys()
+            found[match.gallery] = {label: policy.action(label) for label in labels}
     return found

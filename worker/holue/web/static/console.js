@@ -10,7 +10,7 @@ function showBlur() {
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.repeat || event.isComposing) return;
   const { target, key } = event;
-  if (target.matches("input, textarea, select")) {
+  if (target.matches("input:not([type=checkbox]), textarea, select")) {
     if (key === "Escape") target.blur();
     // Enter would press the form's first button, which confirms.
     if (key === "Enter" && target.dataset.submits) {
@@ -19,6 +19,7 @@ addEventListener("keydown", (event) => {
     }
     return;
   }
+  if (key === "Enter" && target.matches("[type=checkbox]")) return event.preventDefault();
   const control = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key.toLowerCase());
   if (!control) return;
   event.preventDefault();
@@ -56,6 +57,9 @@ addEventListener("pageshow", () => {
 
 addEventListener("DOMContentLoaded", async () => {
   showBlur();
+  // Reloading the answer to an edit must not send the edit again.
+  const instead = document.querySelector("[data-reloads-as]")?.dataset.reloadsAs;
+  if (instead) history.replaceState(null, "", instead);
   if (document.querySelector("[data-reload]")) setInterval(() => sending || location.replace("/review"), 3000);
   for (const part of document.querySelectorAll("[data-load]")) {
     const response = await fetch(part.dataset.load);
