@@ -154,6 +154,24 @@ def test_other_architectures(files, tmp_path, monkeypatch, kind, config, backbon
     torch.testing.assert_close(found, plain_vectors(tmp_path), atol=1e-5, rtol=0)
 
 
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ({"num_hidden_layers": 9}, "is not the bert that it says it is: it lacks"),
+        (
+            {"model_type": "ours", "auto_map": {"AutoConfig": "x.C", "AutoModel": "x.M"}},
+            "code of its own",
+        ),
+    ],
+)
+def test_a_model_that_would_not_be_itself_is_refused(files, tmp_path, monkeypatch, config, cause):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    true = tiny_backbone(tmp_path, files, "bert").config
+    (tmp_path / "config.json").write_text(json.dumps(true | config))
+    with pytest.raises(HolueError, match=cause):
+        Encoder(find_backbone(str(tmp_path)), "cpu")
+
+
 def test_the_fingerprint_follows_the_contents(files, tmp_path):
     copy = shutil.copytree(files.folder, tmp_path / "copy")
     assert find_backbone(str(copy)).fingerprint == files.fingerprint

@@ -19,6 +19,7 @@ from holue.settings import Settings
 from holue.text.batching import batched
 from holue.text.limits import MAX_CHARACTERS
 from holue.text.normalise import normalise
+from holue_gallery.errors import HolueError
 from holue_gallery.ngrams import Ngrams
 from holue_gallery.policy import View
 
@@ -51,7 +52,13 @@ class TextEmbedder:
         console = Console(stderr=True)
         quiet = len(batches) < 2 or not console.is_terminal
         for batch in track(batches, "Encoding", console=console, transient=True, disable=quiet):
-            yield from seen_as(view, self._encoder.encode(batch), batch).pack()
+            probes = seen_as(view, self._encoder.encode(batch), batch)
+            if not probes.vectors.isfinite().all():  # once cached, they would break every fit
+                raise HolueError(
+                    f"the backbone {self.backbone} gives numbers that are not finite on "
+                    f"{self.device}; on a GPU, it may be unfit for half precision"
+                )
+            yield from probes.pack()
 
     def ngrams(self, plain: Sequence[str]) -> Ngrams:
         lengths = [len(ids) for ids in self._tokenizer.ids(list(plain))]

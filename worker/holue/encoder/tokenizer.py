@@ -48,7 +48,7 @@ def load_tokenizer(files: BackboneFiles) -> Tokenization:
 def _convert(files: BackboneFiles) -> bytes:
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(files.folder)
+    tokenizer = AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False)
     saved = {
         "backend": tokenizer.backend_tokenizer.to_str(),
         "unknown": tokenizer.unk_token_id,

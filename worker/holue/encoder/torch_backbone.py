@@ -1,6 +1,7 @@
 """Any transformers encoder, on a CPU or, in half precision, on CUDA."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,18 +9,41 @@ from torch.nn.functional import pad
 
 from holue.encoder.backbone import Backbone, Pass, upload
 from holue.encoder.files import BackboneFiles
+from holue_gallery.errors import HolueError
+
+
+def load_model(files: BackboneFiles, dtype: torch.dtype) -> Any:
+    """transformers would fill in at random whatever weights the checkpoint lacks."""
+    from transformers import AutoModel
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()  # the report of unused pretraining heads
+    logging.disable_progress_bar()
+    try:
+        model, loaded = AutoModel.from_pretrained(
+            files.folder, dtype=dtype, trust_remote_code=False, output_loading_info=True
+        )
+    except ValueError as error:
+        cause = (
+            "needs code of its own, which holue never runs"
+            if "auto_map" in files.config
+            else "is of a type that transformers does not know"
+        )
+        raise HolueError(f"the backbone {files.name} {cause}") from error
+    if missing := sorted(name for name in loaded["missing_keys"] if "pooler" not in name):
+        raise HolueError(
+            f"the backbone {files.name} is not the {files.config['model_type']} that it says it "
+            f"is: it lacks {len(missing)} of the weights, such as {missing[0]}"
+        )
+    return model.eval()
 
 
 class TorchBackbone(Backbone):
     def __init__(self, files: BackboneFiles, device: str) -> None:
-        from transformers import AutoModel
-        from transformers.utils import logging
-
         super().__init__(files, device)
-        logging.set_verbosity_error()  # the report of unused pretraining heads
-        logging.disable_progress_bar()
-        dtype = torch.float16 if device == "cuda" else torch.float32
-        self.model = AutoModel.from_pretrained(files.folder, dtype=dtype).to(device).eval()
+        self.model = load_model(files, torch.float16 if device == "cuda" else torch.float32).to(
+            device
+        )
         self.token_budget = 32_768 if device == "cuda" else 1024
 
     @torch.no_grad()

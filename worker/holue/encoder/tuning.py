@@ -16,6 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 from holue.encoder import windows
 from holue.encoder.files import BackboneFiles
 from holue.encoder.tokenizer import load_tokenizer
+from holue.encoder.torch_backbone import load_model
 
 BATCH = 32
 RATE = 1.2e-4  # for 384 dimensions; a wider model takes less
@@ -41,13 +42,10 @@ def tune(
     seed: int,
 ) -> None:
     """Writes a backbone. A long text teaches by its beginning; an unlabelled one only holds."""
-    from transformers import AutoModel, AutoTokenizer
-    from transformers.utils import logging
+    from transformers import AutoTokenizer
 
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
     torch.manual_seed(seed)
-    model = AutoModel.from_pretrained(files.folder, dtype=torch.float32).to(device).eval()
+    model = load_model(files, torch.float32).to(device)
     tokenizer = load_tokenizer(files)
     tokens = [
         torch.tensor(tokenizer.prefix + ids[: windows.WHOLE] + tokenizer.suffix)
@@ -96,7 +94,7 @@ def tune(
     model.save_pretrained(folder)
     for weights_file in folder.glob("*.safetensors"):  # written for their owner alone
         shutil.copymode(folder / "config.json", weights_file)
-    AutoTokenizer.from_pretrained(files.folder).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False).save_pretrained(folder)
 
 
 class _Heads(torch.nn.ModuleList):
