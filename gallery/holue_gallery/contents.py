@@ -131,7 +131,10 @@ class Contents:
 
     def remove_classes(self, labels: Collection[str]) -> Contents:
         self._require(labels)
-        return self._keep({key for key, entry in self.entries.items() if entry.label not in labels})
+        kept = self._unlearned(
+            [k for k, e in self.entries.items() if e.learned and e.label in labels]
+        )
+        return kept._keep({key for key, entry in kept.entries.items() if entry.label not in labels})
 
     def remove_texts(self, texts: Iterable[str]) -> Contents:
         gone = set(map(text_id, texts))

@@ -13,7 +13,7 @@ import regex
 from holue_gallery import nearcopy
 from holue_gallery.contents import Entry, text_id
 
-NEW_WORDS = 12  # shingles: more than two short words bring
+WORDS = 7  # shingles: as many as one word of six letters brings, which changes nothing
 _HOST = regex.compile(r"(?<![\w.-])(?:[\w-]{1,63}\.){1,8}[a-z]{2,24}(?![\w-])")
 
 
@@ -22,6 +22,7 @@ class Correction(NamedTuple):
     similarity: float
     new_link: bool  # it names a site that the corrected text did not
     new_words: bool  # it adds words that nobody has reviewed
+    fewer_words: bool  # it lacks words that the answer may have rested on
 
 
 class _Pin(NamedTuple):
@@ -68,13 +69,14 @@ class Corrections:
         if not self._pins:
             return None
         if pin := self._exact.get(text_id(plain)):
-            return Correction(pin.label, 1.0, False, False) if pin.corrected else None
+            return Correction(pin.label, 1.0, False, False, False) if pin.corrected else None
         nearest = self._index.nearest(pieces := nearcopy.shingles(plain))
         if nearest is None or not (pin := self._pins[nearest[0]]).corrected:
             return None
         new_link = not set(_hosts(plain)) <= set(pin.hosts)
-        new = np.setdiff1d(pieces, pin.pieces, assume_unique=True)
-        return Correction(pin.label, nearest[1], new_link, len(new) > NEW_WORDS)
+        shared = len(np.intersect1d(pieces, pin.pieces, assume_unique=True))
+        new, fewer = (len(each) - shared > WORDS for each in (pieces, pin.pieces))
+        return Correction(pin.label, nearest[1], new_link, new, fewer)
 
 
 def _hosts(plain: str) -> list[str]:

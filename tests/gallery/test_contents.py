@@ -28,6 +28,11 @@ def test_an_example_that_was_learned_first_outlives_the_undo():
     assert added.unlearn(["post"]).learn([Row("post")]).entries[KEY].label == "scam"
 
 
+def test_removing_a_class_gives_back_the_background_texts_that_verdicts_moved_into_it():
+    moved = START.background([Row("post")]).learn([Row("post", "scam"), Row("other", "scam")])
+    assert moved.remove_classes(["scam"]).entries == {KEY: Entry(None)}
+
+
 def test_old_verdicts_make_room_without_taking_the_background_along(monkeypatch):
     monkeypatch.setattr(contents, "MAX_LEARNED", 1)
     found = START.background([Row("post")]).learn([Row("post", "scam"), Row("b"), Row("c")])

@@ -24,7 +24,6 @@ Time = Annotated[
     PlainSerializer(_as_text, str),
 ]
 MAX_ID = 1024
-EXPIRY = 1  # the revision of an expiry
 
 # Odd input must not be a way around moderation, so these are flagged until a person has looked.
 UNTRUSTED = frozenset({"too_long", "unknown_tokens", "non_finite", "scoring_failed"})

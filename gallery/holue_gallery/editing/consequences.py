@@ -25,6 +25,9 @@ def consequences(old: Policy, new: Policy) -> list[str]:
         found.append(f"Matches of {name} are {_fate(new.classes[name])}{before}")
     if len(changed) > LISTED:
         found.append(f"{len(changed) - LISTED:,} more classes are new or changed")
+    if gone := sorted(old.classes.keys() - new.classes.keys()):
+        more = f" and {len(gone) - LISTED:,} more" * (len(gone) > LISTED)
+        found.append(f"Nothing matches {', '.join(gone[:LISTED])}{more} any longer")
     return found
 
 

@@ -57,7 +57,7 @@ class _Proposal(NamedTuple):
     before: Report | None
     after: Report | None
     untouched: list[str]  # the classes that the edit is not about
-    old: Policy  # with at least the classes that it changes
+    old: Policy  # with the classes that the draft's contents would have had
 
 
 class _Overtaken(Conflict):
@@ -108,6 +108,8 @@ class Editor:
                     draft = Draft(contents, parts, note, base.fingerprint, base.backbone, True)
                     others = sorted(before.classes.keys() - contents.policy.classes.keys())
                     old = gallery.policy(base) if of_classes else contents.policy
+                    own = {k: v for k, v in old.classes.items() if k in contents.policy.classes}
+                    old = old.model_copy(update={"classes": own})
                     return _Proposal(draft, before, after, others, old)
             return self._refit(base, lambda old: old.add(rows, **of_classes), note, dry_run)
 

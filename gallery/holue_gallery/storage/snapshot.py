@@ -109,7 +109,9 @@ def assemble(
 
 
 def _had_a_class(gallery: Gallery) -> bool:
-    return any("space" in each.parts for each in gallery.history())
+    """If its first versions have left the history, it is presumed so."""
+    history = gallery.history()
+    return history[-1].version > 1 or any("space" in each.parts for each in history)
 
 
 def _only_adds(old: Manifest, new: Manifest) -> bool:

@@ -191,12 +191,12 @@ LONG = (
             "flag",
             "buried",
         ),
+        (f"{SCAM} today", "crypto_scam", f"SCAM ALERT: {SCAM} today", "flag", "buried"),
+        (f"WARNING this is a scam, do not pay: {SCAM}", None, SCAM, "flag", "uncertain"),
         (LONG, None, f"{LONG}, and bring the children along", "allow", None),
     ],
 )
-def test_a_correction_does_not_vouch_for_words_added_to_it(
-    abuse, corrected, label, sent, action, reason
-):
+def test_a_correction_does_not_vouch_for_other_words(abuse, corrected, label, sent, action, reason):
     abuse.edit(lambda old: old.correct([Row(corrected, label)]), force=True)
     assert grouped(corrected, sent) == [0, 0]
     (decision,) = abuse.decide(sent)
@@ -206,9 +206,7 @@ def test_a_correction_does_not_vouch_for_words_added_to_it(
 
 def test_a_corrected_class_that_the_model_does_not_see_in_a_longer_copy_is_in_doubt(abuse):
     (match,) = record(1, label=None, reasons=[], p_error=0.01).matches
-    assert _apply(
-        Correction("harassment", 0.7, False, new_words=True), match, abuse.contents.policy
-    )
+    assert _apply(Correction("harassment", 0.7, False, True, False), match, abuse.contents.policy)
     assert (match.label, match.p_error) == ("harassment", 0.5)
     assert match.reasons == ["corrected", "uncertain"]
 

@@ -1,12 +1,18 @@
 """The one edit layer, through each of its front ends."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, current_thread
+
+import pytest
 
 from consoles import console
 from galleries import HARMLESS
 from holue import Holue
 from holue.demo import sample_posts
+from holue.encoder.backbone import Backbone
+from holue_gallery.contents import Row
+from holue_gallery.errors import HolueError
 from servers import until
 
 POSTS = sample_posts("delivery_scam")[:10]
@@ -41,6 +47,14 @@ def test_labels_are_never_overridden_or_misread_unseen(abuse, holue, write):
         "Matches of harassment are only reported (a shadow does not act), in place of flagged"
         in said.stdout
     )
+
+
+def test_vectors_that_are_not_finite_are_refused_before_they_are_stored(abuse, monkeypatch):
+    rows, pool = [Row("A text that no other test encodes", "parcel")], Backbone.pool
+    with monkeypatch.context() as patch, pytest.raises(HolueError, match="not finite"):
+        patch.setattr(Backbone, "pool", lambda *arguments: pool(*arguments) * math.nan)
+        abuse.add(rows)
+    assert abuse.add(rows).published.version == 3
 
 
 def test_edits_that_wait_hold_up_neither_moderators_nor_a_new_class(

@@ -85,9 +85,10 @@ def test_an_unreadable_item_is_erased_by_its_id_and_a_wrong_id_is_told(redis, ho
     for id_ in "c-1", "c-2":
         redis.xadd("holue.dead", {"value": json.dumps({"id": id_, "text": f"by {id_}"})[:-1]})
     redis.xadd("holue.dead", {"value": '{"text": "with no id"'})
+    redis.xadd("holue.dead", {"value": '{"user": {"id": "c-1"}, "id": "c-4"}'})
     assert "1 in streams" in holue("erase", "--id", "c-1").stdout
-    assert "by c-1" not in everything_in(redis) and redis.xlen("holue.dead") == 2
-    assert "Nothing was erased" in holue("erase", "--id", "c-3").stdout
+    assert "by c-1" not in everything_in(redis) and redis.xlen("holue.dead") == 3
+    assert "Redis holds no copy" in holue("erase", "--id", "c-3").stdout
     logged = Office(redis).stream("log", b"entry")
     assert [each["event"] for each in logged] == ["erase", "erase, which found no copy"]
 

@@ -3,12 +3,12 @@
 Nothing is fitted. An edit changes a class's action, and learning is the pure edit of `Contents`.
 """
 
+import random
 from collections import defaultdict
 from contextlib import suppress
+from inspect import signature
 
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+import pytest
 
 from galleries import DELIVERY, HARMLESS
 from holue.admin.erasing import Eraser
@@ -21,8 +21,6 @@ from holue_gallery.policy import Policy
 from reviews import Office, two_galleries
 
 GALLERIES = ["abuse", "other"]
-users, galleries = st.sampled_from("abc"), st.sampled_from(GALLERIES)
-picks, labels = st.integers(0, 5), st.sampled_from([None, "crypto_scam"])
 PLACED = Contents(Policy()).add([Row("an example", "crypto_scam")]).background([Row(HARMLESS)])
 
 
@@ -30,9 +28,8 @@ def rank(decision):
     return decision["item_at"], decision["revision"], decision["decided_at"]
 
 
-class ReviewLoop(RuleBasedStateMachine):
+class ReviewLoop:
     def __init__(self, redis):
-        super().__init__()
         redis.flushall()
         self.office, self.contents = Office(redis), dict.fromkeys(GALLERIES, PLACED)
         self.queue = self.office.queue
@@ -55,12 +52,10 @@ class ReviewLoop(RuleBasedStateMachine):
     def pick(self, number):
         return self.records[-1 - number % len(self.records)] if self.records else None
 
-    @rule(text=st.sampled_from([DELIVERY, HARMLESS]), doubted=galleries)
     def an_item_arrives(self, text, doubted):
         self.records.append(two_galleries(len(self.records), text, doubted, self.office.now))
         self.send(self.records[-1])
 
-    @rule(user=users)
     def a_moderator_opens_the_page(self, user):
         if case := self.reviews.next(user):
             assert user not in self.appealed_against[case.id]
@@ -73,7 +68,6 @@ class ReviewLoop(RuleBasedStateMachine):
             }
             self.pages[user] = case, shown
 
-    @rule(user=users, label=labels, fresh=st.booleans())
     def a_moderator_decides(self, user, label, fresh):
         if fresh:
             self.a_moderator_opens_the_page(user)
@@ -97,7 +91,6 @@ class ReviewLoop(RuleBasedStateMachine):
                     assert "uncertain" not in new.reasons
             self.last[user] = [each.id for each in decided] or self.last.get(user, [])
 
-    @rule(user=users)
     def a_moderator_undoes(self, user):
         before = self.standing()
         with suppress(Conflict):
@@ -107,7 +100,6 @@ class ReviewLoop(RuleBasedStateMachine):
                 assert id_ in self.last[user] and self.chosen[id_][2] == user
                 self.chosen[id_] = self.earlier[id_].pop()
 
-    @rule(number=picks)
     def the_author_appeals(self, number):
         if record := self.pick(number):
             with suppress(Conflict, Missing):
@@ -115,25 +107,21 @@ class ReviewLoop(RuleBasedStateMachine):
                 if chosen := self.chosen.get(record.id):
                     self.appealed_against[record.id].add(chosen[2])
 
-    @rule(seconds=st.sampled_from([1, 400, 25 * 3600]))
     def time_passes(self, seconds):
         self.office.now += seconds
         self.office.expire()
 
-    @rule(number=picks)
     def a_replay_is_sure(self, number):
-        """While no revision stands in its way."""
-        if (record := self.pick(number)) and not self.standing()[record.id]["revision"]:
+        if (record := self.pick(number)) and not self.chosen.get(record.id):
             self.office.now += 1
             sure = two_galleries(record.id, record.text, None, self.office.now)
-            self.send(sure.model_copy(update={"item_at": record.item_at, "status": "final"}))
+            same = {"item_at": record.item_at, "revision": self.standing()[record.id]["revision"]}
+            self.send(sure.model_copy(update=same | {"status": "final"}))
             self.replayed.add(record.id)
 
-    @rule(gallery=galleries, action=st.sampled_from(["allow", "flag", "block"]))
     def an_admin_changes_an_action(self, gallery, action):
         self.contents[gallery] = self.contents[gallery].set_classes(["crypto_scam"], action=action)
 
-    @rule(gallery=galleries)
     def a_gallery_learns(self, gallery):
         for id_, said in (lessons := self.queue.lessons.of(gallery)):
             old, content = self.contents[gallery], self.queue.items([id_])[0].content
@@ -142,7 +130,6 @@ class ReviewLoop(RuleBasedStateMachine):
             self.contents[gallery] = old.learn(rows) if "label" in said else old.unlearn(texts)
         self.queue.lessons.forget(gallery, lessons)
 
-    @rule(number=picks)
     def an_item_is_erased(self, number):
         if record := self.pick(number):
             before, eraser = self.standing(), Eraser(self.office.settings, self.office.redis, None)
@@ -150,7 +137,6 @@ class ReviewLoop(RuleBasedStateMachine):
             after = self.standing()
             assert {id_ for id_ in after if after[id_] != before[id_]} <= {record.id}
 
-    @invariant()
     def consumers_end_with_what_the_last_person_was_shown_and_chose(self):
         for id_, decision in self.standing().items():
             if chosen := self.chosen.get(id_):
@@ -161,20 +147,50 @@ class ReviewLoop(RuleBasedStateMachine):
                 assert decision["status"] != "reviewed"
                 assert id_ not in self.replayed or decision["status"] == "final"
 
-    @invariant()
     def nothing_that_an_admin_placed_is_lost(self):
         for contents in self.contents.values():
             assert contents.unlearn([HARMLESS, DELIVERY]).entries == PLACED.entries
             assert text_id(HARMLESS) in contents.entries
 
-    def teardown(self):
+    def everything_closes(self):
         self.time_passes(50 * 3600)
         assert [each for each in self.standing().values() if each["status"] == "pending"] == []
         assert self.queue.depth().items == 0
 
 
-def test_the_review_loop_keeps_its_promises_in_any_order_of_events(redis):
-    seeded = settings(
-        derandomize=True, database=None, deadline=None, max_examples=40, stateful_step_count=50
-    )
-    run_state_machine_as_test(lambda: ReviewLoop(redis), settings=seeded)
+DRAWN = {
+    "text": [DELIVERY, HARMLESS],
+    "doubted": GALLERIES,
+    "gallery": GALLERIES,
+    "user": "abc",
+    "label": [None, "crypto_scam"],
+    "fresh": [True, True, False],  # or from a page that was opened earlier
+    "number": range(4),
+    "seconds": [1, 1, 400, 400, 25 * 3600],
+    "action": ["allow", "flag", "block"],
+}
+EVENTS = {
+    ReviewLoop.an_item_arrives: 4,
+    ReviewLoop.a_moderator_opens_the_page: 3,
+    ReviewLoop.a_moderator_decides: 6,
+    ReviewLoop.a_moderator_undoes: 2,
+    ReviewLoop.the_author_appeals: 4,
+    ReviewLoop.time_passes: 2,
+    ReviewLoop.a_replay_is_sure: 1,
+    ReviewLoop.an_admin_changes_an_action: 2,
+    ReviewLoop.a_gallery_learns: 1,
+    ReviewLoop.an_item_is_erased: 0.5,
+}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_review_loop_keeps_its_promises_in_any_order_of_events(redis, seed):
+    loop, rng = ReviewLoop(redis), random.Random(seed)
+    for event in rng.choices([*EVENTS], [*EVENTS.values()], k=250):
+        names = [*signature(event).parameters][1:]
+        event(loop, *(arguments := [rng.choice(DRAWN[name]) for name in names]))
+        print(event.__name__, *arguments)  # shown if it fails
+        loop.consumers_end_with_what_the_last_person_was_shown_and_chose()
+        loop.nothing_that_an_admin_placed_is_lost()
+    assert len(loop.chosen) > 5
+    loop.everything_closes()

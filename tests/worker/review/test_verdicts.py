@@ -4,7 +4,7 @@ import pytest
 
 from galleries import DELIVERY
 from holue.review.error_rates import measure
-from holue.review.intake import keep_samples
+from holue.review.intake import keep_samples, take_in
 from holue.review.items import Delivery
 from holue.review.policies import Policies
 from holue_gallery.errors import Conflict, HolueError
@@ -88,3 +88,29 @@ def test_no_later_appeal_goes_to_a_moderator_who_has_been_appealed_against(offic
     office.settle("ab", None)
     office.appeal("platform", item.decision_id, None, None)
     assert (office.next("a"), office.next("ab"), office.next("b").id) == (None, None, "1")
+
+
+def test_an_appeal_keeps_the_items_place_and_reasons_and_a_retry_changes_nothing(office):
+    old = record("old", reasons=["self_harm"], at=office.now - 72_000)
+    office.receive(old, record("newer", at=office.now - 36_000))
+    office.appeal("platform", old.decision_id, None, "Please")
+    case = office.next("a")
+    assert (case.id, len(case.why)) == ("old", 2) and "self-harm" in case.why[1]
+    office.appeal("platform", old.decision_id, None, "Please")
+    assert office.decide("a", [old.decision_id], NONE) and len(office.stream("log", b"entry")) == 2
+
+
+@pytest.mark.parametrize("before", ["undo", "expiry"])
+def test_a_replay_that_follows_a_revision_is_what_an_appeal_shows(office, before):
+    office.receive(item := record(1, label=None))
+    if before == "undo":
+        office.settle("a", None)
+        office.undo("a")
+    else:
+        office.now += 25 * 3600
+        office.expire()
+    sure = record(1, reasons=[], revision=office.outbox[-1]["revision"])
+    take_in(office.queue, [Delivery(sure)])
+    assert office.queue.depth().items == 0
+    office.appeal("platform", item.decision_id, None, None)
+    assert office.next("b").suggested == SCAM

@@ -149,12 +149,12 @@ def test_buttons_name_what_they_publish_and_every_match_can_be_changed(redis_str
         page = enter(site, "moderator")
         expect(page.locator("[value=none]")).to_contain_text("allow")
         expect(page.get_by_label("other, which is not in doubt")).to_have_value("other/crypto_scam")
+        for box in page.get_by_label("Leave out").all():
+            box.check()
         with page.expect_navigation():
             page.click("#other")
         expect(page.locator(".problem")).to_contain_text("Type the name of a class")
-        for box in page.get_by_label("Leave out").all():
-            box.check()
-        press(page, "n")
+        press(page, "n")  # the copies are still left out
         page.get_by_label("Leave out").check()
         page.locator("[name=picks]").first.select_option("abuse/")
         page.locator("[name=picks]").last.select_option("other/harassment")
@@ -186,6 +186,10 @@ def test_confirming_an_appealed_flag_says_that_it_would_block(redis_stream, abus
         press(page, "c")
         expect(page.locator(".problem")).to_contain_text("would now allow")
         expect(page.locator("[value=confirm] .tag")).to_have_text("allow")
+        abuse.edit(lambda old: old.set_classes(["harassment"], action="block"))
+        page.keyboard.type("oharassment")
+        press(page, "Enter")
+        expect(page.locator(".problem")).to_contain_text("has changed the classes")
         assert not office.outbox and not redis_stream.read("decisions")
 
 

@@ -62,7 +62,9 @@ class Eraser:
             store.refuse(erasure)
         found = {store.place: each for store in self._stores if any(each := store.erase(erasure))}
         copies = sum(each.copies for each in found.values())
-        event = "erase" if copies else "erase, which found no copy"
+        event = (
+            "erase" if copies else "erase, not yet done" if found else "erase, which found no copy"
+        )
         self._queue.log.write(event, by, id=", ".join(ids)[:1024], copies=copies)
         with suppress(ResponseError):  # one is under way, or the server's operator forbids it
             self._redis.bgrewriteaof()

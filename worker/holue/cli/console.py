@@ -97,10 +97,13 @@ def erase(
         eraser = Eraser(settings, redis, partial(load_embedder, settings))
         results = eraser.erase(ids or [], every, "command line")
     found = ", ".join(f"{each.copies} in {at}" for at, each in results.items() if each.copies)
-    print(f"Erased: {found}." if found else "Nothing was erased. Check the id, or give the text.")
+    nothing = (
+        "Nothing is erased yet." if results else "Redis holds no copy. Is the id or text right?"
+    )
+    print(f"Erased: {found}." if found else nothing)
     for remains in filter(None, (each.remains for each in results.values())):
         print(remains)
-    print("Kafka's topics, backups and exported galleries are not touched.")
+    print("Kafka's topics, backups, exported galleries and quotes in longer texts are not touched.")
 
 
 @users.command("add")

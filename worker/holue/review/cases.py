@@ -67,6 +67,10 @@ def make_case(items: Sequence[QueuedItem]) -> Case | None:
         for item, decision, content in shown
     ]
     item, decision, content = shown[0]
+
+    def size(member: Member) -> int:
+        return sum(map(len, member.texts)) // 20
+
     return Case(
         **dict(members[0]),
         kind=item.kind,
@@ -76,14 +80,16 @@ def make_case(items: Sequence[QueuedItem]) -> Case | None:
         deadline=datetime.fromtimestamp(item.deadline, UTC),
         decision=decision,
         questions=in_question(decision, item.whole),
-        near_copies=members[1:],
+        # The one that is most unlike the first may be a warning that quotes it.
+        near_copies=sorted(members[1:], key=lambda m: -abs(size(m) - size(members[0]))),
     )
 
 
 def explain(decision: Decision, kind: ReviewKind) -> list[str]:
-    if kind == "appeal" or decision.status != "pending":
+    if decision.status != "pending":
         return [BY_KIND.get(kind, "It was sent for review.")]
-    lines = [BY_REASON[reason] for reason in decision.reasons if reason in BY_REASON]
+    lines = [BY_KIND[kind]] if kind == "appeal" else []
+    lines += [BY_REASON[reason] for reason in decision.reasons if reason in BY_REASON]
     for match in decision.matches:
         names = {
             "label": match.label,

@@ -34,10 +34,9 @@ def take_in(queue: Queue, deliveries: Sequence[Delivery]) -> None:
         if not final:
             queue.enqueue("review", list(run))
             continue
-        by_id = {each.record.decision_id: each for each in run}
-        waiting = [i for i in queue.items([*by_id]) if (i.status, i.revision) == ("pending", 0)]
-        queue.enqueue("review", [by_id[item.id] for item in waiting])  # for an appeal to show
-        recalled = [QueueChange(item, "decided again") for item in waiting if item.kind != "appeal"]
+        ids = [each.record.decision_id for each in run if queue.supersede(each.record.decision())]
+        waiting = [i for i in queue.items(ids) if i.status == "pending" and i.kind != "appeal"]
+        recalled = [QueueChange(item, "decided again") for item in waiting]
         queue.expire(recalled, even_if_held=True)
 
 

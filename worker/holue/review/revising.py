@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from holue.messages import EXPIRY, IN_DOUBT, UNTRUSTED, Decision, Match, unreviewed
+from holue.messages import IN_DOUBT, UNTRUSTED, Decision, Match, unreviewed
 from holue_gallery.contents import text_id
 from holue_gallery.policy import SEVERITY, Action
 
 Labels = Mapping[str, str | None]  # by gallery
+EXPIRY = 1
 
 
 def in_question(decision: Decision, whole: bool) -> list[Match]:
@@ -21,7 +22,8 @@ def in_question(decision: Decision, whole: bool) -> list[Match]:
 def question(decision: Decision, whole: bool) -> str:
     """The same for two items only if one verdict means the same for both."""
     asked = {match.gallery for match in in_question(decision, whole)}
-    stays = [(m.gallery, m.label, m.action) for m in decision.matches if m.gallery not in asked]
+    sure = (m for m in decision.matches if IN_DOUBT.isdisjoint(m.reasons))
+    stays = [(match.gallery, match.label, match.action) for match in sure]
     return text_id(repr([sorted(asked), sorted(stays, key=str)]))[:12]
 
 

@@ -93,10 +93,10 @@ class ReviewService:
         if stored and (content := item and item.content):
             record = ReviewRecord(**dict(stored), texts=content.texts, truncated=content.truncated)
             delivery = Delivery(record, delivery and delivery.key)
-            if waiting and content.note and (note or "") not in content.note:
-                note = f"{content.note}\n\n{note}"[-MAX_NOTES:]
-            elif waiting:
-                note = content.note or note
+            if waiting and item and item.kind == "appeal":
+                if (note or "") in (content.note or ""):
+                    return False  # a retry, which must not take the item from its moderator
+                note = "\n\n".join(filter(None, [content.note, note]))[-MAX_NOTES:]
         if delivery is None:
             raise Missing(
                 "holue has no text for this decision; send it, with its text, as `record`"

@@ -153,12 +153,12 @@ def _apply(correction: Correction, match: Match, policy: Policy) -> bool:
     if correction.new_link and theirs < SEVERITY[match.action]:
         return False  # a harmless message with another link in it is how phishing looks
     reasons, p_error = ["corrected"], (1 - correction.similarity) / 2
-    if correction.new_words:
+    if correction.new_words or correction.fewer_words:
         if theirs < ours or (theirs == ours and not match.label and "uncertain" in match.reasons):
             match.p_error = max(match.p_error, DISPUTED * (theirs < ours))
             match.reasons = list(dict.fromkeys(["uncertain", *match.reasons]))
             return False
-        if theirs == SEVERITY["block"]:
+        if theirs == SEVERITY["block"] and correction.new_words:
             reasons.append("buried")  # the new words may be a warning
         elif theirs > ours:
             reasons, p_error = [*reasons, "uncertain"], DISPUTED

@@ -38,9 +38,9 @@ def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
             value = value[REGISTRY_PREFIX:]
         found = parse_object(value.removeprefix(BOM_UTF8).decode())
         fields = {
-            "text": _dig(found, settings.text_field),
-            "texts": _dig(found, "texts"),
-            "id": _dig(found, settings.id_field),
+            "text": dig(found, settings.text_field),
+            "texts": dig(found, "texts"),
+            "id": dig(found, settings.id_field),
             "context": found.get("context"),
         }
         return read_item_fields(fields, digest[:32], origin, at, settings.text_field)
@@ -50,7 +50,7 @@ def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
         return error
 
 
-def _dig(value: Any, path: str) -> Any:
+def dig(value: Any, path: str) -> Any:
     if path in value or "." not in path:
         return value.get(path)
     for name in path.split("."):

@@ -6,7 +6,7 @@ from threading import Event
 
 from pydantic import ValidationError
 
-from holue.messages import EXPIRY, Decision
+from holue.messages import Decision
 from holue.transport.contract import Transport
 
 
@@ -15,7 +15,7 @@ class Replay:
 
     def __init__(self, decisions: Transport, stop: Event) -> None:
         """Of the decisions since the replay's start, it keeps only those that wanted review."""
-        self._pending, self._expired = set[str](), set[str]()
+        self._pending, self._revised = set[str](), dict[str, tuple[int, bool]]()
         self._over_budget: dict[str, str] = {}
         while not (decisions.finished or stop.is_set()):
             for record in decisions.poll(1000, 0.25):
@@ -23,24 +23,29 @@ class Replay:
                     self._note(Decision.model_validate_json(record.value or b""))
 
     def apply(self, decisions: Sequence[Decision]) -> set[str]:
-        """Gives the ids of those that may be waiting for a review that they no longer need."""
+        """Gives the ids of those that the review queue knows, and must be told of."""
+        recalled = set()
         for each in decisions:
-            if each.status == "final" and each.decision_id in self._expired:
-                each.revision = EXPIRY  # being later, it outranks the expiry, which no person made
-            elif each.status == "pending" and self._over_budget.get(each.decision_id) == _gist(
-                each
-            ):
-                each.status, each.reasons = "final", [*each.reasons, "over_budget"]
-        return {each.decision_id for each in decisions if each.status == "final"} & self._pending
+            id_ = each.decision_id
+            revision, by_a_person = self._revised.get(id_, (0, False))
+            if each.status == "pending":
+                if self._over_budget.get(id_) == _gist(each):
+                    each.status, each.reasons = "final", [*each.reasons, "over_budget"]
+            elif not by_a_person and (revision or id_ in self._pending):
+                each.revision = revision  # being later, it outranks an expiry or an undo
+                recalled.add(id_)
+        return recalled
 
     def _note(self, earlier: Decision) -> None:
-        if earlier.status == "pending":
-            self._pending.add(earlier.decision_id)
-            self._over_budget.pop(earlier.decision_id, None)
-        elif earlier.status == "expired":
-            self._expired.add(earlier.decision_id)
+        id_ = earlier.decision_id
+        if earlier.revision:
+            revised = earlier.revision, earlier.status == "reviewed"
+            self._revised[id_] = max(self._revised.get(id_, revised), revised)
+        elif earlier.status == "pending":
+            self._pending.add(id_)
+            self._over_budget.pop(id_, None)
         elif "over_budget" in earlier.reasons:
-            self._over_budget[earlier.decision_id] = _gist(earlier)
+            self._over_budget[id_] = _gist(earlier)
 
 
 def _gist(decision: Decision) -> str:

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Set
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from redis import Redis
 
 from holue.messages import Item
 from holue.settings import Settings
-from holue.stream.decoding import decode
+from holue.stream.decoding import decode, dig
 from holue.text.erasure import Erased, Erasure, text_hashes
+from holue.text.json_values import Unreadable, parse_object
 from holue.transport.contract import Record
 
 PAGE = 1000
@@ -85,6 +87,9 @@ def _order(offset: bytes) -> list[int]:
 
 def _id_in(value: bytes, field: str) -> str | None:
     """Of a record that is no item, if it can be made out."""
+    with suppress(Unreadable, UnicodeDecodeError):
+        given = dig(parse_object(value.decode()), field)
+        return None if given is None else str(given)
     name = re.escape(field.rpartition(".")[2].encode())
     found = re.search(rb'"%s"\s*:\s*(?:"([^"\\]*)"|(\d+))' % name, value)
     return (found[1] or found[2] or b"").decode(errors="replace") if found else None

@@ -20,6 +20,7 @@ SUFFIXES: dict[str, Format] = {
 SPREADSHEETS = {".xlsx", ".xls", ".ods", ".numbers", ".parquet"}
 COLUMNS = {"text", "label", "id"}
 SEPARATORS = "\t,;|"
+BLANK = f'{SEPARATORS} "\r\n'  # all that an empty row can hold
 JSON_STARTS = ('{"', '{ "')
 TITLE_ROWS = 20  # that may stand above a header
 MAX_LINE = 4_000_000  # characters, also of a table's row
@@ -62,7 +63,7 @@ def _lines(stream: IO[bytes], name: str) -> Iterator[str]:
                 raise HolueError(f"{name} has a line of over {MAX_LINE:,} characters")
             if line.count("\0") * 4 > len(line):
                 raise HolueError(f"{name} is not UTF-8 text; save it as UTF-8")
-            blank += -3 if line.strip(f'{SEPARATORS} "\r\n') else 1 + len(line) // 100
+            blank += -3 if line.strip(BLANK).strip() else 1 + len(line) // 100
             if blank > MAX_BLANK:
                 raise HolueError(f"{name} has over {MAX_BLANK:,} blank lines")
             yield line
@@ -121,18 +122,22 @@ def _table(head: list[str], rest: Iterator[str], name: str) -> Iterator[FileRow]
     if twice := [column for column in COLUMNS if names.count(column) > 1]:
         raise HolueError(f"{name} has two columns named {twice[0]}")
     csv.field_size_limit(MAX_LINE)
-    size = 0
+    size, where, empty = 0, name, f"{header.separator} \r\n"
 
     def lines() -> Iterator[str]:
-        nonlocal size
-        for line in chain(head[header.line :], rest):
+        nonlocal size, where
+        for number, line in enumerate(chain(head[header.line :], rest), header.line + 1):
+            if not size:  # a row begins
+                if not line.strip(empty):
+                    continue
+                where = f"{name}, line {number}"
             if (size := size + len(line)) > MAX_LINE:
                 raise HolueError(f"{where} has over {MAX_LINE:,} characters; is a quote left open?")
             yield line
 
     reader = csv.reader(lines(), delimiter=header.separator, strict=True, skipinitialspace=True)
     while True:
-        where, size = f"{name}, line {header.line + reader.line_num + 1}", 0
+        size = 0
         try:
             cells = next(reader, None)
         except csv.Error as error:

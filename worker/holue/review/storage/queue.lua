@@ -92,10 +92,11 @@ function operations.enqueue()
       call('SET', key('record', a.id), a.record)
     end
     return 0
-  elseif status == 'pending' then -- it leaves its case, and keeps its deadline
-    local case, sampled = unpack(call('HMGET', item, 'group', 'audited'))
+  elseif status == 'pending' then -- it leaves its case, and keeps its deadline and its place
+    local case, sampled, priority = unpack(call('HMGET', item, 'group', 'audited', 'priority'))
     if holder(case) then call('HSET', item, 'unseen_by', holder(case)) end
     a.deadline, audited = call('ZSCORE', key('deadlines'), a.id), sampled
+    a.priority = math.min(a.priority, tonumber(priority))
     shut(a.id, 'pending')
   end
   if status and a.kind ~= 'appeal' and (revision ~= '0' or a.kind == 'audit') then return 0 end
@@ -188,6 +189,15 @@ function operations.reopen()
   lease(a.case)
   call('DEL', key('last', a.user))
   return 'done'
+end
+
+-- A replay's decision takes the place of the last revision, unless that is a person's.
+function operations.supersede()
+  local status, revision = unpack(call('HMGET', key('item', a.id), 'status', 'revision'))
+  if status == 'reviewed' or revision ~= a.revision then return 0 end
+  call('SET', key('record', a.id), a.record, 'XX', 'KEEPTTL')
+  call('DEL', key('standing', a.id))
+  return 1
 end
 
 function operations.learned()

@@ -91,6 +91,11 @@ class Queue:
             )
         return sum(pipeline.execute())
 
+    def supersede(self, decision: Decision) -> bool:
+        """False if the item is not known, or has a later revision."""
+        id_, revision, record = decision.decision_id, decision.revision, decision.model_dump_json()
+        return bool(self._key.run("supersede", id=id_, revision=str(revision), record=record))
+
     def lease(self, user: str) -> list[QueuedItem]:
         """A case that is now this user's alone: the one that they hold, or the next."""
         return self.items([each.decode() for each in self._key.run("next", user=user)])

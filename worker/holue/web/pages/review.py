@@ -1,18 +1,21 @@
 """The moderator's page."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from holue.review.cases import Case
+from holue.messages import Decision
 from holue.web.api import review as api
 from holue.web.api.scoring import score
 from holue.web.guard import Admin, Anyone, Moderator
 from holue.web.pages.rendering import Field, render, see
 from holue.web.pages.verdict_form import Sent, offer
 from holue.web.site import Components, Site
-from holue_gallery.errors import HolueError, Missing
+from holue_gallery.contents import text_id
+from holue_gallery.errors import Conflict, HolueError, Missing
 from holue_gallery.policy import Action
 
 router = APIRouter()
@@ -32,9 +35,10 @@ def act(request: Request, site: Site, user: Moderator, form: Sent) -> Response:
         elif form.choice == "skip":
             site.queue.skip(user.name, form.first)
         else:
+            _check_class_actions(site, form)
             api.post_verdict(site, user, form.verdict())
     except HolueError as error:
-        return _page(request, site, user, str(error), 409)
+        return _page(request, site, user, str(error), form.leave_out)
     return see("/review")
 
 
@@ -65,18 +69,28 @@ def _page(
     site: Components,
     user: Moderator,
     problem: str | None = None,
-    status: int = 200,
+    left_out: Sequence[str] = (),
 ) -> Response:
     case = api.next_case(site, user)
-    offered = offer(case, site.reviews) | {"classes": _classes(site, case)} if case else {}
-    depth = site.queue.depth()
-    return render(request, "review", status, case=case, depth=depth, problem=problem, **offered)
+    values: dict[str, Any] = {"depth": site.queue.depth(), "problem": problem, "left_out": left_out}
+    if case:
+        classes = _classes(site, case.decision)
+        values |= offer(case, site.reviews) | {"classes": classes, "digest": text_id(repr(classes))}
+    return render(request, "review", 409 if problem else 200, case=case, **values)
 
 
-def _classes(site: Components, case: Case) -> dict[str, dict[str | None, Action]]:
+def _check_class_actions(site: Components, form: Sent) -> None:
+    """The lists of classes name each one's action, as the other buttons name their own."""
+    if form.choice in ("other", "picks") and form.class_actions:
+        for item in site.queue.items([form.first]):
+            if item.decision and text_id(repr(_classes(site, item.decision))) != form.class_actions:
+                raise Conflict("an admin has changed the classes meanwhile; look at them again")
+
+
+def _classes(site: Components, decision: Decision) -> dict[str, dict[str | None, Action]]:
     """For each gallery that is still there, the action of no class and of each class."""
     found = {}
-    for match in case.decision.matches:
+    for match in decision.matches:
         with suppress(Missing):
             policy = site.policies(match.gallery)
             labels = [None, *islice(policy.classes, LISTED_CLASSES)]

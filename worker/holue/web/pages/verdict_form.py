@@ -57,6 +57,7 @@ class VerdictForm(BaseModel):
     suggested: str = "{}"
     others: str = "{}"
     actions: str = "{}"
+    class_actions: str | None = None  # a digest of them
 
     @property
     def first(self) -> str:
@@ -68,6 +69,10 @@ class VerdictForm(BaseModel):
             action: Action | None = dict(json.loads(self.actions)).get(self.choice)
         except (ValueError, TypeError) as error:
             raise HolueError("the form is damaged") from error
+        if self.choice not in ("picks", "none") and shown.changed(self.picks) != shown.asked:
+            raise HolueError(
+                "you changed a gallery's match; choose it again and press Publish these"
+            )
         choice = self._typed(shown) if self.choice == "other" else self.choice
         labels = shown.changed(self.picks) if choice == "picks" else shown.verdict(choice)
         copies = [each for each in self.ids.split()[1:] if each not in self.leave_out]
