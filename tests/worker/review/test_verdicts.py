@@ -114,3 +114,8 @@ def test_a_replay_that_follows_a_revision_is_what_an_appeal_shows(office, before
     assert office.queue.depth().items == 0
     office.appeal("platform", item.decision_id, None, None)
     assert office.next("b").suggested == SCAM
+
+
+def test_a_final_record_that_no_replay_explains_is_queued_like_any_other(office):
+    take_in(office.queue, [Delivery(record(1, reasons=[]))])
+    assert office.next("a").why == ["It was sent for review."]

@@ -1,12 +1,16 @@
 """`run --since` beside the review queue and the budget, on each transport."""
 
+from threading import Event
+
 import pytest
 
 from consoles import console
 from galleries import DELIVERY, INSULT, SCAM, examples
 from holue.stream.budget import ReviewBudget
+from holue.stream.replay import Replay
 from holue.stream.traffic import Traffic
-from reviews import Office
+from holue_gallery.errors import HolueError
+from reviews import Office, record
 from servers import until
 
 
@@ -64,3 +68,11 @@ def test_a_replay_leaves_what_the_budget_chose_and_spends_none_of_it(stream, abu
     buckets = Traffic(stream.redis, stream.prefix).read("hour", 2)
     decided = sum(n for each in buckets for name, n in each.items() if name.startswith("action:"))
     assert (budget.spent_in_last_hour(), decided) == (1, 2)
+
+
+def test_a_replay_that_may_not_read_the_decisions_says_so_and_goes_on(caplog):
+    def refused():
+        raise HolueError("not authorised")
+
+    assert Replay(refused, Event()).apply([record(1, reasons=[])]) == set()
+    assert "not authorised; an item that waits" in caplog.text

@@ -29,14 +29,19 @@ def take_reviews(queue: Queue, transport: Transport) -> None:
 
 
 def take_in(queue: Queue, deliveries: Sequence[Delivery]) -> None:
-    """A final decision here is a replay's, and recalls its item, unless a person has had a say."""
+    """A final decision on an item that is known here is a replay's, and recalls the item."""
     for final, run in groupby(deliveries, lambda each: each.record.status == "final"):
-        if not final:
-            queue.enqueue("review", list(run))
-            continue
-        ids = [each.record.decision_id for each in run if queue.supersede(each.record.decision())]
-        waiting = [i for i in queue.items(ids) if i.status == "pending" and i.kind != "appeal"]
-        recalled = [QueueChange(item, "decided again") for item in waiting]
+        records = list(run)
+        found = queue.items([each.record.decision_id for each in records if final])
+        known = {item.id: item for item in found}
+        queue.enqueue("review", [each for each in records if each.record.decision_id not in known])
+        recalled = []
+        for decision in (
+            each.record.decision() for each in records if each.record.decision_id in known
+        ):
+            item = known[decision.decision_id]
+            if queue.supersede(decision) and item.status == "pending" and item.kind != "appeal":
+                recalled.append(QueueChange(item, "decided again"))
         queue.expire(recalled, even_if_held=True)
 
 

@@ -1,26 +1,36 @@
 """What `run --since` must know of the earlier decisions, to change only what it decides anew."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from threading import Event
 
 from pydantic import ValidationError
 
 from holue.messages import Decision
-from holue.transport.contract import Transport
+from holue.transport.contract import Interrupted, Transport
+from holue_gallery.errors import HolueError
+
+log = logging.getLogger(__name__)
 
 
 class Replay:
     """It takes the place of the review budget, which is for live traffic."""
 
-    def __init__(self, decisions: Transport, stop: Event) -> None:
+    def __init__(self, open_decisions: Callable[[], Transport], stop: Event) -> None:
         """Of the decisions since the replay's start, it keeps only those that wanted review."""
         self._pending, self._revised = set[str](), dict[str, tuple[int, bool]]()
         self._over_budget: dict[str, str] = {}
-        while not (decisions.finished or stop.is_set()):
-            for record in decisions.poll(1000, 0.25):
-                with suppress(ValidationError):
-                    self._note(Decision.model_validate_json(record.value or b""))
+        try:
+            with closing(open_decisions()) as decisions:
+                while not (decisions.finished or stop.is_set()):
+                    for record in decisions.poll(1000, 0.25):
+                        with suppress(ValidationError):
+                            self._note(Decision.model_validate_json(record.value or b""))
+        except Interrupted:
+            raise
+        except HolueError as error:  # a worker needs no permission to read them
+            log.warning("%s; an item that waits for review can still expire as it was", error)
 
     def apply(self, decisions: Sequence[Decision]) -> set[str]:
         """Gives the ids of those that the review queue knows, and must be told of."""

@@ -44,8 +44,7 @@ def run_worker(
         if since:
             scorer.watcher.refresh()
             with closing(open_transport(settings, redis, since)) as transport:
-                with closing(open_transport(settings, redis, since, "decisions")) as earlier:
-                    replay = Replay(earlier, stop)
+                replay = Replay(partial(open_transport, settings, redis, since, "decisions"), stop)
                 worker.run(transport, stop, replay)
         elif wait_for_galleries(scorer, stop, health):
             reopen = partial(open_transport, settings, redis)

@@ -49,7 +49,7 @@ class StreamTexts:
     def erase(self, erasure: Erasure) -> Erased:
         """An entry that holue has yet to read stays, or its item would never be decided."""
         found = [each.place for each in self._all() if erasure.covers(each.id, each.texts)]
-        unread = [at for at in found if self._unread(*at)]
+        unread = {at for at in found if self._unread(*at)}
         copies = sum(self._redis.xdel(*at) for at in found if at not in unread)
         hours, said = self._settings.stream_retention_hours, []
         if unread:

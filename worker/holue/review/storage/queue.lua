@@ -103,7 +103,9 @@ function operations.enqueue()
 
   local barred, by = unpack(call('HMGET', item, 'barred', 'by'))
   barred = barred or ''
-  if a.kind == 'appeal' and by and not among(barred, by) then barred = barred .. ' ' .. by end
+  if a.kind == 'appeal' and by and not among(barred, by) then
+    barred = barred == '' and by or barred .. ' ' .. by
+  end
   if not status or tonumber(a.revision) > tonumber(revision) then revision = a.revision end
   call('HSET', item, 'kind', a.kind, 'revision', revision, 'barred', barred, 'item', a.item,
     'audited', audited, 'priority', a.priority, 'deadline', a.deadline)
