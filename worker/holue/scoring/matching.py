@@ -159,7 +159,8 @@ def _apply(correction: Correction, match: Match, policy: Policy) -> bool:
             match.reasons = list(dict.fromkeys(["uncertain", *match.reasons]))
             return False
         if theirs == SEVERITY["block"] and correction.new_words:
-            reasons.append("buried")  # the new words may be a warning
+            if "self_harm" not in match.reasons:  # which holds the block back already
+                reasons.append("buried")  # the new words may be a warning
         elif theirs > ours:
             reasons, p_error = [*reasons, "uncertain"], DISPUTED
     _settle(match, correction.label, p_error, reasons, policy)
