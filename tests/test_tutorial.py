@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -12,7 +11,8 @@ from typing import NamedTuple
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+from servers import ROOT, free_ports
+
 PAGE = ROOT / "docs/tutorial.md"
 INSTALL = "make install\n. .venv/bin/activate\n"
 PATIENCE = 400  # seconds for the whole page, on a busy machine
@@ -46,18 +46,12 @@ def read_steps(page):
     return steps
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 def run_steps(steps, folder):
     """What each step printed."""
     for name in "examples", "worker":
         (folder / name).symlink_to(ROOT / name)
     script = "".join(f"{step.commands}echo '{END_OF_STEP}'\n" for step in steps)
-    (folder / "page.sh").write_text(PRELUDE + script.replace("8080", str(free_port())))
+    (folder / "page.sh").write_text(PRELUDE + script.replace("8080", str(free_ports(1)[0])))
     environment = {k: v for k, v in os.environ.items() if not k.startswith("HOLUE_")} | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "TMPDIR": str(folder),  # the page makes its scratch folder, and HOLUE_HOME, there

@@ -74,8 +74,9 @@ class Corrections:
         if nearest is None or not (pin := self._pins[nearest[0]]).corrected:
             return None
         new_link = not set(_hosts(plain)) <= set(pin.hosts)
-        shared = len(np.intersect1d(pieces, pin.pieces, assume_unique=True))
-        new, fewer = (len(each) - shared > WORDS for each in (pieces, pin.pieces))
+        both = pieces, pin.pieces
+        shared = len(np.intersect1d(*both, assume_unique=True))
+        new, fewer = (len(each) - shared > WORDS for each in both)
         return Correction(pin.label, nearest[1], new_link, new, fewer)
 
 

@@ -108,8 +108,10 @@ class GalleryEdits:
 
     def _check_seen(self, gallery: Gallery) -> None:
         """Learning from verdicts goes on all the time, and is nobody's edit."""
-        for later in [] if self.seen_version is None else gallery.history():
-            if later.version > (self.seen_version or 0) and not later.note.startswith("learn:"):
+        if self.seen_version is None:
+            return
+        for later in gallery.history():
+            if later.version > self.seen_version and not later.note.startswith("learn:"):
                 raise Conflict(
                     f"{self.name} has changed since you looked at it (version {later.version}, "
                     f"{later.note}), so this edit was not made; look at the gallery again"

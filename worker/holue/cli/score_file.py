@@ -56,7 +56,7 @@ def score_file(path: Path, kind: Format | None, settings: Settings, store: Store
         with progress:
             task = progress.add_task("Scoring", total=size, done=0)
             for batch in scorer.batches(items()):
-                lines = (f"{decision.model_dump_json()}\n" for decision in scorer.decide(batch))
+                lines = (f"{each.model_dump_json()}\n" for each in scorer.score(batch).decisions)
                 sys.stdout.buffer.write("".join(lines).encode())
                 sys.stdout.flush()
                 done += len(batch)

@@ -32,17 +32,22 @@ def take_in(queue: Queue, deliveries: Sequence[Delivery]) -> None:
     """A final decision on an item that is known here is a replay's, and recalls the item."""
     for final, run in groupby(deliveries, lambda each: each.record.status == "final"):
         records = list(run)
-        found = queue.items([each.record.decision_id for each in records if final])
-        known = {item.id: item for item in found}
-        queue.enqueue("review", [each for each in records if each.record.decision_id not in known])
-        recalled = []
-        for decision in (
-            each.record.decision() for each in records if each.record.decision_id in known
-        ):
-            item = known[decision.decision_id]
-            if queue.supersede(decision) and item.status == "pending" and item.kind != "appeal":
-                recalled.append(QueueChange(item, "decided again"))
-        queue.expire(recalled, even_if_held=True)
+        queue.enqueue("review", _recall(queue, records) if final else records)
+
+
+def _recall(queue: Queue, finals: list[Delivery]) -> list[Delivery]:
+    """Gives back those whose items the queue does not know."""
+    known = {item.id: item for item in queue.items([each.record.decision_id for each in finals])}
+    unknown, recalled = [], []
+    for each in finals:
+        if not (item := known.get(each.record.decision_id)):
+            unknown.append(each)
+            continue
+        superseded = queue.supersede(each.record.decision())
+        if superseded and item.status == "pending" and item.kind != "appeal":
+            recalled.append(QueueChange(item, "decided again"))
+    queue.expire(recalled, even_if_held=True)
+    return unknown
 
 
 def take_samples(queue: Queue, checks_per_hour: float, transport: Transport) -> None:

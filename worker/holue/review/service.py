@@ -46,7 +46,7 @@ class ReviewService:
                 raise Conflict("an appeal must go to another moderator")
             if user == first.unseen_by:
                 raise Conflict("this item has been appealed meanwhile; look at it again")
-            if shown not in (None, action := self.action_of(first.decision, labels)):
+            if shown and shown != (action := self.action_of(first.decision, labels)):
                 raise Conflict(f"that verdict would now {action} the item; look at it again")
             verdicts = [
                 self._verdict(item, item.decision, labels)

@@ -47,7 +47,7 @@ class ReviewBudget(Buckets):
                     self.allowed = Allowance(cutoff, room - 1)
                     self._unshared["spent"] += 1
                 else:
-                    decision.status, decision.reasons = "final", [*decision.reasons, "over_budget"]
+                    leave_out(decision)
 
     def share(self) -> None:
         """Follow the allowance of all workers. Without Redis only the last cut-off applies."""
@@ -74,6 +74,10 @@ class ReviewBudget(Buckets):
         burst = math.ceil(BURST * per_hour * WINDOW_MINUTES / 60)
         room = min(burst - sum(spent[-WINDOW_MINUTES:]), per_hour - sum(spent))
         return Allowance(_cutoff(doubts, per_hour * seconds / 3600), room)
+
+
+def leave_out(decision: Decision) -> None:
+    decision.status, decision.reasons = "final", [*decision.reasons, "over_budget"]
 
 
 def _doubt(decision: Decision) -> float:

@@ -8,6 +8,7 @@ from threading import Event
 from pydantic import ValidationError
 
 from holue.messages import Decision
+from holue.stream.budget import leave_out
 from holue.transport.contract import Interrupted, Transport
 from holue_gallery.errors import HolueError
 
@@ -40,7 +41,7 @@ class Replay:
             revision, by_a_person = self._revised.get(id_, (0, False))
             if each.status == "pending":
                 if self._over_budget.get(id_) == _gist(each):
-                    each.status, each.reasons = "final", [*each.reasons, "over_budget"]
+                    leave_out(each)
             elif not by_a_person and (revision or id_ in self._pending):
                 each.revision = revision  # being later, it outranks an expiry or an undo
                 recalled.add(id_)
