@@ -24,6 +24,9 @@ Time = Annotated[
     PlainSerializer(_as_text, str),
 ]
 MAX_ID = 1024
+# The p_error of what cannot be estimated: a miss that a disguise or a quote may have bought, or a
+# match that a correction disputes.
+TOSS_UP = 0.5
 
 # Odd input must not be a way around moderation, so these are flagged until a person has looked.
 UNTRUSTED = frozenset({"too_long", "unknown_tokens", "non_finite", "scoring_failed"})

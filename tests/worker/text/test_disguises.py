@@ -50,6 +50,10 @@ def test_prices_codes_names_and_ordinary_words_are_left_alone(text):
     assert undo(text)[::2] == (text, False)
 
 
+def test_a_number_stays_a_number_among_disguised_words():
+    assert undo("y0u 57up1d f00l, r00m 455 n0w").text == "you stupid fool, room 455 now"
+
+
 def test_what_looks_disguised_and_fits_no_word_is_doubtful():
     assert undo("y0u qz1x7k vw4rq!x zx|qr3k").doubtful
 

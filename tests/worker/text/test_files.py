@@ -5,6 +5,7 @@ import openpyxl
 import pyarrow.parquet
 import pytest
 
+from holue.cli.inputs import FileItems
 from holue.text.fields import Fields
 from holue.text.files import read_rows
 from holue_gallery.errors import HolueError
@@ -179,3 +180,17 @@ def test_an_endless_file_with_no_rows_is_refused(start, repeated, cause):
 
     with pytest.raises(HolueError, match=cause):
         list(read_rows(io.BufferedReader(Endless()), "a.csv"))
+
+
+@pytest.mark.parametrize(
+    "content", [b'{"id": "p-1", "author": "a", "text": "hello"}', b"id,author,text\np-1,a,hello"]
+)
+def test_the_own_form_keeps_its_id_and_author_whatever_the_stream_calls_them(content):
+    fields = Fields(id="post", author="user.name")
+    (item,) = FileItems(io.BytesIO(content), "posts", None, fields)
+    assert (item.id, item.author, item.context) == ("p-1", "a", None)
+
+
+def test_only_a_column_that_must_be_one_cannot_come_twice():
+    (item,) = FileItems(io.BytesIO(b"author,text,author\na,hello,a"), "t.csv", None, Fields())
+    assert (item.texts, item.author) == (["hello"], "a")

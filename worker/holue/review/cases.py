@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from holue.messages import Decision, Match, Time
+from holue.messages import TOSS_UP, Decision, Match, Time
 from holue.review.items import QueuedItem, ReviewKind
 from holue.review.revising import in_question, question, standing_floor
 
@@ -105,6 +105,8 @@ def explain(decision: Decision, kind: ReviewKind) -> list[str]:
         estimated = {"thin", "disguised"}.isdisjoint(match.reasons) and match.candidates
         if "uncertain" in match.reasons and estimated:
             chance = f"holue is wrong about {match.p_error:.0%} of items like it."
+            if match.p_error == TOSS_UP:  # which was set, and not measured
+                chance = "holue cannot tell."
             lines.append(f"{_doubt(match)}: {chance}")
         lines += [
             BY_MATCH[reason].format(**names) for reason in match.reasons if reason in BY_MATCH

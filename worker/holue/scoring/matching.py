@@ -12,7 +12,7 @@ from torch import Tensor
 from holue.encoder.backbone import upload
 from holue.encoder.batch import Encoded
 from holue.encoder.views import pooled_texts, seen_as
-from holue.messages import IN_DOUBT, Match, ShadowMatch, Span
+from holue.messages import IN_DOUBT, TOSS_UP, Match, ShadowMatch, Span
 from holue.scoring.overruling import apply_correction, settle
 from holue.text.normalise import normalise
 from holue.text.posts import Part, Post
@@ -32,7 +32,6 @@ REASONS = [
     "thin",
     "below_block_threshold",
 ]
-TOSS_UP = 0.5  # the p_error of a miss that a disguise, or dressing as a quote, may have bought
 Table = list[list[float]]
 
 

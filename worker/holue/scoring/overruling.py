@@ -1,10 +1,8 @@
 """What takes the place of the model's answer: a person's correction, or an empty text."""
 
-from holue.messages import Match, unreviewed
+from holue.messages import TOSS_UP, Match, unreviewed
 from holue_gallery.corrections import Correction
 from holue_gallery.policy import SEVERITY, Policy
-
-DISPUTED = 0.5  # the p_error where the model and a correction disagree
 
 
 def apply_correction(correction: Correction, match: Match, policy: Policy) -> bool:
@@ -15,14 +13,14 @@ def apply_correction(correction: Correction, match: Match, policy: Policy) -> bo
     reasons, p_error = ["corrected"], (1 - correction.similarity) / 2
     if correction.new_words or correction.fewer_words:
         if theirs < ours or (theirs == ours and not match.label and "uncertain" in match.reasons):
-            match.p_error = max(match.p_error, DISPUTED * (theirs < ours))
+            match.p_error = max(match.p_error, TOSS_UP * (theirs < ours))
             match.reasons = list(dict.fromkeys(["uncertain", *match.reasons]))
             return False
         if theirs == SEVERITY["block"] and correction.new_words:
             if "self_harm" not in match.reasons:  # which holds the block back already
                 reasons.append("buried")  # the new words may be a warning
         elif theirs > ours:
-            reasons, p_error = [*reasons, "uncertain"], DISPUTED
+            reasons, p_error = [*reasons, "uncertain"], TOSS_UP
     settle(match, correction.label, p_error, reasons, policy)
     return True
 

@@ -16,7 +16,6 @@ from holue.encoder.encoder import Encoder
 from holue.encoder.factory import choose_device
 from holue.encoder.files import find_backbone
 from holue.messages import Decision, Item
-from holue.rules.ruleset import RuleSet
 from holue.scoring.deciding import Handling, Read, decide, unscored
 from holue.scoring.kernels import Kernels
 from holue.scoring.watcher import Watcher
@@ -103,15 +102,14 @@ class Scorer:
             # After the backbone, which takes nearly all the time, so an edit applies to this batch.
             snapshots = against or self.watcher.refresh()
             galleries = [(encode(self._encoder_for(each)), each) for each in snapshots]
-            batch = self._with_rules(items, posts, None if against else self.watcher.rules)
+            batch = self._with_rules(items, posts, live=not against)
             decisions = decide(batch, galleries, self._kernels.for_snapshot, self._handling)
         vectors = galleries[0][0].probes.pooled().vectors
         wholes = np.cumsum([0, *(len(post.parts) for post in posts[:-1])])
         return Scored(decisions, vectors[upload(wholes, vectors.device)])
 
-    def _with_rules(
-        self, items: Sequence[Item], posts: Sequence[Post], rules: RuleSet | None
-    ) -> list[Read]:
+    def _with_rules(self, items: Sequence[Item], posts: Sequence[Post], live: bool) -> list[Read]:
+        rules = self.watcher.rules if live else None
         if not rules or not rules.definitions.rules:
             return [Read(item, post, []) for item, post in zip(items, posts, strict=True)]
         with self.metrics.stage.labels("rules").time():

@@ -4,14 +4,17 @@ import logging
 import time
 from collections.abc import Collection, Sequence
 from threading import Lock, Thread
+from typing import TYPE_CHECKING
 
 from redis import RedisError
 
-from holue.rules.ruleset import RuleSet
 from holue.rules.store import RuleStore
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.snapshot import NoClass, Snapshot, load_snapshot
 from holue_gallery.storage.store import Store
+
+if TYPE_CHECKING:  # CEL is imported only once there are rules
+    from holue.rules.ruleset import RuleSet
 
 log = logging.getLogger(__name__)
 
@@ -96,6 +99,8 @@ class Watcher:
         """Rules that have gone from Redis are kept: an admin would have applied empty ones."""
         version, mark = self._rule_store.head()
         if mark != self._rules_mark:
+            from holue.rules.ruleset import RuleSet
+
             if not version:
                 raise HolueError("the rules have gone from Redis")
             self.rules = RuleSet(self._rule_store.load(version).definitions, version, self.rules)

@@ -1,6 +1,6 @@
 """Finds an item among the fields of a record, a request or a file's row."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -25,9 +25,17 @@ class Fields(NamedTuple):
         return *self.texts, self.id, self.author, self.context
 
     def suited_to(self, found: Mapping[str, Any]) -> "Fields":
+        return self.or_own(lambda name: dig(found, name) is not None)
+
+    def or_own(self, has: Callable[[str], bool]) -> "Fields":
         """Files and direct calls may also be in holue's own form, whatever the stream's is."""
-        own_form = "text" in found and all(dig(found, name) is None for name in self.texts)
-        return Fields(skip_textless=self.skip_textless) if own_form else self
+        if has("text") and not any(map(has, self.texts)):
+            return Fields(skip_textless=self.skip_textless)
+        if not (has("text") or has("texts")):
+            return self
+        given = {"id": self.id, "author": self.author, "context": self.context}
+        own: dict[str, Any] = {k: k for k, name in given.items() if has(k) and not has(name)}
+        return self._replace(**own)
 
     def text_in(
         self, found: Mapping[str, Any]

@@ -141,8 +141,8 @@ class Lexicon(dict[str, Token]):
     def _in_code(self, core: str, lower: str) -> str | None:
         """In a disguised text, b3 and 4nd are everyday words. A bare number stays a number."""
         word = lower.translate(AS_LETTERS)
-        everyday = self.costs.get(word, RAREST) < EVERYDAY and not lower.isdigit()
-        fits = word != lower and lower.isalnum() and (everyday or word in STARRED)
+        everyday = self.costs.get(word, RAREST) < EVERYDAY or word in STARRED
+        fits = everyday and word != lower and lower.isalnum() and not lower.isdigit()
         return _in_case_of(core, word) if fits else None
 
     def _in_handle(self, core: str, lower: str) -> str | None:

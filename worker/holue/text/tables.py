@@ -32,9 +32,8 @@ class Header:
     def __init__(self, cells: Sequence[str], fields: Fields, file: str) -> None:
         self.spelled = [cell.strip().strip('"').strip() for cell in cells]
         self.names = [name.casefold() for name in self.spelled]
-        own = any(name.casefold() in self.names for name in _with_roots(fields.texts))
-        self._fields, self._file = fields if own else Fields(), file
-        self.has_text = own or "text" in self.names
+        self._fields, self._file = fields.or_own(self._has), file
+        self.has_text = any(map(self._has, self._fields.texts))
         self._used = {name.casefold() for name in _with_roots(self._fields.names)} | {"texts"}
 
     @property
@@ -42,7 +41,8 @@ class Header:
         return len({*self._used, "label"}.intersection(self.names))
 
     def check(self) -> None:
-        if twice := sorted(name for name in {*self._used, "label"} if self.names.count(name) > 1):
+        needed = map(str.casefold, _with_roots([*self._fields.texts, self._fields.id, "label"]))
+        if twice := sorted(name for name in needed if self.names.count(name) > 1):
             raise HolueError(f"{self._file} has two columns named {twice[0]}")
 
     def row(self, where: str, cells: Sequence[Any]) -> FileRow:
@@ -59,6 +59,9 @@ class Header:
 
     def is_repeated_in(self, cells: Sequence[str]) -> bool:
         return [cell.strip().casefold() for cell in cells] == self.names
+
+    def _has(self, field: str) -> bool:
+        return any(name.casefold() in self.names for name in _with_roots([field]))
 
 
 class Delimited(NamedTuple):

@@ -72,7 +72,7 @@ async def send_items(request: Request, site: Site, _: Platform) -> Accepted:
         raise Conflict("the workers read plain text, since value_format is text")
 
     def record(found: dict[str, Any]) -> tuple[bytes, bytes] | None:
-        if fields.suited_to(found) != fields:  # or skip_textless would let it pass unseen
+        if fields.suited_to(found).texts != fields.texts:  # or skip_textless would hide it
             raise Unreadable(f"it has `text`, and the workers read `{site.settings.text_field}`")
         if not (item := as_item(found, fields)):
             return None
