@@ -5,7 +5,7 @@ import json
 import random
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 SOURCES = ["sms_spam", "davidson", "edos", "agnews"]
@@ -43,3 +43,10 @@ def mixed_posts(data: Path, count: int) -> Iterator[list[str]]:
     pools = [[text for texts in each.values() for text in texts] for each in groups]
     while True:
         yield [rng.choice(rng.choice(pools)) for _ in range(count)]
+
+
+def interleaved(posts: Mapping[str, list[str]], rng: random.Random) -> list[dict[str, str]]:
+    """Items of these accounts in a random order, which keeps the order of each one's own."""
+    turns, left = [name for name in posts for _ in posts[name]], {n: iter(posts[n]) for n in posts}
+    rng.shuffle(turns)
+    return [{"author": name, "text": next(left[name])} for name in turns]

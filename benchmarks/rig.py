@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +15,9 @@ from typing import Any
 
 from confluent_kafka import Producer
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
+from redis import Redis
+
+from holue.connection import connect
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 from servers import HOLUE, apache_kafka, free_ports, until
@@ -44,8 +47,9 @@ class Installation:
         self.env = {**os.environ, "HOLUE_HOME": str(folder / "home")}
         self.env.pop("HOLUE_REDIS_URL", None)
 
-    def __call__(self, *args: object, texts: Iterable[str] = ()) -> str:
-        lines = "".join(json.dumps({"text": text}) + "\n" for text in texts)
+    def __call__(self, *args: object, texts: Iterable[str | dict[str, str]] = ()) -> str:
+        rows = ({"text": text} if isinstance(text, str) else text for text in texts)
+        lines = "".join(json.dumps(row) + "\n" for row in rows)
         command = [HOLUE, *map(str, args)]
         return subprocess.check_output(
             command, input=lines, text=True, env=self.env, cwd=self.folder
@@ -55,6 +59,17 @@ class Installation:
         self("gallery", "create", "spam", "--unknown-share", 0.87)
         self("gallery", "background", "spam", "-", texts=ham)
         self("gallery", "add", "spam", "-", "--class", "spam", "--action", "block", texts=spam)
+
+    def author_gallery(
+        self, banned: Mapping[str, list[str]], others: Mapping[str, list[str]]
+    ) -> None:
+        self("gallery", "create", "evaders", "--kind", "author", "--fpir", 0.05)
+        for command, posts in ("background", others), ("add", banned):
+            rows = ({"text": text, "label": name} for name in posts for text in posts[name])
+            self("gallery", command, "evaders", "-", texts=rows)
+
+    def redis(self) -> AbstractContextManager[Redis]:
+        return connect(None, Path(self.env["HOLUE_HOME"]))
 
     def worker(
         self, *flags: str, program: Sequence[str] = (HOLUE,), until_logged: str = "reading"
@@ -98,10 +113,10 @@ class Platform:
         self._reader = KafkaConsumer(bootstrap_servers=brokers, enable_auto_commit=False)
         self.sent = 0
 
-    def send(self, texts: Iterable[str], *, wait: bool = True) -> None:
-        """Their ids count up from 0."""
+    def send(self, texts: Iterable[str | dict[str, str]], *, wait: bool = True) -> None:
+        """Their ids count up from 0. In place of a text, it takes an item's other fields."""
         for text in texts:
-            item = {"id": str(self.sent), "text": text}
+            item = {"id": str(self.sent)} | ({"text": text} if isinstance(text, str) else text)
             self._producer.produce(f"{self._prefix}.items", json.dumps(item).encode())
             self._producer.poll(0)
             self.sent += 1

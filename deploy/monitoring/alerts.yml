@@ -51,3 +51,7 @@ groups:
         for: 30m
         labels: {severity: ticket}
         annotations: {summary: "The webhook {{ $labels.webhook }} is not taking its decisions."}
+      - alert: HolueNewWave
+        expr: sum by (kind) (increase(holue_waves_total[15m])) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "A new {{ $labels.kind }}: many accounts suddenly post much the same. See the console's Waves page."}

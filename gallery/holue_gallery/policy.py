@@ -82,8 +82,12 @@ class Policy(Frozen):
 
     @property
     def reads_words(self) -> bool:
-        """An author's words are in the style features, and the paper's recipe has none."""
+        """An author's words are read as a vocabulary, and the paper's recipe has none."""
         return (self.kind, self.head, self.view) == ("topic", "whitening", View())
+
+    @property
+    def reads_vocabulary(self) -> bool:
+        return (self.kind, self.head) == ("author", "whitening")
 
     def new_class(self, label: str) -> ClassPolicy:
         """Authorship is a lead for a moderator, until an admin says otherwise."""

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from holue_gallery.ngrams import Ngrams
+from holue_gallery.vocabulary import count_words, totals, words_of
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Probes:
     owner: Tensor  # P: the text's place in the batch
     count: int  # of texts
     ngrams: Ngrams | None = None  # a row for each probe, if the gallery reads words
+    words: csr_array | None = None  # likewise, of an author gallery's whole texts or pools
 
     @property
     def text_tokens(self) -> Tensor:
@@ -36,7 +40,12 @@ class Probes:
         columns = self.vectors, self.tokens, self.is_span, self.owner
         vectors, tokens, is_span, owner = (column[keep] for column in columns)
         ngrams = self.ngrams and self.ngrams.take(keep.numpy())
-        return Probes(vectors, tokens, is_span, owner, self.count, ngrams)
+        words = None if self.words is None else self.words[keep.numpy()]
+        return Probes(vectors, tokens, is_span, owner, self.count, ngrams, words)
+
+    def with_words(self, plain: Sequence[str]) -> Probes:
+        """For probes of one whole text each."""
+        return replace(self, words=count_words([*map(words_of, plain)]))
 
     def of(self, texts: Tensor) -> Probes:
         """The probes of the texts in a mask, renumbered."""
@@ -69,19 +78,28 @@ class Probes:
         ngrams = self.ngrams and self.ngrams.averaged(
             self.owner.numpy(), weight.numpy(), self.count
         )
-        return Probes(vectors, self.text_tokens, owner < 0, owner, self.count, ngrams)
+        return Probes(vectors, self.text_tokens, owner < 0, owner, self.count, ngrams, self.words)
 
     def averaged(self) -> tuple[Probes, Tensor]:
-        """Pools whole texts, weighted by length. Also gives how many texts each pool is worth.
+        """Pools each item's whole texts, as `Probes.of_pools` does."""
+        weight, words = self.tokens.clamp(min=1).float(), self.words
+        if words is not None:
+            words = totals(words, self.owner.cpu().numpy(), np.ones(len(weight)), self.count)
+        sums = map(self.total, (self.vectors * weight[:, None], weight, weight.square()))
+        return self.of_pools(words, *sums)
 
-        The mean is not normalised: that would push it away from the background's centre.
+    @classmethod
+    def of_pools(
+        cls, words: csr_array | None, vectors: Tensor, tokens: Tensor, squares: Tensor
+    ) -> tuple[Probes, Tensor]:
+        """A probe for each pool of texts, and how many texts it is worth.
+
+        It takes the sums of their vectors times their tokens, of their tokens, and of the squares
+        of those. The mean is not normalised: that would push it away from the background's centre.
         """
-        weight = self.tokens.clamp(min=1).float()
-        total = self.total(weight)
-        size = total.square() / self.total(weight.square())
-        vectors = self.total(self.vectors * weight[:, None]) / total[:, None]
-        owner = torch.arange(self.count, device=vectors.device)
-        return Probes(vectors, (total / size).long(), owner < 0, owner, self.count), size
+        size, owner = tokens.square() / squares, torch.arange(len(tokens), device=tokens.device)
+        means, usual = vectors / tokens[:, None], (tokens / size).long()
+        return cls(means, usual, owner < 0, owner, len(owner), words=words), size
 
     def pack(self) -> list[bytes]:
         """For each text, fp16 rows: the token count (negative for a span), then the vector."""

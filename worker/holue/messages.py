@@ -31,7 +31,7 @@ TOSS_UP = 0.5
 # Odd input must not be a way around moderation, so these are flagged until a person has looked.
 UNTRUSTED = frozenset({"too_long", "unknown_tokens", "non_finite", "scoring_failed"})
 # A match with one of these waits for a person before it does more than the cap allows.
-IN_DOUBT = frozenset({"uncertain", "always_review", "buried", "pooled", "self_harm"})
+IN_DOUBT = frozenset({"uncertain", "always_review", "buried", "pooled", "self_harm", "account"})
 BY_RULE = frozenset({"rule", "rule_failed"})  # a person is asked about the whole item
 UNAVOIDABLE = UNTRUSTED | BY_RULE | IN_DOUBT - {"uncertain"}  # whatever the review budget
 

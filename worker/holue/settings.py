@@ -61,6 +61,11 @@ class Settings(BaseSettings):
     unreadable_action: Action | Literal["review"] = "review"
     sample_rate: float = Field(0.01, ge=0, le=1)
 
+    track_waves: bool = False
+    track_authors: bool = False
+    account_days: float = Field(30, gt=0, le=3650)
+    max_accounts: int = Field(100_000, ge=1)
+
     batch_size: int | None = Field(None, ge=1)
     batch_wait_ms: int = Field(2, ge=0)
     batch_characters: int | None = Field(None, ge=1)

@@ -9,6 +9,7 @@ from holue_gallery.calibration.sample import IncrementConfig
 from holue_gallery.calibration.thresholds import ThresholdConfig
 from holue_gallery.constants import Constants
 from holue_gallery.evidence.arcface import ArcFaceConfig
+from holue_gallery.evidence.cohort import CohortConfig
 from holue_gallery.evidence.data import DataConfig
 from holue_gallery.evidence.kappa import KappaConfig
 from holue_gallery.evidence.neighbours import NeighboursConfig
@@ -28,6 +29,7 @@ class FitConfig(Constants):
     kappa: KappaConfig = KappaConfig()
     sharpening: SharpeningConfig = SharpeningConfig()
     neighbours: NeighboursConfig = NeighboursConfig()
+    cohort: CohortConfig = CohortConfig()
     starter: StarterConfig = StarterConfig()
     words: WordsConfig = WordsConfig()
 

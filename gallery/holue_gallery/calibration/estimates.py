@@ -69,6 +69,7 @@ def _classes(data: Data, fit: Fit, named: Tensor) -> dict[str, ClassReport]:
         went_to[label][given] += mass
     alarms = torch.bincount(named[fit.models.ordinary] + 1, minlength=len(labels) + 1)[1:]
     thresholds, blend = fit.model.matcher.thresholds, fit.model.matcher.blend
+    cohort = ["cohort"] if fit.model.matcher.cohort else []
     table = zip(
         labels,
         data.examples.tolist(),
@@ -94,7 +95,7 @@ def _classes(data: Data, fit: Fit, named: Tensor) -> dict[str, ClassReport]:
             false_alarms=alarm,
             taken_by=labels[rivals[0][0]] if rivals else None,
             taken=rivals[0][1] / total if rivals else 0,
-            evidence=["prototypes", *(blend.kinds(number) if blend else [])],
+            evidence=["prototypes", *(blend.kinds(number) if blend else []), *cohort],
         )
     return reports
 
@@ -120,7 +121,8 @@ def suspects(fit: Fit, ids: list[str]) -> list[Suspect]:
         if label:
             why = "closer to another class" if suggested else "unlike its class"
         else:
-            why = "near-copy of an example" if data.enrolled[row] else "resembles a class"
+            enrolled = "by an enrolled author" if fit.model.pools else "near-copy of an example"
+            why = enrolled if data.enrolled[row] else "resembles a class"
             why += ", set aside" if fit.models.set_aside[row] else ""
         return Suspect(
             id=ids[row], current=label, suggested=suggested, why=why, doubt=float(doubt[row])

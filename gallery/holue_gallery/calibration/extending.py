@@ -35,13 +35,13 @@ class Earlier(NamedTuple):
 
 
 def take_sample(fit: Fit, report: Report, ids: Sequence[str]) -> CalibrationSample | None:
-    """None for a gallery so small that every edit fits it whole."""
+    """None for a gallery that every edit fits whole: it is small, or its scores are by a cohort."""
     data, config, model = fit.models.data, fit.models.config.increments, fit.model
     ordinary, tested = fit.models.ordinary.nonzero()[:, 0], fit.tested.nonzero()[:, 0]
     small = (
         data.classes < config.min_classes or data.examples.sum() + len(ordinary) < config.min_texts
     )
-    if small or fit.models.default_background:
+    if small or fit.models.default_background or model.matcher.cohort:
         return None
     rows = torch.cat([evenly(ordinary, config.max_ordinary), evenly(tested, config.max_examples)])
     truth = [data.labels[label] if label >= 0 else None for label in data.label[rows].tolist()]

@@ -63,6 +63,8 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     matchers = [Matcher(each.prototypes, thresholds, prior, length) for each in models.geometries]
     if models.blends:
         matchers = [replace(m, blend=b) for m, b in zip(matchers, models.blends, strict=True)]
+    if models.cohorts:
+        matchers = [replace(m, cohort=c) for m, c in zip(matchers, models.cohorts, strict=True)]
     kl = ClassActions.of(policy, data.labels) if policy.fuser == "kl" else None
     *matchers, matcher = (
         _tempered(models, matchers, mix, kl) if kl else _with_neighbours(models, matchers)
@@ -108,6 +110,8 @@ def _sharpness(models: FoldModels, thresholds: Tensor, shift: Tensor, mix: Tenso
 
 
 def _with_neighbours(models: FoldModels, matchers: list[Matcher]) -> list[Matcher]:
+    if models.cohorts:  # which says more of an account than single texts do
+        return matchers
     return [
         replace(matcher, neighbours=Neighbours.fit(models.data, geometry, models.config.neighbours))
         for matcher, geometry in zip(matchers, models.geometries, strict=True)

@@ -11,6 +11,7 @@ from holue_gallery.calibration.contamination import Look, find_contamination
 from holue_gallery.calibration.folds import Folds, MakeGeometry, fit_folds
 from holue_gallery.calibration.limits import class_floors
 from holue_gallery.evidence.arcface import train_head
+from holue_gallery.evidence.cohort import Cohort
 from holue_gallery.evidence.data import Data
 from holue_gallery.evidence.kappa import fit_kappa_head
 from holue_gallery.evidence.prototypes import Geometry
@@ -27,6 +28,7 @@ class FoldModels:
     config: FitConfig
     geometries: list[Geometry]  # of each fold, then of all the texts
     blends: list[Blend] | None  # likewise
+    cohorts: list[Cohort] | None
     classes: Tensor  # for each probe, its best few classes out of fold
     scores: Tensor
     own: Tensor  # as in `Folds`
@@ -49,7 +51,10 @@ def fit_fold_models(
         form, reads = pretrained.fit(data, config.starter)
         starter["starter"] = Fitted([form] * (data.folds + 1), reads)
     set_aside = background & data.enrolled & ~data.corrected
-    if not default and not data.unsampled:  # sampled classes do not show how the rest score
+    authors = data.author[background & ~set_aside].unique()
+    has_cohort = data.whole.words is not None and len(authors) >= config.data.min_authors
+    # Sampled classes do not show how the rest score, and a cohort's texts are known by their names.
+    if not (default or data.unsampled or has_cohort):
 
         def plain(weight: Tensor) -> Geometry:
             return Geometry.fit(data, Whitening.fit(data, weight, config.whitening), weight)
@@ -69,12 +74,15 @@ def fit_fold_models(
     make = _geometry_maker(data, policy, default, device, config)
     folds = fit_folds(data, weight, make)
     blends = _blends(data, folds, weight, starter, config)
+    geometries = [*folds.geometries, make(weight)]
+    cohorts = [Cohort.fit(data, each, config.cohort) for each in geometries] if has_cohort else None
     return FoldModels(
         data,
         config,
-        _with_kappa_heads(data, folds, [*folds.geometries, make(weight)], config),
+        _with_kappa_heads(data, folds, geometries, config),
         blends,
-        *folds.score(data, data.probes, blends),
+        cohorts,
+        *folds.score(data, data.probes, blends or cohorts),
         own=folds.own,
         ordinary=background & data.typical & ~set_aside,
         set_aside=set_aside,

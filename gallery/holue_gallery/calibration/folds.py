@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from holue_gallery.evidence.cohort import Cohort
 from holue_gallery.evidence.data import Data
 from holue_gallery.evidence.prototypes import Geometry
 from holue_gallery.model.blend import Blend
@@ -22,7 +23,7 @@ class Folds:
     own: Tensor  # for each example, the cosine to its class; NaN if it cannot be tried
 
     def score(
-        self, data: Data, probes: Probes, blends: Sequence[Blend] | None
+        self, data: Data, probes: Probes, columns: Sequence[Blend | Cohort] | None
     ) -> tuple[Tensor, Tensor]:
         """For each of these probes of the data's texts, its best few classes and their scores."""
         shape = len(probes.owner), min(TOP, data.classes)
@@ -31,8 +32,8 @@ class Folds:
             held = probes.where(rows := data.fold[probes.owner] == fold)
             mu = geometry.prototypes.space.project(held.vectors)[0]
             targets = geometry.prototypes.directions
-            if blends:
-                mu, targets = blends[fold].probes(mu, held), blends[fold].prototypes(targets)
+            if columns:
+                mu, targets = columns[fold].probes(mu, held), columns[fold].prototypes(targets)
             level = torch.zeros(data.classes)
             found = score(mu, torch.ones(len(mu)), targets, level, Prior(1, 0.5, 1))
             classes[rows], scores[rows] = found.classes, found.cosines

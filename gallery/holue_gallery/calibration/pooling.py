@@ -4,34 +4,41 @@ The background's authors play the impostors. Enrolled authors seldom have enough
 they are simulated too: a background author is enrolled for a moment, in a class's place.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from holue_gallery.calibration.fusing import CalibrationSet
 from holue_gallery.constants import Constants
+from holue_gallery.evidence.cohort import Cohort
 from holue_gallery.evidence.data import Data
 from holue_gallery.evidence.neighbours import Neighbours, NeighboursConfig
 from holue_gallery.evidence.prototypes import Geometry
 from holue_gallery.model.fuser import Fuser
 from holue_gallery.model.matcher import Matcher
-from holue_gallery.model.pools import Pools
+from holue_gallery.model.pools import FIRST_LOOK, LAST_CALIBRATED, Pools
 from holue_gallery.probes import Probes
 
 
 class PoolingConfig(Constants):
-    sizes: tuple[int, ...] = (1, 2, 3, 5, 8, 16, 32, 64)
+    sizes: tuple[int, ...] = (1, 2, 3, 5, 8, 12, 20, 30, 45, 60)
     min_trials: int = 20  # independent ones, of impostors and of enrolled authors each
-    draws: int = 150  # for each fold: texts are pooled again in other ways until there are so many
+    draws: int = 8  # pools of each author's texts, which may overlap
     max_rounds: int = 8  # of simulated authors, for each fold
     many_examples: int = 10  # from which a class loses little by a fold's absence
+    max_followed: int = 100  # authors of each fold, that are looked at after each of their texts
 
 
 class PoolTrials:
-    """Pools of a given size, each against the matcher of its fold."""
+    """Pools of a given size, each against the matcher of its fold.
+
+    A pool's texts follow one another, as an account's do: they often share a subject.
+    """
 
     def __init__(
         self,
@@ -43,11 +50,10 @@ class PoolTrials:
         neighbours: NeighboursConfig,
     ) -> None:
         self._data, self._ordinary, self._geometries = data, ordinary, geometries
-        self._matchers, self.config = matchers, config
+        self._held_out, self.config = matchers, config
         self._shots, self._worth = int(data.distinct.median()), dict[int, list[Tensor]]()
-        if self._shots < config.many_examples:
-            pairs = zip(geometries, matchers, strict=False)
-            self._matchers = [_complete(data, *pair, neighbours) for pair in pairs]
+        pairs = zip(geometries, matchers, strict=False)
+        self._matchers = [_complete(data, *pair, neighbours) for pair in pairs]
 
     def effective_size(self, size: int) -> float:
         """Of the pools tried so far: less than their count, since texts weigh by their length."""
@@ -60,16 +66,33 @@ class PoolTrials:
         )
 
     def members(self, size: int, shift: float) -> CalibrationSet | None:
-        """The enrolled authors' own texts, if they have enough."""
-        real = self._examples(size, shift) if self._shots >= self.config.many_examples else None
-        return real or self._enough(self._simulated(size, shift))
+        """The enrolled authors' own texts, if the background's have too few to simulate them."""
+        simulated = self._enough(self._simulated(size, shift))
+        if simulated or self._shots < self.config.many_examples:
+            return simulated
+        return self._examples(size, shift)
+
+    def highest_margins(self, pools: Pools) -> Tensor:
+        """For each background author, over all the looks at an account that posts their texts."""
+        found = []
+        for matcher, authors in zip(self._matchers, self._authors(FIRST_LOOK), strict=True):
+            able = [rows[:LAST_CALIBRATED] for rows in authors if len(rows) >= FIRST_LOOK]
+            able = able[: self.config.max_followed]
+            if looks := [rows[:n] for rows in able for n in range(FIRST_LOOK, len(rows) + 1)]:
+                probes, size = _pooled(self._data, looks)
+                bare = replace(matcher, neighbours=None)
+                shift = pools.shift(size) + pools.raised(torch.tensor([*map(len, looks)]), 0)
+                margins = bare.match(probes, shift=shift).features["margin"]
+                counts = [len(rows) - FIRST_LOOK + 1 for rows in able]
+                found += [float(each.max()) for each in margins.split(counts)]
+        return torch.tensor(found)
 
     def _examples(self, size: int, shift: float) -> CalibrationSet | None:
         data = self._data
         classes = _groups(data.is_example & data.typical & (data.weight == 1), data.label, data)
         return self._enough(
             self._try(matcher, groups, [int(data.label[each[0]]) for each in groups], size, shift)
-            for matcher, groups in zip(self._matchers, classes, strict=True)
+            for matcher, groups in zip(self._held_out, classes, strict=True)
         )
 
     def _simulated(self, size: int, shift: float) -> Iterator[CalibrationSet | None]:
@@ -78,8 +101,8 @@ class PoolTrials:
             able = [rows for rows in authors if data.author[rows[0]] and len(rows) >= shots + size]
             for start in range(0, len(able), data.classes)[: self.config.max_rounds]:
                 chosen = able[start : start + data.classes]
-                mu = self._geometries[fold].mu[torch.stack([rows[:shots] for rows in chosen])]
-                matcher = _enrolling(self._matchers[fold], mu)
+                examples = torch.stack([rows[:shots] for rows in chosen])
+                matcher = _enrolling(data, self._geometries[fold], self._matchers[fold], examples)
                 rest = [rows[shots:] for rows in chosen]
                 yield self._try(matcher, rest, list(range(len(chosen))), size, shift)
 
@@ -90,32 +113,25 @@ class PoolTrials:
     def _try(
         self, matcher: Matcher, groups: list[Tensor], labels: list[int], size: int, shift: float
     ) -> CalibrationSet | None:
-        data, random = self._data, torch.Generator().manual_seed(0)
-        counts = [len(rows) // size for rows in groups]
-        if not sum(counts):
+        pools, label, weight = [], [], []
+        for rows, truth in zip(groups, labels, strict=True):
+            if (places := len(rows) - size + 1) > 0:
+                apart, draws = len(rows) // size, min(self.config.draws, places)
+                starts = np.linspace(0, places - 1, count := max(apart, draws), dtype=int)
+                pools += [rows[start : start + size] for start in starts]
+                label += [truth] * count
+                weight += [apart / count] * count
+        if not pools:
             return None
-        repeats = min(-(-self.config.draws // sum(counts)), 2 * size - 1)
-        drawn = torch.cat(
-            [
-                rows[torch.randperm(len(rows), generator=random)[: count * size]]
-                for _ in range(repeats)
-                for rows, count in zip(groups, counts, strict=True)
-            ]
-        )
-        owner = torch.arange(len(drawn)) // size
-        texts = Probes(
-            data.vectors[drawn], data.tokens[drawn], owner < 0, owner, len(drawn) // size
-        )
-        probes, worth = texts.averaged()
+        probes, worth = _pooled(self._data, pools)
         self._worth.setdefault(size, []).append(worth)
         seen = matcher.match(probes, shift=shift)
-        label = torch.tensor(labels).repeat_interleave(torch.tensor(counts)).repeat(repeats)
-        weight = torch.full((len(label),), 1 / repeats)
-        return CalibrationSet(seen.features, seen.scores.classes[:, 0], label, weight)
+        best = seen.scores.classes[:, 0]
+        return CalibrationSet(seen.features, best, torch.tensor(label), torch.tensor(weight))
 
     def _enough(self, parts: Iterator[CalibrationSet | None]) -> CalibrationSet | None:
         found = [part for part in parts if part]
-        enough = sum(float(each.weight.sum()) for each in found) >= self.config.min_trials
+        enough = sum(float(each.weight.sum()) for each in found) >= self.config.min_trials - 0.01
         return CalibrationSet.join(found) if enough else None
 
 
@@ -125,23 +141,39 @@ def fit_pools(
     single: Fuser,
     fit_fuser: Callable[[CalibrationSet], Fuser],
 ) -> Pools:
-    """`single` is the fuser for one text, which simulation improves on where classes are small."""
+    """`single` is the fuser for one text, which simulation improves on where classes are small.
+
+    Thresholds need impostors alone, so they go on to sizes that keep the last fuser.
+    """
     sizes, shifts, fusers = [1.0], [0.0], [single]
     for size in trials.config.sizes:
         if (impostors := trials.impostors(size, 0.0)) is None:
             break
-        shift = threshold(impostors.features["margin"])
-        members, impostors = trials.members(size, shift), trials.impostors(size, shift) or impostors
-        fuser = members and fit_fuser(CalibrationSet.join([members, impostors]))
+        shift, fuser = threshold(impostors.features["margin"]), None
+        if members := trials.members(size, shift):
+            impostors = trials.impostors(size, shift) or impostors
+            fuser = fit_fuser(CalibrationSet.join([members, impostors]))
         if size == 1:
             shifts, fusers = [shift], [fuser or single]
-        elif not fuser:
-            break
         elif trials.effective_size(size) > sizes[-1]:
             sizes.append(trials.effective_size(size))
             shifts.append(shift)
-            fusers.append(fuser)
-    return Pools(torch.tensor(sizes), torch.tensor(shifts), fusers)
+            fusers.append(fuser or fusers[-1])
+    pools = Pools(torch.tensor(sizes), torch.tensor(shifts), fusers)
+    highest = trials.highest_margins(replace(pools, looks=0))
+    enough = len(highest) >= trials.config.min_trials
+    return replace(pools, looks=max(threshold(highest), 0)) if enough else pools
+
+
+def _pooled(data: Data, pools: Sequence[Tensor]) -> tuple[Probes, Tensor]:
+    """A probe for each of these sets of rows, and how many texts it is worth."""
+    rows, starts = torch.cat([*pools]).numpy(), np.cumsum([0, *map(len, pools)])
+    shape, tokens = (len(pools), len(data.label)), data.tokens.clamp(min=1).float().numpy()
+    members = csr_array((np.ones(len(rows), np.float32), rows, starts), shape)
+    weighed = csr_array((tokens[rows], rows, starts), shape)
+    sums = weighed @ data.vectors.numpy(), members @ tokens, weighed @ tokens
+    words = None if data.whole.words is None else members @ data.whole.words
+    return Probes.of_pools(words, *map(torch.from_numpy, sums))
 
 
 def _groups(rows: Tensor, key: Tensor, data: Data) -> list[list[Tensor]]:
@@ -161,22 +193,26 @@ def _complete(data: Data, held: Geometry, matcher: Matcher, config: NeighboursCo
     weight = torch.where(data.is_example, data.weight, held.weight)
     whole = Geometry.fit(data, held.prototypes.space, weight)
     near = matcher.neighbours and Neighbours.fit(data, whole, config)
-    return replace(matcher, prototypes=whole.prototypes, neighbours=near)
+    cohort = matcher.cohort and Cohort.fit(data, whole, matcher.cohort.config)
+    return replace(matcher, prototypes=whole.prototypes, neighbours=near, cohort=cohort)
 
 
-def _enrolling(matcher: Matcher, mu: Tensor) -> Matcher:
-    """With simulated authors (count × shots × d) in the places of the first classes."""
-    count, shots, _ = mu.shape
+def _enrolling(data: Data, geometry: Geometry, matcher: Matcher, examples: Tensor) -> Matcher:
+    """With simulated authors, each a row of `examples`, in the places of the first classes."""
+    (count, shots), mu = examples.shape, geometry.mu[examples]
     near, lowest = matcher.neighbours, matcher.thresholds.min().expand(count)
     if near and len(near.examples):
         stay = near.labels >= count
-        examples = torch.cat([mu.flatten(0, 1), near.examples[stay]])
+        joined = torch.cat([mu.flatten(0, 1), near.examples[stay]])
         labels = torch.cat([torch.arange(count).repeat_interleave(shots), near.labels[stay]])
-        near = Neighbours(examples, labels, near.background)
-    directions = torch.cat([normalize(mu.sum(1)), matcher.prototypes.directions[count:]])
+        near = Neighbours(joined, labels, near.background)
+    own = normalize(mu.sum(1))
+    directions = torch.cat([own, matcher.prototypes.directions[count:]])
     return replace(
         matcher,
         prototypes=replace(matcher.prototypes, directions=directions),
         thresholds=torch.cat([lowest, matcher.thresholds[count:]]),
         neighbours=near,
+        cohort=matcher.cohort
+        and matcher.cohort.enrolling(own, _pooled(data, [*examples])[0].words),
     )

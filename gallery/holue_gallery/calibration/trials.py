@@ -56,9 +56,10 @@ def try_strangers(
     """Examples against a gallery without their class: topics that nobody has enrolled or seen.
 
     A class that is mostly taken for others is their twin, and no stranger. Candidates are dropped,
-    since they are numbered within each smaller gallery. A starter's are all abuse.
+    since they are numbered within each smaller gallery. A starter's are all abuse, and a cohort's
+    strangers are the background's authors.
     """
-    if data.unsampled or data.classes == 1 or data.starter_classes.any():
+    if data.unsampled or data.classes == 1 or data.starter_classes.any() or matchers[0].cohort:
         return None
     right = (held_out.best == data.label) * data.weight
     apart = data.per_class(right) >= separation * data.per_class(data.weight)

@@ -143,8 +143,11 @@ def prepare(
     untried = {label: number for number, label in enumerate(labels) if label not in tried}
     if policy.reads_words and not untried:
         probes = replace(probes, ngrams=embedder.ngrams([text.plain for text in rows]))
+    if policy.reads_vocabulary and not untried:
+        probes = probes.with_words([text.plain for text in rows])
     tuned = [bool(embedder.tuned_on) and text_id(text.plain) in embedder.tuned_on for text in rows]
-    data = arrange(probes, [text.entry for text in rows], labels, copies, config.data, tuned)
+    entries = [text.entry for text in rows]
+    data = arrange(probes, entries, labels, copies, config.data, tuned, policy.kind == "author")
     training = [text for text in texts if text.entry.training]
     return Prepared(
         replace(

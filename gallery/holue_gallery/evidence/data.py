@@ -50,7 +50,7 @@ class Data:
     typical: Tensor
     tuned: Tensor  # the backbone has learned it or a near-copy, so its scores flatter
     corrected: Tensor
-    enrolled: Tensor  # in the background, but a near-copy of an example
+    enrolled: Tensor  # in the background, but a near-copy of an example, or by an enrolled author
     packaged: Tensor  # it came with holue, and is not the platform's own
     labels: list[str]
     folds: int
@@ -110,6 +110,7 @@ def arrange(
     copies: np.ndarray,
     config: DataConfig,
     tuned: Sequence[bool] = (),
+    of_authors: bool = False,
 ) -> Data:
     """`copies` is from `nearcopy.groups`. `tuned` marks the texts that the backbone has learned."""
     learned = torch.from_numpy(np.isin(copies, copies[np.flatnonzero(tuned)]))
@@ -132,6 +133,7 @@ def arrange(
     by_author = len(set(authors.tolist())) >= config.min_authors
     fold = _deal(np.where((authors > 0) & by_author, -authors, copies), label, config.folds)
 
+    by_a_class = np.array([of_authors and name in classes for name in sources[1:]])
     return Data(
         probes=probes,
         whole=probes.pooled(),
@@ -144,7 +146,7 @@ def arrange(
         typical=torch.tensor([entry.typical for entry in entries]) & ~learned,
         tuned=learned,
         corrected=torch.tensor([entry.corrected for entry in entries]),
-        enrolled=torch.from_numpy(~is_example & np.isin(copies, copies[is_example])),
+        enrolled=torch.from_numpy(~is_example & (np.isin(copies, copies[is_example]) | by_a_class)),
         packaged=torch.tensor([entry.packaged for entry in entries]),
         labels=list(labels),
         folds=config.folds,

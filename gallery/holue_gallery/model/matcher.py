@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from holue_gallery.evidence.cohort import Cohort
 from holue_gallery.evidence.neighbours import Neighbours
 from holue_gallery.evidence.prototypes import Prototypes
 from holue_gallery.model.blend import Blend
@@ -37,11 +38,12 @@ class Matcher:
     length: LengthCorrection
     neighbours: Neighbours | None = None
     blend: Blend | None = None
+    cohort: Cohort | None = None  # of an author gallery, which has no blend
 
     @cached_property
     def _targets(self) -> Tensor:
-        directions = self.prototypes.directions
-        return self.blend.prototypes(directions) if self.blend else directions
+        directions, columns = self.prototypes.directions, self.blend or self.cohort
+        return columns.prototypes(directions) if columns else directions
 
     @property
     def kernel_shape(self) -> tuple[int, int]:
@@ -63,7 +65,7 @@ class Matcher:
         """
         mu, kappa = self.prototypes.project(probes)
         directions, shift = self.prototypes.directions, self.length.shift(probes) + shift
-        points = self.blend.probes(mu, probes) if self.blend else mu
+        points = columns.probes(mu, probes) if (columns := self.blend or self.cohort) else mu
         scores = score(
             points, kappa, self._targets, self.thresholds, self.prior, shift, kernel, mu.shape[1]
         )

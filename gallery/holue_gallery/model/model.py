@@ -119,6 +119,20 @@ class Model:
         seen = self.matcher.match(probes, actions.priority, kernel, shift, actions.watched)
         return seen, self.judge(seen.scores, seen.features, seen.tokens, actions, size)
 
+    def follow(
+        self, probes: Probes, actions: ClassActions, size: Tensor, posts: Tensor, kernel: Kernel
+    ) -> tuple[Matched, Outcomes]:
+        """For accounts that are scored again after each of their `posts`.
+
+        The thresholds rise, so that the target FPIR is for each account. What the evidence says of
+        an account does not depend on how often it was looked at, so the fuser is not told.
+        """
+        assert self.pools
+        seen = self.matcher.match(probes, actions.priority, kernel, self.pools.shift(size))
+        raised = self.pools.raised(posts, self.matcher.length.tails.window_scale)
+        found = self.judge(seen.scores, seen.features, seen.tokens, actions, size, raised)
+        return seen._replace(thresholds=seen.thresholds + raised[:, None]), found
+
     def judge(
         self,
         scores: Scores,
@@ -126,9 +140,10 @@ class Model:
         tokens: Tensor,
         actions: ClassActions,
         size: Tensor | None = None,
+        raised: Tensor | float = 0.0,
     ) -> Outcomes:
         classes, posteriors = scores.classes, scores.posteriors
-        margin, best, score = features["margin"], classes[:, 0], scores.cosines[:, 0]
+        margin, best, score = features["margin"] - raised, classes[:, 0], scores.cosines[:, 0]
         accepted = margin >= 0
         outcome = (best + 1) * accepted
         severity = actions.severity[outcome]

@@ -7,6 +7,12 @@ from torch import Tensor
 
 from holue_gallery.model.fuser import Features, Fuser
 
+# An account that is followed is looked at after each post from the first of these numbers. Until
+# the second, its thresholds are higher: such looks raise many false alarms, and find few authors.
+FIRST_LOOK, SETTLED, LAST_CALIBRATED = 3, 20, 64
+EARLY = 0.06  # times the logarithm of how many times too few its posts are
+LOOKS = 0.05  # a cautious `Pools.looks`, for a fit that could not measure it
+
 
 @dataclass(frozen=True)
 class Pools:
@@ -15,6 +21,8 @@ class Pools:
     sizes: Tensor
     shifts: Tensor  # of every threshold
     fusers: list[Fuser]
+    # A further shift for an account that is looked at after each post, which has many chances.
+    looks: float = LOOKS
 
     def shift(self, size: Tensor) -> Tensor:
         """Past the largest size it goes on rising, if it was, as a mean's noise goes on falling."""
@@ -23,6 +31,11 @@ class Pools:
         below, along = self._place(size)
         low, high = self.shifts[below], self.shifts[below + 1]
         return torch.where(high > low, low.lerp(high, along), low.lerp(high, along.clamp(max=1)))
+
+    def raised(self, posts: Tensor, tail: float) -> Tensor:
+        """The further shift for an account's look. Its scores have an exponential `tail`."""
+        early, late = (SETTLED / posts).clamp(min=1), (posts / LAST_CALIBRATED).clamp(min=1)
+        return self.looks + EARLY * early.log() + tail * late.log()
 
     def judge(
         self, size: Tensor, features: Features, posteriors: Tensor, wrong: Tensor

@@ -6,6 +6,7 @@ import torch
 from pydantic import BaseModel
 
 from holue_gallery.calibration.config import FitConfig
+from holue_gallery.evidence.cohort import Cohort
 from holue_gallery.evidence.neighbours import Neighbours
 from holue_gallery.evidence.prototypes import Prototypes
 from holue_gallery.evidence.starter import Starter
@@ -15,7 +16,7 @@ from holue_gallery.model.fuser import Fuser
 from holue_gallery.model.length import LengthCorrection, Tails
 from holue_gallery.model.matcher import Matcher
 from holue_gallery.model.model import Model
-from holue_gallery.model.pools import Pools
+from holue_gallery.model.pools import LOOKS, Pools
 from holue_gallery.tensors import Parts, ReadPart, prefixed, read_tensors, under, write_tensors
 from holue_kernels import Prior
 
@@ -58,11 +59,14 @@ def pack_model(model: Model, config: FitConfig) -> Parts:
     }
     if pools := model.pools:
         calibration |= {"pool_sizes": pools.sizes, "pool_shifts": pools.shifts}
+        calibration["pool_looks"] = torch.tensor(pools.looks)
         for number, fuser in enumerate(pools.fusers):
             calibration |= prefixed(f"pool{number}", fuser.pack())
     evidence = {"prototypes": matcher.prototypes.pack()}
     if matcher.neighbours:
         evidence["neighbours"] = matcher.neighbours.pack()
+    if matcher.cohort:
+        evidence["cohort"] = matcher.cohort.pack()
     if blend := matcher.blend:
         calibration |= prefixed("blend", blend.tensors())
         evidence |= {name: each.pack() for name, each in blend.classifiers.items()}
@@ -89,10 +93,13 @@ def unpack_model(read: ReadPart, recipe: Recipe, device: str) -> Model:
         LengthCorrection(Tails(*found["handicap"].tolist()), recipe.config.length),
         Neighbours.unpack(read, device) if "neighbours" in recipe.evidence else None,
         Blend(classifiers, **under("blend", found)) if classifiers else None,
+        Cohort.unpack(read, len(found["thresholds"]), recipe.config.cohort, device)
+        if "cohort" in recipe.evidence
+        else None,
     )
     pools = None
     if (sizes := found.get("pool_sizes")) is not None:
         fusers = [Fuser.unpack(recipe.inputs, under(f"pool{n}", found)) for n in range(len(sizes))]
-        pools = Pools(sizes, found["pool_shifts"], fusers)
+        pools = Pools(sizes, found["pool_shifts"], fusers, float(found.get("pool_looks", LOOKS)))
     limits = found["block_thresholds"], found["block_tokens"], found["thin"]
     return Model(matcher, Fuser.unpack(recipe.inputs, found), *limits, recipe.config.doubt, pools)

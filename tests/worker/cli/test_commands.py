@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -172,6 +173,8 @@ def test_the_demo_catches_the_new_scam_and_leaves_nothing(redis, tmp_path):
         [HOLUE, "demo"], env=env, check=True, capture_output=True, text=True
     ).stdout
     assert out.index("delivery_scam: 0 of 5 caught") < out.index("delivery_scam: 5 of 5 caught")
+    listed, caught = re.search(r"a wave of (\d+) posts.*?and (\d+) are caught", out, re.S).groups()
+    assert int(listed) >= int(caught) >= 12
     assert "pending" in out.partition("Escalated")[2]
     assert (list(scratch.glob("holue-*")), redis.keys()) == ([], [])
     folders = [process.info["cwd"] or "" for process in psutil.process_iter(["cwd"])]

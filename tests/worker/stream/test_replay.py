@@ -7,7 +7,7 @@ import pytest
 from consoles import console
 from galleries import DELIVERY, INSULT, SCAM, examples
 from holue.stream.budget import ReviewBudget
-from holue.stream.replay import Replay
+from holue.stream.replay import Replay, earlier_decisions
 from holue.stream.traffic import Traffic
 from holue_gallery.errors import HolueError
 from reviews import Office, record
@@ -74,5 +74,5 @@ def test_a_replay_that_may_not_read_the_decisions_says_so_and_goes_on(caplog):
     def refused():
         raise HolueError("not authorised")
 
-    assert Replay(refused, Event()).apply([record(1, reasons=[])]) == set()
+    assert Replay(earlier_decisions(refused, Event())).apply([record(1, reasons=[])]) == set()
     assert "not authorised; an item that waits" in caplog.text

@@ -5,12 +5,14 @@ from contextlib import suppress
 
 from redis import Redis, ResponseError
 
+from holue.accounts.store import AccountStore
 from holue.admin.edits import GalleryEdits, LoadEmbedder
 from holue.review.expiry import QueueTexts
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue.stream.texts import StreamTexts
 from holue.text.erasure import Erased, Erasure, TextStore, text_hashes
+from holue.waves.texts import WaveTexts
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.storage.store import Store
 
@@ -44,20 +46,28 @@ class GalleryTexts:
 class Eraser:
     def __init__(self, settings: Settings, redis: Redis, embedder: LoadEmbedder) -> None:
         self._redis, self._queue = redis, Queue(redis, settings)
+        self._by_author = AccountStore(redis, settings), WaveTexts(redis, settings)
         # Whatever keeps users' texts belongs in this list.
         self._stores: list[TextStore] = [
             QueueTexts(self._queue, settings),
+            *self._by_author,
             StreamTexts(redis, settings),
             GalleryTexts(Store(redis), embedder),
         ]
 
-    def erase(self, ids: Sequence[str], texts: Sequence[str], by: str) -> dict[str, Erased]:
-        """By the items' ids, or their texts. Gives what became of them in each place."""
-        known = (store.hashes_of({*ids}) for store in self._stores if ids)
-        blank = text_hashes([""])
-        erasure = Erasure({*ids}, text_hashes(texts) - blank, set[str]().union(*known) - blank)
+    def erase(
+        self, ids: Sequence[str], texts: Sequence[str], by: str, authors: Sequence[str] = ()
+    ) -> dict[str, Erased]:
+        """By the items' ids, their texts or their authors. Gives what became of them in each place.
+
+        An author stands for the items that their account or a wave knows to be theirs.
+        """
+        theirs = (store.ids_by({*authors}) for store in self._by_author if authors)
+        every, blank = {*ids}.union(*theirs), text_hashes([""])
+        known = set[str]().union(*(store.hashes_of(every) for store in self._stores if every))
+        erasure = Erasure(every, text_hashes(texts) - blank, known - blank, {*authors} - {""})
         if not any(erasure):
-            raise HolueError("give an item's id or its text")
+            raise HolueError("give an item's id, its text or its author")
         for store in self._stores:  # first, so that nothing that arrives from here on is stored
             store.refuse(erasure)
         # Galleries first: that can fail, and only the others can tell again what an id's text was.

@@ -22,6 +22,7 @@ from holue.cli import (
     rules,
     serving,
     tuning,
+    waves,
     webhooks,
 )
 from holue_gallery.errors import HolueError, invalid
@@ -33,6 +34,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(serving.app)
+app.add_typer(waves.app)
 app.add_typer(console.app)
 app.add_typer(evaluating.app)
 app.add_typer(tuning.app)

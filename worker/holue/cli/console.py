@@ -33,7 +33,7 @@ FromStdin = Annotated[
 
 
 @app.command()
-@shared_flags(settings=f"{STREAM} port host metrics_port galleries device backbone")
+@shared_flags(settings=f"{STREAM} port host metrics_port galleries track_authors device backbone")
 def serve(
     settings: Settings,
     openapi: Annotated[
@@ -88,6 +88,9 @@ def erase(
     ] = None,
     ids: Annotated[list[str] | None, typer.Option("--id", help="An item's id.")] = None,
     texts: Annotated[list[str] | None, typer.Option("--text", help="An item's whole text.")] = None,
+    authors: Annotated[
+        list[str] | None, typer.Option("--author", help="An account that is tracked or observed.")
+    ] = None,
 ) -> None:
     """Erase items' texts everywhere in Redis, galleries included, for good."""
     from holue.admin.erasing import Eraser
@@ -95,7 +98,7 @@ def erase(
     every = [*(texts or []), *(each.text for each in read_inputs(files or [], None))]
     with session(settings) as (_, redis, _):
         eraser = Eraser(settings, redis, partial(load_embedder, settings))
-        results = eraser.erase(ids or [], every, "command line")
+        results = eraser.erase(ids or [], every, "command line", authors or [])
     found = ", ".join(f"{each.copies} in {at}" for at, each in results.items() if each.copies)
     nothing = (
         "Nothing is erased yet." if results else "Redis holds no copy. Is the id or text right?"
@@ -103,6 +106,8 @@ def erase(
     print(f"Erased: {found}." if found else nothing)
     for remains in filter(None, (each.remains for each in results.values())):
         print(remains)
+    if authors:
+        print("An author's items are known only from accounts and waves; erase others by --id.")
     print("Kafka's topics, backups, exported galleries and quotes in longer texts are not touched.")
 
 

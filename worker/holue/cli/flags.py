@@ -35,6 +35,8 @@ HELP = {
     "group": "The consumer group (default: holue).",
     "topic_prefix": "Of the five topics' names (default: holue).",
     "items_topic": "In place of PREFIX.items.",
+    "track_waves": "Look for groups of posts that are suddenly common.",
+    "track_authors": "Author galleries score each account's recent posts together.",
     "batch_size": "The most items in a batch.",
     "exactly_once": "A batch's outputs and offsets in one Kafka transaction.",
     "processes": "Workers that share this machine.",

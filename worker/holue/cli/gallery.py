@@ -97,6 +97,27 @@ def add(
     _edit(name, how, lambda edits: edits.add(rows, **of_classes))
 
 
+@app.command("add-account")
+@shared_flags(of_classes=OF_CLASSES, how=EDITING, settings="topic_prefix")
+def add_account(
+    name: Name,
+    author: Annotated[str, typer.Argument(help="The account, as items name it.")],
+    of_classes: Given,
+    how: Given,
+    settings: Settings,
+    label: Annotated[str | None, typer.Option("--class", help="Default: its own name.")] = None,
+) -> None:
+    """Enroll an account from its recent posts, which workers keep with --track-authors."""
+    from holue.accounts.store import AccountStore
+    from holue.admin.enrolling import account_rows
+
+    def make(edits: GalleryEdits) -> "Edit":
+        rows = account_rows(AccountStore(edits.store.redis, settings), edits, author, label)
+        return edits.add(rows, **of_classes)
+
+    _edit(name, how, make)
+
+
 @app.command()
 @shared_flags(how=EDITING)
 def train(

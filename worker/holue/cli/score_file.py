@@ -6,6 +6,8 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress, TextColumn
 
+from holue.accounts.store import InMemory
+from holue.accounts.tracker import Tracker
 from holue.cli.inputs import FileItems, input_name, open_input
 from holue.scoring.scorer import Scorer
 from holue.settings import Settings
@@ -26,11 +28,14 @@ def score_file(path: Path, kind: Format | None, settings: Settings, store: Store
         scorer = Scorer(settings, store)
         scorer.watcher.refresh()
         items = FileItems(stream, input_name(path), kind, settings.fields)
+        accounts = InMemory(settings.max_accounts)
+        follow = Tracker(settings, scorer, accounts) if settings.track_authors else None
         size = path.stat().st_size if path.is_file() else None
         with progress:
             task = progress.add_task("Scoring", total=size, done=0)
             for batch in scorer.batches(items):
-                lines = (f"{each.model_dump_json()}\n" for each in scorer.score(batch).decisions)
+                decisions = scorer.score(batch, follow=follow).decisions
+                lines = (f"{each.model_dump_json()}\n" for each in decisions)
                 sys.stdout.buffer.write("".join(lines).encode())
                 sys.stdout.flush()
                 done += len(batch)

@@ -43,7 +43,7 @@ def demo(
 
 
 @app.command()
-@shared_flags(settings="galleries text_field kernel device backbone")
+@shared_flags(settings="galleries text_field track_authors kernel device backbone")
 def score(
     file: Annotated[Path, typer.Argument(help="A file of texts; - is standard input.")],
     settings: Settings,
@@ -59,7 +59,7 @@ def score(
 @app.command()
 @shared_flags(
     settings=f"{STREAM} items_topic galleries batch_size exactly_once processes metrics_port "
-    "max_dead_share kernel device backbone"
+    "track_waves track_authors max_dead_share kernel device backbone"
 )
 def run(
     settings: Settings,

@@ -1,4 +1,4 @@
-"""Streams sample posts through a real worker, and adds a class while it runs."""
+"""Streams sample posts through a real worker, and enrolls the wave that it finds."""
 
 import json
 import textwrap
@@ -14,12 +14,17 @@ from redis import Redis
 
 from holue.admin.edits import GalleryEdits
 from holue.admin.embedder import TextEmbedder
+from holue.admin.enrolling import enroll_wave
 from holue.demo import sample_posts
+from holue.review.redeciding import Redeciding
 from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue.stream.worker import Worker
 from holue.transport.redis_transport import RedisTransport
+from holue.waves.listing import Wave
+from holue.waves.store import WaveStore
 from holue_gallery.contents import Row
+from holue_gallery.errors import HolueError
 from holue_gallery.policy import Action
 from holue_gallery.storage.store import Store
 
@@ -27,6 +32,7 @@ CLASSES: dict[str, Action] = {"crypto_scam": "block", "harassment": "flag", "acc
 NEW_CLASS = "delivery_scam"
 ENROLLED = 20  # of each class's posts; the rest are streamed
 ORDINARY = "ordinary"
+WAVE_SECONDS = 60
 Post = tuple[str, str]  # its text, and what it really is
 
 
@@ -35,7 +41,7 @@ def demo_settings(user: Settings, home: Path) -> Settings:
     model = user.model_dump(
         include={"backbone", "device", "kernel", "backend", "precision", "port"}
     )
-    return Settings.model_construct(home=home, log_level="error", **model)
+    return Settings.model_construct(home=home, log_level="error", track_waves=True, **model)
 
 
 def make_gallery(store: Store, embedder: TextEmbedder) -> GalleryEdits:
@@ -43,12 +49,8 @@ def make_gallery(store: Store, embedder: TextEmbedder) -> GalleryEdits:
     edits.create({"fpir": 0.02, "unknown_share": 0.7})
     edits.background([Row(text) for text in sample_posts("background")])
     for name, action in CLASSES.items():
-        _enroll(edits, name, action)
+        edits.add([Row(text, name) for text in sample_posts(name)[:ENROLLED]], action=action)
     return edits
-
-
-def _enroll(edits: GalleryEdits, name: str, action: Action) -> None:
-    edits.add([Row(text, name) for text in sample_posts(name)[:ENROLLED]], action=action)
 
 
 @contextmanager
@@ -78,26 +80,52 @@ def run_demo(settings: Settings, redis: Redis, store: Store) -> None:
     with running_worker(settings, scorer, redis, Event()) as worker:
         print(f"\n2. A worker reads a Redis stream. It has never seen a {NEW_CLASS}.")
         _show(posts[::2], _stream(posts[::2], settings, redis, worker))
-        started = time.monotonic()
-        _enroll(edits, NEW_CLASS, "block")
-        print(
-            f"\n3. An admin adds {ENROLLED} examples of {NEW_CLASS}. Version "
-            f"{store.open('demo').head()} is published in {time.monotonic() - started:.1f} s,"
-            "\n   and the same worker goes on with other posts."
+        _stream(
+            [(text, NEW_CLASS) for text in sample_posts(NEW_CLASS)[:ENROLLED]],
+            settings,
+            redis,
+            worker,
         )
+        wave = _await_wave(waves := WaveStore(redis, settings))
+        print(f"\n3. {ENROLLED} more accounts send such scams.", end=" ")
+        if not wave:
+            raise HolueError("with this backbone, the demo's scams are too unlike to form a wave")
+        print(f"Unasked, holue lists a wave of {wave.size} posts:")
+        print(
+            *(f"     {textwrap.shorten(t, 90, placeholder='...')}" for t in wave.examples[:3]),
+            sep="\n",
+        )
+
+        started = time.monotonic()
+        enroll_wave(waves, wave.id, edits, NEW_CLASS, None, action="block")
+        print(
+            f"\n4. An admin enrolls the wave as {NEW_CLASS}. Version "
+            f"{store.open('demo').head()} is published in {time.monotonic() - started:.1f} s."
+        )
+        caught = Redeciding(settings, redis, scorer).of_wave(wave.id)
+        print(f"   Its earlier posts are decided again, and {caught} are caught.")
+        print("   The same worker goes on with other posts.")
         _show(posts[1::2], _stream(posts[1::2], settings, redis, worker))
 
-    records = _read(redis, settings.topics.review)
-    print(f"\n4. Escalated to human review: {len(records)} of {len(posts)} posts.")
-    for record in records:
+    records = {each["decision_id"]: each for each in _read(redis, settings.topics.review)}
+    print(f"\n5. Escalated to human review: {len(records)} of {len(posts) + ENROLLED} posts.")
+    for record in records.values():
         print(_line(record, record["text"]))
     print("\nNext: the console, with `holue demo --serve`, or your own `holue gallery --help`.")
 
 
+def _await_wave(waves: WaveStore) -> Wave | None:
+    deadline = time.monotonic() + WAVE_SECONDS
+    while waves.unsearched() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return next((each for each in waves.listing() if not each.label), None)
+
+
 def _stream(posts: list[Post], settings: Settings, redis: Any, worker: Future[None]) -> list[Any]:
     before = redis.xlen(settings.topics.decisions)
-    for text, _ in posts:
-        redis.xadd(settings.topics.items, {"value": json.dumps({"text": text})})
+    for number, (text, _) in enumerate(posts, before):
+        item = {"text": text, "author": f"user-{number}"}
+        redis.xadd(settings.topics.items, {"value": json.dumps(item)})
     while redis.xlen(settings.topics.decisions) < before + len(posts):
         if worker.done():
             worker.result()

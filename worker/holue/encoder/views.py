@@ -21,15 +21,16 @@ Items = Sequence[Sequence[str]]
 def seen_as(view: View, encoded: Encoded, items: Items) -> Probes:
     """Style belongs to a whole text, so with it each text is one probe."""
     if view.style:
-        return _whole_texts(view, encoded, items)
+        return whole_texts(view, encoded, items)
     return encoded.first_tokens if view.pooling == "cls" else encoded.probes
 
 
 def pooled_texts(view: View, encoded: Encoded, items: Items) -> tuple[Probes, Tensor]:
     """One probe for each item, and how many texts it is worth. A repeated text counts once."""
-    probes = _whole_texts(view, encoded, items)
+    probes = whole_texts(view, encoded, items)
     rows = {(t.item, encoded.plain[t.item][t.number]): row for row, t in enumerate(encoded.texts)}
-    return probes.where(upload(np.sort([*rows.values()]), probes.owner.device)).averaged()
+    distinct = probes.where(upload(np.array([*rows.values()]), probes.owner.device))
+    return distinct.with_words([plain for _, plain in rows]).averaged()
 
 
 def with_style(probes: Probes, texts: Sequence[str]) -> Probes:
@@ -39,7 +40,7 @@ def with_style(probes: Probes, texts: Sequence[str]) -> Probes:
     return replace(probes, vectors=normalize(joined))
 
 
-def _whole_texts(view: View, encoded: Encoded, items: Items) -> Probes:
+def whole_texts(view: View, encoded: Encoded, items: Items) -> Probes:
     """A probe for each text that was read."""
     probes, texts = seen_as(view._replace(style=False), encoded, items), encoded.texts
     whole = replace(probes, owner=encoded.text_of(view.pooling == "cls"), count=len(texts)).pooled()

@@ -46,9 +46,11 @@ class Test:
         for some in chunked(probes, AT_ONCE):
             sizes = torch.tensor([len(probe.texts) for probe in some])
             texts = read_probes(policy, [next(packed) for _ in range(int(sizes.sum()))], d)
+            plain = (embedder.plain(text) for probe in some for text in probe.texts)
             if policy.reads_words:
-                plain = [embedder.plain(text) for probe in some for text in probe.texts]
-                texts = replace(texts, ngrams=embedder.ngrams(plain))
+                texts = replace(texts, ngrams=embedder.ngrams([*plain]))
+            elif policy.reads_vocabulary:
+                texts = texts.with_words([*plain])
             items = texts.regroup(torch.repeat_interleave(sizes), len(sizes))
             self.pieces.append(items.averaged() if policy.kind == "author" else (items, None))
 

@@ -22,6 +22,7 @@ BY_KIND = {
     "appeal": "The decision below has been appealed.",
 }
 BY_MATCH = {
+    "account": "This account's recent posts, taken together, read like those of {label}.",
     "always_review": "Every match of {label} is checked by a person.",
     "buried": "Only part of it matches {label}, or it quotes someone, so it may be a warning.",
     "pooled": "It matches {label} over more texts than the gallery could be calibrated for.",

@@ -1,4 +1,4 @@
-"""Runs intake, the outbox, expiry, indexing and learning, in every copy of the service."""
+"""Runs the background jobs, in every copy of the service."""
 
 import logging
 import time
@@ -32,9 +32,11 @@ class ReviewJobs:
         settings: Settings,
         redis: Redis,
         learn: Callable[[str], object],
+        redecide: Callable[[], None],
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._settings, self._redis, self._learn = settings, redis, learn
+        self._redecide = redecide
         self._queue = Queue(redis, settings, clock)
         self._traffic = Traffic(redis, settings.topic_prefix, clock)
         self._stop, self.connected = Event(), False
@@ -50,6 +52,7 @@ class ReviewJobs:
             self._expire,
             self._tidy_index,
             self._learn_when_due,
+            self._redecide,
         ]
         threads = [Thread(target=self._repeat, args=[job], daemon=True) for job in jobs]
         for thread in threads:

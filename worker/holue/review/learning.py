@@ -65,8 +65,10 @@ def _texts(item: QueuedItem, gallery: str, kind: Kind, label: str | None) -> lis
     """Of several posts, a topic is learned only from the one that matched it."""
     if not item.content or item.content.truncated:
         return []
-    texts = item.content.texts
+    texts, matches = item.content.texts, item.decision.matches if item.decision else []
+    if any(m.gallery == gallery and r.startswith("account") for m in matches for r in m.reasons):
+        return []  # the verdict is on the account, and one of its posts says little of its author
     if len(texts) > 1 and kind == "topic" and item.decision:
-        span = next((m.span for m in item.decision.matches if m.gallery == gallery), None)
+        span = next((m.span for m in matches if m.gallery == gallery), None)
         texts = texts[span.index : span.index + 1] if span else [] if label else texts
     return [tidy(t) for t in texts[:POOLED_TEXTS] if len(t) <= MAX_CHARACTERS and normalise(t)]

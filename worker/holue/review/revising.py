@@ -36,7 +36,8 @@ def question(decision: Decision, whole: bool) -> str:
     sure = (m for m in decision.matches if IN_DOUBT.isdisjoint(m.reasons))
     stays = [(match.gallery, match.label, match.action) for match in sure]
     limits = [(rule.at_least, rule.at_most, rule.review) for rule in decision.rules]
-    return text_id(repr([sorted(asked), sorted(stays, key=str), *limits]))[:12]
+    about = [decision.author] if "account" in decision.reasons else []
+    return text_id(repr([sorted(asked), sorted(stays, key=str), *limits, *about]))[:12]
 
 
 def later(revision: int, now: float) -> int:
@@ -95,6 +96,8 @@ def _lasting(decision: Decision) -> list[AppliedRule]:
 
 def expired(decision: Decision, to: Action | Literal["keep"], last: int, now: float) -> Decision:
     """A confident match keeps its action, and what could not be trusted is never allowed."""
+    if to == "block" and "account" in decision.reasons:
+        to = "keep"  # only a person bans an account
     actions: list[Action] = [decision.action if to == "keep" else to]
     actions += [m.action for m in decision.matches if IN_DOUBT.isdisjoint(m.reasons)]
     if UNTRUSTED.intersection(decision.reasons):

@@ -28,6 +28,10 @@ _EDGE = re.compile(
     rf"(?<=[a-z])\.(?=[A-Z])(?!(?i:{USUAL})\b)|(?<!xn)--+|!(?=[A-Z])"
     r"|(?<=[a-z])(?=[\u0e00-\uffff])|(?<=[\u0e00-\uffff])(?=[A-Za-z])"
 )
+_DOTTY = re.compile(r"\w\.\w|[(\[{<] ?(?:\.|d[o0]t)", re.I)
+_ADDRESS = re.compile(
+    r"(?<![\w@.-])(?:www\.)?((?:[\w-]{1,63}\.){1,7}[a-z]{2,24})\b(/[^\s?#\"<>]*)?"
+)
 _DASHES = str.maketrans(dict.fromkeys("‐‑‒–−", "-"))
 _TWO_SENTENCES = re.compile(r"\b([A-Za-z]+)\.(?: ([A-Za-z]+)|([A-Z][a-z]+))\b")
 _MARKS = re.compile(r"[*|~`^]+")
@@ -39,6 +43,13 @@ def canonical_domain(entry: str) -> str | None:
     """None if it is no domain. An address with a path is none: it would ban all of its site."""
     found = _ENTRY.fullmatch(_BRACKETED_DOT.sub(".", entry.lower()))
     return host if found and _DOMAIN.fullmatch(host := _in_ascii(found[1])) else None
+
+
+def addresses_in(plain: str) -> list[str]:
+    """Each web address with its path, then its site: the last two labels of its host."""
+    found = _ADDRESS.findall(_BRACKETED_DOT.sub(".", plain.lower())) if _DOTTY.search(plain) else []
+    pages = [host + path.rstrip("/.,;:!)]'") for host, path in found]
+    return [*pages, *(".".join(host.split(".")[-2:]) for host, _ in found)]
 
 
 class Domains:
@@ -53,8 +64,7 @@ class Domains:
     def found_in(self, plain: str) -> bool:
         plain = unquote(plain)
         plain = plain if plain.isascii() else plain.translate(_DASHES)
-        joined = _DOT.sub(".", _MARKS.sub("", plain).lower())
-        if "." not in joined:
+        if "." not in _DOT.sub(".", _MARKS.sub("", plain).lower()):
             return False
         plain = _TWO_SENTENCES.sub(_parted_if_prose, plain)
         joined = _DOT.sub(".", _MARKS.sub("", plain).lower())

@@ -20,6 +20,7 @@ _NO_NUMBER = re.compile(
 )
 _SHORT_CODE = re.compile(r"\d+(?:[ _-]+\d+)*|\d(?:[^\d,]\d)+")
 _ANY_DIGIT = re.compile(r"\d|" + "|".join(_WORDS), re.I)
+_DATE = re.compile(r"(?:\d\d?[./-]\d\d?[./-]|20\d\d[./-]\d\d?[./-]|20\d\d[ /-]+(?=20))\d{1,4}\b.*")
 _GROUP = re.compile(r"\d+")
 
 
@@ -37,6 +38,16 @@ def canonical_phone(entry: str) -> str | None:
     digits = digits.lstrip("0")
     codes = (digits[:n] for n in (1, 2, 3) if int(digits[:n] or 0) in COUNTRY_CODE_TO_REGION_CODE)
     return (code := next(codes, None)) and f"{code} {digits[len(code) :].lstrip('0')}"
+
+
+def numbers_in(plain: str) -> list[str]:
+    """The last nine digits of each, which are the same with its country's code and without.
+
+    Years and amounts are shorter than a short code of five digits, or are written as amounts.
+    """
+    runs = _RUN.findall(_NO_NUMBER.sub(" other ", plain)) if _RUN.search(plain) else []
+    found = (("".join(_GROUP.findall(run)), run) for run in runs if not _DATE.fullmatch(run))
+    return [n[-9:] for n, run in found if len(n) >= FULL or (len(n) > SHORTEST and n == run)]
 
 
 class Phones:

@@ -1,7 +1,7 @@
 """Joins an item's matches and rules into its decision."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
@@ -45,38 +45,66 @@ class Read(NamedTuple):
     post: Post
     rules: list[AppliedRule]
 
+    @property
+    def chosen(self) -> Sequence[str]:
+        """The galleries that a caller or a rule has limited it to, if any."""
+        return next(filter(None, [self.item.galleries, *(r.galleries for r in self.rules)]), ())
+
+
+Galleries = Sequence[tuple[Encoded, Snapshot]]
+KernelFor = Callable[[Snapshot], Kernel]
+# By gallery, then by their places in the batch: the matches of items that stand for their accounts.
+Followed = Mapping[str, Mapping[int, Match]]
+Follow = Callable[[Sequence[Read], Galleries, KernelFor], Followed]
+
 
 @torch.inference_mode()
 def decide(
     batch: Sequence[Read],
-    galleries: Sequence[tuple[Encoded, Snapshot]],
-    kernel_for: Callable[[Snapshot], Kernel],
+    galleries: Galleries,
+    kernel_for: KernelFor,
     handling: Handling,
+    follow: Follow | None = None,
 ) -> list[Decision]:
     """Each gallery comes with the posts' parts as its reading of the backbone encodes them."""
     posts = [each.post for each in batch]
-    scored = [score_parts(posts, encoded, each, kernel_for(each)) for encoded, each in galleries]
-    tables = [table for each in scored for table in each]
-    # The batch's one read-back from the device.
-    widths = [table.shape[1] for table in tables]
-    read = iter(torch.cat(tables, 1).cpu().split(widths, 1) if tables else [])
+    followed = follow(batch, galleries, kernel_for) if follow else {}
+    needed = [pair for pair in galleries if len(followed.get(pair[1].gallery, ())) < len(batch)]
+    alone = _match_each(posts, needed, kernel_for)
     by_gallery = [
-        match_posts(posts, encoded, snapshot, [next(read).tolist() for _ in each])
-        for (encoded, snapshot), each in zip(galleries, scored, strict=True)
+        [followed.get(name, {}).get(n) or alone[name][n] for n in range(len(batch))]
+        for name in (snapshot.gallery for _, snapshot in galleries)
     ]
     now, of_parts, decisions = datetime.now(UTC), iter(galleries[0][0].problems), []
-    for (item, post, rules), *matches in zip(batch, *by_gallery, strict=True):
+    for read, *matches in zip(batch, *by_gallery, strict=True):
+        (item, post, rules), chosen = read, read.chosen
         problems = _problems(post, [next(of_parts) for _ in post.parts], matches)
         if "unknown_tokens" in problems and handling.unreadable != "review":
             problems[problems.index("unknown_tokens")] = "unreadable"
             if not any(_LATIN_WORD.search(text) for part in post.parts for text in part.texts):
                 _disregard(matches, [snapshot for _, snapshot in galleries])
+        matches = [match for match in matches if match.gallery in chosen] or matches
         decisions.append(combine(item, matches, problems, rules, handling, now))
     return decisions
 
 
+def _match_each(
+    posts: Sequence[Post], galleries: Galleries, kernel_for: KernelFor
+) -> dict[str, list[Match]]:
+    scored = [score_parts(posts, encoded, each, kernel_for(each)) for encoded, each in galleries]
+    tables = [table for each in scored for table in each]
+    # Their one read-back from the device.
+    widths = [table.shape[1] for table in tables]
+    read = iter(torch.cat(tables, 1).cpu().split(widths, 1) if tables else [])
+    return {
+        snapshot.gallery: match_posts(posts, encoded, snapshot, [next(read).tolist() for _ in each])
+        for (encoded, snapshot), each in zip(galleries, scored, strict=True)
+    }
+
+
 def unscored(item: Item, snapshots: Sequence[Snapshot], handling: Handling) -> Decision:
-    matches = [blank_match(snapshot, "scoring_failed") for snapshot in snapshots]
+    chosen = [each for each in snapshots if each.gallery in item.galleries] or snapshots
+    matches = [blank_match(snapshot, "scoring_failed") for snapshot in chosen]
     return combine(item, matches, [], [], handling, datetime.now(UTC))
 
 
@@ -88,8 +116,6 @@ def combine(
     handling: Handling,
     now: datetime,
 ) -> Decision:
-    chosen = next(filter(None, [item.galleries, *(rule.galleries for rule in rules)]), ())
-    matches = [match for match in matches if match.gallery in chosen] or matches
     reasons, actions, p_error, cap = [*problems], [], 0.0, handling.cap
     for match in matches:
         reasons += match.reasons
@@ -104,9 +130,10 @@ def combine(
     action, pending = max(actions, key=_severity), not REVIEWED.isdisjoint(reasons)
     if rules:
         asked = ["rule_failed" if rule.failed else "rule" for rule in rules if rule.review]
-        # Nobody is asked about what a rule has settled, unless its author may need help.
+        # Nobody is asked about what a rule has settled, unless its author may need help or
+        # may have been banned.
         settled = bounded("allow", rules) == "block" or any(rule.exempt for rule in rules)
-        settled &= "self_harm" not in reasons
+        settled &= "self_harm" not in reasons and "account" not in reasons
         action, pending = bounded(action, rules), bool(asked) or (pending and not settled)
         reasons += asked
     return Decision(
@@ -138,6 +165,6 @@ def _problems(post: Post, of_parts: list[list[str]], matches: Sequence[Match]) -
 def _disregard(matches: Sequence[Match], snapshots: Sequence[Snapshot]) -> None:
     """The model's answer for a text that it cannot read at all is noise."""
     for match, snapshot in zip(matches, snapshots, strict=True):
-        if "corrected" not in match.reasons:
+        if "corrected" not in match.reasons and "account" not in match.reasons:
             settle(match, None, 0.0, [], snapshot.policy)
             match.span = match.shadow = None

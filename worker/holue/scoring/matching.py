@@ -18,7 +18,10 @@ from holue.text.normalise import normalise
 from holue.text.posts import Part, Post
 from holue.text.rendering import Role
 from holue.text.structure import is_program_text
+from holue_gallery.model.matcher import Matched
+from holue_gallery.model.model import Outcomes
 from holue_gallery.policy import SEVERITY, Policy
+from holue_gallery.probes import Probes
 from holue_gallery.storage.snapshot import Snapshot
 from holue_kernels import Kernel
 
@@ -74,22 +77,34 @@ def score_parts(
     several = probes.total((~probes.is_span).long()) > 1
     for _, model, actions in filter(None, [snapshot.live, snapshot.shadow]):
         seen, found = model.decide(probes, actions, size, kernel, share)
-        scores, partial = seen.scores, several | probes.is_span[seen.probe]
-        figures = [*found[:3], seen.kappa, scores.kl1, scores.kl2, seen.probe, partial]
-        figures += [getattr(found, reason) for reason in REASONS]
-        ranked = (
-            scores.classes.float(),
-            scores.cosines,
-            seen.thresholds,
-            scores.log_likelihoods,
-            found.probabilities,
-        )
-        columns = (
-            torch.stack([each.float() for each in figures], 1),
-            torch.stack(ranked, 2).flatten(1),
-        )
-        tables.append(torch.cat(columns, 1))
+        tables.append(_table(seen, found, several | probes.is_span[seen.probe]))
     return tables
+
+
+def match_accounts(
+    probes: Probes, size: Tensor, posts: Tensor, snapshot: Snapshot, kernel: Kernel
+) -> list[Match]:
+    """For tracked accounts: each has a pool of some `size`, and has had so many `posts`."""
+    tables = [
+        _table(*model.follow(probes, actions, size, posts, kernel), size < 0).tolist()
+        for _, model, actions in filter(None, [snapshot.live, snapshot.shadow])
+    ]
+    return [_with_shadow(snapshot, rows) for rows in zip(*tables, strict=True)]
+
+
+def _table(seen: Matched, found: Outcomes, partial: Tensor) -> Tensor:
+    scores = seen.scores
+    figures = [*found[:3], seen.kappa, scores.kl1, scores.kl2, seen.probe, partial]
+    figures += [getattr(found, reason) for reason in REASONS]
+    ranked = (
+        scores.classes.float(),
+        scores.cosines,
+        seen.thresholds,
+        scores.log_likelihoods,
+        found.probabilities,
+    )
+    columns = torch.stack([each.float() for each in figures], 1), torch.stack(ranked, 2).flatten(1)
+    return torch.cat(columns, 1)
 
 
 def match_posts(
@@ -128,17 +143,22 @@ def _reads_parts(policy: Policy) -> bool:
 
 
 def _try(part: Part, snapshot: Snapshot, problems: list[str], *rows: list[float]) -> _Tried:
+    match = _with_shadow(snapshot, rows)
+    if "empty" in problems:
+        settle(match, None, 0.0, [], snapshot.policy)
+        match.shadow = None
+    figures = _Figures._make(rows[0][: len(_Figures._fields)]) if match.label else None
+    return _Tried(part, match, int(figures.probe) if figures and figures.partial else None)
+
+
+def _with_shadow(snapshot: Snapshot, rows: Sequence[list[float]]) -> Match:
     policy, live, shadow = snapshot.policy, snapshot.live, snapshot.shadow
     match = _match(rows[0], snapshot, live.labels) if live else blank_match(snapshot, None)
-    if "empty" in problems:
-        settle(match, None, 0.0, [], policy)
-        return _Tried(part, match, None)
     if shadow:
         other = _match(rows[-1], snapshot, shadow.labels)
         if other.label and policy.classes[other.label].shadow:
             match.shadow = ShadowMatch(**other.model_dump(include=set(ShadowMatch.model_fields)))
-    figures = _Figures._make(rows[0][: len(_Figures._fields)]) if match.label else None
-    return _Tried(part, match, int(figures.probe) if figures and figures.partial else None)
+    return match
 
 
 def _deciding(whole: _Tried, parts: Sequence[_Tried]) -> _Tried:

@@ -16,7 +16,7 @@ from holue.encoder.encoder import Encoder
 from holue.encoder.factory import choose_device
 from holue.encoder.files import find_backbone
 from holue.messages import Decision, Item
-from holue.scoring.deciding import Handling, Read, decide, unscored
+from holue.scoring.deciding import Follow, Handling, Read, decide, unscored
 from holue.scoring.kernels import Kernels
 from holue.scoring.watcher import Watcher
 from holue.settings import Settings
@@ -37,7 +37,10 @@ BATCH_SIZE = {"cpu": 256, "cuda": 1024}
 
 class Scored(NamedTuple):
     decisions: list[Decision]
-    vectors: torch.Tensor  # on the device: each item's, as the first gallery reads it, or zeros
+    posts: list[Post | None]  # None where scoring failed
+    vectors: (
+        torch.Tensor
+    )  # on the device: of each main part, as the first gallery reads it, or zeros
 
 
 class Scorer:
@@ -65,21 +68,24 @@ class Scorer:
         scored = (self.score(batch, against) for batch in self.batches(items))
         return [decision for each in scored for decision in each.decisions]
 
-    def score(self, batch: Sequence[Item], against: Sequence[Snapshot] = ()) -> Scored:
+    def score(
+        self, batch: Sequence[Item], against: Sequence[Snapshot] = (), follow: Follow | None = None
+    ) -> Scored:
         """By default against the served galleries, and only then by the rules too.
 
         An item that breaks scoring goes to review.
         """
         try:
-            return self._score(batch, against) if batch else self.give_up([], against)
+            return self._score(batch, against, follow) if batch else self.give_up([], against)
         except HolueError:
             raise
         except Exception as error:
             if half := len(batch) // 2:
-                a, b = self.score(batch[:half], against), self.score(batch[half:], against)
-                return Scored(a.decisions + b.decisions, torch.cat([a.vectors, b.vectors]))
+                a, b = (self.score(some, against, follow) for some in (batch[:half], batch[half:]))
+                vectors = torch.cat([a.vectors, b.vectors])
+                return Scored(a.decisions + b.decisions, a.posts + b.posts, vectors)
             # If this fails too the fault is not the item's, and must not drain the topic.
-            self._score([replace(batch[0], texts=["Is anything wrong?"], fields=())], against)
+            self._score([replace(batch[0], texts=["Is anything wrong?"], fields=())], against, None)
             log.error("scoring %s failed: %s", batch[0].decision_id, where(error))
             return self.give_up(batch, against)
 
@@ -87,9 +93,18 @@ class Scorer:
         snapshots = against or self.watcher.refresh()
         decisions = [unscored(item, snapshots, self._handling) for item in items]
         width = self._encoder_for(snapshots[0]).files.dimension
-        return Scored(decisions, torch.zeros(len(items), width, device=self.device))
+        vectors = torch.zeros(len(items), width, device=self.device)
+        return Scored(decisions, [None] * len(items), vectors)
 
-    def _score(self, items: Sequence[Item], against: Sequence[Snapshot]) -> Scored:
+    def encode(self, items: Sequence[Item]) -> Scored:
+        """With no decisions, so it needs no gallery."""
+        posts = [read_post(item, self._markup) for item in items]
+        encoded = self._encode([part.texts for post in posts for part in post.parts], self.encoder)
+        return Scored([], [*posts], _main_vectors(posts, encoded))
+
+    def _score(
+        self, items: Sequence[Item], against: Sequence[Snapshot], follow: Follow | None
+    ) -> Scored:
         served = [snapshot for snapshot, _ in self.watcher.served()]
         snapshots = against or served or self.watcher.refresh()
         with self.metrics.stage.labels("read").time():
@@ -103,10 +118,8 @@ class Scorer:
             snapshots = against or self.watcher.refresh()
             galleries = [(encode(self._encoder_for(each)), each) for each in snapshots]
             batch = self._with_rules(items, posts, live=not against)
-            decisions = decide(batch, galleries, self._kernels.for_snapshot, self._handling)
-        vectors = galleries[0][0].probes.pooled().vectors
-        wholes = np.cumsum([0, *(len(post.parts) for post in posts[:-1])])
-        return Scored(decisions, vectors[upload(wholes, vectors.device)])
+            decisions = decide(batch, galleries, self._kernels.for_snapshot, self._handling, follow)
+        return Scored(decisions, [*posts], _main_vectors(posts, galleries[0][0]))
 
     def _with_rules(self, items: Sequence[Item], posts: Sequence[Post], live: bool) -> list[Read]:
         rules = self.watcher.rules if live else None
@@ -126,3 +139,9 @@ class Scorer:
             batch = encoder.prepare(parts)
         with self.metrics.stage.labels("backbone").time():
             return encoder.run(batch)
+
+
+def _main_vectors(posts: Sequence[Post], encoded: Encoded) -> torch.Tensor:
+    """A post's main part has no links, quotes or footer, which unlike posts may share."""
+    vectors, counts = encoded.probes.pooled().vectors, np.array([len(p.parts) for p in posts])
+    return vectors[upload(counts.cumsum() - counts + (counts > 1), vectors.device)]

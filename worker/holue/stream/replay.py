@@ -1,7 +1,7 @@
-"""What `run --since` must know of the earlier decisions, to change only what it decides anew."""
+"""What a replay must know of the earlier decisions, to change only what it decides anew."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from threading import Event
 
@@ -15,23 +15,28 @@ from holue_gallery.errors import HolueError
 log = logging.getLogger(__name__)
 
 
+def earlier_decisions(open_decisions: Callable[[], Transport], stop: Event) -> Iterator[Decision]:
+    try:
+        with closing(open_decisions()) as decisions:
+            while not (decisions.finished or stop.is_set()):
+                for record in decisions.poll(1000, 0.25):
+                    with suppress(ValidationError):
+                        yield Decision.model_validate_json(record.value or b"")
+    except Interrupted:
+        raise
+    except HolueError as error:  # a worker needs no permission to read them
+        log.warning("%s; an item that waits for review can still expire as it was", error)
+
+
 class Replay:
     """It takes the place of the review budget, which is for live traffic."""
 
-    def __init__(self, open_decisions: Callable[[], Transport], stop: Event) -> None:
-        """Of the decisions since the replay's start, it keeps only those that wanted review."""
+    def __init__(self, earlier: Iterable[Decision]) -> None:
+        """Of the items' earlier decisions, it keeps only those that wanted review."""
         self._pending, self._revised = set[str](), dict[str, tuple[int, bool]]()
         self._over_budget: dict[str, str] = {}
-        try:
-            with closing(open_decisions()) as decisions:
-                while not (decisions.finished or stop.is_set()):
-                    for record in decisions.poll(1000, 0.25):
-                        with suppress(ValidationError):
-                            self._note(Decision.model_validate_json(record.value or b""))
-        except Interrupted:
-            raise
-        except HolueError as error:  # a worker needs no permission to read them
-            log.warning("%s; an item that waits for review can still expire as it was", error)
+        for each in earlier:
+            self._note(each)
 
     def apply(self, decisions: Sequence[Decision]) -> set[str]:
         """Gives the ids of those that the review queue knows, and must be told of."""

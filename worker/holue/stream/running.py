@@ -11,7 +11,7 @@ from redis import Redis
 from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue.stream.processes import stop_with_parent, supervise
-from holue.stream.replay import Replay
+from holue.stream.replay import Replay, earlier_decisions
 from holue.stream.worker import Worker, wait_for_galleries
 from holue.telemetry.health import Health, monitoring
 from holue.telemetry.metrics import Metrics
@@ -43,8 +43,8 @@ def run_worker(
         if since:
             scorer.watcher.refresh()
             with closing(open_transport(settings, redis, since)) as transport:
-                replay = Replay(partial(open_transport, settings, redis, since, "decisions"), stop)
-                worker.run(transport, stop, replay)
+                decisions = partial(open_transport, settings, redis, since, "decisions")
+                worker.run(transport, stop, Replay(earlier_decisions(decisions, stop)))
         elif wait_for_galleries(scorer, stop, health):
             reopen = partial(open_transport, settings, redis)
             worker.away()

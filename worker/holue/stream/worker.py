@@ -5,11 +5,13 @@ import math
 import time
 from collections import Counter, deque
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from threading import Event
 from typing import NamedTuple
 
 from redis import Redis
 
+from holue.accounts.tracker import following
 from holue.messages import Item
 from holue.scoring.scorer import Scored, Scorer
 from holue.settings import Settings
@@ -22,6 +24,7 @@ from holue.stream.replay import Replay
 from holue.stream.routing import Router
 from holue.stream.texts import StreamTexts
 from holue.stream.traffic import Traffic
+from holue.stream.watching import WaveWatch
 from holue.telemetry.health import Health
 from holue.text.batching import batched
 from holue.text.json_values import Unreadable
@@ -70,6 +73,8 @@ class Worker:
         self._quarantine = Quarantine(redis, settings.group, (DEPTH + 1) * scorer.batch_size)
         self._jobs = [budget.share, self._traffic.share]
         self._jobs += [] if settings.brokers else [StreamTexts(redis, settings).index]
+        self._redis = redis
+        self._watch = WaveWatch(settings, scorer, redis) if settings.track_waves else None
         self._flood = Flood(settings.max_dead_share)
         self._waiting, self._flights = list[Decoded](), deque[_Flight]()
         self._oldest = self._checked = self._reported = time.monotonic()
@@ -81,8 +86,11 @@ class Worker:
         self._router = Router(self._settings.topics, transport.limit, self._settings.sample_rate)
         self._checked = -math.inf
         self._epoch, self._replay = transport.epoch, replay
+        self._follow = following(self._settings, self._scorer, self._redis, replaying=bool(replay))
+        self._watch = None if replay else self._watch
         flights.clear()
         with (
+            self._watch.searching() if self._watch else nullcontext(),
             ThreadPoolExecutor(THREADS) as threads,
             sharing(*self._jobs),
         ):
@@ -153,16 +161,17 @@ class Worker:
 
     def _score(self, batch: list[Decoded], careful: bool) -> Scored:
         items = [item for _, item in batch if isinstance(item, Item)]
-        if not careful:
-            return self._scorer.score(items)
-        with self._quarantine.attempt(batch[0][0]) as safe:
-            return self._scorer.score(items) if safe else self._scorer.give_up(items)
+        with self._quarantine.attempt(batch[0][0]) if careful else nullcontext(True) as safe:
+            scorer = self._scorer
+            return scorer.score(items, follow=self._follow) if safe else scorer.give_up(items)
 
     def _publish(self, flight: _Flight) -> None:
         batch, decisions, metrics = flight.batch, flight.scored.result().decisions, self._metrics
         causes = [item for _, item in batch if isinstance(item, Unreadable)]
         dead = (isinstance(item, Unreadable) for _, item in batch)
         self._flood.check(dead, causes and causes[-1])
+        if self._watch:
+            self._watch.observe(batch, flight.scored.result())
         with metrics.stage.labels("publish").time():
             if self._replay:
                 recalled = self._replay.apply(decisions)

@@ -40,6 +40,12 @@ class Metrics:
         self.failed_rules = counter("rule_failures", "Items on which a rule failed", "rule")
         self.failed = counter("failed_items", "Items that crashed scoring, and went to review")
         self.lost = counter("lost_items", "Records that retention deleted before they were read")
+        self.untracked = counter(
+            "untracked_posts", "Posts that Redis could not add to their accounts"
+        )
+        self.waves = counter("waves", "New waves, and surges and drifts of classes", "kind")
+        for kind in "wave", "surge", "drift":  # from 0, or an alert would miss the first
+            self.waves.labels(kind)
         self.lag = gauge("lag", "Records waiting in this worker's partitions")
         self.connected = gauge("transport_up", UP)
         self.cutoff = gauge("review_cutoff", "The p_error under which the budget allows no review")

@@ -13,7 +13,12 @@ MANY = 200  # texts: a record with more is looked at by every erasure, in place 
 
 def text_hashes(texts: Iterable[str]) -> set[str]:
     """Two for each text: as a gallery would hold it, and as it reads."""
-    return {text_id(form) for t in {*texts} for form in (tidy(t), normalise(t[:MAX_CHARACTERS]))}
+    return {each for text in {*texts} for each in (text_id(tidy(text)), read_hash(text))}
+
+
+def read_hash(text: str) -> str:
+    """The one of `text_hashes` that is enough for a store which keeps hashes."""
+    return text_id(normalise(text[:MAX_CHARACTERS]))
 
 
 def terms_of(id_: str | None, texts: Sequence[str]) -> set[str]:
@@ -31,6 +36,7 @@ class Erasure(NamedTuple):
     ids: Set[str]  # of items
     hashes: Set[str]  # of the texts that were given, whoever posted them
     found: Set[str] = frozenset()  # of the items' texts, for a store that knows no ids
+    authors: Set[str] = frozenset()  # whose known items are among the ids
 
     @property
     def terms(self) -> set[str]:

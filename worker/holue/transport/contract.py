@@ -12,6 +12,11 @@ class Interrupted(HolueError):
     """The broker or Redis is away. Close the transport, and open another."""
 
 
+class Place(NamedTuple):
+    partition: int
+    offset: int | str
+
+
 class Record(NamedTuple):
     topic: str
     partition: int

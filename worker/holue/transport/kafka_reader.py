@@ -5,12 +5,18 @@ from typing import Any
 
 from kafka.structs import TopicPartition
 
-from holue.transport.contract import Interrupted
+from holue.transport.contract import Interrupted, Record
 
 ASK_MS = 30_000  # for an answer from the broker, before the transport is opened anew
 GLANCE_MS = 2000  # for one that can as well be asked for again later
 JOIN_MS, JOIN_SECONDS = 1000, 330  # for one poll, and in all: longer than a member may take
 STUCK_SECONDS = 15  # for which a partition may hold records that polls do not bring
+
+
+def as_record(found: Any, resumed: bool = False, epoch: int = 0) -> Record:
+    headers = found.headers and [(name, value or b"") for name, value in found.headers]  # no null
+    where = found.topic, found.partition, found.offset
+    return Record(*where, found.timestamp, found.key, found.value, headers, resumed, epoch)
 
 
 class Reader:

@@ -12,7 +12,7 @@ from kafka.structs import OffsetAndMetadata, TopicPartition
 from holue.settings import Settings, Source
 from holue.transport.contract import Backlog, Output, Record
 from holue.transport.kafka_options import client_options
-from holue.transport.kafka_reader import ASK_MS, Reader
+from holue.transport.kafka_reader import ASK_MS, Reader, as_record
 from holue.transport.kafka_topics import (
     LASTING,
     create_outputs,
@@ -209,20 +209,7 @@ class KafkaTransport:
             self._lost += self._deleted(partition, due, start)
         if found:
             self._next[partition] = found[-1].offset + 1
-        return [
-            Record(
-                partition.topic,
-                partition.partition,
-                each.offset,
-                each.timestamp,
-                each.key,
-                each.value,
-                each.headers and [(name, value or b"") for name, value in each.headers],  # no null
-                resumed and each.offset == start,
-                self.epoch,
-            )
-            for each in found
-        ]
+        return [as_record(each, resumed and each.offset == start, self.epoch) for each in found]
 
     def _deleted(self, partition: TopicPartition, due: int, start: int) -> int:
         """Compaction and transaction markers leave gaps too, but not at the log's start."""

@@ -116,15 +116,15 @@ class RedisTransport:
             self.finished = not entries
             if entries:
                 self._replay = (f"({entries[-1][0].decode()}", self._replay[1])
-            return [self._record(*entry) for entry in entries]
+            return [as_record(self._stream, *entry) for entry in entries]
         if time.monotonic() - self._trimmed > TRIM_SECONDS:
             self._trimmed = time.monotonic()
             trim(self._redis, self._settings)
         self.keep_alive()
-        if records := [self._record(*entry) for entry in self._abandoned(most)]:
+        if records := [as_record(self._stream, *entry) for entry in self._abandoned(most)]:
             records[0] = records[0]._replace(resumed=True)
         else:
-            records = [self._record(*entry) for entry in self._new(most, seconds)]
+            records = [as_record(self._stream, *entry) for entry in self._new(most, seconds)]
         self._held.update(str(record.offset) for record in records)
         return records
 
@@ -189,8 +189,9 @@ class RedisTransport:
         claimed = self._redis.xclaim(self._stream, self._group, self._me, idle, ids)
         return [entry for entry in claimed if entry[0]]
 
-    def _record(self, id_: bytes, fields: dict[bytes, bytes]) -> Record:
-        # An entry with no `value` is a sender's mistake, not a tombstone: it becomes a dead letter.
-        key, value = fields.pop(b"key", None), fields.pop(b"value", b"")
-        headers = [(name.decode(errors="replace"), each) for name, each in fields.items()]
-        return Record(self._stream, 0, id_.decode(), milliseconds(id_), key, value, headers)
+
+def as_record(stream: str, id_: bytes, fields: dict[bytes, bytes]) -> Record:
+    # An entry with no `value` is a sender's mistake, not a tombstone: it becomes a dead letter.
+    key, value = fields.pop(b"key", None), fields.pop(b"value", b"")
+    headers = [(name.decode(errors="replace"), each) for name, each in fields.items()]
+    return Record(stream, 0, id_.decode(), milliseconds(id_), key, value, headers)

@@ -14,13 +14,14 @@ from starlette.requests import ClientDisconnect
 
 from holue.connection.client import cause
 from holue.transport.contract import Interrupted
-from holue.web.api import galleries, health, openai, overview, perspective, review, scoring
+from holue.web.api import galleries, health, openai, overview, perspective, review, scoring, waves
 from holue.web.dialects import Refusal, refusal
 from holue.web.guard import API, OPEN, Guard
 from holue.web.pages import access
 from holue.web.pages import galleries as gallery_pages
 from holue.web.pages import overview as overview_page
 from holue.web.pages import review as review_pages
+from holue.web.pages import waves as wave_pages
 from holue.web.pages.rendering import render
 from holue.web.sender import TooLarge
 from holue.web.site import Components
@@ -60,9 +61,9 @@ def _routes() -> FastAPI:
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
-    for api in scoring, openai, perspective, review, galleries, overview, health:
+    for api in scoring, openai, perspective, review, galleries, waves, overview, health:
         app.include_router(api.router)
-    for pages in access, review_pages, gallery_pages, overview_page:
+    for pages in access, review_pages, gallery_pages, wave_pages, overview_page:
         app.include_router(pages.router, include_in_schema=False)
     return app
 

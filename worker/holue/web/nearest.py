@@ -63,6 +63,11 @@ class NearestExamples:
                 found += [Example(**where, text=text, similarity=near) for text, near in pairs]
         return found
 
+    def latest_of(self, name: str, label: str, count: int) -> list[str]:
+        gallery = self._store.open(name)
+        examples = self._examples(gallery, self._embedder.for_gallery(gallery).fingerprint).examples
+        return [*gallery.texts(examples.get(label, [])[-count:]).values()]
+
     def _examples(self, gallery: Gallery, fingerprint: str) -> _Examples:
         manifest = gallery.manifest(gallery.current().get(fingerprint))
         known = self._cache.get(gallery.uuid)

@@ -9,18 +9,21 @@ from typing import Annotated, Any, Literal, TypeVar
 from fastapi import Depends, Request
 from redis import Redis
 
+from holue.accounts.store import AccountStore
 from holue.admin.embedder import TextEmbedder
 from holue.admin.erasing import Eraser
 from holue.admin.jobs import FitJobs
 from holue.review.jobs import ReviewJobs
 from holue.review.learning import learn
 from holue.review.policies import Policies
+from holue.review.redeciding import Redeciding
 from holue.review.service import ReviewService
 from holue.review.storage.queue import Queue
 from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue.stream.budget import ReviewBudget
 from holue.stream.traffic import Traffic
+from holue.waves.store import WaveStore
 from holue.web.accounts import Accounts
 from holue.web.batcher import Batcher
 from holue.web.nearest import NearestExamples
@@ -56,7 +59,9 @@ class Components:
         self.examples = NearestExamples(self.store, self.embedder)
         self.eraser = Eraser(settings, redis, lambda: self.embedder)
         self.learn = partial(learn, self.queue, self.store, self.embedder)
-        self.jobs = ReviewJobs(settings, redis, self.learn, clock)
+        self.waves, self.tracked = WaveStore(redis, settings), AccountStore(redis, settings)
+        redecide = Redeciding(settings, redis, self.scorer).those_due
+        self.jobs = ReviewJobs(settings, redis, self.learn, redecide, clock)
         self.sender = Sender(settings, redis)
 
 

@@ -10,10 +10,9 @@ from holue.review.storage.keys import Keys
 from holue.text.erasure import Erasure, terms_of, text_hashes
 from holue.text.index import Index, Posting
 from holue.text.json_values import strings_in, with_strings
-from holue_gallery.contents import text_id
+from holue.text.refusals import Sent, refuse, refused
 from holue_gallery.storage.full import even_if_full
 
-ERASED_AT = "holue:erased:at"  # by a text's or an item's hash: when
 INDEXED = "holue:indexed"  # when indexing began, and whether all that is older has been indexed
 UPGRADE_SECONDS = 3600  # for which a service that indexes nothing may still be running
 PAGE, DAY = 100, 86400
@@ -52,21 +51,14 @@ class TextKeys:
             self._redis.hset(INDEXED, "whole", 1)
 
     def refuse(self, erasure: Erasure) -> None:
-        hashes = [*erasure.hashes, *map(_item_hash, erasure.ids)]
-        for some in chunked(hashes, PAGE):
-            even_if_full(self._redis, "HSET", ERASED_AT, *flatten((x, self._clock()) for x in some))
+        refuse(self._redis, erasure, self._clock())
 
     def erased(self, records: Sequence[ReviewRecord]) -> list[bool]:
-        """The same words, posted after the erasure, are a new item, or erasing would hide spam."""
-        if not self._redis.exists(ERASED_AT):
-            return [False] * len(records)
-        pipeline = self._redis.pipeline(transaction=False)
-        for record in records:
-            pipeline.hmget(ERASED_AT, [_item_hash(record.id), *text_hashes(record.all_texts)])
-        return [
-            any(at and record.item_at.timestamp() <= float(at) for at in times)
-            for record, times in zip(records, pipeline.execute(), strict=True)
+        sent = [
+            Sent(each.item_at.timestamp(), each.id, each.author, text_hashes(each.all_texts))
+            for each in records
         ]
+        return refused(self._redis, sent)
 
     def hashes_of(self, ids: Set[str]) -> set[str]:
         """A text's hash is kept for longer than the text, which a gallery may have learned."""
@@ -145,7 +137,3 @@ def _place(key: bytes, kind: str) -> bytes:
 
 def _quoted(decision: Decision) -> list[str]:
     return [text for text in strings_in(decision.context) if len(text) >= QUOTED]
-
-
-def _item_hash(id_: str) -> str:
-    return f"item:{text_id(id_)}"

@@ -6,6 +6,8 @@ from fastapi import APIRouter
 from pydantic import AfterValidator, BaseModel, Field
 
 from holue.admin.edits import GalleryEdits
+from holue.admin.enrolling import account_rows
+from holue.messages import MAX_ID
 from holue.text.examples import class_name, readable
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin
@@ -69,6 +71,11 @@ class Examples(Texts, ClassSettings):
     pass
 
 
+class AccountToEnroll(Editing, ClassSettings):
+    author: str = Field(min_length=1, max_length=MAX_ID)
+    label: Label | None = Field(None, description="Its class; by default, the account's own name.")
+
+
 class Changes(Editing, GallerySettings, ClassSettings):
     classes: list[str] = Field([], description="Those that the class settings are for.")
     remove: bool = Field(False, description="Remove these classes.")
@@ -98,7 +105,9 @@ def list_galleries(site: Site, _: Admin) -> list[dict[str, Any]]:
 
 @as_fit_job(router.post("", status_code=201))
 def create_gallery(site: Site, user: Admin, new: NewGallery) -> dict[str, Any]:
-    return describing.describe(_edits(site, user, new.name).create(new.given(*Policy.model_fields)))
+    return describing.describe(
+        edits_by(site, user, new.name).create(new.given(*Policy.model_fields))
+    )
 
 
 @on_own_threads("reports", router.get("/{name}"))
@@ -112,7 +121,7 @@ def change_gallery(site: Site, user: Admin, name: str, changes: Changes) -> Outc
     """Change its settings or those of its classes, or remove classes."""
     settings, labels = changes.given(*GallerySettings.model_fields), changes.classes
     of_classes = changes.given(*ClassSettings.model_fields)
-    edits = _edits(site, user, name, changes)
+    edits = edits_by(site, user, name, changes)
     if bool(of_classes or changes.remove) != bool(labels):
         raise HolueError("`classes` goes together with settings for them, or with `remove`")
     if changes.remove:
@@ -124,20 +133,28 @@ def change_gallery(site: Site, user: Admin, name: str, changes: Changes) -> Outc
 def add_examples(site: Site, user: Admin, name: str, examples: Examples) -> Outcome:
     """Add examples, to new classes or old ones."""
     rows, of_classes = examples.rows(), examples.given(*ClassSettings.model_fields)
-    edit = _edits(site, user, name, examples).add(rows, **of_classes)
+    edit = edits_by(site, user, name, examples).add(rows, **of_classes)
     return outcome(site, edit, {row.label or "" for row in rows if examples.dry_run})
+
+
+@as_fit_job(router.post("/{name}/accounts"))
+def add_account(site: Site, user: Admin, name: str, account: AccountToEnroll) -> Outcome:
+    """Add an account's recent posts, which workers keep with `track_authors`, as examples."""
+    edits = edits_by(site, user, name, account)
+    rows = account_rows(site.tracked, edits, account.author, account.label)
+    return outcome(site, edits.add(rows, **account.given(*ClassSettings.model_fields)))
 
 
 @as_fit_job(router.post("/{name}/background"))
 def add_background(site: Site, user: Admin, name: str, texts: Texts) -> Outcome:
     """Add ordinary traffic. A label names the text's author."""
-    return outcome(site, _edits(site, user, name, texts).background(texts.rows()))
+    return outcome(site, edits_by(site, user, name, texts).background(texts.rows()))
 
 
 @as_fit_job(router.post("/{name}/corrections"))
 def add_corrections(site: Site, user: Admin, name: str, texts: Texts) -> Outcome:
     """Pin texts to a class or, with no label, to none."""
-    return outcome(site, _edits(site, user, name, texts).correct(texts.rows()))
+    return outcome(site, edits_by(site, user, name, texts).correct(texts.rows()))
 
 
 @on_own_threads("reports", router.get("/{name}/audit"))
@@ -157,7 +174,7 @@ def gallery_history(site: Site, _: Admin, name: str) -> list[dict[str, Any]]:
 @as_fit_job(router.post("/{name}/rollback"))
 def roll_back(site: Site, user: Admin, name: str, target: Rollback) -> Outcome:
     """Publish an earlier version again, under a new number."""
-    return outcome(site, _edits(site, user, name, target).rollback(target.version))
+    return outcome(site, edits_by(site, user, name, target).rollback(target.version))
 
 
 @as_fit_job(router.post("/{name}/learn"))
@@ -169,6 +186,6 @@ def learn_now(site: Site, _: Admin, name: str, how: Learn) -> Learned:
     return Learned(version=site.learn(name, force=how.force))
 
 
-def _edits(site: Site, user: Admin, name: str, how: Seen | None = None) -> GalleryEdits:
+def edits_by(site: Site, user: Admin, name: str, how: Seen | None = None) -> GalleryEdits:
     options = how.given(*Editing.model_fields) if how else {}
     return GalleryEdits(site.store, lambda: site.embedder, name, by=user.name, **options)

@@ -65,6 +65,7 @@ class Overview(BaseModel):
 class ToErase(Body):
     ids: list[str] = Field([], max_length=1000)
     texts: list[str] = Field([], max_length=1000)
+    authors: list[str] = Field([], max_length=1000)
 
 
 @router.get("/budget")
@@ -117,7 +118,7 @@ def erase(site: Site, user: Admin, what: ToErase, response: Response) -> dict[st
 
     The header Holue-Remains says where the text may still be, and until when.
     """
-    found = site.eraser.erase(what.ids, what.texts, user.name)
+    found = site.eraser.erase(what.ids, what.texts, user.name, what.authors)
     if remains := " ".join(each.remains for each in found.values() if each.remains):
         response.headers["Holue-Remains"] = remains
     return {place: each.copies for place, each in found.items() if each.copies}

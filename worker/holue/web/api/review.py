@@ -10,6 +10,7 @@ from holue.review.cases import Case, make_case
 from holue.review.items import Delivery
 from holue.review.storage.queue import LARGEST_CASE
 from holue.web.api.bodies import Body
+from holue.web.comparing import Comparison, comparisons
 from holue.web.guard import Admin, Moderator, Platform
 from holue.web.nearest import Example
 from holue.web.site import Site, on_own_threads
@@ -96,9 +97,14 @@ def undo(site: Site, user: Moderator) -> Case | None:
 @on_own_threads("searches for examples", router.get("/review/{decision_id}/examples"))
 def nearest_examples(site: Site, _: Moderator, decision_id: str) -> list[Example]:
     """The enrolled examples nearest to a queued item."""
-    if not (case := make_case(site.queue.items([decision_id]))):
-        raise Missing("this item is not in the queue")
+    case = _case(site, decision_id)
     return [each for m in case.questions for each in site.examples.nearest_to(case.texts, m)]
+
+
+@on_own_threads("searches for examples", router.get("/review/{decision_id}/account"))
+def compare_account(site: Site, _: Moderator, decision_id: str) -> list[Comparison]:
+    """For a case about an account: its recent posts, and those of each author whom it matches."""
+    return comparisons(site, _case(site, decision_id))
 
 
 @router.post("/verdicts")
@@ -127,3 +133,9 @@ def read_log(
     """Verdicts, undos, appeals, expiries and erasures, newest first."""
     found = site.queue.log.read(before, limit)
     return LogPage(entries=[*found.values()], next=[*found][-1] if len(found) == limit else None)
+
+
+def _case(site: Site, decision_id: str) -> Case:
+    if not (case := make_case(site.queue.items([decision_id]))):
+        raise Missing("this item is not in the queue")
+    return case

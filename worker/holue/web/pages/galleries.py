@@ -2,18 +2,16 @@
 
 import io
 import json
-from typing import Annotated, Any, NamedTuple
 
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, Request, Response
 from starlette.datastructures import FormData, UploadFile
 
 from holue.text.examples import class_name, overridden, read_examples
 from holue.text.fields import Fields
 from holue.web.api import galleries as api
-from holue.web.api.bodies import Body
-from holue.web.guard import Admin, read_form
+from holue.web.guard import Admin
+from holue.web.pages.edits import Form, Texts, fields_of, show_outcome
 from holue.web.pages.rendering import render, see
-from holue.web.preview import Outcome
 from holue.web.site import Site, as_fit_job, on_own_threads
 from holue_gallery.errors import HolueError
 
@@ -21,28 +19,11 @@ router = APIRouter(prefix="/galleries")
 SHOWN_CLASSES = 200
 
 
-async def _form(request: Request, _: Admin) -> FormData:
-    return await read_form(request)
-
-
-Form = Annotated[FormData, Depends(_form)]
-
-
-def _fields(form: FormData, model: type[Body]) -> dict[str, Any]:
-    """Those that the model has. Of a hidden field and its checkbox, the last counts."""
-    return {name: form[name] for name in model.model_fields if form.get(name)}
-
-
-class _Texts(NamedTuple):
-    rows: list[dict[str, Any]]
-    warning: str | None = None
-
-
-def _texts(form: FormData, fields: Fields) -> _Texts:
+def _texts(form: FormData, fields: Fields) -> Texts:
     """Pasted, uploaded, or carried over from a preview."""
     if carried := form.get("carried"):
         try:
-            return _Texts(json.loads(str(carried)))
+            return Texts(json.loads(str(carried)))
         except ValueError as error:
             raise HolueError("the form is damaged") from error
     pasted = io.BytesIO(str(form.get("pasted", "")).encode())
@@ -53,24 +34,7 @@ def _texts(form: FormData, fields: Fields) -> _Texts:
         raise HolueError("paste some texts, one on each line, or choose a file")
     label = class_name(str(form.get("label", "")))
     rows = [{"text": each.text, "label": label or each.label} for each in found]
-    return _Texts(rows, overridden(found, label))
-
-
-def _outcome(
-    request: Request, name: str, outcome: Outcome, form: FormData, texts: _Texts | None = None
-) -> Response:
-    """If nothing was published, the page can send the same edit again."""
-    again = [
-        (key, value)
-        for key, value in form.multi_items()
-        if key not in ("csrf", "dry_run", "force", "pasted", "file", "carried")
-    ]
-    if "seen_version" not in form:  # so that sending it twice undoes nobody's edit
-        again.append(("seen_version", str(outcome.based_on)))
-    again += [("carried", json.dumps(texts.rows))] if texts else []
-    return render(
-        request, "outcome", name=name, outcome=outcome, again=again, warning=texts and texts.warning
-    )
+    return Texts(rows, overridden(found, label))
 
 
 @on_own_threads("reports", router.get(""))
@@ -80,7 +44,7 @@ def galleries(request: Request, site: Site, user: Admin) -> Response:
 
 @as_fit_job(router.post(""))
 def create(site: Site, user: Admin, form: Form) -> Response:
-    created = api.create_gallery(site, user, api.NewGallery(**_fields(form, api.NewGallery)))
+    created = api.create_gallery(site, user, api.NewGallery(**fields_of(form, api.NewGallery)))
     return see(f"/galleries/{created['name']}")
 
 
@@ -101,25 +65,31 @@ def gallery(request: Request, site: Site, user: Admin, name: str, find: str = ""
 
 @as_fit_job(router.post("/{name}"))
 def change(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
-    changes = api.Changes(**_fields(form, api.Changes) | {"classes": form.getlist("classes")})
-    return _outcome(request, name, api.change_gallery(site, user, name, changes), form)
+    changes = api.Changes(**fields_of(form, api.Changes) | {"classes": form.getlist("classes")})
+    return show_outcome(request, name, api.change_gallery(site, user, name, changes), form)
 
 
 @as_fit_job(router.post("/{name}/examples"))
 def add(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
     examples = api.Examples(
-        **_fields(form, api.Examples)
+        **fields_of(form, api.Examples)
         | {"texts": (texts := _texts(form, site.settings.fields)).rows}
     )
-    return _outcome(request, name, api.add_examples(site, user, name, examples), form, texts)
+    return show_outcome(request, name, api.add_examples(site, user, name, examples), form, texts)
+
+
+@as_fit_job(router.post("/{name}/accounts"))
+def add_account(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
+    account = api.AccountToEnroll(**fields_of(form, api.AccountToEnroll))
+    return show_outcome(request, name, api.add_account(site, user, name, account), form)
 
 
 @as_fit_job(router.post("/{name}/background"))
 def background(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
     body = api.Texts(
-        **_fields(form, api.Texts) | {"texts": (texts := _texts(form, site.settings.fields)).rows}
+        **fields_of(form, api.Texts) | {"texts": (texts := _texts(form, site.settings.fields)).rows}
     )
-    return _outcome(request, name, api.add_background(site, user, name, body), form, texts)
+    return show_outcome(request, name, api.add_background(site, user, name, body), form, texts)
 
 
 @on_own_threads("reports", router.get("/{name}/audit"))
@@ -135,17 +105,17 @@ def correct(request: Request, site: Site, user: Admin, name: str, form: Form) ->
         raise HolueError("choose the right label for at least one text")
     texts = site.store.open(name).texts(list(labels))
     rows = [api.Text(text=texts[key], label=label or None) for key, label in labels.items()]
-    body = api.Texts(**_fields(form, api.Editing), texts=rows)
-    return _outcome(request, name, api.add_corrections(site, user, name, body), form)
+    body = api.Texts(**fields_of(form, api.Editing), texts=rows)
+    return show_outcome(request, name, api.add_corrections(site, user, name, body), form)
 
 
 @as_fit_job(router.post("/{name}/rollback"))
 def rollback(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
-    target = api.Rollback(**_fields(form, api.Rollback))
-    return _outcome(request, name, api.roll_back(site, user, name, target), form)
+    target = api.Rollback(**fields_of(form, api.Rollback))
+    return show_outcome(request, name, api.roll_back(site, user, name, target), form)
 
 
 @as_fit_job(router.post("/{name}/learn"))
 def learn(site: Site, user: Admin, name: str, form: Form) -> Response:
-    api.learn_now(site, user, name, api.Learn(**_fields(form, api.Learn)))
+    api.learn_now(site, user, name, api.Learn(**fields_of(form, api.Learn)))
     return see(f"/galleries/{name}")

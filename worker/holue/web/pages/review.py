@@ -48,6 +48,11 @@ def examples(request: Request, site: Site, user: Moderator, decision_id: str) ->
     return render(request, "examples", examples=api.nearest_examples(site, user, decision_id))
 
 
+@on_own_threads("searches for examples", router.get("/review/{decision_id}/account"))
+def account(request: Request, site: Site, user: Moderator, decision_id: str) -> Response:
+    return render(request, "account", comparisons=api.compare_account(site, user, decision_id))
+
+
 @router.get("/try")
 def try_page(request: Request, _: Anyone) -> Response:
     return render(request, "try", text="", decision=None)

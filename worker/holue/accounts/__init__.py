@@ -1,0 +1,1 @@
+"""Follows accounts, so that author galleries score their recent posts together."""

@@ -1,0 +1,1 @@
+"""Finds groups of posts that are suddenly common, which nobody has enrolled."""

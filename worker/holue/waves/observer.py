@@ -1,0 +1,117 @@
+"""Turns scored posts into observations."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from holue import starter
+from holue.messages import UNTRUSTED, Decision, Item, Match
+from holue.rules.domains import addresses_in
+from holue.rules.phones import numbers_in
+from holue.scoring.scorer import Scored, Scorer
+from holue.text.erasure import read_hash
+from holue.text.posts import Post
+from holue.transport.contract import Place
+from holue.waves.observations import Observation
+from holue_gallery.contents import text_id
+from holue_gallery.policy import View
+from holue_gallery.storage.snapshot import Snapshot
+
+MOST_SHARED = 6  # links and numbers of one post
+# Handles and stand-ins for links make unrelated posts look alike. What each of these does to the
+# vector of an ordinary text is taken out of all of them.
+TRAPPINGS = "@user {}", "@user @user {}", "{} @sam_k", "{} [URL]", "{} https://t.example/a8Xk2"
+DIRECTIONS, TRIED = 4, 32
+UNLIKE = 0.1  # of a class's examples have their nearest other example as far away as this
+EXAMPLES = 500  # of a class, that are compared
+# The model cannot tell these apart, or a person has seen them.
+UNOBSERVED = UNTRUSTED - {"too_long"} | {"empty", "unreadable", "corrected"}
+
+
+def shared_in(post: Post) -> list[str]:
+    """Its links and numbers."""
+    plain = " ".join([*(each.plain for each in post.parts[0].passages), *post.targets])
+    return [*dict.fromkeys([*numbers_in(plain), *addresses_in(plain)])][:MOST_SHARED]
+
+
+def mark_of(shared: str) -> str:
+    return text_id(shared)[:12]
+
+
+class Observer:
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, files = scorer, scorer.encoder.files
+        # Another reading or precision of the backbone moves its vectors too little to matter here.
+        self.space, self.dimension = text_id(f"{files.name} {files.dimension}")[:4], files.dimension
+        self._classes: dict[str, tuple[int, dict[str, tuple[Tensor, float]]]] = {}
+
+    def observe(
+        self, items: Sequence[Item], places: Sequence[Place], scored: Scored
+    ) -> Iterator[Observation]:
+        """Not those that a rule has exempted or blocked, nor several texts sent as one item."""
+        topics = {
+            s.gallery: s for s, _ in self._scorer.watcher.served() if s.policy.kind == "topic"
+        }
+        rest = scored.vectors - scored.vectors @ self._trappings.T @ self._trappings
+        rounded = (127 * rest / rest.abs().amax(1, keepdim=True)).nan_to_num().round().char().cpu()
+        decisions: Sequence[Decision | None] = scored.decisions or [None] * len(items)
+        rows = zip(items, places, decisions, scored.posts, np.asarray(rounded), strict=True)
+        for row, (item, place, decision, post, vector) in enumerate(rows):
+            if not post or item.pooled or not any(post.parts[0].texts) or _is_settled(decision):
+                continue
+            matches = decision.matches if decision else []
+            match = next((m for m in matches if m.label and m.gallery in topics), None)
+            yield Observation(
+                item.decision_id,
+                item.id,
+                item.author,
+                item.at.timestamp(),
+                place,
+                read_hash(item.texts[0]),
+                f"{match.gallery}/{match.label}" if match else None,
+                bool(match and self._is_unlike(scored.vectors[row], match, topics[match.gallery])),
+                [*map(mark_of, shared_in(post))],
+                self.space,
+                vector.tobytes(),
+            )
+
+    @cached_property
+    def _trappings(self) -> Tensor:
+        texts = starter.default_background()[:TRIED]
+        dressed = [[form.format(text)] for form in ("{}", *TRAPPINGS) for text in texts]
+        vectors = self._scorer.encoder.encode(dressed).probes.pooled().vectors
+        means = vectors.view(-1, len(texts), self.dimension).mean(1)
+        return torch.linalg.svd(means[1:] - means[0], full_matrices=False).Vh[:DIRECTIONS]
+
+    def _is_unlike(self, vector: Tensor, match: Match, snapshot: Snapshot) -> bool:
+        """False if the gallery keeps no examples in the space of this vector."""
+        live, label = snapshot.live, match.label or ""
+        near = live and live.model.matcher.neighbours
+        if not (
+            live and near and snapshot.policy.view == View() and label in snapshot.policy.classes
+        ):
+            return False
+        if self._classes.get(snapshot.uuid, (0,))[0] != snapshot.version:
+            self._classes[snapshot.uuid] = snapshot.version, {}
+        known = self._classes[snapshot.uuid][1]
+        if label not in known:
+            number = live.labels.index(label) if label in live.labels else -1
+            examples = near.examples[near.labels == number][-EXAMPLES:]
+            nearest = (examples @ examples.T).fill_diagonal_(-1)
+            known[label] = (
+                examples,
+                float(nearest.amax(1).quantile(UNLIKE)) if len(examples) else -1,
+            )
+        examples, usual = known[label]
+        mu = live.model.matcher.prototypes.space.project(vector[None])[0][0]
+        return len(examples) > 1 and float((examples @ mu).max()) < usual
+
+
+def _is_settled(decision: Decision | None) -> bool:
+    if decision is None:
+        return False
+    by_rule = any(rule.exempt or rule.at_least == "block" for rule in decision.rules)
+    return by_rule or not UNOBSERVED.isdisjoint(decision.reasons)

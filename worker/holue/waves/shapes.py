@@ -1,0 +1,26 @@
+"""Which posts belong to a wave."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from holue.waves.observations import Observation
+
+Kind = Literal["wave", "surge", "drift"]  # the last two are of posts that match a class
+
+
+class Shape(NamedTuple):
+    """Its posts are those with its mark, or those within the radius of its centre."""
+
+    id: str
+    kind: Kind
+    label: str | None
+    mark: str | None = None
+    centre: Sequence[float] = ()
+    radius: float = 2.0
+    closed: bool = False  # an admin has dealt with it, so it takes its posts whatever they match
+
+
+class Joined(NamedTuple):
+    shape: Shape
+    posts: list[Observation]
+    is_new: bool

@@ -1,0 +1,82 @@
+"""The latest observations, in order, and which of them are alike."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from holue.waves.observations import Observation
+
+AT_ONCE = 256  # posts that are added, and then compared with the others
+
+
+class Window:
+    """Posts are numbered as they come, and each sees the `size` up to itself.
+
+    So what is found does not depend on how many were added at once.
+    """
+
+    def __init__(self, size: int, dimension: int) -> None:
+        self.size, self.end, self._room = size, 0, size + AT_ONCE
+        self._vectors = np.empty((self._room, dimension), np.float32)
+        self._posts: dict[int, Observation] = {}
+        self._marked: defaultdict[str, deque[int]] = defaultdict(deque)
+        self._taken = set[int]()
+
+    def __getitem__(self, number: int) -> Observation:
+        return self._posts[number]
+
+    def add(self, posts: Sequence[Observation]) -> np.ndarray:
+        """Gives their numbers."""
+        numbers = np.arange(self.end, self.end + len(posts))
+        for number, post in enumerate(posts, self.end):
+            self._drop(number - self._room)
+            self._posts[number] = post._replace(vector=b"")
+            for mark in post.marks:
+                self._marked[mark].append(number)
+        rounded = np.frombuffer(b"".join(post.vector for post in posts), np.int8)
+        self._vectors[numbers % self._room] = unit(rounded.reshape(len(posts), -1).astype("f"))
+        self.end += len(posts)
+        return numbers
+
+    def take(self, numbers: np.ndarray) -> None:
+        """They are a wave's, and cannot begin another."""
+        self._taken.update(numbers.tolist())
+
+    def free(self, numbers: np.ndarray, label: str | None) -> np.ndarray:
+        """Those of them that are no wave's, and that matched this class, or none."""
+        kept = (n for n in numbers.tolist() if n not in self._taken)
+        return np.array([n for n in kept if self._posts[n].label == label], int)
+
+    def vectors(self, numbers: np.ndarray) -> np.ndarray:
+        return self._vectors[numbers % self._room]
+
+    def start(self, number: int, most: int | None = None) -> int:
+        """The first post that this one sees, or the first of the last so many."""
+        return max(number + 1 - min(most or self.size, self.size), 0)
+
+    def cosines(self, vectors: np.ndarray, start: int) -> np.ndarray:
+        """A row for each vector, and a column for each post from that one on."""
+        first, count, held = start % self._room, self.end - start, torch.from_numpy(self._vectors)
+        pieces = held[first:][:count], held[: max(first + count - self._room, 0)]
+        return torch.cat([torch.from_numpy(vectors) @ each.T for each in pieces], 1).numpy()
+
+    def count(self, mark: str) -> int:
+        return len(self._marked.get(mark, ()))
+
+    def marked(self, mark: str, number: int) -> np.ndarray:
+        """Those with this mark that the post sees."""
+        found = np.array(self._marked[mark])
+        return found[(found >= self.start(number)) & (found <= number)]
+
+    def _drop(self, number: int) -> None:
+        self._taken.discard(number)
+        for mark in post.marks if (post := self._posts.pop(number, None)) else ():
+            self._marked[mark].popleft()
+            if not self._marked[mark]:
+                del self._marked[mark]
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.sqrt(np.square(vectors).sum(-1, keepdims=True)).clip(1e-6)
