@@ -122,10 +122,9 @@ def memory(posts: Posts, accounts: int, each: int) -> None:
             store.save({f"user {n}": (None, made[n % len(made)]) for n in some})
         size, began = redis.info()["used_memory"] - before, time.monotonic()
         store.erase(Erasure({"an id that none has"}, set()))
-        print(
-            f"{accounts:,} accounts of {each} posts: {size / 1e6:,.0f} MB, or {size / accounts / 1e3:.1f}"
-            f" GB a million; one look through them for an erasure takes {time.monotonic() - began:.1f} s"
-        )
+        print(f"{accounts:,} accounts of {each} posts: {size / 1e6:,.0f} MB,", end=" ")
+        print(f"or {size / accounts / 1e3:.1f} GB a million.", end=" ")
+        print(f"One search of them for an erasure takes {time.monotonic() - began:.1f} s.")
 
 
 if __name__ == "__main__":

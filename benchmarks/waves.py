@@ -10,22 +10,24 @@ import json
 import random
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from statistics import median
 
 import httpx
+from more_itertools import chunked
 
 from campaigns import Campaign
 from holue.settings import Settings
+from holue.waves.listing import Wave
 from holue.waves.store import WaveStore
 from posts import by_label, interleaved
 from rig import Platform, installation, local_kafka, until
 
 SHARE, ACCOUNTS, BY_POST, PURITY = 0.003, 30, 30, 0.8
-STEP, LATER = 200, 50  # posts between two looks at the list, and of a campaign once it is enrolled
+STEP, LATER = 400, 50  # posts between two looks at the list, and of a campaign once it is enrolled
 TEMPLATES = Path(__file__).with_name("templates.txt").read_text().splitlines()
 Item = dict[str, str]
 
@@ -44,12 +46,79 @@ def mixed(
             yield next(tweets)
 
 
+class Traffic:
+    """What has been sent. An item's id is its place."""
+
+    def __init__(self, platform: Platform, store: WaveStore) -> None:
+        self.platform, self.store, self.sent = platform, store, list[Item]()
+
+    def send(self, items: list[Item]) -> None:
+        self.sent += items
+        expected = self.platform.count("decisions") + len(items)
+        self.platform.send({key: each[key] for key in ("author", "text")} for each in items)
+        self.platform.await_decisions(expected)
+        until(lambda: not self.store.unsearched())
+
+    def by_source(self, ids: Iterable[int | str]) -> Counter[str | None]:
+        return Counter(self.sent[int(id_)].get("source") for id_ in ids)
+
+
+def with_nothing_added(traffic: Traffic, tweets: Iterable[Item]) -> None:
+    for some in chunked(tweets, 2000):
+        traffic.send(some)
+    print(f"Listed in {len(traffic.sent):,} posts with nothing added:")
+    for wave in traffic.store.listing():
+        print(f"  a {wave.kind} of {wave.size}, from post {wave.ids[0]}:", wave.examples[:3])
+
+
+def with_sources(traffic: Traffic, stream: Iterable[Item], names: list[str]) -> dict[str, Wave]:
+    """Gives each source's wave as it was first listed, if it is pure at the source's last post."""
+    first, pure, so_far = {}, {}, Counter()
+    for items in chunked(stream, STEP):
+        before = so_far.copy()
+        so_far.update(each.get("source") for each in items)
+        traffic.send(items)
+        for wave in traffic.store.listing():
+            ((name, count),) = traffic.by_source(wave.ids).most_common(1)
+            if name and before[name] < BY_POST:
+                first.setdefault(wave.id, (name, so_far[name], wave))
+                pure[wave.id] = first[wave.id][0] == name and count >= PURITY * wave.size
+    best = {first[id_][0]: first[id_][1:] for id_ in reversed(first) if pure[id_]}
+    for kind in "campaign", "intent":
+        posts = [count for name, (count, _) in best.items() if name.startswith(kind)]
+        print(f"{kind}s listed and pure: {len(posts)} of 20, half of them by post {median(posts)}")
+    print("Missed:", [name for name in names if name not in best])
+    print("Listed in all:", Counter(wave.kind for wave in traffic.store.listing()))
+    return {name: wave for name, (_, wave) in best.items()}
+
+
+def enrolled(
+    traffic: Traffic, api: httpx.Client, waves: dict[str, Wave], later: list[Item]
+) -> None:
+    for name, wave in waves.items():
+        how = {"gallery": "abuse", "label": name, "example_ids": wave.example_ids}
+        api.post(f"/v1/waves/{wave.id}/examples", json=how).raise_for_status()
+    until(lambda: not traffic.store.enrolled_before(time.time()), 300)
+    done = [each for each in traffic.store.listing() if each.state == "enrolled"]
+    again, earlier = sum(each.decided_again for each in done), sum(each.size for each in done)
+    print(f"Enrolled {len(done)} of {len(waves)}; earlier posts caught: {again} of {earlier}")
+    start = len(traffic.sent)
+    traffic.send(later)
+    decisions = (json.loads(each.value) for each in traffic.platform.read("decisions"))
+    labels = {int(each["id"]): each["matches"][0]["label"] for each in decisions}
+    right = (at for at, each in enumerate(later, start) if labels[at] == each["source"])
+    caught = traffic.by_source(right)
+    least = min(caught[name] for name in waves)
+    print(f"Later posts caught: {caught.total()} of {len(later)}; at least {least} of each {LATER}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of public data")
     parser.add_argument("--intents", default="clinc150")
     parser.add_argument("--ordinary", type=int, default=50_000, help="posts before any are added")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--no-enrolling", action="store_true")
     args = parser.parse_args()
     rng = random.Random(args.seed)
     tweets = iter(interleaved(by_label(args.data / "authors_pan18"), rng))
@@ -66,83 +135,28 @@ def main() -> None:
         closing(Platform(brokers, "waves")) as platform,
     ):
         holue("gallery", "create", "abuse")
-        holue(
-            "gallery", "background", "abuse", "-", texts=[x["text"] for x in islice(tweets, 1000)]
-        )
+        holue("gallery", "background", "abuse", "-", texts=islice(tweets, 1000))
         abuse = rng.sample(max(by_label(args.data / "davidson").values(), key=len), 20)
         holue("gallery", "add", "abuse", "-", "--class", "offensive", texts=abuse)
-        store, sent = WaveStore(redis, Settings(topic_prefix="waves")), list[Item]()
         token = holue("token", "add", "benchmark", "--role", "admin").strip()
-
-        def send(items: list[Item]) -> None:
-            sent.extend(items)
-            platform.send({key: each[key] for key in ("author", "text")} for each in items)
-            platform.await_decisions()
-            until(lambda: not store.unsearched())
-
-        with (
-            holue.worker(*platform.flags, "--track-waves"),
-            holue.worker(*platform.flags, "--track-waves"),
-        ):
-            while len(sent) < args.ordinary:
-                send([*islice(tweets, min(5000, args.ordinary - len(sent)))])
-            print(f"Listed in {len(sent):,} posts with nothing added: {len(store.listing())}")
-            for wave in store.listing():
-                print(
-                    f"  a {wave.kind} of {wave.size}, from post {wave.ids[0]}:", wave.examples[:3]
-                )
-
-            first, pure, stream = {}, {}, mixed(tweets, sources, rng)
-            while items := [*islice(stream, STEP)]:
-                before = Counter(each.get("source") for each in sent)
-                send(items)
-                for wave in store.listing():
-                    found = Counter(sent[int(id_)].get("source") for id_ in wave.ids)
-                    (name, count), *_ = found.most_common(1)
-                    if name and before[name] < BY_POST:  # so the last is its purity at post 30
-                        so_far = sum(each.get("source") == name for each in sent)
-                        first.setdefault(wave.id, (name, so_far, wave))
-                        pure[wave.id] = first[wave.id][0] == name and count >= PURITY * wave.size
-            best = {first[id_][0]: first[id_][1:] for id_ in reversed(first) if pure[id_]}
-            for kind in "campaign", "intent":
-                posts = [count for name, (count, _) in best.items() if name.startswith(kind)]
-                missed = [name for name in sources if name.startswith(kind) and name not in best]
-                print(
-                    f"{kind}s listed and pure: {len(posts)} of 20, at post {median(posts)} (median)"
-                )
-                print("  missed:", missed)
-            print("Waves in all:", Counter(wave.kind for wave in store.listing()))
-
+        traffic = Traffic(platform, WaveStore(redis, Settings(topic_prefix="waves")))
+        flags = *platform.flags, "--track-waves"
+        with holue.worker(*flags), holue.worker(*flags):
+            with_nothing_added(traffic, islice(tweets, args.ordinary))
+            waves = with_sources(traffic, mixed(tweets, sources, rng), [*sources])
+            if args.no_enrolling:
+                return
+            later = [
+                {"author": f"{name} {n}", "text": text, "source": name}
+                for name in campaigns
+                for n, text in enumerate(campaigns[name].variants(LATER, rng))
+            ]
             with (
                 holue.service(*platform.flags) as (_, address),
                 httpx.Client(base_url=address, trust_env=False, timeout=120) as api,
             ):
                 api.headers["Authorization"] = f"Bearer {token}"
-                refused = 0
-                for name in sorted(campaigns.keys() & best.keys()):
-                    wave = best[name][1]
-                    how = {"gallery": "abuse", "label": name, "example_ids": wave.example_ids}
-                    made = api.post(f"/v1/waves/{wave.id}/examples", json=how).raise_for_status()
-                    refused += not made.json()["version"]
-                until(lambda: not store.enrolled_before(time.time()))
-                done = [each for each in store.listing() if each.state == "enrolled"]
-                again, earlier = (
-                    sum(getattr(x, k) for x in done) for k in ("decided_again", "size")
-                )
-                print(
-                    f"Enrolled {len(done)}, refused {refused}; {again} of {earlier} earlier posts caught"
-                )
-                start, expected = len(sent), platform.count("decisions") + LATER * len(campaigns)
-                later = [(n, text) for n in campaigns for text in campaigns[n].variants(LATER, rng)]
-                platform.send(text for _, text in later)
-                platform.await_decisions(expected)
-                decisions = (json.loads(each.value) for each in platform.read("decisions"))
-                labels = {int(each["id"]): each["matches"][0]["label"] for each in decisions}
-                caught = Counter(n for at, (n, _) in enumerate(later, start) if labels[at] == n)
-                shares = sorted(caught[name] / LATER for name in campaigns)
-                print(
-                    f"Later posts caught: {caught.total() / len(later):.1%}; the least: {shares[:5]}"
-                )
+                enrolled(traffic, api, {n: waves[n] for n in campaigns if n in waves}, later)
 
 
 if __name__ == "__main__":

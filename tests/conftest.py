@@ -24,6 +24,7 @@ if not torch.cuda.is_available():
 for name in [name for name in os.environ if name.startswith("HOLUE_")]:
     del os.environ[name]
 
+from crowds import make_evaders
 from galleries import Admin, Handle
 from holue.admin.edits import GalleryEdits
 from holue.admin.embedder import TextEmbedder
@@ -120,6 +121,13 @@ def abuse(_abuse_export, admin, redis):
     return Handle(admin, import_gallery(redis, _abuse_export, None))
 
 
+@pytest.fixture
+def unaware(abuse):
+    """That gallery with no class for scams."""
+    abuse.edit(lambda old: old.remove_classes(["crypto_scam"]), force=True)
+    return abuse
+
+
 @pytest.fixture(scope="session")
 def _starter_export(server, embedder):
     server.flushall()
@@ -132,6 +140,20 @@ def _starter_export(server, embedder):
 @pytest.fixture
 def started(_starter_export, redis, embedder):
     return Handle(Admin(Store(redis), embedder), import_gallery(redis, _starter_export, None))
+
+
+@pytest.fixture(scope="session")
+def _evaders_export(server, embedder):
+    server.flushall()
+    export_gallery(make_evaders(Store(server), embedder), file := io.BytesIO())
+    server.flushall()
+    return file
+
+
+@pytest.fixture
+def evaders(_evaders_export, admin, redis):
+    """An author gallery, whose classes are the `HABITS` and block."""
+    return Handle(admin, import_gallery(redis, _evaders_export, None))
 
 
 @pytest.fixture(scope="session")

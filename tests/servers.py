@@ -86,3 +86,15 @@ def apache_kafka(folder):
             yield Broker(f"127.0.0.1:{port}", f"127.0.0.1:{secure}", certificate)
         finally:
             java.kill()
+
+
+def everything_in(redis, pattern="*"):
+    readers = {
+        b"string": redis.get,
+        b"hash": lambda key: sorted(redis.hgetall(key).items()),
+        b"stream": redis.xrange,
+        b"set": redis.smembers,
+        b"list": lambda key: redis.lrange(key, 0, -1),
+        b"zset": lambda key: redis.zrange(key, 0, -1),
+    }
+    return repr([readers[redis.type(key)](key) for key in sorted(redis.scan_iter(pattern))])

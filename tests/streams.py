@@ -13,6 +13,7 @@ from kafka.admin import ConfigResource
 
 from holue.scoring.scorer import Scorer
 from holue.settings import Settings
+from holue.stream.replay import Replay
 from holue.stream.worker import Worker
 from holue.transport.kafka_transport import KafkaTransport
 from holue.transport.redis_transport import RedisTransport
@@ -70,6 +71,13 @@ class Stream:
             finally:
                 stop.set()
                 worker.running.result()
+
+    def replay(self, since, **changes):
+        """As if no earlier decision had wanted review."""
+        settings = self.settings(**changes)
+        with closing(self.transport(settings, since)) as transport:
+            worker = Worker(settings, Scorer(settings, self.store), self.redis)
+            worker.run(transport, Event(), Replay([]))
 
     @contextmanager
     def process(self, log, *flags, program=(HOLUE,)):

@@ -60,8 +60,9 @@ class Synthetic:
 
         owner = torch.arange(len(some))
         vectors = normalize(torch.stack([vector(text) for text in some]))
-        ngrams = self.ngrams([*map(self.plain, some)])
-        return Probes(vectors, torch.full_like(owner, 20), owner < 0, owner, len(some), ngrams)
+        plain, tokens = [*map(self.plain, some)], torch.full_like(owner, 20)
+        probes = Probes(vectors, tokens, owner < 0, owner, len(some), self.ngrams(plain))
+        return probes.with_words(plain)
 
     def embed(self, some, view):
         self.encoded += len(some)

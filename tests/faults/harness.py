@@ -2,7 +2,8 @@
 
     python tests/faults/harness.py --items 200000 --faults 300 [--exactly-once]
 
-Items flow, classes are enrolled and verdicts are given throughout. The backbone is tiny and random.
+Items flow, classes are enrolled and verdicts are given throughout, while waves and accounts are
+tracked. The backbone is tiny and random.
 """
 
 import argparse
@@ -39,6 +40,7 @@ PARTITIONS = 6  # at the start
 SESSION_SECONDS = 3
 CALM_EVERY = 3  # faults: then the workers must catch up, with no further fault to shake them loose
 CALM_SECONDS = 180
+ARRIVING = "lost", "escalated and not queued", "verdicts lost", "observations not searched"
 SENDER = {"enable.idempotence": True, "message.timeout.ms": 0}
 # Each kind comes once, then they come in these proportions.
 FAULTS = {
@@ -89,6 +91,17 @@ def text(rng, letters="abcdefghijklmnopqrstuvwxyz"):
     return " ".join("".join(rng.choices(letters, k=4)) for _ in range(5))
 
 
+def item(id_, items, rng):
+    """Each account has ten, and one account in twenty is the banned author. Some share a link."""
+    account = int(id_) % max(items // 10, 1)
+    words = text(rng, "qrstuvwxyz") if account % 20 == 0 else text(rng)
+    return {
+        "id": id_,
+        "author": f"user {account}",
+        "text": words + " win.example" * (account % 20 == 1),
+    }
+
+
 class Installation:
     def __init__(self, folder, stack, rng, exactly_once, unconfirmed):
         self.folder, self.stack, self.rng, (self.port,) = folder, stack, rng, free_ports(1)
@@ -102,6 +115,8 @@ class Installation:
             "HOLUE_BROKERS": self.brokers.address,
             "HOLUE_EXACTLY_ONCE": str(exactly_once),
             "HOLUE_BATCH_WAIT_MS": "100",
+            "HOLUE_TRACK_WAVES": "true",
+            "HOLUE_TRACK_AUTHORS": "true",
             "HOLUE_LEARN_MINUTES": "0",
             "HOLUE_AUDITS_PER_HOUR": "0",
             "HOLUE_KAFKA": json.dumps(
@@ -128,6 +143,10 @@ class Installation:
         edits.create({"fpir": 0.05})
         edits.background([Row(text(rng)) for _ in range(300)])
         edits.add([Row(text(rng, "abcdefghij"), "early") for _ in range(20)], always_review=True)
+        edits = GalleryEdits(edits.store, lambda: embedder, "evaders")
+        edits.create({"kind": "author", "fpir": 0.05})
+        edits.background([Row(text(rng), f"other {number % 25}") for number in range(300)])
+        edits.add([Row(text(rng, "qrstuvwxyz"), "banned") for _ in range(20)])
         self.token = Accounts(self.redis.primary).add_token("harness", "admin")
 
     def start(self, name, *command):
@@ -245,7 +264,7 @@ def run(folder, items, faults, exactly_once, seed=0, unconfirmed=False):
                 lambda: len(producer.list_topics(ITEMS, 5).topics[ITEMS].partitions) >= partitions
             )
             for count, id_ in enumerate(ids):
-                value = json.dumps({"id": id_, "text": text(texts)})
+                value = json.dumps(item(id_, items, texts))
                 producer.produce(ITEMS, value, id_, count % partitions)
                 time.sleep(seconds / len(ids))
 
@@ -272,10 +291,10 @@ def run(folder, items, faults, exactly_once, seed=0, unconfirmed=False):
         for _ in range(20):
             site.supervise()
             site.redis.until_whole()
-            found, escalated = verify(
+            found, counts = verify(
                 site.brokers.address, site.redis.primary, sent, verdicts, enrolled
             )
-            if not (found["lost"] or found["escalated and not queued"] or found["verdicts lost"]):
+            if not any(found[each] for each in ARRIVING):
                 break
             time.sleep(3)
         found["ready and stalled"] = len(site.progress.stalls)
@@ -283,7 +302,7 @@ def run(folder, items, faults, exactly_once, seed=0, unconfirmed=False):
         found["topics with too few replicas"] = sum(n < 3 for n in site.brokers.replicas().values())
     done = {
         "items": items,
-        "escalated": escalated,
+        **counts,
         "verdicts": len(verdicts),
         "examples": len(enrolled),
         "longest wait with all ready": round(site.progress.longest, 1),

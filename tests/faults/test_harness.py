@@ -8,7 +8,7 @@ import pytest
 
 from faults import harness
 from faults.progress import Progress
-from faults.verifier import judge
+from faults.verifier import judge, judge_accounts
 
 
 def test_a_short_run_with_every_kind_of_fault_loses_and_repeats_nothing():
@@ -18,6 +18,7 @@ def test_a_short_run_with_every_kind_of_fault_loses_and_repeats_nothing():
         done, found = harness.run(Path(folder), 3000, len(harness.FAULTS), exactly_once=True)
     assert found == dict.fromkeys(found, 0)
     assert done["escalated"] > 20 and done["verdicts"] and done["examples"]
+    assert done["accounts with a case"] and done["waves"]
 
 
 def test_the_verifier_sees_each_kind_of_fault():
@@ -29,6 +30,8 @@ def test_the_verifier_sees_each_kind_of_fault():
     verdicts, enrolled = [("b", 5), ("c", 6)], [("kept", "x"), ("gone", "x")]
     found = judge("abcd", decisions, decisions[:4], ["a", "b"], verdicts, entries, enrolled)
     assert found == dict.fromkeys(found, 1) and not harness.passed(found, exactly_once=False)
+    account = {"ids": ["a", "a"], "cases": {"evaders": ["a", {}, 0, True]}}
+    assert [*judge_accounts([account], []).values()] == [1, 1]
 
 
 @pytest.mark.parametrize(

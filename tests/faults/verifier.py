@@ -7,7 +7,7 @@ from collections import Counter
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 
-QUEUE = "holue:review:holue"
+QUEUE, TRACKED, WAVES = (f"holue:{each}:holue" for each in ("review", "tracked", "waves"))
 
 
 def read_topic(brokers, topic):
@@ -70,6 +70,30 @@ def judge(sent, decisions, reviews, queued, verdicts, entries, enrolled):
     }
 
 
+def read_account(stored):
+    """Its line of JSON, with the ids of its posts."""
+    line, _, rest = stored[9 + 16 * stored[8] :].partition(b"\n")
+    account, ids = json.loads(line), []
+    for _, _, length, pools in account["blocks"]:
+        ids += [json.loads(each)[0] for each in rest[:length].splitlines()]
+        rest = rest[
+            length + sum(2 * dimension + words for *_, dimension, words in pools.values()) :
+        ]
+    return account | {"ids": ids}
+
+
+def judge_accounts(accounts, decisions):
+    opened = {each["decision_id"] for each in decisions if "account" in each["reasons"]}
+    kept = Counter(id_ for each in accounts for id_ in each["ids"])
+    cases = [case for each in accounts for case in each["cases"].values()]
+    return {
+        "posts kept twice": kept.total() - len(kept),
+        "accounts' cases lost": sum(
+            published and id_ not in opened for id_, *_, published in cases
+        ),
+    }
+
+
 def verify(brokers, redis, sent, verdicts, enrolled):
     decisions, reviews = (read_topic(brokers, f"holue.{name}") for name in ("decisions", "review"))
     records = Counter(each["id"] for each in read_topic(brokers, "holue.items")) | Counter(sent)
@@ -77,4 +101,18 @@ def verify(brokers, redis, sent, verdicts, enrolled):
     queued = [id_.decode() for group in set(groups) for id_ in redis.lrange(group, 0, -1)]
     entries = gallery_entries(redis, "abuse")
     faults = judge([*records.elements()], decisions, reviews, queued, verdicts, entries, enrolled)
-    return faults, len({each["id"] for each in reviews})
+    accounts = [read_account(redis.get(key)) for key in set(redis.scan_iter(f"{TRACKED}:*", 1000))]
+    cursor = redis.hget(f"{WAVES}:progress", "cursor") or b"0"
+    faults |= judge_accounts(accounts, decisions)
+    faults["observations not searched"] = redis.zcount(f"{WAVES}:order", b"(" + cursor, "inf")
+    opened = Counter(
+        a for a, _ in {(d["author"], d["id"]) for d in reviews if "account" in d["reasons"]}
+    )
+    return faults, {
+        "escalated": len({each["id"] for each in reviews}),
+        "posts in accounts": sum(each["count"] for each in accounts),
+        "accounts with a case": len(opened),
+        "with several": sum(count > 1 for count in opened.values()),
+        "observations": redis.zcard(f"{WAVES}:order"),
+        "waves": redis.zcard(f"{WAVES}:list"),
+    }

@@ -6,6 +6,7 @@ they are simulated too: a background author is enrolled for a moment, in a class
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -135,6 +136,21 @@ class PoolTrials:
         return CalibrationSet.join(found) if enough else None
 
 
+class _Tried(NamedTuple):
+    """A size at which there were members too."""
+
+    size: int
+    shift: float
+    level: float  # their mean margin
+    impostors: CalibrationSet
+
+
+def _gain(smaller: _Tried, larger: _Tried, size: int) -> float:
+    """How much higher members would score at this size, as a mean's noise goes on falling."""
+    slope = (larger.level - smaller.level) / (smaller.size**-0.5 - larger.size**-0.5)
+    return max(slope, 0) * (larger.size**-0.5 - size**-0.5)
+
+
 def fit_pools(
     trials: PoolTrials,
     threshold: Callable[[Tensor], float],
@@ -143,16 +159,19 @@ def fit_pools(
 ) -> Pools:
     """`single` is the fuser for one text, which simulation improves on where classes are small.
 
-    Thresholds need impostors alone, so they go on to sizes that keep the last fuser.
+    Thresholds need impostors alone, so they go on to sizes for which there are no members.
     """
-    sizes, shifts, fusers = [1.0], [0.0], [single]
+    sizes, shifts, fusers, tried = [1.0], [0.0], [single], list[_Tried]()
     for size in trials.config.sizes:
         if (impostors := trials.impostors(size, 0.0)) is None:
             break
-        shift, fuser = threshold(impostors.features["margin"]), None
+        shift = threshold(impostors.features["margin"])
         if members := trials.members(size, shift):
-            impostors = trials.impostors(size, shift) or impostors
-            fuser = fit_fuser(CalibrationSet.join([members, impostors]))
+            level = float(members.features["margin"].mean())
+            tried.append(_Tried(size, shift, level, trials.impostors(size, shift) or impostors))
+        elif len(tried) > 1:
+            members = trials.members(tried[-1].size, tried[-1].shift - _gain(tried[-2], tried[-1], size))
+        fuser = members and fit_fuser(CalibrationSet.join([members, tried[-1].impostors]))
         if size == 1:
             shifts, fusers = [shift], [fuser or single]
         elif trials.effective_size(size) > sizes[-1]:

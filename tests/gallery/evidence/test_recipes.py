@@ -3,7 +3,9 @@
 import pytest
 import torch
 
+from crowds import HABITS
 from galleries import HARMLESS, SCAM, filler
+from holue.demo import sample_posts
 from holue.starter import default_background
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor
@@ -81,9 +83,38 @@ def test_false_alarms_and_p_error_hold_for_each_pool_size(store):
     assert world.judge(snapshot, texts("e1", 40, 50), 40)[1].pooled.all()
 
 
-def test_style_tells_authors_of_the_same_words_apart(admin):
-    from holue.demo import sample_posts
+def test_an_account_that_is_looked_at_after_each_post_keeps_to_the_target(store):
+    gallery, world = store.create("authors", Policy(kind="author", fpir=0.1)), Synthetic(0.3)
+    enrolled, others, impostors = ([f"{kind}{n}" for n in range(200)] for kind in "eoi")
+    Editor(gallery, world).edit(
+        lambda old: old.background(rows(others, 24)).add(rows(enrolled[:30], 10)), "all"
+    )
+    _, model, actions = load_snapshot(gallery, "synthetic").live
+    posts = world.probes([row.text for row in rows(impostors, 24)])
+    once, often = [], []
+    for count in range(3, 25):
+        seen = posts.where(posts.owner % 24 < count).regroup(posts.owner // 24, 200)
+        pools, size = seen.averaged()
+        once.append(model.decide(pools, actions, size)[1].outcome)
+        often.append(model.follow(pools, actions, size, size, "torch")[1].outcome)
+    naive, followed = (float(torch.stack(x).any(0).float().mean()) for x in (once, often))
+    assert naive > 0.2 and followed == pytest.approx(0.1, abs=0.05)
 
+
+def test_rare_words_find_an_author_whose_own_texts_are_no_impostors(evaders):
+    def score(habit):
+        (decision,) = evaders.decide([habit(text) for text in sample_posts("ordinary")[:8]])
+        return next(x.score for x in decision.matches[0].candidates if x.label == "dotter")
+
+    own = score(lambda text: f"{text} innit guv")
+    assert own > score(lambda text: f"{text} init gov") + 0.1
+    dump = [Row(HABITS["dotter"](text), "dotter") for text in sample_posts("ordinary")[20:40]]
+    evaders.edit(lambda old: old.background(dump))
+    assert evaders.report.background_set_aside == 20
+    assert score(lambda text: f"{text} innit guv") == pytest.approx(own, abs=0.02)
+
+
+def test_style_tells_authors_of_the_same_words_apart(admin):
     posts = sample_posts("ordinary")
     habits = {"shouts": str.upper, "plain": str, "wide": lambda t: t.replace(" ", "\u3000")}
     authors = admin.create("authors", kind="author", style=True, fpir=0.3)

@@ -15,19 +15,7 @@ from holue.stream.texts import StreamTexts
 from holue.transport.redis_retention import trim
 from holue_gallery.contents import Row
 from reviews import Office, record
-from servers import until
-
-
-def everything_in(redis):
-    readers = {
-        b"string": redis.get,
-        b"hash": redis.hgetall,
-        b"stream": redis.xrange,
-        b"set": redis.smembers,
-        b"list": lambda key: redis.lrange(key, 0, -1),
-        b"zset": lambda key: redis.zrange(key, 0, -1),
-    }
-    return repr([readers[redis.type(key)](key) for key in redis.scan_iter()])
+from servers import everything_in, until
 
 
 def index_everything(redis):
@@ -170,10 +158,13 @@ def test_an_unreadable_item_is_erased_by_its_id_and_a_wrong_id_is_told(redis, ho
 def test_whatever_a_running_installation_stores_of_a_text_is_erased(redis_stream, abuse, redis):
     """It names no store, so one that keeps the text and was never registered makes it fail."""
     text = f"{SCAM} at quokkafund"
+    everything = {"sample_rate": 1, "track_waves": True, "track_authors": True}
     abuse.edit(lambda old: old.set_classes(["crypto_scam"], always_review=True))
-    with redis_stream.worker(sample_rate=1), console(redis_stream) as site:
+    with redis_stream.worker(**everything), console(redis_stream) as site:
         admin = site.api()
-        redis_stream.send({"id": "a", "text": text}, json.dumps({"text": text}).encode()[:-1])
+        redis_stream.send(
+            {"id": "a", "author": "x", "text": text}, json.dumps({"text": text}).encode()[:-1]
+        )
         case = until(lambda: admin.post("/v1/review/next").json())
         about = {"decision_id": case["decision_id"]}
         admin.post("/v1/verdicts", json=about | {"labels": {"abuse": None}}).raise_for_status()
@@ -182,5 +173,11 @@ def test_whatever_a_running_installation_stores_of_a_text_is_erased(redis_stream
         until(lambda: site.components.queue.samples.recent(1) and redis_stream.acknowledged() == 2)
         assert "quokkafund" in everything_in(redis)
         counts = admin.post("/v1/erase", json={"ids": ["a"]}).json()
-    assert counts == {"queue and samples": 2, "streams": 5, "galleries": 1}
+    assert counts == {
+        "queue and samples": 2,
+        "accounts": 1,
+        "waves": 1,
+        "streams": 5,
+        "galleries": 1,
+    }
     assert "quokkafund" not in everything_in(redis)

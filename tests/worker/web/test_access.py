@@ -16,12 +16,15 @@ def site(redis_stream):
 def routes():
     paths = openapi()["paths"].items()
     found = [(method, re.sub(r"{\w+}", "x", path)) for path, each in paths for method in each]
-    pages = "/ /review /review/x/examples /overview /try /log /galleries /galleries/x"
-    found += [("get", path) for path in [*pages.split(), "/galleries/x/audit", "/openapi.json"]]
-    forms = "/review /try /sign-out /overview/budget /galleries /galleries/x"
-    edits = [
-        f"/galleries/x/{each}" for each in ("examples", "background", "audit", "rollback", "learn")
+    pages = "/ /review /review/x/examples /review/x/account /overview /try /log /waves /galleries"
+    found += [
+        ("get", path)
+        for path in [*pages.split(), "/galleries/x", "/galleries/x/audit", "/openapi.json"]
     ]
+    forms = "/review /try /sign-out /overview/budget /galleries /galleries/x"
+    of_galleries = "examples", "accounts", "background", "audit", "rollback", "learn"
+    edits = [f"/galleries/x/{each}" for each in of_galleries]
+    edits += [f"/waves/x/{each}" for each in ("examples", "background", "dismiss", "reopen")]
     return found + [("post", path) for path in [*forms.split(), *edits]]
 
 

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from consoles import PASSWORD, console
+from crowds import HABITS, PARCEL, REFUND, campaign, posts_by
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, Handle, examples
 from holue.demo import sample_posts
 from holue.review.items import Delivery
@@ -267,3 +268,42 @@ def test_an_admin_makes_a_starter_and_tries_it(redis_stream, enter):
         page.click("text=Score >> nth=-1")
         expect(page.locator("#decision h3")).to_contain_text("threat")
         expect(page.locator("#decision tr", has_text="threat")).to_contain_text("%")
+
+
+def test_a_wave_is_enrolled_from_its_page_and_another_is_dismissed(redis_stream, unaware, enter):
+    marked = campaign(PARCEL + " " + ATTACK, 12)
+    redis_stream.send(*(each | {"author": ATTACK + each["author"]} for each in marked))
+    redis_stream.send(*campaign(REFUND, 10))
+    with redis_stream.worker(track_waves=True), console(redis_stream) as site:
+        until(lambda: len(site.components.waves.listing()) == 2)
+        page = enter(site)
+        page.click("text=Waves")
+        parcel, refund = page.locator(".wave").all()
+        expect(parcel).to_contain_text("12 posts from 12 accounts")
+        expect(parcel.locator(".context")).to_contain_text(ATTACK + "sender-0")
+        refund.get_by_role("button", name="Dismiss").click()
+        expect(page.locator("#closed")).to_contain_text("Dismissed by admin")
+        parcel.locator("[type=checkbox]").last.uncheck()
+        parcel.locator("[name=label]").fill("parcel")
+        parcel.get_by_role("button", name="Enroll…").click()
+        expect(page.locator("h1")).to_have_text("Preview for abuse")
+        page.click("button:text-is('Publish')")
+        page.click("text=Back to the waves")
+        expect(page.locator("#closed")).to_contain_text("Enrolled as abuse/parcel by admin")
+        assert unaware.report.classes["parcel"].examples == 11 and not page.evaluate("window.hit")
+
+
+def test_an_account_is_shown_beside_its_author_and_enrolled_by_name(redis_stream, evaders, enter):
+    redis_stream.send(*posts_by("back", HABITS["shouter"], 5))
+    with redis_stream.worker(track_authors=True, sample_rate=0), console(redis_stream) as site:
+        until(lambda: site.components.queue.depth().items and redis_stream.acknowledged() == 5)
+        page = enter(site)
+        page.goto("/review")
+        titles = ["This account, back: 5 posts", "shouter, in evaders: 12 posts"]
+        expect(page.locator(".beside h3")).to_have_text(titles)
+        page.goto("/galleries/evaders")
+        page.fill("#account [name=author]", "back")
+        page.fill("#account [name=label]", "shouter")
+        page.click("#account button")
+        page.click("button:text-is('Publish')")
+        expect(page.locator("table")).to_contain_text("12 → 17")

@@ -1,12 +1,16 @@
 """What is kept of one account: its recent posts, their sums, and the cases that it has opened."""
 
 import hashlib
+import io
 import json
 import os
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from more_itertools import sliced
+from pydantic_core import to_json
 
 from holue_gallery.errors import HolueError
 
@@ -34,27 +38,56 @@ class Pool(NamedTuple):
     squares: int  # of the posts' tokens
     words: bytes
 
-    def join(self, other: "Pool | None") -> "Pool":
-        if other is None:
-            return self
+    def join(self, other: "Pool") -> "Pool":
         tokens = self.tokens + other.tokens
         mean = self.mean * (self.tokens / tokens) + other.mean * (other.tokens / tokens)
         return Pool(mean, tokens, self.squares + other.squares, self.words + other.words)
 
 
+class Opened(NamedTuple):
+    """A review case, by the post that opened it."""
+
+    decision_id: str
+    match: dict[str, Any]
+    at: float
+    published: bool = False
+
+
 @dataclass
 class Block:
+    """Its posts stay packed, since a new post needs only their terms."""
+
     began: float
-    posts: list[KeptPost] = field(default_factory=list)
+    terms: bytes = b""
+    lines: bytes = b""  # of JSON, each with an id and a text
     # By view, of all its posts. It is a cache, and can be made again from their texts.
     pools: dict[str, Pool] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return len(self.terms) // (2 * TERM)
+
+    @property
+    def posts(self) -> list[KeptPost]:
+        pairs = zip(
+            map(json.loads, self.lines.splitlines()), sliced(self.terms, 2 * TERM), strict=True
+        )
+        return [KeptPost(id_, text, bytes(terms)) for (id_, text), terms in pairs]
+
+    def append(self, post: KeptPost) -> None:
+        self.terms += post.terms
+        self.lines += _line(post[:2])
 
 
 @dataclass
 class Account:
     blocks: list[Block] = field(default_factory=list)
     count: int = 0  # of its posts, with those that later ones have pushed out
-    cases: dict[str, dict[str, Any]] = field(default_factory=dict)  # by gallery
+    cases: dict[str, Opened] = field(default_factory=dict)  # by gallery
+
+    @property
+    def size(self) -> int:
+        return sum(block.size for block in self.blocks)
 
     @property
     def posts(self) -> list[KeptPost]:
@@ -62,73 +95,69 @@ class Account:
 
     def pool(self, view: str) -> Pool | None:
         """None if a block has none for this view."""
-        pools = [block.pools.get(view) for block in self.blocks]
-        if not pools or pools[0] is None or pools[-1] is None:
-            return None
-        return pools[0].join(pools[1] if len(pools) > 1 else None)
+        pools = [block.pools[view] for block in self.blocks if view in block.pools]
+        return reduce(Pool.join, pools) if pools and len(pools) == len(self.blocks) else None
 
     def add(self, post: KeptPost, at: float, pools: dict[str, Pool], span: float) -> bool:
         """False for a text that it has, or has had. A block takes posts for `span` seconds."""
-        held, text = self.posts, post.terms[TERM:]
-        pushed_out = self.count > len(held) > 0 and at < self.blocks[0].began
-        if pushed_out or any(each.terms.endswith(text) for each in held):
+        pushed_out = self.count > self.size > 0 and at < self.blocks[0].began
+        if pushed_out or any(post.terms[TERM:] in block.terms for block in self.blocks):
             return False
         last = self.blocks[-1] if self.blocks else None
-        if last is None or len(last.posts) >= BLOCK or at > last.began + span:
-            self.blocks = [*self.blocks[-1:], last := Block(at)]
-        last.pools = {
-            view: last.pools[view].join(pool) if last.posts else pool
-            for view, pool in pools.items()
-            if view in last.pools or not last.posts
-        }
-        last.posts.append(post)
+        if last is None or last.size >= BLOCK or at > last.began + span:
+            self.blocks = [*self.blocks[-1:], last := Block(at, pools=dict(pools))]
+        else:
+            last.pools = {k: pool.join(pools[k]) for k, pool in last.pools.items() if k in pools}
+        last.append(post)
         last.began, self.count = min(last.began, at), self.count + 1
         return True
 
     def drop_before(self, at: float) -> None:
         if any(block.began < at for block in self.blocks):
             self.blocks = [block for block in self.blocks if block.began >= at]
-            self.count = len(self.posts)
+            self.count = self.size
 
     def remove(self, terms: set[bytes]) -> list[KeptPost]:
         """The posts that have any of these terms. Gives them."""
-        gone = [p for p in self.posts if not terms.isdisjoint((p.terms[:TERM], p.terms[TERM:]))]
+        gone, blocks = list[KeptPost](), []
         for block in self.blocks:
-            if (kept := [post for post in block.posts if post not in gone]) != block.posts:
-                block.posts, block.pools = kept, {}
-        self.blocks = [block for block in self.blocks if block.posts]
-        self.count -= len(gone)
+            rest = Block(block.began)
+            for post in block.posts:
+                (rest if terms.isdisjoint(sliced(post.terms, TERM)) else gone).append(post)
+            blocks.append(block if rest.size == block.size else rest)
+        self.blocks, self.count = [block for block in blocks if block.size], self.count - len(gone)
         return gone
 
     def pack(self) -> bytes:
-        """A new stamp, the number of posts, their terms, a line of JSON, and the pools' bytes."""
-        posts, blocks, tail = self.posts, [], list[bytes]()
+        """A new stamp, the number of posts, their terms, a line of JSON, and the blocks' bytes."""
+        blocks, tail = [], list[bytes]()
         for block in self.blocks:
             pools = block.pools.items()
             sizes = {view: [p.tokens, p.squares, len(p.mean), len(p.words)] for view, p in pools}
-            blocks.append([block.began, [post[:2] for post in block.posts], sizes])
-            tail += (p.mean.astype("<f2").tobytes() + p.words for _, p in pools)
-        fields = {"format": FORMAT, "count": self.count, "blocks": blocks, "cases": self.cases}
-        line = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
-        head = os.urandom(STAMP), bytes([len(posts)]), *(post.terms for post in posts)
-        return b"".join([*head, line, b"\n", *tail])
+            blocks.append([block.began, block.size, len(block.lines), sizes])
+            tail += [block.lines, *(p.mean.astype("<f2").tobytes() + p.words for _, p in pools)]
+        line = _line({"format": FORMAT, "count": self.count, "blocks": blocks, "cases": self.cases})
+        terms = (block.terms for block in self.blocks)
+        return b"".join([os.urandom(STAMP), bytes([self.size]), *terms, line, *tail])
 
     @classmethod
     def unpack(cls, stored: bytes) -> Self:
-        start = STAMP + 1 + 2 * TERM * stored[STAMP]
-        terms = (stored[at : at + 2 * TERM] for at in range(STAMP + 1, start, 2 * TERM))
-        at = stored.index(b"\n", start) + 1
-        if (fields := json.loads(stored[start:at]))["format"] > FORMAT:
+        rest = io.BytesIO(stored)
+        terms = io.BytesIO(rest.read(2 * TERM * rest.read(STAMP + 1)[STAMP]))
+        if (fields := json.loads(rest.readline()))["format"] > FORMAT:
             raise HolueError("the tracked accounts have a newer format; upgrade holue")
-        account = cls([], fields["count"], fields["cases"])
-        for began, posts, sizes in fields["blocks"]:
-            block = Block(began, [KeptPost(id_, text, next(terms)) for id_, text in posts])
-            for view, (tokens, squares, dimension, length) in sizes.items():
-                mean = np.frombuffer(stored, "<f2", dimension, at).astype(np.float32)
-                at += 2 * dimension + length
-                block.pools[view] = Pool(mean, tokens, squares, stored[at - length : at])
+        account = cls([], fields["count"], {k: Opened(*v) for k, v in fields["cases"].items()})
+        for began, size, length, sizes in fields["blocks"]:
+            block = Block(began, terms.read(2 * TERM * size), rest.read(length))
+            for view, (tokens, squares, dimension, words) in sizes.items():
+                mean = np.frombuffer(rest.read(2 * dimension), "<f2").astype(np.float32)
+                block.pools[view] = Pool(mean, tokens, squares, rest.read(words))
             account.blocks.append(block)
         return account
+
+
+def _line(value: object) -> bytes:
+    return to_json(value) + b"\n"
 
 
 def id_term(id_: str) -> bytes:

@@ -13,13 +13,13 @@ import torch
 from redis import Redis
 
 from holue.accounts.account import KEPT_CHARACTERS, Account, Block, KeptPost, Pool
-from holue.accounts.cases import settle_look
+from holue.accounts.cases import note_published, settle
 from holue.accounts.store import AccountStore, InMemory, Keeper, half_life
 from holue.connection.pause import Pause
 from holue.encoder.backbone import upload
 from holue.encoder.batch import Encoded
 from holue.encoder.views import whole_texts
-from holue.messages import Match
+from holue.messages import Decision, Match
 from holue.scoring.deciding import Followed, Galleries, KernelFor, Read
 from holue.scoring.matching import match_accounts
 from holue.scoring.scorer import Scorer
@@ -38,6 +38,7 @@ REENCODED = 256  # kept posts for each batch, of accounts that lack a gallery's 
 class _Arrival(NamedTuple):
     place: int  # in the batch
     decision_id: str
+    author: str
     post: KeptPost
     sent: Sent
     pools: dict[str, Pool]  # by view
@@ -50,6 +51,7 @@ class _Look(NamedTuple):
     account: Account
     pools: dict[str, Pool]
     posts: int
+    is_new: bool  # the post has been added to it
 
 
 @dataclass
@@ -94,6 +96,15 @@ class Tracker:
                 self._update(turn, arrivals, InMemory())
             return turn.found
 
+    def published(self, decisions: Sequence[Decision]) -> None:
+        """Once these are on their topic, the cases among them cannot be lost."""
+        for each in (d for d in decisions if "account" in d.reasons and not self._replaying):
+            authors = [each.author or ""]
+            with self._pause.on_failure():
+                while authors and (old := self._keeper.load(authors)[0]):
+                    news = note_published(account := Account.unpack(old), each.decision_id)
+                    authors = self._keeper.save({authors[0]: (old, account.pack())}) if news else []
+
     def _arrivals(self, batch: Sequence[Read], galleries: Galleries) -> dict[str, list[_Arrival]]:
         names, now = {snapshot.gallery for _, snapshot in galleries}, self._clock()
         places = [place for place, each in enumerate(batch) if _is_tracked(each, names)]
@@ -106,45 +117,52 @@ class Tracker:
         }
         found = defaultdict[str, list[_Arrival]](list)
         for number, place in enumerate(places):
-            item = batch[place].item
-            hashed = read_hash(item.texts[0])
-            sent = Sent(min(item.at.timestamp(), now), item.id, item.author, [hashed])
-            post, own = (
-                KeptPost.of(item.id, item.texts[0], hashed),
-                {v: p[number] for v, p in pools.items()},
-            )
-            found[item.author or ""].append(_Arrival(place, item.decision_id, post, sent, own))
+            item, own = batch[place].item, {view: each[number] for view, each in pools.items()}
+            author, hashed = item.author or "", read_hash(item.texts[0])
+            sent = Sent(min(item.at.timestamp(), now), item.id, author, [hashed])
+            post = KeptPost.of(item.id, item.texts[0], hashed)
+            found[author].append(_Arrival(place, item.decision_id, author, post, sent, own))
         return found
 
     def _update(self, turn: _Turn, arrivals: dict[str, list[_Arrival]], keeper: Keeper) -> None:
         """Again for the accounts that another worker has changed meanwhile."""
-        authors, oldest = [*arrivals], self._clock() - self._life
+        authors = [*arrivals]
         while authors:
             loaded = dict(zip(authors, keeper.load(authors), strict=True))
-            erased = iter(keeper.refused([each.sent for a in authors for each in arrivals[a]]))
             accounts = {a: Account.unpack(old) if old else Account() for a, old in loaded.items()}
-            changed, looks = set[str](), list[_Look]()
-            for author, account in accounts.items():
-                account.drop_before(oldest)
-                for each in arrivals[author]:
-                    self._mend(account, turn)
-                    if next(erased) or each.sent.at < oldest:
-                        looks.append(_Look(each, account, each.pools, 0))
-                        continue
-                    if account.add(each.post, each.sent.at, each.pools, self._life / 2):
-                        changed.add(author)
-                    looks.append(_look(each, account))
-            for snapshot in turn.galleries if looks else ():
-                for look, match in zip(looks, self._match(looks, snapshot, turn), strict=True):
-                    chosen = turn.batch[look.arrival.place].chosen
-                    may_open = not self._replaying and (not chosen or snapshot.gallery in chosen)
-                    if settle_look(
-                        match, look.account, look.arrival.decision_id, look.posts, may_open
-                    ):
-                        changed.add(look.arrival.sent.author or "")
-                    turn.found[snapshot.gallery][look.arrival.place] = match
+            posts = [each for author in authors for each in arrivals[author]]
+            pairs = zip(posts, keeper.refused([each.sent for each in posts]), strict=True)
+            looks = [self._add(x, accounts[x.author], erased, turn) for x, erased in pairs]
+            changed = {look.arrival.author for look in looks if look.is_new}
+            for snapshot in turn.galleries:
+                changed |= self._settle(looks, snapshot, turn)
             new = {} if self._replaying else {a: (loaded[a], accounts[a].pack()) for a in changed}
             authors = keeper.save(new) if new else []
+
+    def _add(self, arrival: _Arrival, account: Account, erased: bool, turn: _Turn) -> _Look:
+        """A post that cannot be scored with its account is scored alone, and matches nobody."""
+        account.drop_before(oldest := self._clock() - self._life)
+        if erased or arrival.sent.at < oldest:
+            return _Look(arrival, account, arrival.pools, 0, False)
+        self._mend(account, turn)
+        is_new = account.add(arrival.post, arrival.sent.at, arrival.pools, self._life / 2)
+        pools = {view: pool for view in arrival.pools if (pool := account.pool(view))}
+        if len(pools) < len(arrival.pools):  # it has yet to be mended
+            return _Look(arrival, account, arrival.pools, 0, is_new)
+        posts = account.size if account.size < SETTLED else account.count
+        return _Look(arrival, account, pools, posts, is_new)
+
+    def _settle(self, looks: Sequence[_Look], snapshot: Snapshot, turn: _Turn) -> set[str]:
+        """Gives the accounts that open a case."""
+        opened = set()
+        for look, match in zip(looks, self._match(looks, snapshot, turn), strict=True):
+            arrival, chosen = look.arrival, turn.batch[look.arrival.place].chosen
+            may_open = not self._replaying and (not chosen or snapshot.gallery in chosen)
+            now = self._clock() if may_open else None
+            if settle(match, look.account, arrival.decision_id, look.posts, now):
+                opened.add(arrival.author)
+            turn.found[snapshot.gallery][arrival.place] = match
+        return opened
 
     def _match(self, looks: Sequence[_Look], snapshot: Snapshot, turn: _Turn) -> list[Match]:
         view, device = _view(snapshot), self._scorer.device
@@ -159,7 +177,7 @@ class Tracker:
         """After an erasure, a new gallery or another backbone, pools are made from the texts."""
         for snapshot, block in _lacking(account, turn.galleries):
             if turn.room > 0:
-                turn.room -= len(block.posts)
+                turn.room -= block.size
                 read = [read_whole(post.text, self._markup) for post in block.posts]
                 encoder = self._scorer.encoder.read_as(snapshot.manifest.fingerprint)
                 encoded = encoder.encode([[plain] for plain, _ in read])
@@ -191,15 +209,6 @@ def _lacking(account: Account, galleries: Sequence[Snapshot]) -> Iterator[tuple[
     return (
         (g, block) for g in galleries for block in account.blocks if _view(g) not in block.pools
     )
-
-
-def _look(arrival: _Arrival, account: Account) -> _Look:
-    """An account whose pools have yet to be mended waits for its next post."""
-    pools = {view: pool for view in arrival.pools if (pool := account.pool(view))}
-    if len(pools) < len(arrival.pools):
-        return _Look(arrival, account, arrival.pools, 0)
-    held = sum(len(block.posts) for block in account.blocks)
-    return _Look(arrival, account, pools, held if held < SETTLED else account.count)
 
 
 def _pools(

@@ -38,6 +38,8 @@ def score_file(path: Path, kind: Format | None, settings: Settings, store: Store
                 lines = (f"{each.model_dump_json()}\n" for each in decisions)
                 sys.stdout.buffer.write("".join(lines).encode())
                 sys.stdout.flush()
+                if follow:
+                    follow.published(decisions)
                 done += len(batch)
                 read = stream.tell() if size and not stream.closed else size
                 progress.update(task, completed=read, done=done)

@@ -59,7 +59,7 @@ class WaveSearch:
             progress, cursor, found, self._examples(found)
         ):
             self._finder, self._progress = finder, progress._replace(cursor=cursor)
-            for shape, first, _ in (joined for _, joined in found if joined.is_new):
+            for shape, first, *_ in (joined for _, joined in found if joined.is_new):
                 self._metrics.waves.labels(shape.kind).inc()
                 log.warning("a new %s of %d posts; see `holue waves`", shape.kind, len(first))
         return len(posts) > PAGE // 2
@@ -79,14 +79,15 @@ class WaveSearch:
 
     def _by_wave(self, found: Iterable[Joined]) -> Found:
         merged, ends = dict[str, Joined](), self._store.clock() + self._store.life
-        for each in found:
-            if each.is_new:
-                self._waves[each.shape.id] = Stored(
-                    each.shape, self._observer.space, ends, Handling()
-                )
-            merged.setdefault(each.shape.id, each._replace(posts=[])).posts.extend(each.posts)
-        pairs = ((self._waves[id_], joined) for id_, joined in merged.items())
-        return [pair for pair in pairs if pair[0].handling.state != "dismissed"]
+        for shape, posts, is_new, has_grown in found:
+            wave = self._waves.get(shape.id) or Stored(
+                shape, self._observer.space, ends, Handling()
+            )
+            self._waves[shape.id] = wave._replace(shape=shape)
+            was = merged.get(shape.id) or Joined(shape, [], is_new)
+            was.posts.extend(posts if wave.handling.state != "dismissed" else [])
+            merged[shape.id] = was._replace(has_grown=was.has_grown or has_grown)
+        return [(self._waves[id_], joined) for id_, joined in merged.items()]
 
     def _examples(self, found: Found) -> dict[str, Example]:
         """Their texts are read from the items topic only now. Without it, a wave has fewer."""

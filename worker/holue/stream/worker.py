@@ -182,6 +182,8 @@ class Worker:
             if not self._transport.publish(stages, [record for record, _ in batch]):
                 return
         self._wait_for(None)
+        if self._follow:
+            self._follow.published(decisions)
         tombstones = sum(record.value is None for record, _ in batch)
         textless = len(batch) - len(decisions) - len(causes) - tombstones
         self._traffic.count([] if self._replay else decisions)

@@ -27,7 +27,7 @@ def find_waves(items: Iterable[Item], scorer: Scorer, has_galleries: bool) -> li
         for item, post in zip(batch, scored.posts, strict=True):
             if post and item.decision_id in wanted:
                 recent[item.decision_id] = item.texts[0][:EXAMPLE_CHARACTERS], shared_in(post)
-        for shape, joined, _ in finder.add(observed):
+        for shape, joined, *_ in finder.add(observed):
             shapes[shape.id] = shape
             posts[shape.id] += joined
             for each in joined[: EXAMPLES - len(examples[shape.id])]:

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from more_itertools import chunked
 
-from holue.waves.groups import Group, group_around
+from holue.waves.groups import SLACK, WIDEST, Group, group_around
 from holue.waves.observations import DRIFT, SURGE, WINDOW, Observation
 from holue.waves.shapes import Joined, Kind, Shape
 from holue.waves.surges import ACCOUNTS, RECENT, Test, began, counted
-from holue.waves.window import AT_ONCE, Window
+from holue.waves.window import AT_ONCE, Window, unit
 
 MARKED = 200  # of the recent posts with one mark: the latest are looked at
+SAME = 0.72  # the cosine of two centres, from which a group of rewordings widens a wave
 OF_LINKS, OF_CLASSES = Test(5, 600), {SURGE: Test(3, 0), DRIFT: Test(3, 150)}
 
 
@@ -23,12 +24,12 @@ class Finder:
         self, dimension: int, shapes: Iterable[Shape] = (), earlier: Iterable[Observation] = ()
     ) -> None:
         """The `earlier` posts have been through a finder already, which left these shapes."""
-        self._window, self._shapes = Window(WINDOW, dimension), list[Shape]()
+        self._window, self._shapes = Window(WINDOW, dimension), dict[str, Shape]()
         self._centres, self._marks = np.empty((0, dimension), np.float32), dict[str, Shape]()
         for shape in shapes:
             self._keep(shape)
         for some in chunked(earlier, AT_ONCE):
-            self._window.take(np.array([*self._claims(self._window.add(some))], int))
+            self._claim(self._window.add(some))
 
     def add(self, posts: Iterable[Observation]) -> Iterator[Joined]:
         window = self._window
@@ -37,19 +38,17 @@ class Finder:
             start = window.start(numbers[0], RECENT)
             rows = dict(zip(numbers, window.cosines(window.vectors(numbers), start), strict=True))
             while len(numbers):
-                claims = self._claims(numbers)
-                window.take(np.array([*claims], int))
-                seeds = {n: rows[n] for n in numbers.tolist() if n not in claims}
-                last, new = next(self._new_waves(seeds, start), (window.end, None))
+                claims = self._claim(numbers)
+                seeds = {n: rows[n] for n in numbers.tolist() if n not in claims or claims[n].loose}
+                last, new = next(self._new_waves(seeds, start, claims), (window.end, None))
                 yield from (
-                    Joined(shape, [window[number]], False)
+                    Joined(shape, [window[number]])
                     for number, shape in claims.items()
                     if number < last and window[number].label == shape.label
                 )
                 if new:
                     self._keep(new.shape)
-                    recent = np.arange(window.start(last, RECENT), last + 1)
-                    window.take(np.array([*self._claims(recent)], int))
+                    self._claim(np.arange(window.start(last, RECENT), last + 1))
                     yield new
                 numbers = numbers[numbers > last]
 
@@ -57,14 +56,16 @@ class Finder:
         if shape.mark:
             self._marks[shape.mark] = shape
         else:
-            self._shapes.append(shape)
-            self._centres = np.vstack([self._centres, shape.centre], dtype=np.float32)
+            self._shapes[shape.id] = shape
+            if (row := [*self._shapes].index(shape.id)) == len(self._centres):
+                self._centres = np.pad(self._centres, [(0, 1), (0, 0)])
+            self._centres[row] = shape.centre
 
-    def _claims(self, numbers: np.ndarray) -> dict[int, Shape]:
-        """For those that belong to a wave, the nearest."""
+    def _claim(self, numbers: np.ndarray) -> dict[int, Shape]:
+        """Takes those that belong to a wave, and gives the nearest for each."""
         window, claims = self._window, dict[int, Shape]()
-        cosines = window.vectors(numbers) @ self._centres.T
-        rows, columns = np.nonzero(cosines >= [shape.radius for shape in self._shapes])
+        shapes, cosines = [*self._shapes.values()], window.vectors(numbers) @ self._centres.T
+        rows, columns = np.nonzero(cosines >= [shape.radius for shape in shapes])
         order = cosines[rows, columns].argsort()
         for number in numbers.tolist() if self._marks else ():
             post = window[number]
@@ -72,35 +73,60 @@ class Finder:
                 if shape.closed or shape.label == post.label:
                     claims.setdefault(number, shape)
         for number, column in zip(numbers[rows[order]].tolist(), columns[order], strict=True):
-            if (shape := self._shapes[column]).closed or shape.label == window[number].label:
+            if (shape := shapes[column]).closed or shape.label == window[number].label:
                 claims[number] = shape
+        window.take(numbers, {number: shape.loose for number, shape in claims.items()})
         return dict(sorted(claims.items()))
 
-    def _new_waves(self, seeds: dict[int, np.ndarray], start: int) -> Iterator[tuple[int, Joined]]:
+    def _new_waves(
+        self, seeds: dict[int, np.ndarray], start: int, claims: dict[int, Shape]
+    ) -> Iterator[tuple[int, Joined]]:
         """Each seed comes with its cosines to the posts from `start` on."""
         window = self._window
-        around = ((seed, group_around(window, seed, row, start)) for seed, row in seeds.items())
+        around = (
+            (seed, group_around(window, seed, row, start, claims.get(seed)))
+            for seed, row in seeds.items()
+        )
         groups = {seed: group for seed, group in around if group}
         first = window.start(min(groups, default=0))
         centres = np.array([group.centre for group in groups.values()])
         rows = dict(zip(groups, window.cosines(centres, first) if groups else (), strict=True))
         for seed in seeds:
             alike = seed in groups and self._by_meaning(seed, groups[seed], rows[seed], first)
-            marked = (self._by_mark(seed, mark) for mark in window[seed].marks)
+            marked = (
+                self._by_mark(seed, mark) for mark in window[seed].marks if seed not in claims
+            )
             if new := alike or next(filter(None, marked), None):
                 yield seed, new
 
     def _by_meaning(
         self, seed: int, group: Group, cosines: np.ndarray, start: int
     ) -> Joined | None:
+        if group.loose and (widened := self._widened(seed, group)):
+            return widened
         seen = range(self._window.start(seed), seed + 1)
         inside = cosines[seen.start - start : seen.stop - start] >= group.fringe
         first = began(group.latest, seen.start + np.flatnonzero(inside), seen, group.test)
         if not (posts := self._since(first, group.members)):
             return None
         shape = self._shape(seed, drifted=2 * sum(post.unlike for post in posts) > len(posts))
-        centre = [round(each, 4) for each in group.centre.tolist()]
-        return Joined(shape._replace(centre=centre, radius=group.radius), posts, True)
+        shape = shape._replace(centre=_stored(group.centre), radius=group.radius, loose=group.loose)
+        return Joined(shape, posts, is_new=True)
+
+    def _widened(self, seed: int, group: Group) -> Joined | None:
+        """A wave's first posts lie closer to its centre than later ones, which may be left out."""
+        window, label = self._window, self._window[seed].label
+        pairs = zip(self._centres @ group.centre, self._shapes.values(), strict=True)
+        alike = [(near, shape) for near, shape in pairs if near >= SAME and shape.label == label]
+        if not alike or not (old := max(alike)[1]).loose:
+            return None
+        centre = unit(group.centre + old.centre)
+        furthest = float((window.vectors(group.members) @ centre).min())
+        radius = max(min(old.radius, furthest - SLACK), WIDEST)
+        recent = window.free(np.arange(window.start(seed, RECENT), seed + 1), label)
+        posts = [window[n] for n in recent[window.vectors(recent) @ centre >= radius].tolist()]
+        shape = old._replace(centre=_stored(centre), radius=radius)
+        return Joined(shape, posts, has_grown=True)
 
     def _by_mark(self, seed: int, mark: str) -> Joined | None:
         window = self._window
@@ -113,7 +139,9 @@ class Finder:
         test = OF_CLASSES.get(mark[: len(SURGE)], OF_LINKS)
         if not (posts := self._since(began(counted(window, members), every, seen, test), members)):
             return None
-        return Joined(self._shape(seed, mark.startswith(DRIFT))._replace(mark=mark), posts, True)
+        return Joined(
+            self._shape(seed, mark.startswith(DRIFT))._replace(mark=mark), posts, is_new=True
+        )
 
     def _since(self, first: int | None, members: np.ndarray) -> list[Observation]:
         """None unless enough accounts wrote them."""
@@ -124,3 +152,7 @@ class Finder:
         post = self._window[seed]
         kind: Kind = "wave" if not post.label else "drift" if drifted else "surge"
         return Shape(post.decision_id[:12], kind, post.label)
+
+
+def _stored(centre: np.ndarray) -> list[float]:
+    return [round(each, 4) for each in centre.tolist()]

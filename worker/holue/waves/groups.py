@@ -1,9 +1,11 @@
 """Finds the recent posts that say much the same as a new one."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from holue.waves.shapes import Shape
 from holue.waves.surges import ACCOUNTS, RECENT, Test, began, counted
 from holue.waves.window import Window, unit
 
@@ -14,6 +16,7 @@ CORE, STEPS = 10, 3  # the posts that a centre is made from, and how often it mo
 # A group's level is the cosine of its fourth post to its centre. These are measured down from it.
 GAP = 0.13  # a post further off is of another kind, and does not move the centre
 REACH = 0.2  # to the radius, if the core reaches so far
+SLACK = 0.02  # beyond the core's last post
 COPIES = 0.88  # from this level, the posts are variants of one message
 WIDEST = 0.53  # radius
 # Posts this far outside the radius count in the test, since the centre was not fitted to them.
@@ -29,41 +32,52 @@ class Group(NamedTuple):
     fringe: float
     members: np.ndarray
     latest: np.ndarray  # the posts that count in its test
-    test: Test
+    loose: bool
+
+    @property
+    def test(self) -> Test:
+        return OF_REWORDINGS if self.loose else OF_COPIES
 
 
-def group_around(window: Window, seed: int, cosines: np.ndarray, start: int) -> Group | None:
-    """`cosines` are the seed's, to the posts from `start` on. None if it cannot be a wave."""
+def group_around(
+    window: Window, seed: int, cosines: np.ndarray, start: int, within: Shape | None
+) -> Group | None:
+    """`cosines` are the seed's, to the posts from `start` on. None if it cannot be a wave.
+
+    A seed `within` a wave of rewordings can only begin one of copies that say something else. So
+    no campaign hides in a wave on a neighbouring subject.
+    """
+    free = partial(window.free, label=window[seed].label, loosely=bool(within))
     seen = range(window.start(seed, RECENT), seed + 1)
     cosines = cosines[seen.start - start : seen.stop - start]
-    around = np.flatnonzero(cosines >= AROUND)
-    if len(near := around[cosines[around] >= NEAR]) < SEEDS:
+    if len(near := (cosines >= NEAR).nonzero()[0]) < SEEDS:
         return None
-    label = window[seed].label
-    near = window.free(seen.start + near[np.argsort(-cosines[near])][: 2 * COMMON], label)
-    nearest = {window[number].account: number for number in near[::-1].tolist()}
-    if (
-        len(core := np.array(sorted(nearest.values(), key=lambda n: -cosines[n - seen.start])))
-        < SEEDS
-    ):
+    if within and np.count_nonzero(cosines[near] >= COPIES - GAP) < ACCOUNTS:
         return None
+    near = free(seen.start + near[np.argsort(-cosines[near])][: 2 * COMMON])
+    nearest = {window[number].account: number for number in near[::-1].tolist()}  # of each
+    if len(nearest) < SEEDS:
+        return None
+    core = np.array(sorted(nearest.values(), key=lambda number: -cosines[number - seen.start]))
     core, ranked = core[:CORE], cosines[core[:CORE] - seen.start]
-    vectors = window.vectors(around := around + seen.start)
+    vectors = window.vectors(around := seen.start + (cosines >= AROUND).nonzero()[0])
     for _ in range(STEPS):
         centre = unit(window.vectors(core[ranked >= ranked[SEEDS - 1] - GAP]).sum(0))
         nearness = vectors @ centre
-        core = window.free(around[np.argsort(-nearness)[: 2 * COMMON]], label)[:CORE]
+        core = free(around[np.argsort(-nearness)[: 2 * COMMON]])[:CORE]
         if len(core) < ACCOUNTS:
             return None
         ranked = window.vectors(core) @ centre
     level = float(ranked[SEEDS - 1])
-    radius = max(level - REACH, WIDEST, 0 if level >= COPIES else float(ranked[-1]) - 0.02)
+    if within and (level < COPIES or centre @ within.centre >= COPIES):
+        return None
+    radius = max(level - REACH, WIDEST, 0 if level >= COPIES else float(ranked[-1]) - SLACK)
     fringe = max(radius - FRINGE, FURTHEST)
-    members, every = window.free(around[nearness >= radius], label), around[nearness >= fringe]
+    members, every = free(around[nearness >= radius]), around[nearness >= fringe]
     if len(members) < ACCOUNTS or seed not in every:
         return None
-    latest = counted(window, window.free(every, label))
-    least, test = (ACCOUNTS, OF_COPIES) if level >= COPIES else (REWORDINGS, OF_REWORDINGS)
-    if len(latest) < least or (len(latest) > COMMON and began(latest, every, seen, test) is None):
+    group = Group(centre, radius, fringe, members, counted(window, free(every)), level < COPIES)
+    if len(group.latest) < (REWORDINGS if group.loose else ACCOUNTS):
         return None
-    return Group(centre, radius, fringe, members, latest, test)
+    steady = len(group.latest) > COMMON and began(group.latest, every, seen, group.test) is None
+    return None if steady else group

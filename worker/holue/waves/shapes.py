@@ -17,10 +17,12 @@ class Shape(NamedTuple):
     mark: str | None = None
     centre: Sequence[float] = ()
     radius: float = 2.0
+    loose: bool = False  # it is of rewordings, and copies among them may be a wave of their own
     closed: bool = False  # an admin has dealt with it, so it takes its posts whatever they match
 
 
 class Joined(NamedTuple):
     shape: Shape
     posts: list[Observation]
-    is_new: bool
+    is_new: bool = False
+    has_grown: bool = False  # its shape

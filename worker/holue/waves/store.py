@@ -251,6 +251,8 @@ class WaveStore:
         if joined.is_new:
             pipeline.set(self._key("wave", id_), wave.pack(), exat=ends)
             pipeline.zadd(self._key("list"), {id_: wave.ends})
+        elif joined.has_grown:
+            pipeline.set(self._key("wave", id_), wave.pack(), xx=True, keepttl=True)
         room = max(MAX_POSTS - self.sizes(id_)[0], 0)
         for post in joined.posts[:room]:
             pipeline.hset(self._key("posts", id_), post.decision_id, post.pack())

@@ -1,7 +1,7 @@
 """The latest observations, in order, and which of them are alike."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ class Window:
         self._vectors = np.empty((self._room, dimension), np.float32)
         self._posts: dict[int, Observation] = {}
         self._marked: defaultdict[str, deque[int]] = defaultdict(deque)
-        self._taken = set[int]()
+        self._taken: dict[int, bool] = {}  # whether only loosely
 
     def __getitem__(self, number: int) -> Observation:
         return self._posts[number]
@@ -40,13 +40,16 @@ class Window:
         self.end += len(posts)
         return numbers
 
-    def take(self, numbers: np.ndarray) -> None:
-        """They are a wave's, and cannot begin another."""
-        self._taken.update(numbers.tolist())
+    def take(self, numbers: np.ndarray, loosely: Mapping[int, bool]) -> None:
+        """Of these posts, those with an entry are a wave's, and cannot begin another."""
+        for number in numbers.tolist():
+            self._taken.pop(number, None)
+        self._taken |= loosely
 
-    def free(self, numbers: np.ndarray, label: str | None) -> np.ndarray:
-        """Those of them that are no wave's, and that matched this class, or none."""
-        kept = (n for n in numbers.tolist() if n not in self._taken)
+    def free(self, numbers: np.ndarray, label: str | None, loosely: bool = False) -> np.ndarray:
+        """Those that matched this class, or none, and are no wave's, or are only `loosely`."""
+        taken = self._taken
+        kept = (n for n in numbers.tolist() if n not in taken or (loosely and taken[n]))
         return np.array([n for n in kept if self._posts[n].label == label], int)
 
     def vectors(self, numbers: np.ndarray) -> np.ndarray:
@@ -58,9 +61,11 @@ class Window:
 
     def cosines(self, vectors: np.ndarray, start: int) -> np.ndarray:
         """A row for each vector, and a column for each post from that one on."""
-        first, count, held = start % self._room, self.end - start, torch.from_numpy(self._vectors)
-        pieces = held[first:][:count], held[: max(first + count - self._room, 0)]
-        return torch.cat([torch.from_numpy(vectors) @ each.T for each in pieces], 1).numpy()
+        first, found = start % self._room, torch.empty(len(vectors), self.end - start)
+        held, cut = torch.from_numpy(self._vectors), min(self._room - first, self.end - start)
+        for piece, out in (held[first:], found[:, :cut]), (held, found[:, cut:]):
+            torch.mm(torch.from_numpy(vectors), piece[: out.shape[1]].T, out=out)
+        return found.numpy()
 
     def count(self, mark: str) -> int:
         return len(self._marked.get(mark, ()))
@@ -71,7 +76,7 @@ class Window:
         return found[(found >= self.start(number)) & (found <= number)]
 
     def _drop(self, number: int) -> None:
-        self._taken.discard(number)
+        self._taken.pop(number, None)
         for mark in post.marks if (post := self._posts.pop(number, None)) else ():
             self._marked[mark].popleft()
             if not self._marked[mark]:

@@ -1,0 +1,129 @@
+"""On made-up vectors, whose groups are known."""
+
+import random
+from collections import Counter, defaultdict
+
+import numpy as np
+import pytest
+
+from holue.transport.contract import Place
+from holue.waves import finder
+from holue.waves.finder import Finder
+from holue.waves.observations import Observation
+
+D = 128
+
+
+def subject(name):
+    return np.random.default_rng([*name.encode()]).normal(size=D)
+
+
+def traffic(count, *sources, seed=0):
+    """Each source is a name, its share, its first post, and other fields of its posts."""
+    rng, noise, posts = random.Random(seed), np.random.default_rng(seed), []
+    for number in range(count):
+        drawn = (each for each in sources if number >= each[2] and rng.random() < each[1])
+        name, _, _, given = next(drawn, ("other", 0, 0, {"pull": 0}))
+        given = {"pull": 1.3, "accounts": 1000, "centre": subject(name)} | given
+        vector = given.pop("pull") * given.pop("centre") + noise.normal(size=D)
+        rounded = (127 * vector / abs(vector).max()).astype(np.int8).tobytes()
+        author = f"{name} {rng.randrange(given.pop('accounts'))}"
+        post = Observation(
+            f"{number:012}",
+            name,
+            author,
+            number,
+            Place(0, number),
+            "",
+            None,
+            False,
+            [],
+            "",
+            rounded,
+        )
+        posts.append(post._replace(**given))
+    return posts
+
+
+def waves(posts, at_once=1000, start=None):
+    found, shapes, search = defaultdict(list), {}, start or Finder(D)
+    for first in range(0, len(posts), at_once):
+        for shape, joined, *_ in search.add(posts[first : first + at_once]):
+            shapes[shape.id] = shape._replace(centre=tuple(shape.centre))
+            found[shape.id] += joined
+    return {shapes[id_]: posts for id_, posts in found.items()}
+
+
+def named(found):
+    return sorted((shape.kind, *{post.id for post in posts}) for shape, posts in found.items())
+
+
+def test_only_what_is_new_and_from_several_accounts_is_a_wave():
+    posts = traffic(
+        6000,
+        ("steady", 0.02, 0, {}),
+        ("reworded", 0.02, 4500, {}),
+        ("copies", 0.01, 4500, {"pull": 5}),
+        ("one account", 0.02, 4500, {"pull": 5, "accounts": 1}),
+        ("a few friends", 0.02, 4500, {"pull": 5, "accounts": 7}),
+        ("link", 0.01, 4500, {"pull": 0, "shared": ["new site"]}),
+        ("known link", 0.01, 0, {"pull": 0, "shared": ["old site"]}),
+    )
+    found = waves(posts)
+    assert named(found) == [("wave", "copies"), ("wave", "link"), ("wave", "reworded")]
+    sent = Counter(post.id for post in posts)
+    assert all(len(each) >= 0.6 * sent[each[0].id] for each in found.values())
+
+
+def test_a_large_wave_of_rewordings_stays_one_and_takes_in_its_outskirts():
+    posts = traffic(600, ("reworded", 0.5, 0, {"pull": 1}))
+    (found,) = waves(posts).values()
+    assert (
+        len({post.at for post in found})
+        == len(found)
+        >= 0.95 * sum(x.id == "reworded" for x in posts)
+    )
+
+
+def test_a_flood_is_a_wave_with_no_history():
+    assert named(waves(traffic(60, ("a", 0.5, 0, {}), ("b", 1, 0, {})))) == [
+        ("wave", "a"),
+        ("wave", "b"),
+    ]
+
+
+def test_matches_surge_or_drift_apart_from_waves():
+    matching = {"pull": 0, "label": "abuse/spam"}
+    posts = traffic(
+        5000,
+        ("usual", 0.01, 0, matching),
+        ("many of a class", 0.1, 4500, matching | {"label": "abuse/hate"}),
+        ("new topic", 0.04, 4500, {"label": "abuse/threat", "unlike": True}),
+    )
+    assert named(waves(posts)) == [("drift", "new topic"), ("surge", "many of a class")]
+
+
+def test_a_campaign_does_not_hide_in_a_wave_on_its_subject():
+    near = {"pull": 5, "centre": subject("reworded") + 0.7 * subject("campaign")}
+    found = waves(traffic(3000, ("reworded", 0.04, 2000, {}), ("campaign", 0.04, 2600, near)))
+    assert ("wave", "campaign") in named(found)
+
+
+@pytest.mark.parametrize("window", [32_000, 1500])
+def test_batches_and_a_change_of_worker_change_nothing(monkeypatch, window):
+    monkeypatch.setattr(finder, "WINDOW", window)
+    link = {"pull": 0, "shared": ["site"]}
+    posts = traffic(2600, ("a", 0.05, 1900, {}), ("b", 0.05, 2300, {}), ("c", 0.05, 2000, link))
+    whole, before = waves(posts), waves(posts[:2350], 97)
+    after = waves(posts[2350:], 1, Finder(D, before, posts[:2350]))
+    assert len(whole) == 3
+    for shape, posts in whole.items():
+        halves = (half[each] for half in (before, after) for each in half if each.id == shape.id)
+        assert [post for half in halves for post in half] == posts
+
+
+def test_a_closed_wave_keeps_its_posts_from_becoming_a_surge():
+    (shape,) = waves(traffic(40, ("scam", 0.5, 0, {"pull": 5})))
+    caught = traffic(40, ("scam", 0.5, 0, {"pull": 5, "label": "abuse/scam"}), seed=1)
+    assert named(waves(caught, start=Finder(D, [shape]))) == [("surge", "scam")]
+    assert not waves(caught, start=Finder(D, [shape._replace(closed=True)]))
