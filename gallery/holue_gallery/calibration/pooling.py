@@ -170,7 +170,9 @@ def fit_pools(
             level = float(members.features["margin"].mean())
             tried.append(_Tried(size, shift, level, trials.impostors(size, shift) or impostors))
         elif len(tried) > 1:
-            members = trials.members(tried[-1].size, tried[-1].shift - _gain(tried[-2], tried[-1], size))
+            members = trials.members(
+                tried[-1].size, tried[-1].shift - _gain(tried[-2], tried[-1], size)
+            )
         fuser = members and fit_fuser(CalibrationSet.join([members, tried[-1].impostors]))
         if size == 1:
             shifts, fusers = [shift], [fuser or single]

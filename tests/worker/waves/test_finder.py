@@ -72,7 +72,7 @@ def test_only_what_is_new_and_from_several_accounts_is_a_wave():
     found = waves(posts)
     assert named(found) == [("wave", "copies"), ("wave", "link"), ("wave", "reworded")]
     sent = Counter(post.id for post in posts)
-    assert all(len(each) >= 0.6 * sent[each[0].id] for each in found.values())
+    assert all(len(each) > 0.5 * sent[each[0].id] for each in found.values())
 
 
 def test_a_large_wave_of_rewordings_stays_one_and_takes_in_its_outskirts():

@@ -79,14 +79,14 @@ class WaveSearch:
 
     def _by_wave(self, found: Iterable[Joined]) -> Found:
         merged, ends = dict[str, Joined](), self._store.clock() + self._store.life
-        for shape, posts, is_new, has_grown in found:
+        for shape, posts, is_new, has_moved in found:
             wave = self._waves.get(shape.id) or Stored(
                 shape, self._observer.space, ends, Handling()
             )
             self._waves[shape.id] = wave._replace(shape=shape)
             was = merged.get(shape.id) or Joined(shape, [], is_new)
             was.posts.extend(posts if wave.handling.state != "dismissed" else [])
-            merged[shape.id] = was._replace(has_grown=was.has_grown or has_grown)
+            merged[shape.id] = was._replace(has_moved=was.has_moved or has_moved)
         return [(self._waves[id_], joined) for id_, joined in merged.items()]
 
     def _examples(self, found: Found) -> dict[str, Example]:

@@ -3,19 +3,22 @@
 What it finds depends only on the posts, their order, and the waves that it began with.
 """
 
+import zlib
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 from more_itertools import chunked
 
-from holue.waves.groups import SLACK, WIDEST, Group, group_around
+from holue.waves.groups import Group, group_around
 from holue.waves.observations import DRIFT, SURGE, WINDOW, Observation
 from holue.waves.shapes import Joined, Kind, Shape
 from holue.waves.surges import ACCOUNTS, RECENT, Test, began, counted
 from holue.waves.window import AT_ONCE, Window, unit
 
 MARKED = 200  # of the recent posts with one mark: the latest are looked at
-SAME = 0.72  # the cosine of two centres, from which a group of rewordings widens a wave
+# A wave of rewordings is found from its first few posts. At one in so many of the later ones, its
+# centre moves to the mean of those near it, if they have doubled, until it is a mean of enough.
+MOVES_EVERY, ENOUGH, OUTSKIRTS = 6, 60, 0.05
 OF_LINKS, OF_CLASSES = Test(5, 600), {SURGE: Test(3, 0), DRIFT: Test(3, 150)}
 
 
@@ -93,40 +96,42 @@ class Finder:
         rows = dict(zip(groups, window.cosines(centres, first) if groups else (), strict=True))
         for seed in seeds:
             alike = seed in groups and self._by_meaning(seed, groups[seed], rows[seed], first)
-            marked = (
-                self._by_mark(seed, mark) for mark in window[seed].marks if seed not in claims
-            )
-            if new := alike or next(filter(None, marked), None):
+            if seed in claims:
+                other = self._moved(seed, claims[seed])
+            else:
+                marked = (self._by_mark(seed, mark) for mark in window[seed].marks)
+                other = next(filter(None, marked), None)
+            if new := alike or other:
                 yield seed, new
 
     def _by_meaning(
         self, seed: int, group: Group, cosines: np.ndarray, start: int
     ) -> Joined | None:
-        if group.loose and (widened := self._widened(seed, group)):
-            return widened
         seen = range(self._window.start(seed), seed + 1)
         inside = cosines[seen.start - start : seen.stop - start] >= group.fringe
         first = began(group.latest, seen.start + np.flatnonzero(inside), seen, group.test)
         if not (posts := self._since(first, group.members)):
             return None
         shape = self._shape(seed, drifted=2 * sum(post.unlike for post in posts) > len(posts))
-        shape = shape._replace(centre=_stored(group.centre), radius=group.radius, loose=group.loose)
+        shape = shape._replace(
+            centre=_stored(group.centre), radius=group.radius, loose=group.loose, basis=len(posts)
+        )
         return Joined(shape, posts, is_new=True)
 
-    def _widened(self, seed: int, group: Group) -> Joined | None:
-        """A wave's first posts lie closer to its centre than later ones, which may be left out."""
-        window, label = self._window, self._window[seed].label
-        pairs = zip(self._centres @ group.centre, self._shapes.values(), strict=True)
-        alike = [(near, shape) for near, shape in pairs if near >= SAME and shape.label == label]
-        if not alike or not (old := max(alike)[1]).loose:
+    def _moved(self, seed: int, old: Shape) -> Joined | None:
+        window = self._window
+        if old.basis >= ENOUGH or zlib.crc32(window[seed].decision_id.encode()) % MOVES_EVERY:
             return None
-        centre = unit(group.centre + old.centre)
-        furthest = float((window.vectors(group.members) @ centre).min())
-        radius = max(min(old.radius, furthest - SLACK), WIDEST)
-        recent = window.free(np.arange(window.start(seed, RECENT), seed + 1), label)
-        posts = [window[n] for n in recent[window.vectors(recent) @ centre >= radius].tolist()]
-        shape = old._replace(centre=_stored(centre), radius=radius)
-        return Joined(shape, posts, has_grown=True)
+        recent = np.arange(window.start(seed, RECENT), seed + 1)
+        near = recent[window.vectors(recent) @ np.float32(old.centre) >= old.radius - OUTSKIRTS]
+        if len(own := window.free(near, old.label, loosely=True)) < 2 * old.basis:
+            return None
+        centre, free = unit(window.vectors(own).sum(0)), window.free(near, old.label)
+        joining = [*free[window.vectors(free) @ centre >= old.radius].tolist(), seed]
+        shape = old._replace(centre=_stored(centre), basis=len(own))
+        return Joined(
+            shape, [window[n] for n in joining if window[n].label == old.label], has_moved=True
+        )
 
     def _by_mark(self, seed: int, mark: str) -> Joined | None:
         window = self._window

@@ -18,6 +18,7 @@ class Shape(NamedTuple):
     centre: Sequence[float] = ()
     radius: float = 2.0
     loose: bool = False  # it is of rewordings, and copies among them may be a wave of their own
+    basis: int = 0  # how many posts its centre is the mean of
     closed: bool = False  # an admin has dealt with it, so it takes its posts whatever they match
 
 
@@ -25,4 +26,4 @@ class Joined(NamedTuple):
     shape: Shape
     posts: list[Observation]
     is_new: bool = False
-    has_grown: bool = False  # its shape
+    has_moved: bool = False  # its centre

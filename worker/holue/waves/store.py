@@ -251,7 +251,7 @@ class WaveStore:
         if joined.is_new:
             pipeline.set(self._key("wave", id_), wave.pack(), exat=ends)
             pipeline.zadd(self._key("list"), {id_: wave.ends})
-        elif joined.has_grown:
+        elif joined.has_moved:
             pipeline.set(self._key("wave", id_), wave.pack(), xx=True, keepttl=True)
         room = max(MAX_POSTS - self.sizes(id_)[0], 0)
         for post in joined.posts[:room]:
