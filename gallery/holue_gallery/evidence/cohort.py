@@ -15,7 +15,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, diags_array, vstack
+from scipy.sparse import csr_array, vstack
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
@@ -125,7 +125,9 @@ class Cohort:
 
 
 def _vocabularies(counts: csr_array, rarity: np.ndarray) -> csr_array:
-    weighed = counts.sqrt()
-    weighed.data *= rarity[weighed.indices]
+    weights = np.sqrt(counts.data) * rarity[counts.indices]
+    row = np.arange(counts.shape[0]).repeat(np.diff(counts.indptr))
+    weights /= np.sqrt(np.bincount(row, weights**2)).clip(1e-6)[row]
+    weighed = csr_array((weights, counts.indices, counts.indptr), counts.shape, copy=True)
     weighed.eliminate_zeros()
-    return diags_array(weighed.power(2).sum(1).clip(1e-12) ** -0.5) @ weighed
+    return weighed

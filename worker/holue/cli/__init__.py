@@ -70,8 +70,9 @@ def _choose_last_collection() -> None:
 
 
 def main() -> None:
-    # Idle OpenMP threads otherwise spin on the cores that the backbone needs.
+    # Idle threads of OpenMP and of numpy otherwise spin on the cores that the backbone needs.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Collecting while torch is imported, and again at exit, would take a second of each command.
     gc.set_threshold(20_000)
     atexit.register(_choose_last_collection)

@@ -1,7 +1,8 @@
 """What scoring leaves behind of a post, for waves to be found in. It holds no text."""
 
-import json
 from typing import NamedTuple, Self
+
+from pydantic_core import from_json, to_json
 
 from holue.transport.contract import Place
 
@@ -37,10 +38,10 @@ class Observation(NamedTuple):
         return [DRIFT + self.label] * self.unlike + [SURGE + self.label]
 
     def pack(self) -> bytes:
-        return json.dumps(self[:-1], separators=(",", ":")).encode() + b"\n" + self.vector
+        return to_json(self[:-1]) + b"\n" + self.vector
 
     @classmethod
     def unpack(cls, stored: bytes) -> Self:
         fields, _, vector = stored.partition(b"\n")
-        found = json.loads(fields)
+        found = from_json(fields)
         return cls._make([*found[:4], Place(*found[4]), *found[5:], vector])

@@ -1,6 +1,5 @@
 """Whether posts of one kind have become far more common than they were."""
 
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +22,11 @@ class Test(NamedTuple):
 
 def counted(window: Window, numbers: np.ndarray) -> np.ndarray:
     """Of posts in order, those that count, the latest first. None if few accounts wrote them."""
-    seen, kept = Counter[str](), []
+    seen, kept = dict[str, int](), []
     for number in numbers[::-1].tolist():
-        seen[account := window[number].account] += 1
-        if seen[account] <= PER_ACCOUNT:
+        account = window[number].account
+        seen[account] = count = seen.get(account, 0) + 1
+        if count <= PER_ACCOUNT:
             kept.append(number)
     return np.array(kept if len(seen) >= ACCOUNTS else [], int)
 

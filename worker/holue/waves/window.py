@@ -4,11 +4,11 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import torch
 
 from holue.waves.observations import Observation
 
 AT_ONCE = 256  # posts that are added, and then compared with the others
+FREE, LOOSELY, FIRMLY = range(3)  # how far a post is taken by a wave
 
 
 class Window:
@@ -22,7 +22,7 @@ class Window:
         self._vectors = np.empty((self._room, dimension), np.float32)
         self._posts: dict[int, Observation] = {}
         self._marked: defaultdict[str, deque[int]] = defaultdict(deque)
-        self._taken: dict[int, bool] = {}  # whether only loosely
+        self._taken, self._labels = np.zeros(self._room, np.int8), np.zeros(self._room, np.int64)
 
     def __getitem__(self, number: int) -> Observation:
         return self._posts[number]
@@ -37,20 +37,21 @@ class Window:
                 self._marked[mark].append(number)
         rounded = np.frombuffer(b"".join(post.vector for post in posts), np.int8)
         self._vectors[numbers % self._room] = unit(rounded.reshape(len(posts), -1).astype("f"))
+        self._labels[numbers % self._room] = [hash(post.label) for post in posts]
         self.end += len(posts)
         return numbers
 
     def take(self, numbers: np.ndarray, loosely: Mapping[int, bool]) -> None:
         """Of these posts, those with an entry are a wave's, and cannot begin another."""
-        for number in numbers.tolist():
-            self._taken.pop(number, None)
-        self._taken |= loosely
+        self._taken[numbers % self._room] = FREE
+        for number, only_loosely in loosely.items():
+            self._taken[number % self._room] = LOOSELY if only_loosely else FIRMLY
 
     def free(self, numbers: np.ndarray, label: str | None, loosely: bool = False) -> np.ndarray:
         """Those that matched this class, or none, and are no wave's, or are only `loosely`."""
-        taken = self._taken
-        kept = (n for n in numbers.tolist() if n not in taken or (loosely and taken[n]))
-        return np.array([n for n in kept if self._posts[n].label == label], int)
+        places = numbers % self._room
+        is_free = self._taken[places] <= (LOOSELY if loosely else FREE)
+        return numbers[is_free & (self._labels[places] == hash(label))]
 
     def vectors(self, numbers: np.ndarray) -> np.ndarray:
         return self._vectors[numbers % self._room]
@@ -61,11 +62,11 @@ class Window:
 
     def cosines(self, vectors: np.ndarray, start: int) -> np.ndarray:
         """A row for each vector, and a column for each post from that one on."""
-        first, found = start % self._room, torch.empty(len(vectors), self.end - start)
-        held, cut = torch.from_numpy(self._vectors), min(self._room - first, self.end - start)
-        for piece, out in (held[first:], found[:, :cut]), (held, found[:, cut:]):
-            torch.mm(torch.from_numpy(vectors), piece[: out.shape[1]].T, out=out)
-        return found.numpy()
+        first, count = start % self._room, self.end - start
+        found, cut = np.empty((len(vectors), count), np.float32), min(self._room - first, count)
+        np.matmul(vectors, self._vectors[first : first + cut].T, out=found[:, :cut])
+        np.matmul(vectors, self._vectors[: count - cut].T, out=found[:, cut:])
+        return found
 
     def count(self, mark: str) -> int:
         return len(self._marked.get(mark, ()))
@@ -76,7 +77,6 @@ class Window:
         return found[(found >= self.start(number)) & (found <= number)]
 
     def _drop(self, number: int) -> None:
-        self._taken.pop(number, None)
         for mark in post.marks if (post := self._posts.pop(number, None)) else ():
             self._marked[mark].popleft()
             if not self._marked[mark]:
