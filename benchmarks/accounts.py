@@ -68,7 +68,7 @@ def returning(posts: Posts, brokers: str, seed: int) -> dict[str, float]:
 
 
 def cost(posts: Posts, spam: list[str], brokers: str) -> None:
-    """Two workers take turns at the same tweets, once the one with both on has a full window."""
+    """Two workers take turns at the same tweets, once their windows and caches are full."""
     rng = random.Random(0)
     with (
         installation() as holue,
@@ -81,8 +81,10 @@ def cost(posts: Posts, spam: list[str], brokers: str) -> None:
         holue.spam_gallery(spam[:20], ordinary)
         items = interleaved({name: posts[name] for name in others[:-20]}, rng)
         with holue.worker(*off.flags) as without, holue.worker(*on.flags, *BOTH) as with_both:
-            on.send(items[:32_000])
-            on.await_decisions()
+            for platform in off, on:
+                platform.send(items[:32_000])
+            for platform in off, on:
+                platform.await_decisions()
             elapsed, busy = Counter(), Counter()
             for some in chunked(items[32_000:44_000], 2000):
                 for name, platform, worker in ("off", off, without), ("on", on, with_both):

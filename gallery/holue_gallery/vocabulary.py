@@ -22,11 +22,13 @@ def words_of(plain: str) -> bytes:
 
 def count_words(rows: Sequence[bytes]) -> csr_array:
     """Each row is `words_of` one text, or of several joined: then it counts the texts."""
-    columns = np.frombuffer(b"".join(rows), "<u2")
-    starts = np.cumsum([0, *(len(row) // 2 for row in rows)])
-    counts = csr_array((np.ones(len(columns), np.float32), columns, starts), (len(rows), BUCKETS))
-    counts.sum_duplicates()
-    return counts
+    firsts = np.arange(len(rows) + 1) * BUCKETS
+    cells = firsts[:-1].repeat([len(row) // 2 for row in rows]) + np.frombuffer(
+        b"".join(rows), "<u2"
+    )
+    cells, counts = np.unique(cells, return_counts=True)  # sooner than scipy would add them up
+    found = counts.astype(np.float32), cells % BUCKETS, cells.searchsorted(firsts)
+    return csr_array(found, (len(rows), BUCKETS))
 
 
 def totals(counts: csr_array, group: np.ndarray, weight: np.ndarray, groups: int) -> csr_array:

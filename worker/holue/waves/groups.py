@@ -11,7 +11,7 @@ from holue.waves.window import Window, unit
 
 # A post is a seed if so many accounts have recent posts this near, by their cosine. Its group is
 # looked for among those around it.
-SEEDS, NEAR, AROUND = 4, 0.5, 0.3
+SEEDS, NEAR, AROUND = 4, 0.5, 0.33
 CORE, STEPS = 10, 3  # the posts that a centre is made from, and how often it moves to them
 # A group's level is the cosine of its fourth post to its centre. These are measured down from it.
 GAP = 0.13  # a post further off is of another kind, and does not move the centre
