@@ -5,7 +5,8 @@ and a budget in format 1. Its texts are the packaged model-written posts. export
 format-3.rdb has `posts`: part of a starter, with its weights pruned, and a class that reads words.
 Each *-decisions.jsonl is what the version that wrote the dump decided with it. tuned-on-1.json is
 the list that `holue tune` leaves in a backbone's folder. rules-1.rdb has two versions of rules
-and a webhook, each in format 1.
+and a webhook, each in format 1. format-4.rdb has the author gallery `evaders`, with a tracked
+account, an open wave and a dismissed one in format 1.
 """
 
 import json
@@ -18,19 +19,23 @@ from pathlib import Path
 import pytest
 from redis import Redis
 
+from crowds import HABITS, PARCEL, REFUND, campaign, posts_by
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, Admin, Handle, examples, item
+from holue.accounts.store import AccountStore
 from holue.connection.embedded import _binary
 from holue.rules.ruleset import RuleSet
 from holue.rules.store import RuleStore
 from holue.settings import Settings
 from holue.stream.budget import ReviewBudget
 from holue.text.posts import read_post
+from holue.waves.store import WaveStore
 from holue.web.accounts import Accounts
 from holue.webhooks.endpoints import Endpoints
 from holue_gallery.contents import text_id
 from holue_gallery.storage.store import Store
 from reviews import Office
 from servers import until
+from streams import RedisStream
 
 HERE = Path(__file__).parent
 EXPORT = HERE / "export-1.zip"
@@ -77,7 +82,7 @@ def leaves(value, path=()):
 
 @pytest.mark.parametrize(
     ("dumped", "file"),
-    [(f"format-{n}.rdb", f"format-{n}-decisions.jsonl") for n in (2, 3)],
+    [(f"format-{n}.rdb", f"format-{n}-decisions.jsonl") for n in (2, 3, 4)],
     indirect=["dumped"],
 )
 def test_dumped_galleries_decide_as_they_did(dumped, file):
@@ -108,6 +113,20 @@ def test_dumped_rules_and_webhooks_go_on_working(dumped):
     assert store.publish(rules.definitions) == 3
     (endpoint,) = Endpoints(dumped, Settings()).all()
     assert (endpoint.url, endpoint.secret[:6]) == ("https://shop.example/holue", "whsec_")
+
+
+@pytest.mark.parametrize("dumped", ["format-4.rdb"], indirect=True)
+def test_dumped_accounts_and_waves_go_on_working(dumped):
+    stream = RedisStream(dumped, "holue")
+    stream.send(*posts_by("back", HABITS["shouter"], 1, 10), *campaign(PARCEL, 1, 12))
+    stream.send(*campaign(REFUND, 10, 10))
+    waves = WaveStore(dumped, stream.settings())
+    with stream.worker(track_authors=True, track_waves=True):
+        assert stream.decisions(12)["back-10"]["reasons"] == ["account_reported"]
+        until(lambda: not waves.unsearched())
+    assert len(AccountStore(dumped, stream.settings()).posts("back")) == 7
+    found = [(each.state, each.size, len(each.examples)) for each in waves.listing()]
+    assert found == [("open", 13, 13), ("dismissed", 10, 10)]
 
 
 def test_a_gallery_of_an_earlier_release_sees_through_disguises(dumped):
