@@ -32,10 +32,10 @@ def once(bench: Bench, intents: dict[str, list[str]], rng: random.Random) -> Fig
     items = [Item(text_id(str(n)), str(n), now, [text]) for n, (text, _) in enumerate(stream)]
 
     bench.start(background, examples, fpir=0.1, unknown_share=0.4, review_on="class")
-    listed, matching, others = {}, set(), 0
+    listed, matching, others = {}, set(), Counter()
     for wave in find_waves(items, Scorer(bench.settings, bench.store), True):
         ((name, _),) = Counter(stream[int(id_)][1] for id_ in wave.ids).most_common(1)
-        others += not name
+        others[bool(wave.label)] += not name
         if name:
             listed.setdefault(name, []).extend(wave.examples)
             matching |= {name} if wave.label else set()
@@ -45,7 +45,8 @@ def once(bench: Bench, intents: dict[str, list[str]], rng: random.Random) -> Fig
         return fmean(label in names[:40] for label in bench.labels(later))
 
     figures = {"new topics listed": len(listed), "as a surge or a drift": len(matching)}
-    figures |= {"other groups listed": others, "their later posts that match": matched()}
+    figures |= {"other waves": others[False], "other surges and drifts": others[True]}
+    figures["the listed topics' later posts that match"] = matched()
     rows = {text: f"new {name}" for name, texts in listed.items() for text in texts}
     for way, change in {
         "in the background": lambda old: old.background(map(Row, rows)),

@@ -30,7 +30,7 @@ def test_the_verifier_sees_each_kind_of_fault():
     verdicts, enrolled = [("b", 5), ("c", 6)], [("kept", "x"), ("gone", "x")]
     found = judge("abcd", decisions, decisions[:4], ["a", "b"], verdicts, entries, enrolled)
     assert found == dict.fromkeys(found, 1) and not harness.passed(found, exactly_once=False)
-    account = {"ids": ["a", "a"], "cases": {"evaders": ["a", {}, 0, True]}}
+    account = {"ids": ["a", "a"], "cases": {"evaders": ["a", "a", {}, 0, True]}}
     assert [*judge_accounts([account], []).values()] == [1, 1]
 
 

@@ -89,7 +89,7 @@ def judge_accounts(accounts, decisions):
     return {
         "posts kept twice": kept.total() - len(kept),
         "accounts' cases lost": sum(
-            published and id_ not in opened for id_, *_, published in cases
+            published and id_ not in opened for _, id_, *_, published in cases
         ),
     }
 

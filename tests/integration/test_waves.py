@@ -98,6 +98,8 @@ def test_a_wave_is_dismissed_for_good_or_joins_the_background(redis_stream, unaw
         assert [(each.state, min(each.ids)) for each in searched(stream, 44)] == [
             ("open", "tax-10")
         ]
+    later = WaveStore(stream.redis, stream.settings(), lambda: time.time() + 73 * 3600)
+    assert [(each.id, each.by) for each in later.dismissals()] == [(parcel.id, "admin")]
 
 
 def test_what_is_erased_leaves_its_wave_and_does_not_come_back(redis_stream, unaware, holue):

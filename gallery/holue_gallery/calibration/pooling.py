@@ -82,7 +82,8 @@ class PoolTrials:
             if looks := [rows[:n] for rows in able for n in range(FIRST_LOOK, len(rows) + 1)]:
                 probes, size = _pooled(self._data, looks)
                 bare = replace(matcher, neighbours=None)
-                shift = pools.shift(size) + pools.raised(torch.tensor([*map(len, looks)]), 0)
+                posts = torch.tensor([*map(len, looks)])
+                shift = pools.shift(size) + pools.raised(posts, posts, 0)
                 margins = bare.match(probes, shift=shift).features["margin"]
                 counts = [len(rows) - FIRST_LOOK + 1 for rows in able]
                 found += [float(each.max()) for each in margins.split(counts)]

@@ -120,16 +120,22 @@ class Model:
         return seen, self.judge(seen.scores, seen.features, seen.tokens, actions, size)
 
     def follow(
-        self, probes: Probes, actions: ClassActions, size: Tensor, posts: Tensor, kernel: Kernel
+        self,
+        probes: Probes,
+        actions: ClassActions,
+        size: Tensor,
+        posts: Tensor,
+        ever: Tensor,
+        kernel: Kernel,
     ) -> tuple[Matched, Outcomes]:
-        """For accounts that are scored again after each of their `posts`.
+        """For accounts that are scored after each post: on `posts` of all they have `ever` had.
 
         The thresholds rise, so that the target FPIR is for each account. What the evidence says of
         an account does not depend on how often it was looked at, so the fuser is not told.
         """
         assert self.pools
         seen = self.matcher.match(probes, actions.priority, kernel, self.pools.shift(size))
-        raised = self.pools.raised(posts, self.matcher.length.tails.window_scale)
+        raised = self.pools.raised(posts, ever, self.matcher.length.tails.window_scale)
         found = self.judge(seen.scores, seen.features, seen.tokens, actions, size, raised)
         return seen._replace(thresholds=seen.thresholds + raised[:, None]), found
 

@@ -32,10 +32,13 @@ class Pools:
         low, high = self.shifts[below], self.shifts[below + 1]
         return torch.where(high > low, low.lerp(high, along), low.lerp(high, along.clamp(max=1)))
 
-    def raised(self, posts: Tensor, tail: float) -> Tensor:
-        """The further shift for an account's look. Its scores have an exponential `tail`."""
-        early, late = (SETTLED / posts).clamp(min=1), (posts / LAST_CALIBRATED).clamp(min=1)
-        return self.looks + EARLY * early.log() + tail * late.log()
+    def raised(self, posts: Tensor, ever: Tensor, tail: float) -> Tensor:
+        """The further shift for an account's look. Its scores have an exponential `tail`.
+
+        Once its earlier posts have given way to others, it has had more chances than were tried.
+        """
+        early, turns = SETTLED / posts, ever / (2 * posts).clamp(max=LAST_CALIBRATED)
+        return self.looks + EARLY * early.clamp(min=1).log() + tail * turns.clamp(min=1).log()
 
     def judge(
         self, size: Tensor, features: Features, posteriors: Tensor, wrong: Tensor

@@ -96,7 +96,7 @@ def test_an_account_that_is_looked_at_after_each_post_keeps_to_the_target(store)
         seen = posts.where(posts.owner % 24 < count).regroup(posts.owner // 24, 200)
         pools, size = seen.averaged()
         once.append(model.decide(pools, actions, size)[1].outcome)
-        often.append(model.follow(pools, actions, size, size, "torch")[1].outcome)
+        often.append(model.follow(pools, actions, size, size, size, "torch")[1].outcome)
     naive, followed = (float(torch.stack(x).any(0).float().mean()) for x in (once, often))
     assert naive > 0.2 and followed == pytest.approx(0.1, abs=0.05)
 

@@ -7,6 +7,7 @@ from redis import ConnectionError
 
 from consoles import console
 from crowds import HABITS, posts_by
+from galleries import filler
 from holue.accounts.store import AccountStore
 from holue.accounts.tracker import Tracker
 from holue.messages import Item, ReviewRecord
@@ -132,6 +133,17 @@ def test_an_erased_post_counts_no_more_and_does_not_come_back(evaders, store, ho
     track.now += 600
     track(posts_by("a", count=1, first=20))
     assert track.ids("a") == ["a-20"]
+
+
+def test_erasing_reaches_an_enrolled_excerpt_and_lets_a_case_open_again(evaders, store, holue):
+    track, posts = Tracking(store), posts_by("back", SHOUT, 4)
+    track.follow.published(track(posts[:3]))
+    holue("erase", "--id", "back-2")
+    assert track(posts[3:])[0].status == "pending"
+    track([{"id": "long", "author": "a", "text": (long := "About my quokka. " + filler(1500))}])
+    holue("gallery", "add-account", "evaders", "a", "--force")
+    assert "1 in galleries" in holue("erase", "--text", long).stdout
+    assert "quokka" not in everything_in(store.redis)
 
 
 def test_an_account_is_enrolled_by_its_name_and_found_under_another(evaders, abuse, store, holue):

@@ -1,3 +1,7 @@
+import json
+import random
+from itertools import product
+
 import pytest
 
 from crowds import PARCEL, REFUND, among_ordinary, campaign
@@ -13,9 +17,23 @@ def test_a_file_has_its_waves_listed_with_no_gallery_and_nothing_stored(holue, w
     assert (parcel["size"], parcel["authors"], refund["size"]) == (50, 30, 12)
     assert sorted(parcel["ids"]) == sorted(each["id"] for each in parcels)
     assert {*refund["examples"]} == {each["text"] for each in refunds}
-    assert (len(parcel["examples"]), sum(parcel["growth"])) == (40, 50)
-    assert (parcel["shared"][0], refund["shared"]) == ("parcel-desk.example/pay", ["079460123"])
+    assert (len(parcel["examples"]), sum(parcel["growth"])) == (40, 50) and max(
+        parcel["growth"]
+    ) < 10
+    assert (parcel["shared"][0], refund["shared"]) == ("parcel-desk.example/pay", ["020 7946 0123"])
     assert redis.keys() == []
+
+
+def test_a_scam_that_is_put_together_from_pieces_is_one_wave(holue, write):
+    pieces = product(
+        ["Mum, my phone broke", "Dad it's me, new number", "Hi mum, I lost my phone"],
+        ["I am locked out of my bank", "my banking app is blocked", "I cannot reach my account"],
+        ["please lend me some money", "can you pay my rent", "send me 500", "it is urgent"],
+    )
+    posts = random.Random(0).sample([", ".join(each) for each in pieces] * 3, 108)
+    said = holue("waves", write("day.txt", posts), "--json")
+    (wave,) = json.loads(said.stdout)
+    assert wave["size"] > 100 and "each counts as an account" in said.stderr
 
 
 def test_unrelated_posts_with_one_link_are_a_wave_and_cannot_write_to_the_terminal(holue, write):
@@ -42,10 +60,11 @@ def test_handles_make_no_wave_of_ordinary_posts(holue, write, monkeypatch):
     ("text", "shared"),
     [
         ("see https://WWW.a.shop.example/x?id=7.", ["a.shop.example/x", "shop.example"]),
-        ("ring +44 20 7946 0123 or (020) 7946-0123", ["079460123"]),
+        ("at www.gifts.co.uk/a", ["gifts.co.uk/a", "gifts.co.uk"]),
+        ("ring +44 20 7946 0123 or (020) 7946-0123", ["(020) 7946-0123"]),
         ("text WIN to 80123", ["80123"]),
         ("On 12/03/2026 it cost $12,500, or 3.50 in 2016-2017. Write to me@mail.example", []),
     ],
 )
 def test_links_and_numbers_are_shared_and_dates_and_amounts_are_not(text, shared):
-    assert shared_in(read_post(item(text), "none")) == shared
+    assert [*shared_in(read_post(item(text), "none")).values()] == shared

@@ -103,10 +103,13 @@ def test_matches_surge_or_drift_apart_from_waves():
     assert named(waves(posts)) == [("drift", "new topic"), ("surge", "many of a class")]
 
 
-def test_a_campaign_does_not_hide_in_a_wave_on_its_subject():
-    near = {"pull": 5, "centre": subject("reworded") + 0.7 * subject("campaign")}
-    found = waves(traffic(3000, ("reworded", 0.04, 2000, {}), ("campaign", 0.04, 2600, near)))
-    assert ("wave", "campaign") in named(found)
+@pytest.mark.parametrize(("apart", "own_wave"), [(1.5, True), (0.6, False)])
+def test_copies_within_a_wave_are_their_own_only_if_they_say_something_else(apart, own_wave):
+    (wide,) = waves(earlier := traffic(60, ("reworded", 0.5, 0, {})))
+    near = {"pull": 5, "centre": subject("reworded") + apart * subject("campaign")}
+    later = traffic(100, ("campaign", 0.5, 60, near))[60:]
+    found = waves(later, start=Finder(D, [wide._replace(radius=0.4)], earlier))
+    assert [shape.id == wide.id for shape in found] == [True] + [False] * own_wave
 
 
 @pytest.mark.parametrize("window", [32_000, 1500])
@@ -120,6 +123,16 @@ def test_batches_and_a_change_of_worker_change_nothing(monkeypatch, window):
     for shape, posts in whole.items():
         halves = (half[each] for half in (before, after) for each in half if each.id == shape.id)
         assert [post for half in halves for post in half] == posts
+
+
+def test_a_dismissed_site_hides_no_campaign_that_uses_it():
+    link = {"shared": ["site x"]}
+    (shape,) = waves(traffic(40, ("anything", 0.5, 0, link | {"pull": 0})))
+    later = traffic(40, ("scam", 0.5, 0, link | {"pull": 5}), seed=1)
+    found = waves(later, start=Finder(D, [shape._replace(closed=True)]))
+    assert [len(posts) for each, posts in found.items() if not each.mark] == [
+        sum(x.id == "scam" for x in later)
+    ]
 
 
 def test_a_closed_wave_keeps_its_posts_from_becoming_a_surge():

@@ -12,11 +12,11 @@ import numpy as np
 from more_itertools import sliced
 from pydantic_core import to_json
 
+from holue.text.erasure import EXCERPT
 from holue_gallery.errors import HolueError
 
 FORMAT = 1
 BLOCK = 32  # posts. An account keeps two blocks, so that the older can go with its sums
-KEPT_CHARACTERS = 1000  # of a post
 STAMP, TERM = 8, 8  # bytes
 
 
@@ -27,7 +27,7 @@ class KeptPost(NamedTuple):
 
     @classmethod
     def of(cls, id_: str, text: str, text_hash: str) -> Self:
-        return cls(id_, text[:KEPT_CHARACTERS], id_term(id_) + text_term(text_hash))
+        return cls(id_, text[:EXCERPT], id_term(id_) + text_term(text_hash))
 
 
 class Pool(NamedTuple):
@@ -47,6 +47,7 @@ class Pool(NamedTuple):
 class Opened(NamedTuple):
     """A review case, by the post that opened it."""
 
+    id: str
     decision_id: str
     match: dict[str, Any]
     at: float
@@ -82,7 +83,7 @@ class Block:
 @dataclass
 class Account:
     blocks: list[Block] = field(default_factory=list)
-    count: int = 0  # of its posts, with those that later ones have pushed out
+    count: int = 0  # of its posts, with those that have expired or been pushed out
     cases: dict[str, Opened] = field(default_factory=dict)  # by gallery
 
     @property
@@ -113,12 +114,10 @@ class Account:
         return True
 
     def drop_before(self, at: float) -> None:
-        if any(block.began < at for block in self.blocks):
-            self.blocks = [block for block in self.blocks if block.began >= at]
-            self.count = self.size
+        self.blocks = [block for block in self.blocks if block.began >= at]
 
     def remove(self, terms: set[bytes]) -> list[KeptPost]:
-        """The posts that have any of these terms. Gives them."""
+        """The posts with any of these terms, which it gives, and the cases that they opened."""
         gone, blocks = list[KeptPost](), []
         for block in self.blocks:
             rest = Block(block.began)
@@ -126,6 +125,8 @@ class Account:
                 (rest if terms.isdisjoint(sliced(post.terms, TERM)) else gone).append(post)
             blocks.append(block if rest.size == block.size else rest)
         self.blocks, self.count = [block for block in blocks if block.size], self.count - len(gone)
+        ids = {post.id for post in gone}
+        self.cases = {name: case for name, case in self.cases.items() if case.id not in ids}
         return gone
 
     def pack(self) -> bytes:

@@ -1,21 +1,21 @@
 """What an account's match leads to: one review case, and never a block."""
 
 from holue.accounts.account import Account, Opened
-from holue.messages import Match
+from holue.messages import Item, Match
 from holue_gallery.model.pools import FIRST_LOOK
 
 OF_ONE_POST = {"uncertain", "always_review", "thin", "below_block_threshold", "pooled"}
 PUBLISHED_WITHIN = 600  # seconds: a case that is not known to be published by then is opened again
 
 
-def settle(match: Match, account: Account, decision_id: str, posts: int, now: float | None) -> bool:
+def settle(match: Match, account: Account, item: Item, posts: int, now: float | None) -> bool:
     """Changes the match that the account got after one post. Gives whether it opens a case `now`.
 
     With no time, it opens none. The post that opened a case gets the same match whenever it comes
     again, so that a crash before its decision was published loses nothing.
     """
     case = account.cases.get(match.gallery)
-    if case and case.decision_id == decision_id:
+    if case and case.decision_id == item.decision_id:
         vars(match).update(Match.model_validate(case.match))
         return False
     doubts = [each for each in match.reasons if each in ("thin", "pooled")]
@@ -29,7 +29,9 @@ def settle(match: Match, account: Account, decision_id: str, posts: int, now: fl
     else:
         match.action = "flag" if match.action == "block" else match.action
         match.reasons = ["account", *doubts]
-        account.cases[match.gallery] = Opened(decision_id, match.model_dump(mode="json"), now)
+        account.cases[match.gallery] = Opened(
+            item.id, item.decision_id, match.model_dump(mode="json"), now
+        )
         return True
     return False
 

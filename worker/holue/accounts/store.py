@@ -11,7 +11,7 @@ from redis import Redis
 
 from holue.accounts.account import STAMP, TERM, Account, KeptPost, id_term, text_term
 from holue.settings import Settings
-from holue.text.erasure import Erased, Erasure, text_hashes
+from holue.text.erasure import Erased, Erasure, held_hashes
 from holue.text.refusals import Sent, refused
 from holue_gallery.contents import text_id
 from holue_gallery.errors import Missing
@@ -136,7 +136,7 @@ class AccountStore:
     def hashes_of(self, ids: Set[str]) -> set[str]:
         terms = {*map(id_term, ids)}
         stored = filter(None, map(self._redis.get, self._holding(terms)))
-        return text_hashes(p.text for each in stored for p in Account.unpack(each).remove(terms))
+        return held_hashes(p.text for each in stored for p in Account.unpack(each).remove(terms))
 
     def refuse(self, erasure: Erasure) -> None:
         """The queue's refusals hold here too."""

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from redis import Redis
 
-from holue.accounts.account import KEPT_CHARACTERS, Account, Block, KeptPost, Pool
+from holue.accounts.account import Account, Block, KeptPost, Pool
 from holue.accounts.cases import note_published, settle
 from holue.accounts.store import AccountStore, InMemory, Keeper, half_life
 from holue.connection.pause import Pause
@@ -24,10 +24,9 @@ from holue.scoring.deciding import Followed, Galleries, KernelFor, Read
 from holue.scoring.matching import match_accounts
 from holue.scoring.scorer import Scorer
 from holue.settings import Settings
-from holue.text.erasure import read_hash
+from holue.text.erasure import EXCERPT, read_hash
 from holue.text.posts import read_whole
 from holue.text.refusals import Sent
-from holue_gallery.model.pools import SETTLED
 from holue_gallery.probes import Probes
 from holue_gallery.storage.snapshot import Snapshot
 from holue_gallery.vocabulary import count_words, words_of
@@ -37,7 +36,6 @@ REENCODED = 256  # kept posts for each batch, of accounts that lack a gallery's 
 
 class _Arrival(NamedTuple):
     place: int  # in the batch
-    decision_id: str
     author: str
     post: KeptPost
     sent: Sent
@@ -50,7 +48,8 @@ class _Look(NamedTuple):
     arrival: _Arrival
     account: Account
     pools: dict[str, Pool]
-    posts: int
+    posts: int  # that are scored
+    ever: int
     is_new: bool  # the post has been added to it
 
 
@@ -121,7 +120,7 @@ class Tracker:
             author, hashed = item.author or "", read_hash(item.texts[0])
             sent = Sent(min(item.at.timestamp(), now), item.id, author, [hashed])
             post = KeptPost.of(item.id, item.texts[0], hashed)
-            found[author].append(_Arrival(place, item.decision_id, author, post, sent, own))
+            found[author].append(_Arrival(place, author, post, sent, own))
         return found
 
     def _update(self, turn: _Turn, arrivals: dict[str, list[_Arrival]], keeper: Keeper) -> None:
@@ -143,23 +142,24 @@ class Tracker:
         """A post that cannot be scored with its account is scored alone, and matches nobody."""
         account.drop_before(oldest := self._clock() - self._life)
         if erased or arrival.sent.at < oldest:
-            return _Look(arrival, account, arrival.pools, 0, False)
+            return _Look(arrival, account, arrival.pools, 0, 0, False)
         self._mend(account, turn)
         is_new = account.add(arrival.post, arrival.sent.at, arrival.pools, self._life / 2)
         pools = {view: pool for view in arrival.pools if (pool := account.pool(view))}
         if len(pools) < len(arrival.pools):  # it has yet to be mended
-            return _Look(arrival, account, arrival.pools, 0, is_new)
-        posts = account.size if account.size < SETTLED else account.count
-        return _Look(arrival, account, pools, posts, is_new)
+            return _Look(arrival, account, arrival.pools, 0, 0, is_new)
+        return _Look(arrival, account, pools, account.size, account.count, is_new)
 
     def _settle(self, looks: Sequence[_Look], snapshot: Snapshot, turn: _Turn) -> set[str]:
         """Gives the accounts that open a case."""
         opened = set()
         for look, match in zip(looks, self._match(looks, snapshot, turn), strict=True):
-            arrival, chosen = look.arrival, turn.batch[look.arrival.place].chosen
-            may_open = not self._replaying and (not chosen or snapshot.gallery in chosen)
+            arrival, read = look.arrival, turn.batch[look.arrival.place]
+            may_open = not self._replaying and snapshot.gallery in (
+                read.chosen or [snapshot.gallery]
+            )
             now = self._clock() if may_open else None
-            if settle(match, look.account, arrival.decision_id, look.posts, now):
+            if settle(match, look.account, read.item, look.posts, now):
                 opened.add(arrival.author)
             turn.found[snapshot.gallery][arrival.place] = match
         return opened
@@ -167,11 +167,11 @@ class Tracker:
     def _match(self, looks: Sequence[_Look], snapshot: Snapshot, turn: _Turn) -> list[Match]:
         view, device = _view(snapshot), self._scorer.device
         pools = [look.pools[view] for look in looks]
-        counts = [(p.tokens, p.squares, max(x.posts, 1)) for p, x in zip(pools, looks, strict=True)]
-        tokens, squares, posts = upload(np.array(counts, np.float32), device).T
+        counts = [(p.tokens, p.squares, x.posts, x.ever) for p, x in zip(pools, looks, strict=True)]
+        tokens, squares, posts, ever = upload(np.array(counts, np.float32).clip(1), device).T
         sums = upload(np.stack([pool.mean for pool in pools]), device) * tokens[:, None]
         probes, size = Probes.of_pools(count_words([p.words for p in pools]), sums, tokens, squares)
-        return match_accounts(probes, size, posts, snapshot, turn.kernel_for(snapshot))
+        return match_accounts(probes, size, posts, ever, snapshot, turn.kernel_for(snapshot))
 
     def _mend(self, account: Account, turn: _Turn) -> None:
         """After an erasure, a new gallery or another backbone, pools are made from the texts."""
@@ -218,7 +218,7 @@ def _pools(
     probes = whole_texts(snapshot.policy.view, encoded, typed)
     rows = np.searchsorted([text.item for text in encoded.texts], items)
     table = torch.column_stack([probes.tokens.clamp(min=1), probes.vectors]).cpu().numpy()[rows]
-    words = (words_of(encoded.plain[item][0][:KEPT_CHARACTERS]) for item in items)
+    words = (words_of(encoded.plain[item][0][:EXCERPT]) for item in items)
     return [
         Pool(row[1:], int(row[0]), int(row[0]) ** 2, w) for row, w in zip(table, words, strict=True)
     ]

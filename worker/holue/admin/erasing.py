@@ -11,8 +11,9 @@ from holue.review.expiry import QueueTexts
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue.stream.texts import StreamTexts
-from holue.text.erasure import Erased, Erasure, TextStore, text_hashes
+from holue.text.erasure import Erased, Erasure, TextStore, held_hashes, text_hashes
 from holue.waves.texts import WaveTexts
+from holue_gallery.contents import text_id
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.storage.store import Store
 
@@ -64,7 +65,9 @@ class Eraser:
         """
         theirs = (store.ids_by({*authors}) for store in self._by_author if authors)
         every, blank = {*ids}.union(*theirs), text_hashes([""])
-        known = set[str]().union(*(store.hashes_of(every) for store in self._stores if every))
+        known = held_hashes(texts).union(
+            *(store.hashes_of(every) for store in self._stores if every)
+        )
         erasure = Erasure(every, text_hashes(texts) - blank, known - blank, {*authors} - {""})
         if not any(erasure):
             raise HolueError("give an item's id, its text or its author")
@@ -77,7 +80,8 @@ class Eraser:
         event = (
             "erase" if copies else "erase, not yet done" if found else "erase, which found no copy"
         )
-        self._queue.log.write(event, by, id=", ".join(ids)[:1024], copies=copies)
+        named = [*ids, *(f"the author with the hash {text_id(each)[:12]}" for each in authors)]
+        self._queue.log.write(event, by, id=", ".join(named)[:1024], copies=copies)
         with suppress(ResponseError):  # one is under way, or the server's operator forbids it
             self._redis.bgrewriteaof()
         return found

@@ -33,7 +33,9 @@ FromStdin = Annotated[
 
 
 @app.command()
-@shared_flags(settings=f"{STREAM} port host metrics_port galleries track_authors device backbone")
+@shared_flags(
+    settings=f"{STREAM} items_topic port host metrics_port galleries track_authors device backbone"
+)
 def serve(
     settings: Settings,
     openapi: Annotated[

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 SHOWN = 3  # examples of each
+NO_AUTHORS = "These posts have no `{}`, so each counts as an account; author_field names another."
 CLASSES = "Also list the surges and drifts of posts that match a class."
 
 
@@ -50,7 +51,10 @@ def waves(
             items = FileItems(stream, input_name(file), kind, settings.fields)
             stored = map(store.open, store.names())
             served = settings.galleries or any(g.policy(g.manifest()).live for g in stored)
-            _show(find_waves(items, Scorer(settings, store), bool(served)), classes, as_json)
+            found = find_waves(items, Scorer(settings, store), bool(served))
+        _show(found, classes, as_json)
+        if found and not any(each.accounts for each in found):
+            print(NO_AUTHORS.format(settings.author_field), file=sys.stderr)
         return items.finish()
 
 

@@ -43,16 +43,21 @@ class Redeciding:
     def of_wave(self, id_: str) -> int:
         """Gives how many its class caught."""
         settings, handling, caught = self._settings, self._waves.get(id_).handling, 0
-        places = [p.place for p in self._waves.posts(id_) if p.label != handling.enrolled_as]
+        places = {
+            p.decision_id: p.place
+            for p in self._waves.posts(id_)
+            if p.label != handling.enrolled_as
+        }
         follow = following(settings, self._scorer, self._redis, replaying=True)
         with (
             closing(Lookup(settings, self._redis)) as lookup,
             closing(open_transport(settings, self._redis, source="review")) as transport,
         ):
             router = Router(settings.topics, transport.limit, 0)
-            for records in chunked(lookup.read(places), AT_ONCE):
+            for records in chunked(lookup.read(places.values()), AT_ONCE):
                 self._waves.take_turn(id_, self._name, TURN_SECONDS)
                 read = [(r, i) for r in records if isinstance(i := decode(r, settings), Item)]
+                read = [pair for pair in read if pair[1].decision_id in places]
                 batches = self._scorer.batches(item for _, item in read)
                 made = (d for b in batches for d in self._scorer.score(b, follow=follow).decisions)
                 pairs = zip(read, made, strict=True)

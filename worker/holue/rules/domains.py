@@ -32,6 +32,7 @@ _DOTTY = re.compile(r"\w\.\w|[(\[{<] ?(?:\.|d[o0]t)", re.I)
 _ADDRESS = re.compile(
     r"(?<![\w@.-])(?:www\.)?((?:[\w-]{1,63}\.){1,7}[a-z]{2,24})\b(/[^\s?#\"<>]*)?"
 )
+_SITE = re.compile(r"[^.]+\.(?:(?:com?|org|net|gov|edu|ac)\.(?=..$))?[^.]+$")
 _DASHES = str.maketrans(dict.fromkeys("‐‑‒–−", "-"))
 _TWO_SENTENCES = re.compile(r"\b([A-Za-z]+)\.(?: ([A-Za-z]+)|([A-Z][a-z]+))\b")
 _MARKS = re.compile(r"[*|~`^]+")
@@ -45,11 +46,10 @@ def canonical_domain(entry: str) -> str | None:
     return host if found and _DOMAIN.fullmatch(host := _in_ascii(found[1])) else None
 
 
-def addresses_in(plain: str) -> list[str]:
-    """Each web address with its path, then its site: the last two labels of its host."""
+def addresses_in(plain: str) -> list[tuple[str, str]]:
+    """Each web address with its path, and its site, which has no subdomain."""
     found = _ADDRESS.findall(_BRACKETED_DOT.sub(".", plain.lower())) if _DOTTY.search(plain) else []
-    pages = [host + path.rstrip("/.,;:!)]'") for host, path in found]
-    return [*pages, *(".".join(host.split(".")[-2:]) for host, _ in found)]
+    return [(host + path.rstrip("/.,;:!)]'"), _SITE.findall(host)[0]) for host, path in found]
 
 
 class Domains:

@@ -40,14 +40,15 @@ def canonical_phone(entry: str) -> str | None:
     return (code := next(codes, None)) and f"{code} {digits[len(code) :].lstrip('0')}"
 
 
-def numbers_in(plain: str) -> list[str]:
-    """The last nine digits of each, which are the same with its country's code and without.
+def numbers_in(plain: str) -> list[tuple[str, str]]:
+    """Each as it is written, and its last nine digits, which no country's code changes.
 
-    Years and amounts are shorter than a short code of five digits, or are written as amounts.
+    A short code needs five digits here, so that a year is none.
     """
     runs = _RUN.findall(_NO_NUMBER.sub(" other ", plain)) if _RUN.search(plain) else []
-    found = (("".join(_GROUP.findall(run)), run) for run in runs if not _DATE.fullmatch(run))
-    return [n[-9:] for n, run in found if len(n) >= FULL or (len(n) > SHORTEST and n == run)]
+    found = ((run, "".join(_GROUP.findall(run))) for run in runs if not _DATE.fullmatch(run))
+    whole = ((run, n) for run, n in found if len(n) >= FULL or (len(n) > SHORTEST and n == run))
+    return [("(" * (run.count(")") > run.count("(")) + run, n[-9:]) for run, n in whole]
 
 
 class Phones:

@@ -82,11 +82,11 @@ def score_parts(
 
 
 def match_accounts(
-    probes: Probes, size: Tensor, posts: Tensor, snapshot: Snapshot, kernel: Kernel
+    probes: Probes, size: Tensor, posts: Tensor, ever: Tensor, snapshot: Snapshot, kernel: Kernel
 ) -> list[Match]:
-    """For tracked accounts: each has a pool of some `size`, and has had so many `posts`."""
+    """For tracked accounts: each a pool of so many `posts`, out of those that it has `ever` had."""
     tables = [
-        _table(*model.follow(probes, actions, size, posts, kernel), size < 0).tolist()
+        _table(*model.follow(probes, actions, size, posts, ever, kernel), size < 0).tolist()
         for _, model, actions in filter(None, [snapshot.live, snapshot.shadow])
     ]
     return [_with_shadow(snapshot, rows) for rows in zip(*tables, strict=True)]

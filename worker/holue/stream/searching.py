@@ -19,9 +19,9 @@ from holue.text.posts import read_post
 from holue.transport.contract import Place
 from holue.transport.lookup import Lookup
 from holue.waves.finder import Finder
-from holue.waves.listing import EXAMPLE_CHARACTERS, EXAMPLES, Example, Handling
+from holue.waves.listing import EXAMPLES, Example, Handling
 from holue.waves.observations import Observation
-from holue.waves.observer import Observer, shared_in
+from holue.waves.observer import Observer, example_of
 from holue.waves.shapes import Joined
 from holue.waves.store import PAGE, Progress, Stored, WaveStore
 from holue_gallery.errors import HolueError
@@ -69,6 +69,7 @@ class WaveSearch:
         self._store.give_up_turn(TURN, self._name)
 
     def _recall(self, progress: Progress) -> Finder:
+        self._store.expire_observations()
         ours = (each for each in self._store.all() if each.space == self._observer.space)
         self._waves, self._recalled = {each.shape.id: each for each in ours}, time.monotonic()
         earlier = flatten(self._ours(page) for _, page in self._store.read(0, progress.cursor))
@@ -98,9 +99,8 @@ class WaveSearch:
         try:
             for record in self._lookup.read(places):
                 if isinstance(item := decode(record, self._settings), Item):
-                    shared = shared_in(read_post(item, self._settings.markup))
-                    text = item.texts[0][:EXAMPLE_CHARACTERS]
-                    examples[item.decision_id] = Example(text=text, shared=shared)
+                    post = read_post(item, self._settings.markup)
+                    examples[item.decision_id] = example_of(item, post)
         except HolueError as error:
             log.warning("a wave lacks some examples: %s", error)
             self._lookup.close()

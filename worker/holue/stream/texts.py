@@ -12,7 +12,7 @@ from redis import Redis
 from holue.messages import Item
 from holue.settings import Settings
 from holue.stream.decoding import decode
-from holue.text.erasure import Erased, Erasure, terms_of, text_hashes
+from holue.text.erasure import Erased, Erasure, held_hashes, terms_of
 from holue.text.fields import dig
 from holue.text.index import Posting
 from holue.text.json_values import Unreadable, parse_object
@@ -67,7 +67,7 @@ class StreamTexts:
         items = (
             each for each in self._near(Erasure(ids, set())) if each.readable and each.id in ids
         )
-        return text_hashes(text for each in items for text in each.texts)
+        return held_hashes(text for each in items for text in each.texts)
 
     def refuse(self, erasure: Erasure) -> None:
         """The platform decides what is sent."""

@@ -8,12 +8,18 @@ from holue.text.limits import MAX_CHARACTERS
 from holue.text.normalise import normalise
 from holue_gallery.contents import text_id
 
+EXCERPT = 1000  # characters of a post that an account or a wave keeps, and a gallery may get
 MANY = 200  # texts: a record with more is looked at by every erasure, in place of being indexed
 
 
 def text_hashes(texts: Iterable[str]) -> set[str]:
     """Two for each text: as a gallery would hold it, and as it reads."""
     return {each for text in {*texts} for each in (text_id(tidy(text)), read_hash(text))}
+
+
+def held_hashes(texts: Iterable[str]) -> set[str]:
+    """For `Erasure.found`: of the texts, and of their excerpts."""
+    return text_hashes(each for text in texts for each in (text, text[:EXCERPT]))
 
 
 def read_hash(text: str) -> str:

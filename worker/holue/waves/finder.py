@@ -10,15 +10,14 @@ import numpy as np
 from more_itertools import chunked
 
 from holue.waves.groups import Group, group_around
+from holue.waves.growing import ENOUGH, moved, widened
 from holue.waves.observations import DRIFT, SURGE, WINDOW, Observation
-from holue.waves.shapes import Joined, Kind, Shape
+from holue.waves.shapes import LOOSELY, Joined, Kind, Shape, rounded
 from holue.waves.surges import ACCOUNTS, RECENT, Test, began, counted
-from holue.waves.window import AT_ONCE, Window, unit
+from holue.waves.window import AT_ONCE, Window
 
 MARKED = 200  # of the recent posts with one mark: the latest are looked at
-# A wave of rewordings is found from its first few posts. At one in so many of the later ones, its
-# centre moves to the mean of those near it, if they have doubled, until it is a mean of enough.
-MOVES_EVERY, ENOUGH, OUTSKIRTS = 6, 60, 0.05
+LOOKED_AT = 6  # one in so many of a wave's own posts can move it or, once it is large, divide it
 OF_LINKS, OF_CLASSES = Test(5, 600), {SURGE: Test(3, 0), DRIFT: Test(3, 150)}
 
 
@@ -42,8 +41,9 @@ class Finder:
             rows = dict(zip(numbers, window.cosines(window.vectors(numbers), start), strict=True))
             while len(numbers):
                 claims = self._claim(numbers)
-                seeds = {n: rows[n] for n in numbers.tolist() if n not in claims or claims[n].loose}
-                last, new = next(self._new_waves(seeds, start, claims), (window.end, None))
+                held = {number: shape for number, shape in claims.items() if shape.hold}
+                seeds = {n: rows[n] for n in numbers.tolist() if self._is_seed(n, held.get(n))}
+                last, new = next(self._changes(seeds, start, held), (window.end, None))
                 yield from (
                     Joined(shape, [window[number]])
                     for number, shape in claims.items()
@@ -73,21 +73,30 @@ class Finder:
         for number in numbers.tolist() if self._marks else ():
             post = window[number]
             for shape in filter(None, map(self._marks.get, [*post.shared, *post.marks])):
-                if shape.closed or shape.label == post.label:
-                    claims.setdefault(number, shape)
+                is_firmer = number not in claims or shape.hold > claims[number].hold
+                if is_firmer and (shape.closed or shape.label == post.label):
+                    claims[number] = shape
         for number, column in zip(numbers[rows[order]].tolist(), columns[order], strict=True):
             if (shape := shapes[column]).closed or shape.label == window[number].label:
                 claims[number] = shape
-        window.take(numbers, {number: shape.loose for number, shape in claims.items()})
+        window.take(numbers, {number: shape.hold for number, shape in claims.items()})
         return dict(sorted(claims.items()))
 
-    def _new_waves(
-        self, seeds: dict[int, np.ndarray], start: int, claims: dict[int, Shape]
+    def _is_seed(self, number: int, wave: Shape | None) -> bool:
+        if wave is None:
+            return True
+        return wave.hold == LOOSELY and (wave.basis < ENOUGH or self._is_looked_at(number))
+
+    def _is_looked_at(self, number: int) -> bool:
+        return zlib.crc32(self._window[number].decision_id.encode()) % LOOKED_AT == 0
+
+    def _changes(
+        self, seeds: dict[int, np.ndarray], start: int, held: dict[int, Shape]
     ) -> Iterator[tuple[int, Joined]]:
-        """Each seed comes with its cosines to the posts from `start` on."""
+        """The waves that the seeds begin or move. Each has its cosines from the post `start` on."""
         window = self._window
         around = (
-            (seed, group_around(window, seed, row, start, claims.get(seed)))
+            (seed, group_around(window, seed, row, start, held.get(seed)))
             for seed, row in seeds.items()
         )
         groups = {seed: group for seed, group in around if group}
@@ -95,9 +104,11 @@ class Finder:
         centres = np.array([group.centre for group in groups.values()])
         rows = dict(zip(groups, window.cosines(centres, first) if groups else (), strict=True))
         for seed in seeds:
-            alike = seed in groups and self._by_meaning(seed, groups[seed], rows[seed], first)
-            if seed in claims:
-                other = self._moved(seed, claims[seed])
+            alike = seed in groups and self._by_meaning(
+                seed, groups[seed], rows[seed], first, seed in held
+            )
+            if seed in held:
+                other = moved(window, seed, held[seed]) if self._is_looked_at(seed) else None
             else:
                 marked = (self._by_mark(seed, mark) for mark in window[seed].marks)
                 other = next(filter(None, marked), None)
@@ -105,37 +116,27 @@ class Finder:
                 yield seed, new
 
     def _by_meaning(
-        self, seed: int, group: Group, cosines: np.ndarray, start: int
+        self, seed: int, group: Group, cosines: np.ndarray, start: int, within: bool
     ) -> Joined | None:
-        seen = range(self._window.start(seed), seed + 1)
+        window, label = self._window, self._window[seed].label
+        pairs = zip(self._centres @ group.centre, self._shapes.values(), strict=True)
+        _, nearest = max((pair for pair in pairs if pair[1].label == label), default=(0, None))
+        if nearest and not within and (grown := widened(window, seed, nearest, group)):
+            return grown
+        seen = range(window.start(seed), seed + 1)
         inside = cosines[seen.start - start : seen.stop - start] >= group.fringe
         first = began(group.latest, seen.start + np.flatnonzero(inside), seen, group.test)
         if not (posts := self._since(first, group.members)):
             return None
         shape = self._shape(seed, drifted=2 * sum(post.unlike for post in posts) > len(posts))
         shape = shape._replace(
-            centre=_stored(group.centre), radius=group.radius, loose=group.loose, basis=len(posts)
+            centre=rounded(group.centre), radius=group.radius, loose=group.loose, basis=len(posts)
         )
         return Joined(shape, posts, is_new=True)
 
-    def _moved(self, seed: int, old: Shape) -> Joined | None:
-        window = self._window
-        if old.basis >= ENOUGH or zlib.crc32(window[seed].decision_id.encode()) % MOVES_EVERY:
-            return None
-        recent = np.arange(window.start(seed, RECENT), seed + 1)
-        near = recent[window.vectors(recent) @ np.float32(old.centre) >= old.radius - OUTSKIRTS]
-        if len(own := window.free(near, old.label, loosely=True)) < 2 * old.basis:
-            return None
-        centre, free = unit(window.vectors(own).sum(0)), window.free(near, old.label)
-        joining = [*free[window.vectors(free) @ centre >= old.radius].tolist(), seed]
-        shape = old._replace(centre=_stored(centre), basis=len(own))
-        return Joined(
-            shape, [window[n] for n in joining if window[n].label == old.label], has_moved=True
-        )
-
     def _by_mark(self, seed: int, mark: str) -> Joined | None:
         window = self._window
-        if window.count(mark) < ACCOUNTS:
+        if window.count(mark) < ACCOUNTS or mark in self._marks:
             return None
         every, seen = window.marked(mark, seed), range(window.start(seed), seed + 1)
         members = window.free(
@@ -157,7 +158,3 @@ class Finder:
         post = self._window[seed]
         kind: Kind = "wave" if not post.label else "drift" if drifted else "surge"
         return Shape(post.decision_id[:12], kind, post.label)
-
-
-def _stored(centre: np.ndarray) -> list[float]:
-    return [round(each, 4) for each in centre.tolist()]

@@ -14,10 +14,11 @@ from holue.waves.window import Window, unit
 SEEDS, NEAR, AROUND = 4, 0.5, 0.33
 CORE, STEPS = 10, 3  # the posts that a centre is made from, and how often it moves to them
 # A group's level is the cosine of its fourth post to its centre. These are measured down from it.
-GAP = 0.13  # a post further off is of another kind, and does not move the centre
-REACH = 0.2  # to the radius, if the core reaches so far
+GAP = 0.13  # a post further off is of another kind, and does not move the centre or join copies
+REACH = 0.2  # to the radius of rewordings, if the core reaches so far
 SLACK = 0.02  # beyond the core's last post
 COPIES = 0.88  # from this level, the posts are variants of one message
+APART = 0.62  # the cosine of two centres, under which copies are no part of a wave around them
 WIDEST = 0.53  # radius
 # Posts this far outside the radius count in the test, since the centre was not fitted to them.
 FRINGE, FURTHEST = 0.15, 0.47
@@ -33,10 +34,11 @@ class Group(NamedTuple):
     members: np.ndarray
     latest: np.ndarray  # the posts that count in its test
     loose: bool
+    matched: bool  # a class
 
     @property
     def test(self) -> Test:
-        return OF_REWORDINGS if self.loose else OF_COPIES
+        return OF_REWORDINGS if self.loose or self.matched else OF_COPIES
 
 
 def group_around(
@@ -69,15 +71,30 @@ def group_around(
             return None
         ranked = window.vectors(core) @ centre
     level = float(ranked[SEEDS - 1])
-    if within and (level < COPIES or centre @ within.centre >= COPIES):
+    if within and (level < COPIES or not _stand_apart(window, centre, level - GAP, within, seen)):
         return None
-    radius = max(level - REACH, WIDEST, 0 if level >= COPIES else float(ranked[-1]) - SLACK)
+    radius = (
+        level - GAP if level >= COPIES else max(level - REACH, float(ranked[-1]) - SLACK, WIDEST)
+    )
     fringe = max(radius - FRINGE, FURTHEST)
     members, every = free(around[nearness >= radius]), around[nearness >= fringe]
     if len(members) < ACCOUNTS or seed not in every:
         return None
-    group = Group(centre, radius, fringe, members, counted(window, free(every)), level < COPIES)
+    latest, matched = counted(window, free(every)), bool(window[seed].label)
+    group = Group(centre, radius, fringe, members, latest, level < COPIES, matched)
     if len(group.latest) < (REWORDINGS if group.loose else ACCOUNTS):
         return None
     steady = len(group.latest) > COMMON and began(group.latest, every, seen, group.test) is None
     return None if steady else group
+
+
+def _stand_apart(
+    window: Window, centre: np.ndarray, radius: float, wave: Shape, seen: range
+) -> bool:
+    """Whether these copies are unlike the wave's other posts."""
+    others = np.arange(seen.start, seen.stop)
+    to_them, to_wave = window.cosines(np.array([centre, wave.centre], "f"), seen.start)[
+        :, : len(seen)
+    ]
+    others = others[(to_wave >= wave.radius) & (to_them < radius)]
+    return len(others) >= SEEDS and centre @ unit(window.vectors(others).sum(0)) < APART

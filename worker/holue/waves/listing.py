@@ -13,7 +13,7 @@ from holue.waves.observations import Observation
 from holue.waves.shapes import Kind, Shape
 from holue_gallery import nearcopy
 
-EXAMPLES, EXAMPLE_CHARACTERS = 40, 2000  # texts that are kept of a wave, and of each
+EXAMPLES = 40  # texts that are kept of a wave
 ACCOUNTS, STEPS = 100, 24
 State = Literal["open", "enrolled", "harmless", "dismissed"]
 
@@ -32,6 +32,13 @@ class Handling(BaseModel):
     by: str | None = None
     enrolled_as: str | None = Field(None, description="GALLERY/CLASS.")
     decided_again: int | None = Field(None, description="Earlier posts that its class then caught.")
+
+
+class Dismissal(Handling):
+    """All that is known of a dismissed wave once its posts have expired."""
+
+    id: str
+    expired_at: Time
 
 
 class Wave(Handling):
@@ -75,8 +82,12 @@ def describe(
         shared=[each for each, count in shared.most_common() if 2 * count > len(examples)],
         first_at=first,
         last_at=last,
-        growth=np.histogram(times, STEPS, (min(times), max(*times, min(times) + 1)))[0].tolist(),
+        growth=growth(times),
     )
+
+
+def growth(times: Sequence[float]) -> list[int]:
+    return np.histogram(times, STEPS, (min(times), max(*times, min(times) + 1)))[0].tolist()
 
 
 def _varied(posts: Sequence[Observation], examples: Mapping[str, Example]) -> list[str]:

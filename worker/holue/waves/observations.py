@@ -8,6 +8,7 @@ from holue.transport.contract import Place
 
 WINDOW = 32_000  # observations: the latest, among which waves are looked for
 SURGE, DRIFT = "surge ", "drift "  # how a mark begins that is about a class
+SITE = "site "  # and one that is about a whole site
 
 
 class Observation(NamedTuple):

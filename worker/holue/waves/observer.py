@@ -12,15 +12,16 @@ from holue.messages import UNTRUSTED, Decision, Item, Match
 from holue.rules.domains import addresses_in
 from holue.rules.phones import numbers_in
 from holue.scoring.scorer import Scored, Scorer
-from holue.text.erasure import read_hash
+from holue.text.erasure import EXCERPT, read_hash
 from holue.text.posts import Post
 from holue.transport.contract import Place
-from holue.waves.observations import Observation
+from holue.waves.listing import Example
+from holue.waves.observations import SITE, Observation
 from holue_gallery.contents import text_id
 from holue_gallery.policy import View
 from holue_gallery.storage.snapshot import Snapshot
 
-MOST_SHARED = 6  # links and numbers of one post
+MOST_SHARED = 3  # links of one post, and numbers
 # Handles and stand-ins for links make unrelated posts look alike. What each of these does to the
 # vector of an ordinary text is taken out of all of them.
 TRAPPINGS = "@user {}", "@user @user {}", "{} @sam_k", "{} [URL]", "{} https://t.example/a8Xk2"
@@ -31,14 +32,18 @@ EXAMPLES = 500  # of a class, that are compared
 UNOBSERVED = UNTRUSTED - {"too_long"} | {"empty", "unreadable", "corrected"}
 
 
-def shared_in(post: Post) -> list[str]:
-    """Its links and numbers."""
+def shared_in(post: Post) -> dict[str, str]:
+    """By their marks: its numbers and links, and then their sites."""
     plain = " ".join([*(each.plain for each in post.parts[0].passages), *post.targets])
-    return [*dict.fromkeys([*numbers_in(plain), *addresses_in(plain)])][:MOST_SHARED]
+    links = addresses_in(plain)[:MOST_SHARED]
+    found = [("", digits, written) for written, digits in numbers_in(plain)[:MOST_SHARED]]
+    found += [("", page, page) for page, _ in links] + [(SITE, site, site) for _, site in links]
+    return {kind + text_id(name)[:12]: shown for kind, name, shown in found}
 
 
-def mark_of(shared: str) -> str:
-    return text_id(shared)[:12]
+def example_of(item: Item, post: Post) -> Example:
+    shared = dict.fromkeys(each[:EXCERPT] for each in shared_in(post).values())
+    return Example(text=item.texts[0][:EXCERPT], shared=[*shared])
 
 
 class Observer:
@@ -73,7 +78,7 @@ class Observer:
                 read_hash(item.texts[0]),
                 f"{match.gallery}/{match.label}" if match else None,
                 bool(match and self._is_unlike(scored.vectors[row], match, topics[match.gallery])),
-                [*map(mark_of, shared_in(post))],
+                [*shared_in(post)],
                 self.space,
                 vector.tobytes(),
             )

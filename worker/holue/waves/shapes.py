@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from holue.waves.observations import Observation
+import numpy as np
+
+from holue.waves.observations import DRIFT, SITE, SURGE, Observation
 
 Kind = Literal["wave", "surge", "drift"]  # the last two are of posts that match a class
+
+# How far a wave keeps its posts from beginning another. Copies may, if it holds them loosely.
+NOT_HELD, LOOSELY, FIRMLY = range(3)
 
 
 class Shape(NamedTuple):
@@ -17,9 +22,20 @@ class Shape(NamedTuple):
     mark: str | None = None
     centre: Sequence[float] = ()
     radius: float = 2.0
-    loose: bool = False  # it is of rewordings, and copies among them may be a wave of their own
+    loose: bool = False  # it is of rewordings
     basis: int = 0  # how many posts its centre is the mean of
     closed: bool = False  # an admin has dealt with it, so it takes its posts whatever they match
+
+    @property
+    def is_of_a_class(self) -> bool:
+        return (self.mark or "").startswith((SURGE, DRIFT))
+
+    @property
+    def hold(self) -> int:
+        """Unrelated campaigns use one site, or match one class."""
+        if (self.mark or "").startswith(SITE) or (self.closed and self.is_of_a_class):
+            return NOT_HELD
+        return LOOSELY if self.loose else FIRMLY
 
 
 class Joined(NamedTuple):
@@ -27,3 +43,8 @@ class Joined(NamedTuple):
     posts: list[Observation]
     is_new: bool = False
     has_moved: bool = False  # its centre
+
+
+def rounded(centre: np.ndarray) -> list[float]:
+    """As it is stored."""
+    return [round(each, 4) for each in centre.tolist()]

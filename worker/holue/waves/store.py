@@ -3,15 +3,16 @@
 import json
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from more_itertools import flatten
 from redis import Redis, WatchError
 
 from holue.settings import Settings
-from holue.text.erasure import Erasure, text_hashes
-from holue.waves.listing import Example, Handling, Wave, describe
-from holue.waves.observations import DRIFT, SURGE, WINDOW, Observation
+from holue.text.erasure import Erasure, held_hashes
+from holue.waves.listing import EXAMPLES, Dismissal, Example, Handling, Wave, describe
+from holue.waves.observations import WINDOW, Observation
 from holue.waves.shapes import Joined, Shape
 from holue_gallery.errors import Conflict, HolueError, Missing
 from holue_gallery.storage.full import even_if_full
@@ -86,6 +87,11 @@ class WaveStore:
         keys = self._key("order"), self._key("observed"), PREFIXES
         self._observe(keys, [self._prefix, WINDOW + BEHIND, self.life, *values])
 
+    def expire_observations(self) -> None:
+        """A new one does so too."""
+        if self.observed():
+            self.observe([])
+
     def observed(self) -> int:
         return self._redis.zcard(self._key("order"))
 
@@ -150,6 +156,17 @@ class WaveStore:
         kept = (self.describe(each) for each in self.all() if each.ends > self.clock())
         return sorted(filter(None, kept), key=lambda wave: -wave.size)
 
+    def dismissals(self) -> list[Dismissal]:
+        """Those that the listing no longer has, the latest first."""
+        old = (x for x in self.all() if x.handling.state == "dismissed" and x.ends <= self.clock())
+        found = (
+            Dismissal(
+                **dict(x.handling), id=x.shape.id, expired_at=datetime.fromtimestamp(x.ends, UTC)
+            )
+            for x in old
+        )
+        return sorted(found, key=lambda each: each.expired_at, reverse=True)
+
     def commit(
         self,
         was: Progress,
@@ -189,9 +206,7 @@ class WaveStore:
         """A dismissed wave is kept for good, without its posts, unless it is of a whole class."""
         wave = self.get(id_)
         shape = wave.shape._replace(closed=handling.state != "open")
-        for_good = handling.state == "dismissed" and not (shape.mark or "").startswith(
-            (SURGE, DRIFT)
-        )
+        for_good = handling.state == "dismissed" and not shape.is_of_a_class
         if for_good and self._redis.zcount(self._key("list"), "inf", "inf") >= MAX_DISMISSED:
             raise Conflict(f"holue keeps at most {MAX_DISMISSED:,} dismissed waves")
         pipeline, stored = self._redis.pipeline(), wave._replace(shape=shape, handling=handling)
@@ -222,7 +237,7 @@ class WaveStore:
             for post in self.posts(wave.shape.id)
             if post.id in ids
         )
-        return text_hashes(each.text for each in found if each)
+        return held_hashes(each.text for each in found if each)
 
     def erase(self, erasure: Erasure) -> int:
         hashes, gone = erasure.hashes, set[str]()
@@ -253,10 +268,11 @@ class WaveStore:
             pipeline.zadd(self._key("list"), {id_: wave.ends})
         elif joined.has_moved:
             pipeline.set(self._key("wave", id_), wave.pack(), xx=True, keepttl=True)
-        room = max(MAX_POSTS - self.sizes(id_)[0], 0)
-        for post in joined.posts[:room]:
+        posts, texts = self.sizes(id_)
+        room = max(MAX_POSTS - posts, 0)
+        for number, post in enumerate(joined.posts[:room], texts):
             pipeline.hset(self._key("posts", id_), post.decision_id, post.pack())
-            if example := examples.get(post.decision_id):
+            if number < EXAMPLES and (example := examples.get(post.decision_id)):
                 pipeline.hset(self._key("texts", id_), post.decision_id, example.model_dump_json())
         if more := len(joined.posts[room:]):
             pipeline.incrby(self._key("more", id_), more)

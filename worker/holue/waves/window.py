@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from holue.waves.observations import Observation
+from holue.waves.shapes import LOOSELY, NOT_HELD
 
 AT_ONCE = 256  # posts that are added, and then compared with the others
-FREE, LOOSELY, FIRMLY = range(3)  # how far a post is taken by a wave
 
 
 class Window:
@@ -41,16 +41,16 @@ class Window:
         self.end += len(posts)
         return numbers
 
-    def take(self, numbers: np.ndarray, loosely: Mapping[int, bool]) -> None:
-        """Of these posts, those with an entry are a wave's, and cannot begin another."""
-        self._taken[numbers % self._room] = FREE
-        for number, only_loosely in loosely.items():
-            self._taken[number % self._room] = LOOSELY if only_loosely else FIRMLY
+    def take(self, numbers: np.ndarray, holds: Mapping[int, int]) -> None:
+        """Of these posts, those with an entry are a wave's."""
+        self._taken[numbers % self._room] = NOT_HELD
+        for number, hold in holds.items():
+            self._taken[number % self._room] = hold
 
     def free(self, numbers: np.ndarray, label: str | None, loosely: bool = False) -> np.ndarray:
         """Those that matched this class, or none, and are no wave's, or are only `loosely`."""
         places = numbers % self._room
-        is_free = self._taken[places] <= (LOOSELY if loosely else FREE)
+        is_free = self._taken[places] <= (LOOSELY if loosely else NOT_HELD)
         return numbers[is_free & (self._labels[places] == hash(label))]
 
     def vectors(self, numbers: np.ndarray) -> np.ndarray:

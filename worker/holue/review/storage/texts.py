@@ -7,7 +7,7 @@ from more_itertools import chunked, flatten
 from holue.messages import Decision, ReviewRecord
 from holue.review.items import Content
 from holue.review.storage.keys import Keys
-from holue.text.erasure import Erasure, terms_of, text_hashes
+from holue.text.erasure import Erasure, held_hashes, terms_of, text_hashes
 from holue.text.index import Index, Posting
 from holue.text.json_values import strings_in, with_strings
 from holue.text.refusals import Sent, refuse, refused
@@ -64,7 +64,7 @@ class TextKeys:
         """A text's hash is kept for longer than the text, which a gallery may have learned."""
         places = self._near(Erasure(ids, set()))
         contents = (each for kind in TEXTS for _, each in self._contents(kind, places))
-        hashes = text_hashes(t for each in contents if each.id in ids for t in each.texts)
+        hashes = held_hashes(t for each in contents if each.id in ids for t in each.texts)
         return hashes.union(*(stored for _, id_, stored in self._items(places) if id_ in ids))
 
     def delete(self, erasure: Erasure) -> list[str]:

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import Field
 
 from holue.admin.enrolling import clear_wave, enroll_wave
-from holue.waves.listing import Handling, Wave
+from holue.waves.listing import Dismissal, Handling, Wave
 from holue.web.api.galleries import ClassSettings, Editing, Label, edits_by
 from holue.web.guard import Admin
 from holue.web.preview import Outcome, outcome
@@ -26,6 +26,12 @@ class AsClass(IntoGallery, ClassSettings):
 def list_waves(site: Site, _: Admin) -> list[Wave]:
     """Largest first, with the surges and drifts of classes, and those that have been dealt with."""
     return site.waves.listing()
+
+
+@on_own_threads("reports", router.get("/dismissed"))
+def list_dismissals(site: Site, _: Admin) -> list[Dismissal]:
+    """The dismissed waves whose posts have expired. Reopening one forgets it."""
+    return site.waves.dismissals()
 
 
 @as_fit_job(router.post("/{wave}/examples"))

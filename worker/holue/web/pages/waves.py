@@ -26,6 +26,7 @@ def waves(request: Request, site: Site, user: Admin) -> Response:
         "waves",
         open=[(each, chart({"posts": each.growth})) for each in found if each.state == "open"],
         closed=[each for each in found if each.state != "open"],
+        dismissals=api.list_dismissals(site, user),
         galleries=galleries,
         observed=site.waves.observed(),
     )
