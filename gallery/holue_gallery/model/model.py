@@ -133,9 +133,9 @@ class Model:
         The thresholds rise, so that the target FPIR is for each account. What the evidence says of
         an account does not depend on how often it was looked at, so the fuser is not told.
         """
-        assert self.pools
-        seen = self.matcher.match(probes, actions.priority, kernel, self.pools.shift(size))
-        raised = self.pools.raised(posts, ever, self.matcher.length.tails.window_scale)
+        pools = self.pools or Pools(size.new_ones(1), size.new_zeros(1), [self.fuser])
+        seen = self.matcher.match(probes, actions.priority, kernel, pools.shift(size))
+        raised = pools.raised(posts, ever, self.matcher.length.tails.window_scale)
         found = self.judge(seen.scores, seen.features, seen.tokens, actions, size, raised)
         return seen._replace(thresholds=seen.thresholds + raised[:, None]), found
 

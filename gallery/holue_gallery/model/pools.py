@@ -12,6 +12,7 @@ from holue_gallery.model.fuser import Features, Fuser
 FIRST_LOOK, SETTLED, LAST_CALIBRATED = 3, 20, 64
 EARLY = 0.06  # times the logarithm of how many times too few its posts are
 LOOKS = 0.05  # a cautious `Pools.looks`, for a fit that could not measure it
+UNNAMED = 0.17  # in its place, if the background names no authors and no pool could be tried
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class Pools:
         Once its earlier posts have given way to others, it has had more chances than were tried.
         """
         early, turns = SETTLED / posts, ever / (2 * posts).clamp(max=LAST_CALIBRATED)
-        return self.looks + EARLY * early.clamp(min=1).log() + tail * turns.clamp(min=1).log()
+        looks = self.looks if len(self.fusers) > 1 else UNNAMED
+        return looks + EARLY * early.clamp(min=1).log() + tail * turns.clamp(min=1).log()
 
     def judge(
         self, size: Tensor, features: Features, posteriors: Tensor, wrong: Tensor

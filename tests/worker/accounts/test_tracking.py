@@ -13,7 +13,7 @@ from holue.accounts.tracker import Tracker
 from holue.messages import Item, ReviewRecord
 from holue.scoring.scorer import Scorer
 from holue.settings import Settings
-from holue_gallery.contents import text_id
+from holue_gallery.contents import Row, text_id
 from reviews import Office
 from servers import everything_in, until
 
@@ -156,6 +156,15 @@ def test_an_account_is_enrolled_by_its_name_and_found_under_another(evaders, abu
     holue("gallery", "add-account", "evaders", "old")
     (decision,) = Tracking(store, galleries=["evaders"])(posts_by("new", habit, 1, 28))
     assert (decision.matches[0].label, decision.reasons) == ("old", ["account"])
+
+
+def test_a_background_without_names_does_not_make_every_account_match(admin, store):
+    examples = [Row(x["text"], "shouter") for x in posts_by("old", SHOUT, 12, 30)]
+    admin.create("evaders", kind="author", style=True).add(examples)
+    track = Tracking(store)
+    ordinary = [x for n in range(3) for x in posts_by(f"new {n}", count=10, first=10 * n)]
+    opened = [x for x in track(ordinary + posts_by("back", SHOUT, 5)) if x.status == "pending"]
+    assert [(x.author, "pooled" in x.reasons) for x in opened] == [("back", True)]
 
 
 def test_a_rule_limits_tracking_to_new_accounts(evaders, abuse, store, holue, write):
