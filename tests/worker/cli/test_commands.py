@@ -174,7 +174,7 @@ def test_the_demo_catches_the_new_scam_and_leaves_nothing(redis, tmp_path):
     ).stdout
     assert out.index("delivery_scam: 0 of 5 caught") < out.index("delivery_scam: 5 of 5 caught")
     listed, caught = re.search(r"a wave of (\d+) posts.*?and (\d+) are caught", out, re.S).groups()
-    assert int(listed) >= int(caught) >= 12
+    assert int(listed) == int(caught) >= 8
     assert "pending" in out.partition("Escalated")[2]
     assert (list(scratch.glob("holue-*")), redis.keys()) == ([], [])
     folders = [process.info["cwd"] or "" for process in psutil.process_iter(["cwd"])]

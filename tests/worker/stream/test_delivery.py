@@ -106,11 +106,11 @@ def test_a_worker_waits_for_a_gallery_and_says_why(stream, admin, tmp_path):
 
 def test_a_slow_batch_is_not_given_to_another_worker(stream, abuse):
     def slow(scorer):
-        def score(items, score=scorer.score):
+        def score(items, score=scorer.score, **how):
             if not busy.is_set():
                 busy.set()
                 time.sleep(7)  # more than twice the limit below, on either transport
-            return score(items)
+            return score(items, **how)
 
         scorer.score = score
         return scorer

@@ -117,7 +117,7 @@ def test_bad_requests_get_their_cause(redis_stream, abuse):
                 "",
             ),
             ("galleries/abuse/rollback", '{"version": 99}', 404, "no version 99"),
-            ("erase", "{}", 422, "id or its text"),
+            ("erase", "{}", 422, "id, its text or its author"),
         ]:
             answer = admin.post(
                 f"/v1/{path}", content=body, headers={"Content-Type": "application/json"}

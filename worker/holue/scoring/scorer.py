@@ -38,9 +38,8 @@ BATCH_SIZE = {"cpu": 256, "cuda": 1024}
 class Scored(NamedTuple):
     decisions: list[Decision]
     posts: list[Post | None]  # None where scoring failed
-    vectors: (
-        torch.Tensor
-    )  # on the device: of each main part, as the first gallery reads it, or zeros
+    # On the device: of each main part, as the first gallery reads it, or zeros.
+    vectors: torch.Tensor
 
 
 class Scorer:
