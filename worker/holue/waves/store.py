@@ -231,13 +231,12 @@ class WaveStore:
         return {post.id for _, post in self._everywhere() if post.author in authors}
 
     def hashes_of(self, ids: Set[str]) -> set[str]:
-        found = (
-            self.examples(wave.shape.id).get(post.decision_id)
-            for wave in self.all()
-            for post in self.posts(wave.shape.id)
-            if post.id in ids
-        )
-        return held_hashes(each.text for each in found if each)
+        texts = list[str]()
+        for wave in self.all():
+            if theirs := {post.decision_id for post in self.posts(wave.shape.id) if post.id in ids}:
+                examples = self.examples(wave.shape.id)
+                texts += (examples[each].text for each in theirs & examples.keys())
+        return held_hashes(texts)
 
     def erase(self, erasure: Erasure) -> int:
         hashes, gone = erasure.hashes, set[str]()
