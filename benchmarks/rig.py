@@ -20,14 +20,17 @@ from redis import Redis
 from holue.connection import connect
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
-from servers import HOLUE, apache_kafka, free_ports, until
+from servers import HOLUE, apache_kafka, free_ports, postgresql, until
+from streams import KafkaStream
 
 __all__ = [
     "HOLUE",
     "Installation",
+    "KafkaStream",
     "Platform",
     "installation",
     "local_kafka",
+    "postgresql",
     "print_means",
     "until",
 ]

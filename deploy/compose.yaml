@@ -13,6 +13,8 @@ x-holue: &holue
   environment:
     HOLUE_BROKERS: kafka:19092
     HOLUE_REDIS_URL: redis://redis:6379/0
+    HOLUE_DATABASE_URL: postgresql://holue@postgres/holue
+    PGPASSWORD: ${POSTGRES_PASSWORD:-holue}
     HOLUE_HOST: 0.0.0.0 # within the compose network
     HOLUE_METRICS_PORT: "9100"
   depends_on:
@@ -69,6 +71,15 @@ services:
       test: [CMD-SHELL, "redis-cli ping | grep PONG"]
       interval: 5s
 
+  postgres: # nothing waits for it, since the records catch up
+    image: postgres:15
+    restart: unless-stopped
+    shm_size: 256mb
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    environment:
+      POSTGRES_USER: holue
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-holue} # it has no port outside the compose network
+
   prometheus:
     image: prom/prometheus:v3.5.0
     restart: unless-stopped
@@ -87,4 +98,4 @@ services:
       - ./monitoring/grafana/dashboard.json:/etc/grafana/holue/dashboard.json:ro
       - grafana:/var/lib/grafana
 
-volumes: {kafka: {}, redis: {}, prometheus: {}, grafana: {}}
+volumes: {kafka: {}, redis: {}, postgres: {}, prometheus: {}, grafana: {}}

@@ -34,7 +34,7 @@ from holue.encoder.files import find_backbone
 from holue.settings import Settings
 from holue_gallery.storage.archive import export_gallery, import_gallery
 from holue_gallery.storage.store import Store
-from servers import apache_kafka
+from servers import apache_kafka, postgres_programs, postgresql
 from streams import KafkaStream, RedisStream
 
 
@@ -163,6 +163,30 @@ def broker(tmp_path_factory):
         stop("the Kafka tests need Java 17 and Maven")
     with apache_kafka(tmp_path_factory.mktemp("kafka")) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not postgres_programs():
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("these tests of the records need PostgreSQL: apt-get install postgresql")
+    with postgresql("-F") as running:
+        yield running
+
+
+@pytest.fixture
+def on_postgres(postgres, prefix, monkeypatch):
+    monkeypatch.setenv("HOLUE_DATABASE_URL", postgres.create(prefix))
+
+
+@pytest.fixture
+def on_sqlite(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOLUE_DATABASE_URL", f"sqlite:///{tmp_path}/records.sqlite")
+
+
+@pytest.fixture(params=["on_postgres", "on_sqlite"])
+def on_each_database(request):
+    request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -17,9 +17,9 @@ import holue_kernels
 from holue.cli import app
 from holue.messages import Decision, ItemMessage, ReviewRecord
 from holue.settings import Settings
-from holue.telemetry.metrics import Metrics, ServiceMetrics, SnapshotMetrics
+from holue.telemetry.metrics import Metrics, RecordMetrics, ServiceMetrics, SnapshotMetrics
 from holue.web import app as web
-from holue.web.pages import access, galleries, overview, review
+from holue.web.pages import access, galleries, overview, review, trying
 
 RELEASED = Path(__file__).with_suffix(".txt")
 
@@ -55,7 +55,9 @@ def routes():
     described = web.openapi()
     schemas = described["components"]["schemas"]
     pages = [
-        route for each in (access, galleries, overview, review) for route in each.router.routes
+        route
+        for each in (access, galleries, overview, review, trying)
+        for route in each.router.routes
     ]
     paths = described["paths"] | get_openapi(title="pages", version="1", routes=pages)["paths"]
 
@@ -82,7 +84,8 @@ def metrics():
     for each in vars(Metrics()).values():
         if isinstance(each, Counter | Gauge | Histogram):
             yield f"metric {each._name} {each._type} {' '.join(each._labelnames)}".strip()
-    for collector in SnapshotMetrics(list), ServiceMetrics(bool, lambda: (0, 0), int):
+    service = ServiceMetrics(bool, lambda: (0, 0), int)
+    for collector in SnapshotMetrics(list), service, RecordMetrics(int):
         yield from (f"metric {each.name} {each.type}" for each in collector.collect())
 
 

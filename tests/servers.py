@@ -1,14 +1,19 @@
-"""Apache Kafka for the tests and benchmarks, started by the project's own script."""
+"""Real servers for the tests and benchmarks: Apache Kafka and PostgreSQL."""
 
 import itertools
 import os
+import shutil
+import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psycopg
 
 ROOT = Path(__file__).parent.parent
 HOLUE = str(Path(sys.executable).with_name("holue"))
@@ -98,3 +103,54 @@ def everything_in(redis, pattern="*"):
         b"zset": lambda key: redis.zrange(key, 0, -1),
     }
     return repr([readers[redis.type(key)](key) for key in sorted(redis.scan_iter(pattern))])
+
+
+class Postgres:
+    """On loopback, in a folder of its own. It refuses to run as root."""
+
+    def __init__(self, programs, folder):
+        self._programs, self._folder, (self._port,) = programs, folder, free_ports(1)
+        self._as = {"user": "nobody", "cwd": "/"} if os.getuid() == 0 else {}
+        if self._as:
+            shutil.chown(folder, "nobody")
+        make = [programs / "initdb", "-NU", USER, "-A", "trust", "-E", "UTF8", folder]
+        subprocess.run(make, check=True, capture_output=True, **self._as)
+
+    def url(self, database):
+        return f"postgresql://{USER}@127.0.0.1:{self._port}/{database}"
+
+    def start(self, *options):
+        command = [self._programs / "postgres", "-D", self._folder, "-p", str(self._port)]
+        command += ["-h", "127.0.0.1", "-k", "", *options]
+        self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self._as)
+        ready = [self._programs / "pg_isready", "-qd", self.url("postgres")]
+        until(lambda: self._process.poll() is not None or not subprocess.call(ready))
+        assert self._process.poll() is None
+
+    def stop(self):
+        self._process.send_signal(signal.SIGINT)
+        self._process.wait()
+
+    def create(self, database):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {database}")
+        return self.url(database)
+
+
+def postgres_programs():
+    """Their folder: Debian keeps them off the path."""
+    found = [
+        *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))[::-1],
+        shutil.which("initdb"),
+    ]
+    return found[0] and Path(found[0]).resolve().parent
+
+
+@contextmanager
+def postgresql(*options):
+    with tempfile.TemporaryDirectory(prefix="holue-postgres-") as folder:
+        (server := Postgres(postgres_programs(), folder)).start(*options)
+        try:
+            yield server
+        finally:
+            server.stop()

@@ -42,6 +42,11 @@ groups:
         for: 5m
         labels: {severity: page}
         annotations: {summary: "Verdicts are not reaching the decisions topic."}
+      - alert: HolueRecordsNotKept
+        expr: max(holue_records_up) == 0
+        for: 15m
+        labels: {severity: ticket}
+        annotations: {summary: "Decisions are not reaching the records. The review service's log says why."}
       - alert: HolueRuleFails
         expr: sum by (rule) (increase(holue_rule_failures_total[30m])) > 0
         labels: {severity: ticket}

@@ -7,14 +7,15 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from holue_gallery.errors import HolueError
+from holue_gallery.errors import HolueError, Missing
 from holue_gallery.policy import ClassPolicy, Policy
 
 MAX_TEXTS = 500_000
 MAX_CLASSES = 200_000
 MAX_LEARNED = 5000  # corrections from verdicts: the oldest make room
+Role = Literal["example", "background", "correction", "learned", "starter", "training"]
 
 
 class Row(NamedTuple):
@@ -39,6 +40,14 @@ class Entry(NamedTuple):
         """What an admin placed, and gets back if a learned entry goes: it keeps their `source`."""
         covers = self.learned and (self.source is not None or self.typical)
         return Entry(None, self.source or None) if covers else None
+
+    @property
+    def role(self) -> Role:
+        if self.training:
+            return "training"
+        if self.corrected:
+            return "learned" if self.learned else "correction"
+        return "starter" if self.packaged else "example" if self.label else "background"
 
     @property
     def is_plain_background(self) -> bool:
@@ -135,6 +144,39 @@ class Contents:
             [k for k, e in self.entries.items() if e.learned and e.label in labels]
         )
         return kept._keep({key for key, entry in kept.entries.items() if entry.label not in labels})
+
+    def move(self, keys: Collection[str], label: str | None) -> Contents:
+        """To a class, new or old, or to the background. A correction stays one."""
+        self.require_texts(keys)
+        entries = dict(self.entries)
+        for key in keys:
+            if (old := entries[key]).label != label or old.training:
+                entries[key] = Entry(label, corrected=old.corrected, typical=not old.corrected)
+        moved = replace(self, entries=entries)._with_classes([label] if label else [], {})
+        return moved._keep(entries.keys())
+
+    def require_texts(self, keys: Collection[str]) -> Contents:
+        if missing := sum(key not in self.entries for key in keys):
+            raise Missing(f"{missing:,} of these texts are no longer in the gallery")
+        return self
+
+    def become(self, target: Contents) -> Contents:
+        """The target, with what this has learned from verdicts wherever the target leaves room."""
+        entries = dict(target.entries)
+        for key, entry in self.entries.items():
+            below = entries.get(key)
+            fits = entry.label is None or entry.label in target.policy.classes
+            if entry.learned and fits and (below is None or below.is_plain_background):
+                typical, source = (
+                    bool(below) and entry.label is None,
+                    below and (below.source or ""),
+                )
+                entries[key] = entry._replace(source=source, typical=typical)
+        if empty := target.policy.classes.keys() - {entry.label for entry in entries.values()}:
+            raise HolueError(f"the class {min(empty)!r} has no example; add some, or take it out")
+        new_texts = {key: text for key, text in target.new_texts.items() if key not in self.entries}
+        order = [*(key for key in self.entries if key in entries), *entries]
+        return Contents(target.policy, {key: entries[key] for key in order}, new_texts)
 
     def remove_texts(self, texts: Iterable[str]) -> Contents:
         gone = set(map(text_id, texts))

@@ -1,5 +1,6 @@
 """A gallery's settings and what each of its classes leads to."""
 
+from operator import not_
 from typing import Annotated, Literal, NamedTuple, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -12,7 +13,8 @@ Head = Literal["whitening", "arcface"]
 FuserKind = Literal["full", "kl"]
 
 SEVERITY: dict[Action, int] = {action: rank for rank, action in enumerate(get_args(Action))}
-MAX_CLASS_NAME = 200
+MAX_CLASS_NAME, MAX_WORDING = 200, 2000
+WORDING = "policy_text", "legal_ground"
 STARTER_CLASSES = ("harassment", "hate", "threat", "sexual", "self_harm", "spam")
 SELF_HARM = "self_harm"
 
@@ -42,6 +44,9 @@ class ClassPolicy(Frozen):
     action: Action = "flag"
     always_review: bool = False
     shadow: bool = False
+    # The platform's words, which explain a decision and change none.
+    policy_text: str = Field("", max_length=MAX_WORDING, exclude_if=not_)
+    legal_ground: str = Field("", max_length=MAX_WORDING, exclude_if=not_)
 
 
 class Policy(Frozen):

@@ -6,13 +6,16 @@ format-3.rdb has `posts`: part of a starter, with its weights pruned, and a clas
 Each *-decisions.jsonl is what the version that wrote the dump decided with it. tuned-on-1.json is
 the list that `holue tune` leaves in a backbone's folder. rules-1.rdb has two versions of rules
 and a webhook, each in format 1. format-4.rdb has the author gallery `evaders`, with a tracked
-account, an open wave and a dismissed one in format 1.
+account, an open wave and a dismissed one in format 1. format-5.rdb has `shop`, which was applied
+from folder-1, and an erasure that waits for the records. records-1.sql is those records.
 """
 
 import json
 import shutil
+import sqlite3
 import subprocess
 import zipfile
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +26,8 @@ from crowds import HABITS, PARCEL, REFUND, campaign, posts_by
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, Admin, Handle, examples, item
 from holue.accounts.store import AccountStore
 from holue.connection.embedded import _binary
+from holue.records.search import Search, search
+from holue.records.texts import RecordTexts
 from holue.rules.ruleset import RuleSet
 from holue.rules.store import RuleStore
 from holue.settings import Settings
@@ -33,6 +38,7 @@ from holue.web.accounts import Accounts
 from holue.webhooks.endpoints import Endpoints
 from holue_gallery.contents import text_id
 from holue_gallery.storage.store import Store
+from recordings import Archive
 from reviews import Office
 from servers import until
 from streams import RedisStream
@@ -127,6 +133,23 @@ def test_dumped_accounts_and_waves_go_on_working(dumped):
     assert len(AccountStore(dumped, stream.settings()).posts("back")) == 7
     found = [(each.state, each.size, len(each.examples)) for each in waves.listing()]
     assert found == [("open", 13, 13), ("dismissed", 10, 10)]
+
+
+@pytest.mark.parametrize("dumped", ["format-5.rdb"], indirect=True)
+def test_dumped_records_and_policy_texts_go_on_working(dumped, on_sqlite):
+    with closing(sqlite3.connect("records.sqlite")) as database:
+        database.executescript((HERE / "records-1.sql").read_text())
+    archive = Archive(dumped)
+    (found,) = search(archive.database, Search(moderator="ben", label="shop/crypto_scam")).records
+    assert (found.texts, found.decision.context) == ([SCAM], {"room": "help"})
+    assert [each.outcome for each in found.history.appeals] == ["upheld"]
+    assert (found.history.key, len(found.history.revisions)) == (b"key", 3)
+    assert INSULT in repr(archive.everything())
+    RecordTexts(archive.database, dumped, archive.settings).erase_waiting()
+    assert INSULT not in repr(archive.everything())
+    shop = Store(dumped).open("shop")
+    assert shop.policy(shop.manifest()).classes["crypto_scam"].policy_text == "No scams."
+    assert Admin(Store(dumped), None).decide([SCAM])[0].matches[0].label == "crypto_scam"
 
 
 def test_a_gallery_of_an_earlier_release_sees_through_disguises(dumped):

@@ -122,6 +122,11 @@ class Match(BaseModel):
     span: Span | None = _optional()
     shadow: ShadowMatch | None = _optional()
 
+    @property
+    def labels(self) -> list[str]:
+        """Its class and its shadow class, as far as it has them."""
+        return [each.label for each in (self, self.shadow) if each and each.label]
+
 
 class AppliedRule(BaseModel):
     """A rule whose condition held, or could not be worked out, and what it asked for."""
@@ -159,6 +164,22 @@ class Decision(BaseModel):
     matches: list[Match]
     author: str | None = _optional()
     rules: list[AppliedRule] = Field([], exclude_if=not_)
+    origin: str | None = _optional()  # PARTITION:OFFSET in the items topic, if it is kept
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether it belongs in the records. So does every revision of one that ever did."""
+        return (
+            self.action != "allow"
+            or self.status != "final"
+            or bool(self.revision or self.origin)
+            or any(match.shadow for match in self.matches)
+        )
+
+    @property
+    def rank(self) -> tuple[int, datetime]:
+        """Of an item's revisions, the highest stands."""
+        return self.revision, self.decided_at
 
 
 class ReviewRecord(Decision):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from platformdirs import user_data_path
-from pydantic import Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, TomlConfigSettingsSource
 
 from holue.encoder import DEFAULT_BACKBONE, Precision
@@ -25,6 +25,21 @@ class Topics(NamedTuple):
     review: str
     samples: str
     dead: str
+
+
+class StatementWording(BaseModel):
+    """What only the platform knows, for statements of reasons."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    block: str = "Your post has been removed."
+    flag: str = "The visibility of your post has been restricted."
+    territory: str = "This applies in every country where the service is offered."
+    duration: str = "It has no end date, and lasts unless the decision is reversed."
+    redress: str = (
+        "You can appeal to us against this decision, and a person will look at it. You can also "
+        "turn to a certified out-of-court dispute settlement body, or go to court."
+    )
 
 
 @cache  # it is asked for with each record
@@ -107,6 +122,11 @@ class Settings(BaseSettings):
     audits_per_hour: float = Field(6, ge=0)
     log_days: float = Field(90, gt=0)
     learn_minutes: float = Field(10, ge=0)
+
+    database_url: str | None = None
+    record_days: float = Field(730, gt=0, le=10_000)
+    record_text_days: float | None = Field(None, gt=0, le=10_000)
+    statement: StatementWording = StatementWording()
 
     def group_of(self, source: Source) -> str:
         return self.group if source == "items" else f"{self.group}.{source}"

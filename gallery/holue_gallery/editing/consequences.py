@@ -1,6 +1,6 @@
 """What a change of settings means for items, in plain words."""
 
-from holue_gallery.policy import ClassPolicy, Policy
+from holue_gallery.policy import WORDING, ClassPolicy, Policy
 
 DONE = {"allow": "allowed", "flag": "flagged", "block": "blocked"}
 SETTINGS = {
@@ -21,8 +21,14 @@ def consequences(old: Policy, new: Policy) -> list[str]:
     ]
     changed = [name for name, each in new.classes.items() if each != old.classes.get(name)]
     for name in changed[:LISTED]:
-        before = f", in place of {_fate(old.classes[name])}" if name in old.classes else ""
-        found.append(f"Matches of {name} are {_fate(new.classes[name])}{before}")
+        was, now = old.classes.get(name), new.classes[name]
+        if not was or _fate(was) != _fate(now):
+            found.append(f"Matches of {name} are {_fate(now)}")
+            found[-1] += f", in place of {_fate(was)}" if was else ""
+        for field in WORDING:
+            if (words := getattr(now, field)) != getattr(was, field, ""):
+                what = f"{field.replace('_', ' ')} of {name}"
+                found.append(f"“{words}” is the {what}" if words else f"The {what} is removed")
     if len(changed) > LISTED:
         found.append(f"{len(changed) - LISTED:,} more classes are new or changed")
     if gone := sorted(old.classes.keys() - new.classes.keys()):

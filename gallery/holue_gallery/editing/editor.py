@@ -14,6 +14,7 @@ from holue_gallery.contents import Contents, Entry, Row, text_id
 from holue_gallery.editing.build import Embedder, EncodedText, TooLittleBackground, build_parts
 from holue_gallery.editing.consequences import consequences
 from holue_gallery.editing.enrolling import enroll
+from holue_gallery.editing.progress import Progress, tell
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import Policy, View
 from holue_gallery.report import Report, harms, read_report
@@ -115,9 +116,9 @@ class Editor:
 
         return self._publish(propose, force, dry_run)
 
-    def rollback(self, version: int, *, dry_run: bool = False) -> Edit:
+    def rollback(self, version: int, note: str | None = None, *, dry_run: bool = False) -> Edit:
         """Publish an earlier version again, under a higher number."""
-        gallery, note = self._gallery, f"rollback to {version}"
+        gallery, note = self._gallery, note or f"rollback to {version}"
 
         def propose(base: Manifest) -> _Proposal:
             target = gallery.manifest(version)
@@ -157,6 +158,7 @@ class Editor:
             if gallery.head() == base.version:
                 raise
             raise overtaken from error  # what it read may have been deleted by the editor that won
+        tell(Progress("finishing"))
         found = harms(before, after, untouched) if before and after else []
         held = dry_run or bool(found and not force)
         published = None if held else gallery.publish(base, draft)
@@ -178,12 +180,14 @@ class Editor:
         erased = gallery.erased(list(contents.entries))
         contents, self._erased = contents.without(erased) if erased else contents, len(erased)
         policy, texts = contents.policy, self.texts(contents, version)
+        tell(Progress("fitting", total=len(texts)))
         try:
             parts = build_parts(policy, texts, embedder, self._config)
         except TooLittleBackground:
             extra = {text_id(text): text for text in embedder.default_background()}
             entries = dict.fromkeys(extra, Entry(None, packaged=True))
             texts += self._encoded(extra, entries, policy.view, version)
+            tell(Progress("fitting", total=len(texts)))
             parts = build_parts(policy, texts, embedder, self._config)
         return _Proposal(
             Draft(contents, parts, note, embedder.fingerprint, embedder.backbone),
@@ -204,7 +208,10 @@ class Editor:
             vectors |= (cached := self._gallery.vectors(cache, ids))
             if missing := [key for key in ids if key not in vectors]:
                 packed = embedder.embed([texts[key] for key in missing], view)
-                vectors |= zip(missing, packed, strict=True)
+                tell(Progress("encoding", 0, len(missing)))
+                for done, (key, vector) in enumerate(zip(missing, packed, strict=True), 1):
+                    vectors[key] = vector
+                    tell(Progress("encoding", done, len(missing)))
             if base is not None and len(cached) < len(ids):
                 fresh = {key: vectors[key] for key in ids if key not in cached}
                 self._gallery.cache_vectors(cache, fresh, base)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import ClassPolicy
 
-FORMAT = 4  # each earlier format is a subset of it, and is read as it is
+FORMAT = 5  # each earlier format is a subset of it, and is read as it is
 
 
 class Manifest(BaseModel):

@@ -74,17 +74,20 @@ def load_snapshot(
     if previous and (previous.uuid, previous.version) == (gallery.uuid, version):
         return previous
     manifest = gallery.manifest(version)
-    if version is None and "space" in manifest.parts:
+    if version is None and manifest.parts.keys() & {"space", "shadow/space"}:
         raise HolueError(
             f"the gallery {name} was fitted with {manifest.backbone}, and has no snapshot for this "
             f"encoder; `holue gallery reencode {name}`, with this backbone set, makes one"
         )
     served = previous and previous.uuid == gallery.uuid
     if not served and "space" not in manifest.parts and not _had_a_class(gallery):
-        acting = " that is not a shadow" if "shadow/space" in manifest.parts else ""
-        raise NoClass(
-            f"the gallery {name} has no class{acting}; `holue gallery add {name} FILE` adds one"
-        )
+        # Shadows alone are served, unless that would act on every item for want of a class.
+        shadows = "shadow/space" in manifest.parts
+        if not (shadows and gallery.policy(manifest).unknown_action == "allow"):
+            acting = " that is not a shadow" * shadows
+            raise NoClass(
+                f"the gallery {name} has no class{acting}; `holue gallery add {name} FILE` adds one"
+            )
     try:
         return assemble(gallery, manifest, {}, device, previous)
     except (OutOfMemoryError, MemoryError) as error:

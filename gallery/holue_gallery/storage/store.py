@@ -77,6 +77,12 @@ class Store:
         for some in chunked(ids, FIELDS):
             even_if_full(self.redis, "SADD", ERASED, *some)
 
+    def erased(self, ids: Sequence[str]) -> set[str]:
+        if not self.redis.exists(ERASED):
+            return set()
+        marks = flatten(self.redis.smismember(ERASED, some) for some in chunked(ids, FIELDS))
+        return {id_ for id_, mark in zip(ids, marks, strict=True) if mark}
+
     def open(self, name: str) -> Gallery:
         if (found := self.redis.hget(NAMES, name)) is None:
             raise Missing(f"there is no gallery {name}; `holue gallery create {name}` makes it")
@@ -145,10 +151,7 @@ class Gallery:
         return bool(stored) and not self.contents(manifest).entries.keys().isdisjoint(stored)
 
     def erased(self, ids: Sequence[str]) -> set[str]:
-        if not self._redis.exists(ERASED):
-            return set()
-        marks = flatten(self._redis.smismember(ERASED, some) for some in chunked(ids, FIELDS))
-        return {id_ for id_, mark in zip(ids, marks, strict=True) if mark}
+        return Store(self._redis).erased(ids)
 
     def report(self, manifest: Manifest) -> Report | None:
         return read_report(

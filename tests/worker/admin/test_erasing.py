@@ -155,7 +155,9 @@ def test_an_unreadable_item_is_erased_by_its_id_and_a_wrong_id_is_told(redis, ho
     assert [each["event"] for each in logged] == ["erase", "erase, which found no copy"]
 
 
-def test_whatever_a_running_installation_stores_of_a_text_is_erased(redis_stream, abuse, redis):
+def test_whatever_a_running_installation_stores_of_a_text_is_erased(
+    redis_stream, abuse, redis, on_sqlite, tmp_path
+):
     """It names no store, so one that keeps the text and was never registered makes it fail."""
     text = f"{SCAM} at quokkafund"
     everything = {"sample_rate": 1, "track_waves": True, "track_authors": True}
@@ -171,13 +173,16 @@ def test_whatever_a_running_installation_stores_of_a_text_is_erased(redis_stream
         admin.post("/v1/galleries/abuse/learn", json={}).raise_for_status()
         admin.post("/v1/appeals", json=about).raise_for_status()
         until(lambda: site.components.queue.samples.recent(1) and redis_stream.acknowledged() == 2)
+        until(lambda: admin.get(f"/v1/decisions/{case['decision_id']}").json().get("texts"))
         assert "quokkafund" in everything_in(redis)
         counts = admin.post("/v1/erase", json={"ids": ["a"]}).json()
     assert counts == {
         "queue and samples": 2,
         "accounts": 1,
         "waves": 1,
+        "records": 1,
         "streams": 5,
         "galleries": 1,
     }
     assert "quokkafund" not in everything_in(redis)
+    assert not any(b"quokkafund" in path.read_bytes() for path in tmp_path.iterdir())

@@ -64,13 +64,15 @@ def test_a_skip_is_for_one_moderator(office):
     assert (office.next("a").id, office.next("b").id) == ("2", "1")
 
 
-def test_near_copies_are_one_case_until_someone_looks(office):
+def test_near_copies_are_one_case_and_a_verdict_reaches_only_those_shown(office):
     copies = [record(n, f"{DELIVERY} ref {n}{'!' * n}") for n in range(4)]
     office.receive(copies[0], record("other", p_error=0.3), copies[1])
     office.receive(copies[2])
-    assert [each.id for each in office.next("a").near_copies] == ["1", "2"]
+    shown = [(case := office.next("a")), *case.near_copies]
+    assert [each.id for each in shown] == ["0", "1", "2"]
     office.receive(copies[3])
-    assert [each.action for each in office.settle("a", "crypto_scam")] == ["block"] * 3
+    decided = office.decide("a", [each.decision_id for each in shown], {"abuse": "crypto_scam"})
+    assert [each.action for each in decided] == ["block"] * 3
     assert (office.next("a").id, office.queue.depth().items) == ("3", 2)
     assert office.redis.hlen(office.key("lessons")) == 1
 

@@ -2,9 +2,10 @@ import json
 import re
 
 import pytest
+from fastapi.openapi.utils import get_openapi
 
 from consoles import PASSWORD, console, csrf
-from holue.web.app import openapi
+from holue.web.app import PAGES, openapi
 
 
 @pytest.fixture
@@ -14,18 +15,11 @@ def site(redis_stream):
 
 
 def routes():
-    paths = openapi()["paths"].items()
-    found = [(method, re.sub(r"{\w+}", "x", path)) for path, each in paths for method in each]
-    pages = "/ /review /review/x/examples /review/x/account /overview /try /log /waves /galleries"
-    found += [
-        ("get", path)
-        for path in [*pages.split(), "/galleries/x", "/galleries/x/audit", "/openapi.json"]
-    ]
-    forms = "/review /try /sign-out /overview/budget /galleries /galleries/x"
-    of_galleries = "examples", "accounts", "background", "audit", "rollback", "learn"
-    edits = [f"/galleries/x/{each}" for each in of_galleries]
-    edits += [f"/waves/x/{each}" for each in ("examples", "background", "dismiss", "reopen")]
-    return found + [("post", path) for path in [*forms.split(), *edits]]
+    pages = [route for module in PAGES for route in module.router.routes]
+    paths = openapi()["paths"] | get_openapi(title="pages", version="1", routes=pages)["paths"]
+    del paths["/sign-in"]
+    found = [(method, re.sub(r"{\w+}", "x", path)) for path in paths for method in paths[path]]
+    return [*found, ("get", "/openapi.json")]
 
 
 def test_only_sign_in_static_files_and_health_are_open(site):
@@ -40,9 +34,8 @@ def test_only_sign_in_static_files_and_health_are_open(site):
         assert answer.status_code == 200
         assert "default-src 'none'" in answer.headers["content-security-policy"]
         assert "unsafe" not in answer.headers["content-security-policy"]
-    assert (
-        site.client().get("/log", headers={"Accept": "text/html"}).headers["location"] == "/sign-in"
-    )
+    sent_on = site.client().get("/log", headers={"Accept": "text/html"}).headers["location"]
+    assert sent_on == "/sign-in?next=%2Flog"
 
 
 def test_each_role_reaches_only_its_own_routes(site):
@@ -60,14 +53,20 @@ def test_each_role_reaches_only_its_own_routes(site):
         "/sign-out",
         "/try",
         "/v1/score",
+        "/v1/decisions/x/statement",
         "/v1/moderations",
         "/v1alpha1/comments:analyze",
     }
     assert reached("scorer") == anyone | {"/v1/appeals", "/v1/items"}
     extra = reached("moderator") - anyone
-    assert all(re.match(r"(/v1)?/(review|overview$|verdicts|budget)", path) for path in extra)
+    assert all(
+        re.match(r"(/v1)?/(review|overview$|verdicts|budget|decisions)", path) for path in extra
+    )
+    assert not extra & {"/v1/decisions/x/correction", "/decisions/x/erase"}
     assert "/v1/verdicts" in extra and reached("admin") == {path for _, path in routes()}
-    assert site.api("moderator", "m").put("/v1/budget", json={"per_hour": 1}).status_code == 403
+    moderator = site.api("moderator", "m")
+    assert moderator.put("/v1/budget", json={"per_hour": 1}).status_code == 403
+    assert moderator.post("/decisions/x").status_code == 403
 
 
 def test_a_session_needs_its_csrf_token_for_every_change(site):

@@ -1,60 +1,15 @@
 """The console in headless Chromium."""
 
-import os
-import shutil
+from playwright.sync_api import expect
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
-from consoles import PASSWORD, console
+from browsers import ATTACK, press
+from consoles import console
 from crowds import HABITS, PARCEL, REFUND, campaign, posts_by
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, Handle, examples
 from holue.demo import sample_posts
 from holue.review.items import Delivery
 from reviews import Office, record, two_galleries
 from servers import until
-
-ATTACK = '<script>window.hit=1</script><img src=x onerror="window.hit=1">\'"'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("the browser tests need Chromium: apt-get install chromium")
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def enter(browser):
-    """Signs in. The page must log no error, and a breach of the content policy is one."""
-    pages, errors = [], []
-
-    def enter(site, role="admin", **options):
-        site.components.accounts.add_user(role, role, PASSWORD)
-        pages.append(page := browser.new_page(base_url=site.address, **options))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.on(
-            "console", lambda said: "Content Security" in said.text and errors.append(said.text)
-        )
-        page.on("dialog", lambda dialog: dialog.accept())
-        page.goto("/")
-        page.fill("[name=name]", role)
-        page.fill("[name=password]", PASSWORD)
-        press(page, "Enter")
-        return page
-
-    yield enter
-    for page in pages:
-        page.close()
-    assert errors == []
-
-
-def press(page, key):
-    with page.expect_navigation():
-        page.keyboard.press(key)
 
 
 def test_an_item_goes_from_kafka_through_the_keyboard_to_the_decisions_topic(kafka, abuse, enter):

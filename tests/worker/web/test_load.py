@@ -45,7 +45,7 @@ def held(owner, name, when=lambda *_: True):
 
 
 def long_batches(site):
-    return held(site.components.scorer, "score", lambda batch: batch[0].context)
+    return held(site.components.scorer, "score", lambda batch, *_: batch[0].context)
 
 
 def long_call(id_, text=HARMLESS):
@@ -65,7 +65,7 @@ def test_waiting_calls_share_a_batch_and_hold_up_neither_review_nor_a_short_call
         case = api.post("/v1/review/next").json()
         assert api.get(f"/review/{case['decision_id']}/examples").is_success
         assert api.post("/v1/score", json={"text": SCAM}).json()["action"] == "block"
-        assert "final" in api.post("/try", data={"text": SCAM}).text
+        assert "final" in site.api("scorer").post("/try", data={"text": SCAM}).text
     decided = [(each.result().json()["id"], each.result().json()["action"]) for each in calls]
     assert decided == [(str(n), "block" if t == SCAM else "allow") for n, t in enumerate(texts)]
     sizes = site.components.scorer.metrics.registry.get_sample_value
@@ -144,7 +144,9 @@ def test_other_heavy_requests_are_bounded_and_leave_review_its_threads(site):
             (parts.examples, "nearest_to"),
             lambda: api.get(f"/review/{id_}/examples"),
         ),
-        ("reports", (parts.traffic, "read"), lambda: api.get("/v1/overview")),
+        ("reports", (parts.waves, "listing"), lambda: api.get("/v1/waves")),
+        ("reports of records", (parts.traffic, "read"), lambda: api.get("/v1/overview")),
+        ("searches of records", (parts.database, "reading"), lambda: api.get("/v1/decisions")),
     ]:
         (own := parts.threads[work]).room = SHARED_THREADS
         with ThreadPoolExecutor(SHARED_THREADS) as threads, held(*slow):

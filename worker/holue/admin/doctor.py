@@ -14,6 +14,7 @@ from holue.connection.embedded import MIN_VERSION
 from holue.encoder.encoder import Encoder
 from holue.encoder.factory import choose_device
 from holue.encoder.files import find_backbone
+from holue.records.database import Database
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue.transport.kafka_options import client_options
@@ -42,6 +43,7 @@ def examine(settings: Settings) -> Iterator[tuple[str, Finding]]:
         ("Redis", _redis, "Check HOLUE_REDIS_URL, and that the server is running."),
         ("Galleries", _galleries, "Mend the model or Redis first."),
         ("Kafka", _kafka, broker),
+        ("Records", _records, "Check HOLUE_DATABASE_URL, and that the server is running."),
     ]
     for name, check, remedy in parts:
         try:
@@ -118,6 +120,16 @@ def _galleries(settings: Settings) -> Iterator[Finding]:
                 continue
             remedy = f"Version {head} is for another backbone; run `holue gallery reencode {name}`."
             yield _unless(version == head, f"{name}, version {version}", "warning", remedy)
+
+
+def _records(settings: Settings) -> Iterator[Finding]:
+    with closing(Database(settings)) as database:
+        if database.url:
+            database.ping()
+            yield Finding("ok", f"they are kept in {database.url.set(query={})!r}")
+        else:
+            remedy = "Set HOLUE_DATABASE_URL, for search, statements of reasons and reports."
+            yield Finding("warning", "there is no database, so none are kept", remedy)
 
 
 def _kafka(settings: Settings) -> Iterator[Finding]:

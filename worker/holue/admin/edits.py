@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from holue import starter
-from holue_gallery.contents import Row, spelling
+from holue_gallery.contents import Contents, Entry, Row, spelling, text_id
 from holue_gallery.errors import Conflict, HolueError
-from holue_gallery.policy import Policy
+from holue_gallery.policy import WORDING, Policy
 from holue_gallery.storage.store import Gallery, Store
 
 if TYPE_CHECKING:  # they need torch, which making an empty gallery does not
@@ -52,17 +52,36 @@ class GalleryEdits:
     def add(self, rows: Sequence[Row], **of_classes: Any) -> Edit:
         if not all(labels := {row.label or "" for row in rows}):
             raise HolueError("every example needs a class")
-        nones = {label for label in labels if spelling(label) == "none"}
-        if nones and nones - self.gallery.policy(self.gallery.manifest()).classes.keys():
-            raise HolueError(
-                "the label none means no class: add those texts as background or as corrections"
-            )
+        self._refuse_none(labels)
         note = self._signed(f"add: {len(rows)} examples of {_listed(labels)}")
         return self._editor().add(rows, of_classes, note, force=self.force, dry_run=self.dry_run)
 
     def background(self, rows: Sequence[Row], replace_all: bool = False) -> Edit:
-        note = f"background: {len(rows)} texts"
-        return self._edit(lambda old: old.background(rows, replace_all=replace_all), note)
+        """It says if texts stay what they were, and refuses a paste of nothing but examples."""
+        held = list[Entry]()
+
+        def change(old: Contents) -> Contents:
+            found = filter(None, map(old.entries.get, ids := {text_id(row.text) for row in rows}))
+            held[:] = [each for each in found if each.label and not each.learned]
+            if len(held) == len(ids) > 0 and not replace_all:
+                raise HolueError(f"nothing was added. {_staying(held)}")
+            return old.background(rows, replace_all=replace_all)
+
+        edit = self._edit(change, f"background: {len(rows)} texts")
+        return replace(edit, consequences=[*edit.consequences, _staying(held)]) if held else edit
+
+    def move(self, ids: Collection[str], label: str | None) -> Edit:
+        """By the texts' ids: to a class, or with no label to the background."""
+        self._refuse_none({label or ""})
+        note = f"move: {len(ids)} texts to {label or 'the background'}"
+        return self._edit(lambda old: old.move(ids, label), note)
+
+    def remove_ids(self, ids: Collection[str]) -> Edit:
+        note = f"remove: {len(ids)} texts"
+        return self._edit(lambda old: old.require_texts(ids).without(ids), note)
+
+    def apply(self, target: Contents) -> Edit:
+        return self._edit(lambda old: old.become(target), "apply")
 
     def train(self, rows: Sequence[Row], replace_all: bool = False) -> Edit:
         note = f"train: {len(rows)} texts"
@@ -95,7 +114,15 @@ class GalleryEdits:
     def rollback(self, version: int | None) -> Edit:
         """By default to the version before the latest."""
         version = self.gallery.head() - 1 if version is None else version
-        return self._editor().rollback(version, dry_run=self.dry_run)
+        note = self._signed(f"rollback to {version}")
+        return self._editor().rollback(version, note, dry_run=self.dry_run)
+
+    def _refuse_none(self, labels: Collection[str]) -> None:
+        nones = {label for label in labels if spelling(label) == "none"}
+        if nones and nones - self.gallery.policy(self.gallery.manifest()).classes.keys():
+            raise HolueError(
+                "the label none means no class: add those texts as background or as corrections"
+            )
 
     def _edit(self, change: Change, note: str) -> Edit:
         return self._editor().edit(
@@ -125,7 +152,15 @@ class GalleryEdits:
 
 
 def _assigned(settings: Mapping[str, Any]) -> list[str]:
-    return [f"{key}={value}" for key, value in settings.items()]
+    return [key if key in WORDING else f"{key}={value}" for key, value in settings.items()]
+
+
+def _staying(examples: Sequence[Entry]) -> str:
+    labels = _listed({each.label or "" for each in examples})
+    return (
+        f"Of these texts, {len(examples):,} already belong to {labels}, and stay there. "
+        "To change that, move them or correct them"
+    )
 
 
 def _listed(labels: Collection[str]) -> str:

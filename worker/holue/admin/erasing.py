@@ -1,4 +1,4 @@
-"""Erases an item's text everywhere in Redis, by asking each store that holds texts."""
+"""Erases an item's text everywhere, by asking each store that holds texts."""
 
 from collections.abc import Sequence, Set
 from contextlib import suppress
@@ -7,6 +7,8 @@ from redis import Redis, ResponseError
 
 from holue.accounts.store import AccountStore
 from holue.admin.edits import GalleryEdits, LoadEmbedder
+from holue.records.database import Database
+from holue.records.texts import RecordTexts
 from holue.review.expiry import QueueTexts
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
@@ -45,9 +47,16 @@ class GalleryTexts:
 
 
 class Eraser:
-    def __init__(self, settings: Settings, redis: Redis, embedder: LoadEmbedder) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        redis: Redis,
+        embedder: LoadEmbedder,
+        database: Database | None = None,
+    ) -> None:
+        records = RecordTexts(database or Database(settings), redis, settings)
         self._redis, self._queue = redis, Queue(redis, settings)
-        self._by_author = AccountStore(redis, settings), WaveTexts(redis, settings)
+        self._by_author = AccountStore(redis, settings), WaveTexts(redis, settings), records
         # Whatever keeps users' texts belongs in this list.
         self._stores: list[TextStore] = [
             QueueTexts(self._queue, settings),
@@ -61,7 +70,7 @@ class Eraser:
     ) -> dict[str, Erased]:
         """By the items' ids, their texts or their authors. Gives what became of them in each place.
 
-        An author stands for the items that their account or a wave knows to be theirs.
+        An author stands for the items that their account, a wave or a record knows to be theirs.
         """
         theirs = (store.ids_by({*authors}) for store in self._by_author if authors)
         every, blank = {*ids}.union(*theirs), text_hashes([""])

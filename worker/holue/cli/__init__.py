@@ -16,6 +16,7 @@ from holue.cli import (
     checking,
     console,
     evaluating,
+    folders,
     gallery,
     inspecting,
     moving,
@@ -41,6 +42,7 @@ app.add_typer(tuning.app)
 app.add_typer(checking.app)
 gallery.app.add_typer(inspecting.app)
 gallery.app.add_typer(moving.app)
+gallery.app.add_typer(folders.app)
 app.add_typer(gallery.app, name="gallery")
 app.add_typer(rules.app, name="rules")
 app.add_typer(webhooks.app, name="webhook")

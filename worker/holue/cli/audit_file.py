@@ -3,9 +3,10 @@
 import csv
 import json
 from collections.abc import Sequence
-from typing import IO, Any
+from typing import IO
 
 from holue.text.examples import Input
+from holue.text.tables import inert
 from holue_gallery.contents import Row, spelling
 from holue_gallery.errors import HolueError
 from holue_gallery.report import Suspect
@@ -27,7 +28,7 @@ def write(gallery: Gallery, suspects: Sequence[Suspect], file: IO[str], separato
         facts = each.current, each.suggested, each.why, round(each.doubt, 3)
         row = [UNDECIDED, texts[each.id], *facts, ID_PREFIX + each.id]
         if separator:
-            table.writerow(map(_inert, row))
+            table.writerow(map(inert, row))
         else:
             print(json.dumps(dict(zip(COLUMNS, row, strict=True))), file=file)
 
@@ -48,8 +49,3 @@ def corrections(gallery: Gallery, inputs: Sequence[Input], label: str | None) ->
             f"every label is still {UNDECIDED}; write a class, or {NO_CLASS}, in its place"
         )
     return rows
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

@@ -18,7 +18,7 @@ from holue.cli.session import load_embedder, session, stop_on_signals
 from holue.settings import Settings
 from holue.stream.budget import ReviewBudget
 from holue.web.accounts import Accounts, Role
-from holue_gallery.errors import HolueError, Missing
+from holue_gallery.errors import HolueError
 
 app = typer.Typer()
 users = typer.Typer(help="People who can sign in to the console.", no_args_is_help=True)
@@ -91,10 +91,11 @@ def erase(
     ids: Annotated[list[str] | None, typer.Option("--id", help="An item's id.")] = None,
     texts: Annotated[list[str] | None, typer.Option("--text", help="An item's whole text.")] = None,
     authors: Annotated[
-        list[str] | None, typer.Option("--author", help="An account that is tracked or observed.")
+        list[str] | None,
+        typer.Option("--author", help="An account, for its items that holue knows."),
     ] = None,
 ) -> None:
-    """Erase items' texts everywhere in Redis, galleries included, for good."""
+    """Erase items' texts everywhere in Redis and the records, galleries included, for good."""
     from holue.admin.erasing import Eraser
 
     every = [*(texts or []), *(each.text for each in read_inputs(files or [], None))]
@@ -109,7 +110,7 @@ def erase(
     for remains in filter(None, (each.remains for each in results.values())):
         print(remains)
     if authors:
-        print("An author's items are known only from accounts and waves; erase others by --id.")
+        print("An author's items are known from accounts, waves and records; erase others by --id.")
     print("Kafka's topics, backups, exported galleries and quotes in longer texts are not touched.")
 
 
@@ -131,9 +132,7 @@ def set_password(name: str, from_stdin: FromStdin = False) -> None:
     """Change a user's password, and end their sessions."""
     with session() as (_, redis, _):
         accounts = Accounts(redis)
-        if not (found := accounts.find(name)) or found.kind != "user":
-            raise Missing(f"there is no user {name}")
-        accounts.add_user(name, found.role, _password(from_stdin), replace=True)
+        accounts.set_password(accounts.require(name, "user").name, _password(from_stdin))
     print(f"Changed the password of {name}.")
 
 

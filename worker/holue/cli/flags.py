@@ -58,6 +58,8 @@ HELP = {
     "action": "What a match leads to (at first: flag).",
     "always_review": "Send every match to review.",
     "shadow": "Report matches, and act on none.",
+    "policy_text": "What your terms say of this class. Statements of reasons quote it.",
+    "legal_ground": "The law that makes such content illegal, if one does.",
 }
 _FIELDS: Any = Settings.model_fields | Policy.model_fields | ClassPolicy.model_fields
 FLAGS = {name: (_FIELDS[name].annotation, Option(help=text)) for name, text in HELP.items()} | {

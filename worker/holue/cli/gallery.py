@@ -26,7 +26,7 @@ app = typer.Typer(help="Make and edit galleries.", no_args_is_help=True)
 FITTING = "backbone dry_run"
 EDITING = "backbone force dry_run"
 POLICY = "fpir unknown_share review_on review_above unknown_action pooling head fuser"
-OF_CLASSES = "action always_review shadow"
+OF_CLASSES = "action always_review shadow policy_text legal_ground"
 STARTER = (
     "Begin with classes for harassment, hate, threats, sexual content, self-harm and spam. "
     "Its fpir is then 0.02 at first, and its review-above 0.05."
@@ -166,7 +166,7 @@ def remove(
 def set_(name: Name, policy: Given, of_classes: Given, how: Given, labels: Classes = None) -> None:
     """Change a gallery's settings or, with --class, what a class leads to."""
     if bool(of_classes) != bool(labels):
-        raise HolueError("--class goes together with --action, --always-review or --shadow")
+        raise HolueError("--class goes together with a class's setting, such as --action")
     if not policy and not of_classes:
         raise HolueError("nothing to set; see `holue gallery set --help`")
     _edit(name, how, lambda edits: edits.set(policy, labels or [], **of_classes))

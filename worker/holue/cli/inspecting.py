@@ -10,6 +10,7 @@ import typer
 from holue.cli import audit_file, tables
 from holue.cli.flags import JsonFlag, Name
 from holue.cli.session import session
+from holue.stream.budget import ReviewBudget
 from holue_gallery.editing import describing
 from holue_gallery.errors import HolueError
 
@@ -38,8 +39,12 @@ def show(
     ] = None,
 ) -> None:
     """Show a gallery's classes, how well it expects to do, and what to add."""
-    with session() as (_, _, store):
+    with session() as (settings, redis, store):
         described = describing.describe(store.open(name), per_day)
+        per_hour = ReviewBudget(redis, settings.topic_prefix).per_hour
+    if per_hour and (day := described.get("per_day")):
+        day["over_budget"] = max(day["reviews"] - 24 * per_hour, 0)
+        day["reviews"] -= day["over_budget"]
     if as_json:
         print(json.dumps(described))
     else:

@@ -120,7 +120,5 @@ def _checked(path: Path, store: Store) -> "RuleSet":
 
     with open_input(path) as stream:
         definitions = read_definitions(stream.read(MAX_FILE + 1), input_name(path), path.parent)
-    for rule in definitions.rules:
-        if missing := {*(rule.galleries or ())} - {*store.names()}:
-            raise HolueError(f"the rule {rule.name} chooses {min(missing)}, which is no gallery")
+    definitions.require_galleries(store.names())
     return RuleSet(definitions, 0)

@@ -47,6 +47,11 @@ def print_gallery(gallery: dict[str, Any]) -> None:
             "{reviews:,} reviews.\nAbout {false_alarms:,} matches will be false alarms, "
             "{false_blocks:,} of them blocked unreviewed.".format(**gallery["per_day"])
         )
+        if over := gallery["per_day"].get("over_budget"):
+            print(
+                f"The review budget leaves out {over:,} more reviews, but none that cannot be "
+                "avoided. Other galleries share it."
+            )
     _print_advice(gallery["advice"])
 
 

@@ -19,7 +19,7 @@ BY_REASON = {
 }
 BY_KIND = {
     "audit": "It was drawn at random, to measure how often holue is wrong.",
-    "appeal": "The decision below has been appealed.",
+    "appeal": "The decision has been appealed.",
 }
 BY_MATCH = {
     "account": "This account's recent posts, taken together, read like those of {label}.",
@@ -46,6 +46,7 @@ class Case(Member):
     truncated: bool
     deadline: Time
     decision: Decision
+    decided_by: str | None  # the moderator, if the decision is a verdict
     questions: list[Match]  # the matches that the verdict is on
     near_copies: list[Member]  # leased with it
 
@@ -87,6 +88,7 @@ def make_case(items: Sequence[QueuedItem]) -> Case | None:
         truncated=content.truncated,
         deadline=datetime.fromtimestamp(item.deadline, UTC),
         decision=decision,
+        decided_by=item.by if decision.status == "reviewed" else None,
         questions=in_question(decision, item.whole),
         # The one that is most unlike the first may be a warning that quotes it.
         near_copies=sorted(members[1:], key=lambda m: -abs(size(m) - size(members[0]))),

@@ -19,6 +19,7 @@ class Delivery(NamedTuple):
     key: bytes | None = None
     trace: Headers = ()
     note: str | None = None  # of an appeal
+    decided_by: str | None = None  # whose verdict it is, which the queue may have forgotten
 
     @property
     def content(self) -> "Content":
@@ -65,8 +66,10 @@ class QueueChange(NamedTuple):
 
 
 def head_start(decision: Decision, kind: ReviewKind) -> float:
-    """In ageing periods. An item that has waited three goes before any new one."""
-    if kind != "review":
+    """In ageing periods. An item that has waited three goes before any new one but an appeal."""
+    if kind == "appeal":
+        return TOP + 1  # someone is waiting for the answer, which is not so for a spot check
+    if kind == "audit":
         return TOP  # or the doubtful samples would be the likelier to get a verdict
     actions = [decision.action, *(match.action for match in decision.matches)]
     doubt = 0.5 if UNTRUSTED.intersection(decision.reasons) else decision.p_error

@@ -2,10 +2,10 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
-from threading import Event, Thread
+from threading import Event
 
 from redis import Redis, RedisError
 
@@ -15,10 +15,9 @@ from holue.review.storage.queue import Queue
 from holue.settings import Settings, Source
 from holue.stream.routing import Router
 from holue.stream.traffic import Traffic
-from holue.telemetry.logs import where
 from holue.transport.contract import Interrupted, Transport
+from holue.transport.jobs import repeating
 from holue.transport.opening import open_transport, run_with_reconnect
-from holue_gallery.errors import HolueError
 
 log = logging.getLogger(__name__)
 
@@ -41,12 +40,11 @@ class ReviewJobs:
         self._traffic = Traffic(redis, settings.topic_prefix, clock)
         self._stop, self.connected = Event(), False
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self) -> AbstractContextManager[None]:
         """A broker that is not there at the start is taken for a wrong setting."""
         self._queue.check_format()
         samples = partial(take_samples, self._queue, self._settings.audits_per_hour)
-        jobs = [
+        jobs: list[Callable[[], None]] = [
             partial(self._consume, "review", self._exchange, [self._open("review")]),
             partial(self._consume, "samples", samples, []),
             self._expire,
@@ -54,27 +52,7 @@ class ReviewJobs:
             self._learn_when_due,
             self._redecide,
         ]
-        threads = [Thread(target=self._repeat, args=[job], daemon=True) for job in jobs]
-        for thread in threads:
-            thread.start()
-        try:
-            yield
-        finally:
-            self._stop.set()
-            for thread in threads:
-                thread.join(10)
-
-    def _repeat(self, job: Callable[[], None]) -> None:
-        while not self._stop.is_set():
-            try:
-                job()
-            except (HolueError, RedisError) as error:
-                log.warning("%s; trying again", error)
-                self._stop.wait(2)
-            except Exception as error:
-                log.error("a job of the review service failed: %s", where(error))
-                self._stop.wait(10)
-            self._stop.wait(1)
+        return repeating(jobs, self._stop)
 
     def _open(self, source: Source) -> Transport:
         return open_transport(self._settings, self._redis, source=source)

@@ -63,6 +63,30 @@ class ReviewService:
             if result == "done":
                 return [each.decision for each in verdicts if each.decision]
 
+    def correct(self, user: str, delivery: Delivery, labels: Labels) -> Decision:
+        """An admin's verdict on any decision, whoever made or holds it."""
+        id_ = delivery.record.decision_id
+        standing = self._queue.standing(id_)
+        if standing and standing.rank > delivery.record.rank:
+            raise Conflict("this decision has changed meanwhile; look at it again")
+        self.action_of(delivery.record, labels)  # so that a wrong label queues nothing
+        while True:
+            item = next(iter(self._queue.items([id_])), None)
+            if not (item and item.status == "pending" and item.decision):
+                self._queue.enqueue("appeal", [delivery])
+                continue
+            lessons = {
+                name: {"label": x} for name, x in labels.items() if delivery.record.all_texts
+            }
+            verdict = self._verdict(item, item.decision, labels)._replace(lessons=lessons)
+            if verdict.decision and self._queue.overrule(user, verdict):
+                return verdict.decision
+
+    def last_verdict(self, user: str) -> list[Decision]:
+        """The revisions that `undo` would take back."""
+        ours = (x for x in self._queue.items(self._queue.last_decided(user)) if _undoable(x, user))
+        return [*filter(None, (self._queue.standing(item.id) for item in ours))]
+
     def action_of(self, decision: Decision, labels: Labels) -> Action:
         """What a verdict would publish now."""
         return self._reviewed(decision, labels, 0).action
@@ -71,7 +95,7 @@ class ReviewService:
         """Take back this user's last verdict, and lease its items to them again."""
         ids, now, undos = self._queue.last_decided(user), self._queue.clock(), []
         for item in self._queue.items(ids):
-            if item.decision and item.content and (item.status, item.by) == ("reviewed", user):
+            if item.decision and _undoable(item, user):
                 restored = revising.revised(item.decision, revising.later(item.revision, now), now)
                 taught = item.decision.matches if item.id == ids[0] else []
                 undos.append(QueueChange(item, "undo", restored, {m.gallery: {} for m in taught}))
@@ -83,6 +107,10 @@ class ReviewService:
         """For a verdict that is here before its review record."""
         if not self._queue.items([delivery.record.decision_id]):
             self._queue.enqueue("review", [delivery])
+
+    def holds(self, id_: str) -> bool:
+        """Whether an appeal needs nothing but the id."""
+        return any(item.decision and item.content for item in self._queue.items([id_]))
 
     def appeal(self, user: str, id_: str, delivery: Delivery | None, note: str | None) -> bool:
         """False if the item was waiting already. Until a verdict, the decision stands."""
@@ -98,7 +126,7 @@ class ReviewService:
                 if (note or "") in (content.note or ""):
                     return False  # a retry, which must not take the item from its moderator
                 note = "\n\n".join(filter(None, [content.note, note]))[-MAX_NOTES:]
-        if delivery is None:
+        if delivery is None or not delivery.record.all_texts:
             raise Missing(
                 "holue has no text for this decision; send it, with its text, as `record`"
             )
@@ -139,3 +167,7 @@ class ReviewService:
         measured = {m.gallery: [m.p_error, m.label, labels[m.gallery]] for m in asked}
         revised = self._reviewed(decision, labels, item.revision)
         return QueueChange(item, "verdict", revised, measured=measured or None)
+
+
+def _undoable(item: QueuedItem, user: str) -> bool:
+    return bool(item.decision and item.content) and (item.status, item.by) == ("reviewed", user)

@@ -1,8 +1,9 @@
 """The rules as an admin writes them, in TOML, and as they are stored."""
 
+import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -25,7 +26,8 @@ CANONICAL: dict[ListKind, tuple[Callable[[str], str | None], str]] = {
     "phones": (canonical_phone, "a telephone number"),
     "phrases": (canonical_phrase, "a phrase of 1 to 12 words, within one sentence"),
 }
-ListName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,63}$")]
+LIST_NAME = re.compile(r"^[A-Za-z][A-Za-z0-9_]{0,63}$")
+ListName = Annotated[str, Field(pattern=LIST_NAME.pattern)]
 
 
 class Rule(Frozen):
@@ -65,6 +67,13 @@ class Definitions(Frozen):
                 raise ValueError(f"two rules are named {name}")
         return self
 
+    def require_galleries(self, names: Collection[str]) -> None:
+        for rule in self.rules:
+            if missing := {*(rule.galleries or ())} - {*names}:
+                raise HolueError(
+                    f"the rule {rule.name} chooses {min(missing)}, which is no gallery"
+                )
+
 
 def canonical_entries(name: str, listed: ExactList) -> list[str]:
     canonical, meaning = CANONICAL[listed.kind]
@@ -76,8 +85,8 @@ def canonical_entries(name: str, listed: ExactList) -> list[str]:
     return found
 
 
-def read_definitions(content: bytes, name: str, folder: Path) -> Definitions:
-    """A list's `file` is read from `folder`, and becomes more of its entries."""
+def read_definitions(content: bytes, name: str, folder: Path | None) -> Definitions:
+    """A list's `file` is read from `folder`, and becomes more of its entries. None allows none."""
     if len(content) > MAX_FILE:
         raise HolueError(f"{name} has over {MAX_FILE:,} bytes")
     try:
@@ -85,7 +94,8 @@ def read_definitions(content: bytes, name: str, folder: Path) -> Definitions:
         for listed in (
             written.get("lists", {}).values() if isinstance(written.get("lists"), dict) else ()
         ):
-            _take_in_file(listed, folder)
+            if folder:
+                _take_in_file(listed, folder)
         return Definitions(**written)
     except UnicodeDecodeError as error:
         raise HolueError(f"{name} is not UTF-8 text; save it as UTF-8") from error

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from redis import Redis
 
 from holue.rules.definitions import Definitions
-from holue_gallery.errors import HolueError, Missing
+from holue_gallery.errors import Conflict, HolueError, Missing
 
 FORMAT = 1
 HISTORY = 30
@@ -16,6 +16,7 @@ HEAD, VERSIONS = "holue:rules:head", "holue:rules:versions"
 # The head is `VERSION TIME`, so that a restored backup with the same number is told apart.
 PUBLISH = """#!lua
 local version = tonumber(string.match(redis.call('GET', KEYS[1]) or '0', '%d+')) + 1
+if ARGV[4] and ARGV[4] + 1 ~= version then return 0 end
 redis.call('HSET', KEYS[2], version, ARGV[1])
 redis.call('HDEL', KEYS[2], version - ARGV[3])
 redis.call('SET', KEYS[1], version .. ' ' .. ARGV[2])
@@ -55,7 +56,10 @@ class RuleStore:
             ) from error
         raise HolueError(f"the rules are in format {found}, and this holue reads up to {FORMAT}")
 
-    def publish(self, definitions: Definitions) -> int:
+    def publish(self, definitions: Definitions, seen_version: int | None = None) -> int:
         stored = StoredRules(at=datetime.now(UTC), definitions=definitions)
         packed = zlib.compress(stored.model_dump_json().encode(), 3)
-        return self._redis.eval(PUBLISH, 2, HEAD, VERSIONS, packed, stored.at.isoformat(), HISTORY)
+        given = [packed, stored.at.isoformat(), HISTORY, *{seen_version} - {None}]
+        if not (version := self._redis.eval(PUBLISH, 2, HEAD, VERSIONS, *given)):
+            raise Conflict("the rules have changed since you looked at them; look at them again")
+        return version

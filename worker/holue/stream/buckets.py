@@ -21,11 +21,11 @@ class Buckets:
         self._prefix, self._clock = f"holue:traffic:{prefix}", clock
         self._unshared, self._lock = Counter[str](), Lock()
 
-    def read(self, scale: str, count: int) -> list[Bucket]:
+    def read(self, scale: str, count: int, now: float | None = None) -> list[Bucket]:
         """The last buckets, oldest first."""
-        pipeline = self._redis.pipeline(transaction=False)
+        pipeline, now = self._redis.pipeline(transaction=False), now or self._clock()
         for ago in reversed(range(count)):
-            pipeline.hgetall(self._key(scale, ago))
+            pipeline.hgetall(self._key(scale, now, ago))
         return [{k.decode(): int(v) for k, v in each.items()} for each in pipeline.execute()]
 
     def _share(self, *scales: str, **gauges: int) -> None:
@@ -34,7 +34,7 @@ class Buckets:
             counts, self._unshared = self._unshared, Counter()
         pipeline = self._redis.pipeline()
         for scale in scales if counts or gauges else []:
-            key = self._key(scale)
+            key = self._key(scale, self._clock())
             for name, count in counts.items():
                 pipeline.hincrby(key, name, count)
             for name, value in gauges.items():
@@ -43,8 +43,8 @@ class Buckets:
             pipeline.expire(key, SCALES[scale][0] * SCALES[scale][1])
         pipeline.execute()
 
-    def _key(self, scale: str, ago: int = 0) -> str:
-        return f"{self._prefix}:{scale}:{int(self._clock() // SCALES[scale][0]) - ago}"
+    def _key(self, scale: str, now: float, ago: int = 0) -> str:
+        return f"{self._prefix}:{scale}:{int(now // SCALES[scale][0]) - ago}"
 
 
 @contextmanager

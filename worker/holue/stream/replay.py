@@ -32,7 +32,8 @@ class Replay:
     """It takes the place of the review budget, which is for live traffic."""
 
     def __init__(self, earlier: Iterable[Decision]) -> None:
-        """Of the items' earlier decisions, it keeps only those that wanted review."""
+        """Of the items' earlier decisions, it remembers only those that are kept on record."""
+        self.kept = set[str]()
         self._pending, self._revised = set[str](), dict[str, tuple[int, bool]]()
         self._over_budget: dict[str, str] = {}
         for each in earlier:
@@ -54,6 +55,8 @@ class Replay:
 
     def _note(self, earlier: Decision) -> None:
         id_ = earlier.decision_id
+        if earlier.is_kept:
+            self.kept.add(id_)
         if earlier.revision:
             revised = earlier.revision, earlier.status == "reviewed"
             self._revised[id_] = max(self._revised.get(id_, revised), revised)

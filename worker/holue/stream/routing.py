@@ -28,6 +28,7 @@ class Router:
     topics: Topics
     limit: Callable[[str], int]
     sample_rate: float
+    kept: Set[str] = frozenset()  # the ids of those that the records hold from before a replay
 
     def route(
         self,
@@ -43,6 +44,8 @@ class Router:
         for record, item in batch:
             if isinstance(item, Item):
                 decision, trace = next(decided), record.headers and trace_headers(record.headers)
+                if decision.is_kept or decision.decision_id in self.kept:
+                    decision.origin = f"{record.partition}:{record.offset}"
                 for topic in self._copies(decision, recalled):
                     forms = _with_text(topic, record.key, item, decision)
                     first.append(self._first_fit(forms, trace))
@@ -75,7 +78,7 @@ class Router:
         if whole.size <= self.limit(topic):
             return whole
         marked = [*ours, ("holue.truncated_from", str(len(value)).encode())]
-        bare = Output(topic, _short_key(record.key), b"", marked)
+        bare = Output(topic, short_key(record.key), b"", marked)
         return bare._replace(value=value[: max(self.limit(topic) - bare.size, 0)])
 
     def _first_fit(self, forms: Iterator[Output], trace: Headers) -> Output:
@@ -94,7 +97,7 @@ def _shorter(topic: str, key: bytes | None, message: Decision) -> Iterator[Outpu
         message = message.model_copy(update={"context": None, "reasons": reasons})
     value = message.model_dump_json().encode()
     yield Output(topic, key, value)
-    yield Output(topic, _short_key(key), value)
+    yield Output(topic, short_key(key), value)
 
 
 def _with_text(topic: str, key: bytes | None, item: Item, decision: Decision) -> Iterator[Output]:
@@ -119,5 +122,5 @@ def _within(texts: list[str], room: int) -> Iterator[str]:
         room -= len(text) + 1
 
 
-def _short_key(key: bytes | None) -> bytes | None:
+def short_key(key: bytes | None) -> bytes | None:
     return key if key and len(key) <= MAX_KEY else None

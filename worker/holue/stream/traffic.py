@@ -1,9 +1,10 @@
 """What was decided, and how long the queue was, for the console's charts."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
 from holue.messages import Decision
-from holue.stream.buckets import Buckets
+from holue.stream.buckets import Bucket, Buckets
 from holue_gallery.report import margin_bin
 
 
@@ -13,6 +14,8 @@ class Traffic(Buckets):
         names = [f"action:{each.action}" for each in decisions]
         names += ["pending" for each in decisions if each.status == "pending"]
         names += [f"class:{match.gallery}/{match.label}" for match in matches if match.label]
+        unkept = (match for each in decisions if not each.is_kept for match in each.matches)
+        names += [f"unkept:{match.gallery}/{match.label}" for match in unkept if match.label]
         names += [f"margin:{m.gallery}/{margin_bin(m.score - m.threshold)}" for m in matches]
         with self._lock:
             self._unshared.update(names)
@@ -22,3 +25,26 @@ class Traffic(Buckets):
 
     def note_queue(self, depth: int, age: int) -> None:
         self._share("minute", "hour", depth=depth, age=age)
+
+
+def with_revisions(
+    counted: Sequence[Bucket], recorded: Sequence[Mapping[str, int]]
+) -> list[Bucket]:
+    """Workers count first decisions. The records know what became of all but the allowed ones."""
+    buckets, allowed = [], []
+    for first, latest in zip(counted, recorded, strict=True):
+        volume = sum(count for name, count in first.items() if name.startswith("action:"))
+        allowed.append(volume - latest.get("action:flag", 0) - latest.get("action:block", 0))
+        kept = {
+            k: v for k, v in first.items() if not k.startswith(("action:", "class:", "pending"))
+        }
+        unkept = {
+            k.replace("unkept", "class", 1): v for k, v in first.items() if k.startswith("unkept:")
+        }
+        buckets.append(kept | dict(Counter(latest) + Counter(unkept)))
+    # A record may fall in another step than the one that counted it, as after a replay.
+    for step in (step for step, count in enumerate(allowed) if count < 0):
+        for other in sorted(range(len(allowed)), key=lambda each: abs(each - step)):
+            taken = min(-allowed[step], max(allowed[other], 0))
+            allowed[step], allowed[other] = allowed[step] + taken, allowed[other] - taken
+    return [x | {"action:allow": max(n, 0)} for x, n in zip(buckets, allowed, strict=True)]

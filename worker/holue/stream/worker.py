@@ -83,7 +83,8 @@ class Worker:
     def run(self, transport: Transport, stop: Event, replay: Replay | None = None) -> None:
         """Until `stop` is set, which lets the batches under way finish, or a replay ends."""
         self._transport, self._waiting, flights = transport, [], self._flights
-        self._router = Router(self._settings.topics, transport.limit, self._settings.sample_rate)
+        settings, kept = self._settings, replay.kept if replay else set()
+        self._router = Router(settings.topics, transport.limit, settings.sample_rate, kept)
         self._checked = -math.inf
         self._epoch, self._replay = transport.epoch, replay
         self._follow = following(self._settings, self._scorer, self._redis, replaying=bool(replay))

@@ -85,6 +85,16 @@ class ServiceMetrics(Collector):
 
 
 @dataclass(eq=False)
+class RecordMetrics(Collector):
+    waiting: Callable[[], int | None]
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        waiting = self.waiting()
+        yield GaugeMetricFamily("holue_records_up", "Whether they are kept", waiting is not None)
+        yield GaugeMetricFamily("holue_records_lag", "Decisions yet to be read", waiting or 0)
+
+
+@dataclass(eq=False)
 class SnapshotMetrics(Collector):
     served: Callable[[], list[tuple[Snapshot, float]]]  # each with its unconfirmed seconds
 

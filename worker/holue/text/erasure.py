@@ -1,14 +1,16 @@
 """What is to be erased, and what every store that holds users' texts must do about it."""
 
 from collections.abc import Iterable, Sequence, Set
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from holue.text.examples import tidy
+from holue.text.json_values import strings_in, with_strings
 from holue.text.limits import MAX_CHARACTERS
 from holue.text.normalise import normalise
 from holue_gallery.contents import text_id
 
 EXCERPT = 1000  # characters of a post that an account or a wave keeps, and a gallery may get
+QUOTED = 20  # characters: a shorter value may be a room's name that only happens to be the text
 MANY = 200  # texts: a record with more is looked at by every erasure, in place of being indexed
 
 
@@ -25,6 +27,15 @@ def held_hashes(texts: Iterable[str]) -> set[str]:
 def read_hash(text: str) -> str:
     """The one of `text_hashes` that is enough for a store which keeps hashes."""
     return text_id(normalise(text[:MAX_CHARACTERS]))
+
+
+def quoted_in(context: Any) -> list[str]:
+    """The values that may be another item's text, such as its parent's."""
+    return [text for text in strings_in(context) if len(text) >= QUOTED]
+
+
+def without_quotes(context: Any, erased: Set[str]) -> Any:
+    return with_strings(context, lambda text: "[erased]" if text in erased else text)
 
 
 def terms_of(id_: str | None, texts: Sequence[str]) -> set[str]:
@@ -52,6 +63,9 @@ class Erasure(NamedTuple):
     def covers(self, id_: str | None, texts: Iterable[str]) -> bool:
         hashes = self.hashes if id_ is not None else self.hashes | self.found
         return id_ in self.ids or bool(hashes and not hashes.isdisjoint(text_hashes(texts)))
+
+    def cleared(self, context: Any) -> Any:
+        return without_quotes(context, {x for x in quoted_in(context) if self.covers(None, [x])})
 
 
 class Erased(NamedTuple):

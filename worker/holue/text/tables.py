@@ -158,3 +158,8 @@ def read_delimited(
 def _with_roots(names: Iterable[str]) -> list[str]:
     """A path may be a column's whole name, or lead into a column of objects."""
     return [each for name in names for each in (name, name.partition(".")[0])]
+
+
+def inert(cell: Any) -> Any:
+    """For a table that holue writes: a spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

@@ -56,6 +56,7 @@ class Lookup:
             options = client_options(
                 KafkaConsumer, self._settings.brokers or "", self._settings.kafka
             )
+            options["fetch_max_wait_ms"] = 5  # a fetch past the end holds up the next request
             for number, wanted in offsets.items():
                 self._consumer = self._consumer or KafkaConsumer(**options)
                 yield from self._from_partition(TopicPartition(self._topic, number), wanted)

@@ -61,6 +61,18 @@ class Accounts:
         account = Account(name=name.lower(), role=role, kind="user", salt=salt, digest=digest)
         self._add(account, replace)
 
+    def set_password(self, name: str, password: str) -> None:
+        """It ends the user's sessions, and lifts a lockout of their name."""
+        self.add_user(name, self.require(name, "user").role, password, replace=True)
+
+    def set_role(self, name: str, kind: str, role: Role) -> None:
+        self._add(self.require(name, kind).model_copy(update={"role": role}), replace=True)
+
+    def require(self, name: str, kind: str) -> Account:
+        if not (account := self.find(name)) or account.kind != kind:
+            raise Missing(f"there is no {kind} {name}")
+        return account
+
     def add_token(self, name: str, role: Role) -> str:
         token = f"holue_{secrets.token_urlsafe(32)}"
         account = Account(name=name.lower(), role=role, kind="token", salt="", digest=_sha(token))
@@ -69,14 +81,15 @@ class Accounts:
         return token
 
     def remove(self, name: str, kind: str) -> None:
-        if not (account := self.find(name)) or account.kind != kind:
-            raise Missing(f"there is no {kind} {name}")
+        account = self.require(name, kind)
         self._redis.hdel(ACCOUNTS, account.name)
         self._redis.hdel(TOKENS, account.digest)
 
     def sign_in(self, name: str, password: str, address: str) -> str | None:
         """A session's secret. Attempts are counted before they are checked, so none slips by."""
-        names = {"name": _sha(name.strip().lower())[:16], "address": address}
+        account = self.find(name)
+        salted = name.strip().lower() + (account.salt if account else "")  # so a new one lifts them
+        names = {"name": _sha(salted)[:16], "address": address}
         keys = [f"holue:sign-ins:{pattern.format(**names)}" for pattern in ATTEMPTS]
         for key, most in zip(keys, ATTEMPTS.values(), strict=True):
             count, _ = (
@@ -84,7 +97,6 @@ class Accounts:
             )
             if count > most:
                 raise TooManyAttempts("Too many attempts. Try again in a quarter of an hour.")
-        account = self.find(name)
         digest = _scrypt(password[: MAX_PASSWORD + 1], account.salt if account else "")
         if not account or account.kind != "user" or not hmac.compare_digest(digest, account.digest):
             return None

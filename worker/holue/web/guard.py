@@ -3,6 +3,7 @@
 import hmac
 from collections.abc import Awaitable, Callable
 from typing import Annotated
+from urllib.parse import urlencode, urlsplit
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.responses import RedirectResponse, Response
@@ -11,13 +12,12 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from holue.connection.client import cause
 from holue.web.accounts import Account, Accounts, Role
-from holue.web.dialects import refusal, token_of
+from holue.web.dialects import token_of
+from holue.web.problems import refuse, wants_a_page
 
 COOKIE = "holue_session"
 OPEN = {"/sign-in", "/healthz", "/readyz"}
-API = "/v1", "/$discovery/"
 # Bytes in a body: before sign-in, and for each role. Admins upload files.
 LIMITS: dict[Role | None, int] = {
     None: 4096,
@@ -65,8 +65,12 @@ class Guard:
         refused = await self._admit(request)
         limit = LIMITS[request.state.account and request.state.account.role]
         too_large = f"the request is larger than {limit:,} bytes"
+        if wants_a_page(request) and limit >> 20:
+            too_large = (
+                f"that is more than the {limit >> 20} MB that a form takes; send it in parts"
+            )
         if not refused and int(request.headers.get("content-length", 0)) > limit:
-            refused = refusal(scope["path"], 413, too_large)
+            refused = refuse(request, HTTPException(413, too_large))
         await (refused or self._app)(scope, receive_bounded, send_guarded)
 
     async def _admit(self, request: Request) -> Response | None:
@@ -77,14 +81,14 @@ class Guard:
         try:
             found = await run_in_threadpool(self._identify, request)
         except RedisError as error:
-            return refusal(path, 503, cause(error))
+            return refuse(request, error)
         if found:
             request.state.account, request.state.csrf = found
             return None
-        if "text/html" in request.headers.get("accept", "") and not path.startswith(API):
-            return RedirectResponse("/sign-in", 303)
+        if wants_a_page(request):
+            return RedirectResponse(_sign_in_address(request), 303)
         detail = "send a token, from `holue token add`, as Authorization: Bearer TOKEN"
-        return refusal(path, 401, detail, {"WWW-Authenticate": "Bearer"})
+        return refuse(request, HTTPException(401, detail, {"WWW-Authenticate": "Bearer"}))
 
     def _identify(self, request: Request) -> tuple[Account, str | None] | None:
         if (token := token_of(request)) is not None:
@@ -93,16 +97,29 @@ class Guard:
         return self._accounts.by_session(request.cookies.get(COOKIE, ""))
 
 
+def _sign_in_address(request: Request) -> str:
+    """It leads back to the page that was asked for, or that the form was on."""
+    is_form = request.method == "POST"
+    page = urlsplit(request.headers.get("referer", "/") if is_form else str(request.url))
+    back = f"{page.path}?{page.query}".removesuffix("?")
+    wanted = {
+        "next": back * (back != "/"),
+        "unsent": "1" * (is_form and request.url.path != "/sign-out"),
+    }
+    return f"/sign-in?{urlencode({k: v for k, v in wanted.items() if v})}".removesuffix("?")
+
+
 async def read_form(request: Request) -> FormData:
-    """Read once, with room for a long paste."""
-    return await request.form(max_part_size=max(LIMITS.values()))
+    """Read once, with room for a long paste. If it is refused, the page can show what was typed."""
+    request.state.form = await request.form(max_part_size=max(LIMITS.values()))
+    return request.state.form
 
 
 async def check_csrf(request: Request, expected: str) -> None:
     given = request.headers.get("x-csrf-token") or (await read_form(request)).get("csrf")
     same = isinstance(given, str) and hmac.compare_digest(given.encode(), expected.encode())
     if not (expected and same):
-        raise HTTPException(403, "the form is out of date; go back, reload the page and try again")
+        raise HTTPException(403, "the form is out of date; send it again")
 
 
 def _with_role(*roles: Role) -> Callable[[Request], Awaitable[Account]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from holue.messages import Match
+from holue_gallery import nearcopy
 from holue_gallery.editing.build import Embedder
 from holue_gallery.evidence.prototypes import Space, unpack_space
 from holue_gallery.policy import View
@@ -14,7 +15,8 @@ from holue_gallery.probes import Probes
 from holue_gallery.storage.store import Gallery, Store
 
 CLASSES = 3  # of a match's candidates
-LOOKED_AT = 200  # of a class's examples, the latest
+LOOKED_AT = 5000  # of the examples of the class that matched, the latest
+GLANCED_AT = 200  # and of the other classes'
 SHOWN = 2  # for each class
 TEXTS = 5  # of a pooled item
 
@@ -24,6 +26,16 @@ class Example(BaseModel):
     label: str
     text: str
     similarity: float
+    id: str  # its text's, in the gallery
+
+
+class Overruling(BaseModel):
+    """A correction that an item is a near-copy of."""
+
+    gallery: str
+    label: str | None
+    text: str
+    id: str
 
 
 class _Examples(NamedTuple):
@@ -31,6 +43,7 @@ class _Examples(NamedTuple):
     view: View
     space: Space | None
     examples: dict[str, list[str]]  # text ids, by class
+    corrected: dict[str, str | None]  # labels, by text id
 
 
 class NearestExamples:
@@ -42,26 +55,42 @@ class NearestExamples:
             return []
         gallery = self._store.open(match.gallery)
         embedder = self._embedder.for_gallery(gallery)
-        _, view, space, examples = self._examples(gallery, embedder.fingerprint)
+        _, view, space, examples, _ = self._examples(gallery, embedder.fingerprint)
         if space is None or not texts:
             return []
-        if span := match.span:
-            texts = [text[span.in_record] for text in texts[span.index :][:1]] or texts
 
         def place(packed: Sequence[bytes]) -> Probes:
             return Probes.unpack(packed, embedder.dimension(view)).pooled()
 
-        item, found = space.project(place([*embedder.embed(texts[:TEXTS], view)]).vectors)[0], []
-        for candidate in match.candidates[:CLASSES]:
-            ids = examples.get(candidate.label, [])[-LOOKED_AT:]
+        embedded = embedder.embed(deciding_part(texts, match)[:TEXTS], view)
+        item, found = space.project(place([*embedded]).vectors)[0], []
+        matched = match.labels
+        for label in [*dict.fromkeys([*matched, *(x.label for x in match.candidates)])][:CLASSES]:
+            ids = examples.get(label, [])[-(LOOKED_AT if label in matched else GLANCED_AT) :]
             if vectors := gallery.latest_vectors(embedder.caches(view), ids):
                 mu = space.project(place([*vectors.values()]).vectors)[0]
                 cosines, rows = (mu @ item.T).amax(1).topk(min(SHOWN, len(mu)))
-                nearest = gallery.texts([list(vectors)[row] for row in rows.tolist()]).values()
-                where = {"gallery": gallery.name, "label": candidate.label}
-                pairs = zip(nearest, cosines.tolist(), strict=True)
-                found += [Example(**where, text=text, similarity=near) for text, near in pairs]
+                nearest = gallery.texts([list(vectors)[row] for row in rows.tolist()]).items()
+                found += [
+                    Example(gallery=gallery.name, label=label, text=text, similarity=near, id=id_)
+                    for (id_, text), near in zip(nearest, cosines.tolist(), strict=True)
+                ]
         return found
+
+    def correction_of(self, texts: Sequence[str], match: Match) -> Overruling | None:
+        if "corrected" not in match.reasons or match.gallery not in self._store.names():
+            return None
+        gallery, plain = self._store.open(match.gallery), self._embedder.plain
+        known = self._examples(gallery, self._embedder.for_gallery(gallery).fingerprint)
+        ours = nearcopy.shingles(plain("\n".join(texts)))
+        theirs = gallery.texts([key for key, x in known.corrected.items() if x == match.label])
+        near = {
+            k: nearcopy.similarity(ours, nearcopy.shingles(plain(t))) for k, t in theirs.items()
+        }
+        if not any(near.values()):
+            return None
+        id_ = max(near, key=near.__getitem__)
+        return Overruling(gallery=gallery.name, label=match.label, text=theirs[id_], id=id_)
 
     def latest_of(self, name: str, label: str, count: int) -> list[str]:
         gallery = self._store.open(name)
@@ -75,9 +104,17 @@ class NearestExamples:
             contents, examples = gallery.contents(manifest), defaultdict(list)
             for key, entry in contents.entries.items():
                 examples[entry.label or ""].append(key)
+            corrected = {key: x.label for key, x in contents.entries.items() if x.corrected}
+            part = next(
+                (name for name in ("space", "shadow/space") if name in manifest.parts), None
+            )
             ours = manifest.fingerprint == fingerprint
-            usable = ours and "space" in manifest.parts
-            space = unpack_space(gallery.part(manifest, "space")) if usable else None
-            known = _Examples(manifest.version, contents.policy.view, space, examples)
+            space = unpack_space(gallery.part(manifest, part)) if ours and part else None
+            known = _Examples(manifest.version, contents.policy.view, space, examples, corrected)
             self._cache[gallery.uuid] = known
         return known
+
+
+def deciding_part(texts: Sequence[str], match: Match) -> Sequence[str]:
+    span = match.span
+    return [text[span.in_record] for text in texts[span.index :][:1]] or texts if span else texts

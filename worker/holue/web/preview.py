@@ -73,8 +73,8 @@ def _preview(site: Components, edit: Edit, labels: Collection[str]) -> Preview:
     )
     caught = []
     for item, decision in zip(batch, scorer.score(batch, [snapshot]).decisions, strict=True):
-        match = decision.matches[0].shadow or decision.matches[0]
-        if match.label and match.label in labels:
+        both = decision.matches[0], decision.matches[0].shadow
+        if (match := next((x for x in both if x and x.label in labels), None)) and match.label:
             caught.append(Catch(texts=item.texts, label=match.label, p_error=match.p_error))
     caught.sort(key=lambda each: -each.p_error)
     return Preview(samples=len(batch), caught=len(caught), examples=caught[:SHOWN])

@@ -1,5 +1,6 @@
 """Runs the service: its server in one thread, its jobs in others."""
 
+import logging
 import socket
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -9,14 +10,17 @@ from threading import Thread
 import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector
 
+from holue.records.database import NO_DATABASE
 from holue.telemetry.health import monitoring
-from holue.telemetry.metrics import ServiceMetrics, webhook_tries
+from holue.telemetry.metrics import RecordMetrics, ServiceMetrics, webhook_tries
 from holue.web.api.health import unready
 from holue.web.app import create_app
 from holue.web.connections import TimedConnection
 from holue.web.site import Components
 from holue.webhooks.jobs import WebhookJobs
 from holue_gallery.errors import HolueError
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -44,12 +48,18 @@ def serving(components: Components) -> Iterator[str]:
     ProcessCollector(registry=registry)
     queue, jobs = components.queue, components.jobs
     registry.register(ServiceMetrics(lambda: jobs.connected, queue.depth, queue.outbox.size))
+    if components.database.url:
+        registry.register(RecordMetrics(lambda: components.recorder.waiting))
+    else:
+        log.warning("%s", NO_DATABASE)
     probes = components.settings.metrics_port, lambda: None, partial(unready, components)
     webhooks = WebhookJobs(components.settings, components.redis, webhook_tries(registry))
     registry.register(components.scorer.metrics.failed_rules)
     with (
         listener,
+        closing(components.database),
         jobs.running(),
+        components.recorder.running(),
         webhooks.running(),
         closing(components.sender),
         monitoring(host, *probes, registry),

@@ -13,6 +13,8 @@ from holue.accounts.store import AccountStore
 from holue.admin.embedder import TextEmbedder
 from holue.admin.erasing import Eraser
 from holue.admin.jobs import FitJobs
+from holue.records.database import Database
+from holue.records.recorder import Recorder
 from holue.review.jobs import ReviewJobs
 from holue.review.learning import learn
 from holue.review.policies import Policies
@@ -32,13 +34,24 @@ from holue.web.threads import OwnThreads
 from holue_gallery.storage.store import Store
 
 Route = TypeVar("Route", bound=Callable[..., Any])
-Work = Literal["sign-ins", "searches for examples", "reports", "items to send"]
+Work = Literal[
+    "sign-ins",
+    "searches for examples",
+    "reports",
+    "items to send",
+    "searches of records",
+    "reports of records",
+    "explanations",
+]
 # For each, its threads, and how many requests it takes at once.
 THREADS: dict[Work, tuple[int, int]] = {
     "sign-ins": (1, 32),
     "searches for examples": (4, 128),
     "reports": (2, 128),
     "items to send": (1, 64),
+    "searches of records": (4, 128),
+    "reports of records": (2, 32),
+    "explanations": (1, 32),
 }
 
 
@@ -57,7 +70,9 @@ class Components:
         self.traffic = Traffic(redis, settings.topic_prefix, clock)
         self.budget = ReviewBudget(redis, settings.topic_prefix, clock)
         self.examples = NearestExamples(self.store, self.embedder)
-        self.eraser = Eraser(settings, redis, lambda: self.embedder)
+        self.database = Database(settings)
+        self.recorder = Recorder(settings, redis, self.database, clock)
+        self.eraser = Eraser(settings, redis, lambda: self.embedder, self.database)
         self.learn = partial(learn, self.queue, self.store, self.embedder)
         self.waves, self.tracked = WaveStore(redis, settings), AccountStore(redis, settings)
         redecide = Redeciding(settings, redis, self.scorer).those_due
@@ -77,7 +92,8 @@ def as_fit_job(register: Callable[[Any], object]) -> Callable[[Route], Route]:
 
     def run(job: partial[Any]) -> Awaitable[Any]:
         site, name = job.keywords["site"], job.keywords.get("name", "")
-        return wrap_future(site.fits.submit(name, job.func.__name__, job))
+        by = job.keywords["user"].name if "user" in job.keywords else ""
+        return wrap_future(site.fits.submit(name, job.func.__name__, job, by))
 
     return _handing_on(register, run)
 

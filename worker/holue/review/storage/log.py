@@ -32,6 +32,11 @@ class Log:
         found = self._redis.xrevrange(self._stream, f"({before}" if before else "+", count=most)
         return {position.decode(): json.loads(fields[b"entry"]) for position, fields in found}
 
+    def read_after(self, position: str | None, most: int) -> dict[str, Any]:
+        """By their positions, oldest first."""
+        found = self._redis.xrange(self._stream, f"({position}" if position else "-", count=most)
+        return {position.decode(): json.loads(fields[b"entry"]) for position, fields in found}
+
     def trim(self) -> None:
         oldest = self._keys.clock() - self._keys.settings.log_days * 86400
         self._redis.xtrim(self._stream, minid=max(round(oldest * 1000), 0))

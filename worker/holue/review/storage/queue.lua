@@ -137,6 +137,7 @@ function operations.enqueue()
   end
   if status and a.kind ~= 'appeal' and (revision ~= '0' or a.kind == 'audit') then return 0 end
 
+  if a.by then call('HSET', item, 'by', a.by) end
   local barred, by = unpack(call('HMGET', item, 'barred', 'by'))
   barred = barred or ''
   if a.kind == 'appeal' and by and not among(barred, by) then
@@ -146,15 +147,16 @@ function operations.enqueue()
   call('HSET', item, 'kind', a.kind, 'revision', revision, 'barred', barred, 'item', a.item,
     'audited', audited, 'priority', a.priority, 'deadline', a.deadline)
   call('HSETNX', item, 'trace', a.trace)
-  call('HSET', item, 'text_ids', a.text_ids)
+  call(a.text_ids == '' and 'HSETNX' or 'HSET', item, 'text_ids', a.text_ids) -- they outlast the text
   if ARGV[4] then call('HSET', item, 'key', ARGV[4]) end
   call('SET', key('record', a.id), a.record)
   if a.text then call('SET', key('text', a.id), a.text, 'EX', a.text_seconds) end
   if a.log then call('XADD', key('log'), '*', 'entry', a.log) end
 
-  -- A case that someone is looking at takes no more members, and all must ask the same.
+  -- All of a case must ask the same. One that is leased grows too, so that a wave stays with one
+  -- moderator: a verdict names the items that were shown, and the others come next.
   local case = a.original and call('HGET', key('family', a.original), a.question)
-  if not (case and call('ZSCORE', key('queue'), case)
+  if not (case and call('EXISTS', key('group', case)) == 1
       and call('LLEN', key('members', case)) < a.largest
       and (call('HGET', key('group', case), 'bytes') or 0) + #a.record < a.case_bytes) then
     case = a.case
@@ -162,8 +164,9 @@ function operations.enqueue()
       call('HSET', key('family', a.original), a.question, case)
     end
   end
-  call('ZADD', key('queue'), 'LT', a.priority, case)
-  call('HSET', key('group', case), 'priority', call('ZSCORE', key('queue'), case), 'barred', barred)
+  local priority = math.min(a.priority, tonumber(call('HGET', key('group', case), 'priority') or a.priority))
+  if not call('ZSCORE', key('leases'), case) then call('ZADD', key('queue'), priority, case) end
+  call('HSET', key('group', case), 'priority', priority, 'barred', barred)
   open(a.id, case, a.deadline)
   return status == 'pending' and 0 or 1
 end
@@ -193,6 +196,19 @@ function operations.skip()
   return 1
 end
 
+function operations.skipped()
+  local count = 0
+  for _, case in ipairs(call('ZRANGEBYSCORE', key('skipped', a.user), '(' .. a.now, '+inf')) do
+    if call('ZSCORE', key('queue'), case) then count = count + 1 end
+  end
+  return count
+end
+
+function operations.release()
+  local held = call('HGET', key('held'), a.user)
+  if held then put_back(held) end
+end
+
 -- All of the changes or none. With no user, it is an expiry.
 function operations.close()
   local ids = {}
@@ -207,7 +223,7 @@ function operations.close()
     shut(change.id, a.user and 'reviewed' or change.status)
     if a.user then call('HSET', key('item', change.id), 'by', a.user) end
   end
-  if a.user then call('SET', key('last', a.user), cjson.encode(ids), 'EX', a.undo) end
+  if a.user and not a.regardless then call('SET', key('last', a.user), cjson.encode(ids), 'EX', a.undo) end
   evict()
   return 'done'
 end
@@ -216,8 +232,7 @@ function operations.reopen()
   for _, change in ipairs(a.changes) do
     if not unchanged(change) then return 'changed' end
   end
-  local held = call('HGET', key('held'), a.user)
-  if held then put_back(held) end
+  operations.release()
   for _, change in ipairs(a.changes) do
     local found = call('HMGET', key('item', change.id), 'priority', 'deadline', 'barred')
     announce(change)

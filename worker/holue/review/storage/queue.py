@@ -68,7 +68,7 @@ class Queue:
         self._key.run("nothing")
 
     def enqueue(self, kind: ReviewKind, deliveries: Sequence[Delivery], by: str = "") -> int:
-        """How many were new. An item that was decided comes back only by appeal.
+        """How many were new. An item that was decided comes back only as an appeal, logged if `by`.
 
         An erased item is queued without its text, and expires at once.
         """
@@ -104,7 +104,8 @@ class Queue:
                 case=uuid.uuid4().hex[:16],
                 largest=LARGEST_CASE,
                 case_bytes=CASE_BYTES,
-                log=self.log.entry("appeal", by, decision) if kind == "appeal" else None,
+                log=self.log.entry("appeal", by, decision) if kind == "appeal" and by else None,
+                by=each.decided_by,
             )
         return sum(pipeline.execute())
 
@@ -120,10 +121,26 @@ class Queue:
     def skip(self, user: str, id_: str) -> bool:
         return bool(self._key.run("skip", user=user, id=id_, seconds=SKIP_SECONDS))
 
+    def skipped(self, user: str) -> int:
+        """How many of the cases that this user has skipped still wait."""
+        return self._key.run("skipped", user=user)
+
+    def unskip(self, user: str) -> None:
+        self._redis.delete(self._key("skipped", user))
+
+    def release(self, user: str) -> None:
+        """Put back the case that this user holds."""
+        self._key.run("release", user=user)
+
     def decide(self, user: str, verdicts: list[QueueChange]) -> Literal["done", "held", "changed"]:
         """All of them or none. `held` is by another moderator."""
         changes = [self._change(each, user) for each in verdicts]
         return self._key.run("close", user=user, changes=changes).decode()
+
+    def overrule(self, user: str, verdict: QueueChange) -> bool:
+        """Whoever holds the item, and with no undo. False if the item has changed."""
+        changes = [self._change(verdict, user)]
+        return self._key.run("close", user=user, changes=changes, regardless=True) == b"done"
 
     def expire(self, expiries: list[QueueChange], *, even_if_held: bool) -> int:
         """Each on its own. Gives how many were closed."""

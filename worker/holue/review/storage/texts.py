@@ -7,16 +7,14 @@ from more_itertools import chunked, flatten
 from holue.messages import Decision, ReviewRecord
 from holue.review.items import Content
 from holue.review.storage.keys import Keys
-from holue.text.erasure import Erasure, held_hashes, terms_of, text_hashes
+from holue.text.erasure import Erasure, held_hashes, quoted_in, terms_of, text_hashes
 from holue.text.index import Index, Posting
-from holue.text.json_values import strings_in, with_strings
 from holue.text.refusals import Sent, refuse, refused
 from holue_gallery.storage.full import even_if_full
 
 INDEXED = "holue:indexed"  # when indexing began, and whether all that is older has been indexed
 UPGRADE_SECONDS = 3600  # for which a service that indexes nothing may still be running
 PAGE, DAY = 100, 86400
-QUOTED = 20  # characters: a shorter value may be a room's name that only happens to be the text
 TEXTS, DECISIONS = ("text", "sample"), ("record", "standing")  # kinds of key
 Places = Set[bytes] | None  # None is everywhere
 
@@ -32,7 +30,7 @@ class TextKeys:
         life = 2 * key.retention + DAY if queued else key.retention  # waiting, then closed
         for each in records:
             place = _place(key("item", each.decision_id).encode(), "item")
-            terms = terms_of(each.id, each.all_texts) | terms_of(None, _quoted(each))
+            terms = terms_of(each.id, each.all_texts) | terms_of(None, quoted_in(each.context))
             postings.append(Posting(place, terms, now + life))
             postings += [Posting(place, terms_of(each.id, []), now + key.longest)] * queued
         self._index.add(postings)
@@ -76,14 +74,10 @@ class TextKeys:
 
     def clear_contexts(self, erasure: Erasure) -> int:
         """Where the text is a whole value in a stored decision's context, such as its parent."""
-
-        def change(text: str) -> str:
-            return "[erased]" if len(text) >= QUOTED and erasure.covers(None, [text]) else text
-
         count, places = 0, self._near(erasure)
         for key, stored in flatten(self._values(kind, places) for kind in DECISIONS):
             decision = Decision.model_validate_json(stored)
-            if (context := with_strings(decision.context, change)) != decision.context:
+            if (context := erasure.cleared(decision.context)) != decision.context:
                 cleared = decision.model_copy(update={"context": context}).model_dump_json()
                 count += bool(even_if_full(self._redis, "SET", key, cleared, "XX", "KEEPTTL"))
         return count
@@ -102,7 +96,7 @@ class TextKeys:
             for key, stored in self._values(kind, None):
                 yield (
                     _place(key, kind),
-                    terms_of(None, _quoted(Decision.model_validate_json(stored))),
+                    terms_of(None, quoted_in(Decision.model_validate_json(stored).context)),
                 )
 
     def _items(self, places: Places) -> Iterator[tuple[bytes, str, list[str]]]:
@@ -133,7 +127,3 @@ class TextKeys:
 def _place(key: bytes, kind: str) -> bytes:
     """What the keys of one item have in common."""
     return b"\n".join(key.removeprefix(b"holue:review:").rsplit(b":%b:" % kind.encode(), 1))
-
-
-def _quoted(decision: Decision) -> list[str]:
-    return [text for text in strings_in(decision.context) if len(text) >= QUOTED]

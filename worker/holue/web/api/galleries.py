@@ -2,26 +2,28 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import AfterValidator, BaseModel, Field
 
 from holue.admin.edits import GalleryEdits
 from holue.admin.enrolling import account_rows
 from holue.messages import MAX_ID
-from holue.text.examples import class_name, readable
+from holue.text.examples import class_name, readable, tidy
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin
 from holue.web.preview import Outcome, outcome
 from holue.web.site import Site, as_fit_job, on_own_threads
 from holue_gallery.contents import Row
 from holue_gallery.editing import describing
+from holue_gallery.editing.browsing import HeldTexts, browse
 from holue_gallery.errors import HolueError
-from holue_gallery.policy import Action, Kind, Policy, ReviewOn
+from holue_gallery.policy import MAX_WORDING, Action, Kind, Policy, ReviewOn
 from holue_gallery.report import Suspect
 
 router = APIRouter(prefix="/v1/galleries", tags=["galleries"])
 
 Label = Annotated[str, AfterValidator(class_name)]
+Wording = Annotated[str, Field(max_length=MAX_WORDING), AfterValidator(tidy)]
 
 
 class Seen(Body):
@@ -53,6 +55,8 @@ class ClassSettings(Body):
     action: Action | None = None
     always_review: bool | None = None
     shadow: bool | None = None
+    policy_text: Wording | None = Field(None, description="What your terms say of the class.")
+    legal_ground: Wording | None = Field(None, description="The law that makes it illegal.")
 
 
 class Text(Body):
@@ -79,6 +83,12 @@ class AccountToEnroll(Editing, ClassSettings):
 class Changes(Editing, GallerySettings, ClassSettings):
     classes: list[str] = Field([], description="Those that the class settings are for.")
     remove: bool = Field(False, description="Remove these classes.")
+
+
+class Placing(Editing):
+    ids: list[str] = Field(min_length=1, max_length=1000, description="Of texts in the gallery.")
+    label: Label | None = Field(None, description="The class to move them to; null for none.")
+    remove: bool = Field(False, description="Remove them, in place of moving them.")
 
 
 class Rollback(Seen):
@@ -126,7 +136,35 @@ def change_gallery(site: Site, user: Admin, name: str, changes: Changes) -> Outc
         raise HolueError("`classes` goes together with settings for them, or with `remove`")
     if changes.remove:
         return outcome(site, edits.remove(labels, **settings))
-    return outcome(site, edits.set(settings, labels, **of_classes))
+    known = site.policies(name).classes if changes.dry_run and changes.shadow is False else {}
+    woken = [label for label in labels if label in known and known[label].shadow]
+    return outcome(site, edits.set(settings, labels, **of_classes), woken)
+
+
+@on_own_threads("reports", router.get("/{name}/texts"))
+def list_texts(
+    site: Site,
+    _: Admin,
+    name: str,
+    label: Annotated[str | None, Query(description="A class; empty for those in none.")] = None,
+    find: Annotated[str, Query(max_length=1000, description="Words that it must have.")] = "",
+    id: str | None = None,
+    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+) -> HeldTexts:
+    """Its examples, background texts and corrections, newest first."""
+    return browse(site.store.open(name), label, find, id, offset, limit)
+
+
+@as_fit_job(router.patch("/{name}/texts"))
+def place_texts(site: Site, user: Admin, name: str, how: Placing) -> Outcome:
+    """Move texts to a class or to the background, or remove them."""
+    edits, ids = edits_by(site, user, name, how), {*how.ids}
+    if how.remove and how.label:
+        raise HolueError("texts are either removed or moved to a class, not both")
+    return outcome(
+        site, edits.remove_ids(ids) if how.remove else edits.move(ids, how.label or None)
+    )
 
 
 @as_fit_job(router.post("/{name}/examples"))

@@ -1,17 +1,23 @@
 """Traffic, the queue, the budget, and erasing."""
 
 from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Literal
 
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, Field
 
+from holue.messages import Time
+from holue.records.reports import count_by_step
 from holue.review.error_rates import Measured, measure
 from holue.review.storage.lessons import LearningStatus
 from holue.stream.buckets import SCALES, Bucket
+from holue.stream.traffic import with_revisions
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin, Moderator
 from holue.web.site import Components, Site, as_fit_job, on_own_threads
+from holue_gallery.errors import HolueError
 from holue_gallery.policy import SEVERITY
 from holue_gallery.report import MARGIN_BINS
 
@@ -33,6 +39,7 @@ class Budget(Body):
 class BudgetInUse(Budget):
     cutoff: float = Field(description="Under this p_error, nothing is escalated just now.")
     escalated_in_last_hour: int
+    spent: bool = Field(description="No further uncertain item is escalated just now.")
 
 
 class Drift(BaseModel):
@@ -48,9 +55,14 @@ class Drift(BaseModel):
 class Overview(BaseModel):
     """Each list has a value for each step, oldest first."""
 
+    since: Time = Field(description="The start of the first step.")
     step_seconds: int
+    revised: bool = Field(
+        description="Verdicts, expiries and replays count; that needs the records."
+    )
     actions: dict[str, list[int]]
     classes: dict[str, list[int]] = Field(description="The most frequent, as GALLERY/CLASS.")
+    escalated: list[int]
     escalation_rate: list[float | None]
     queue_depth: list[int | None]
     queue_age_seconds: list[int | None]
@@ -70,8 +82,13 @@ class ToErase(Body):
 
 @router.get("/budget")
 def read_budget(site: Site, _: Moderator) -> BudgetInUse:
-    cutoff, spent = site.budget.allowance().cutoff, site.budget.spent_in_last_hour()
-    return BudgetInUse(per_hour=site.budget.per_hour, cutoff=cutoff, escalated_in_last_hour=spent)
+    cutoff, room = site.budget.allowance()
+    return BudgetInUse(
+        per_hour=site.budget.per_hour,
+        cutoff=cutoff,
+        escalated_in_last_hour=site.budget.spent_in_last_hour(),
+        spent=room <= 0,
+    )
 
 
 @router.put("/budget")
@@ -80,10 +97,17 @@ def set_budget(site: Site, user: Admin, budget: Budget) -> BudgetInUse:
     return read_budget(site, user)
 
 
-@on_own_threads("reports", router.get("/overview"))
+@on_own_threads("reports of records", router.get("/overview"))
 def overview(site: Site, user: Moderator, period: Period = "hour") -> Overview:
     scale, steps = PERIODS[period]
-    buckets, totals = site.traffic.read(scale, steps), Counter[str]()
+    seconds, totals = SCALES[scale][0], Counter[str]()
+    since = datetime.fromtimestamp(
+        ((now := site.queue.clock()) // seconds - steps + 1) * seconds, UTC
+    )
+    buckets, revised = site.traffic.read(scale, steps, now), False
+    with suppress(HolueError):  # there is no database, or it is away
+        buckets = with_revisions(buckets, count_by_step(site.database, since, seconds, steps))
+        revised = True
     for bucket in buckets:
         totals.update(bucket)
 
@@ -95,7 +119,10 @@ def overview(site: Site, user: Moderator, period: Period = "hour") -> Overview:
     frequent = [name for name, _ in totals.most_common() if name.startswith("class:")][:CLASSES]
     depth = site.queue.depth()
     return Overview(
-        step_seconds=SCALES[scale][0],
+        since=since,
+        step_seconds=seconds,
+        revised=revised,
+        escalated=series("pending"),
         actions=actions,
         classes={name.removeprefix("class:"): series(name) for name in frequent},
         escalation_rate=[
@@ -114,7 +141,7 @@ def overview(site: Site, user: Moderator, period: Period = "hour") -> Overview:
 
 @as_fit_job(router.post("/erase"))
 def erase(site: Site, user: Admin, what: ToErase, response: Response) -> dict[str, int]:
-    """Erase items' texts everywhere in Redis, for good. Gives the copies found in each place.
+    """Erase items' texts in Redis and the records, for good. Gives the copies found in each place.
 
     The header Holue-Remains says where the text may still be, and until when.
     """

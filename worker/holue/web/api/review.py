@@ -1,11 +1,14 @@
 """The queue, verdicts and appeals."""
 
+from functools import partial
 from typing import Annotated, Any, Self
 
 from fastapi import APIRouter, Query
 from pydantic import Base64Bytes, BaseModel, Field, model_validator
+from starlette.concurrency import run_in_threadpool
 
-from holue.messages import Decision, ReviewRecord
+from holue.messages import MAX_ID, Decision, ReviewRecord
+from holue.records.search import Search, read_record, search
 from holue.review.cases import Case, make_case
 from holue.review.items import Delivery
 from holue.review.storage.queue import LARGEST_CASE
@@ -14,7 +17,7 @@ from holue.web.comparing import Comparison, comparisons
 from holue.web.guard import Admin, Moderator, Platform
 from holue.web.nearest import Example
 from holue.web.site import Site, on_own_threads
-from holue_gallery.errors import Conflict, Missing
+from holue_gallery.errors import Conflict, HolueError, Missing
 from holue_gallery.policy import Action
 
 router = APIRouter(prefix="/v1", tags=["review"])
@@ -62,6 +65,8 @@ class Verdict(Sent):
 
 
 class Appeal(Sent):
+    decision_id: DecisionId = Field("", description="Or give `id`.")
+    id: str | None = Field(None, max_length=MAX_ID, description="An item's: for its latest record.")
     note: str | None = Field(None, max_length=2000, description="Shown to the moderator.")
 
 
@@ -85,6 +90,12 @@ def skip(site: Site, user: Moderator, about: About) -> None:
     """Leave the item in hand to others, for an hour."""
     if not site.queue.skip(user.name, about.decision_id):
         raise Conflict("you do not hold this item")
+
+
+@router.post("/review/unskip", status_code=204)
+def unskip(site: Site, user: Moderator) -> None:
+    """Be offered the items that you have skipped again."""
+    site.queue.unskip(user.name)
 
 
 @router.post("/review/undo")
@@ -117,9 +128,17 @@ def post_verdict(site: Site, user: Moderator, verdict: Verdict) -> list[Decision
 
 
 @router.post("/appeals", status_code=202)
-def post_appeal(site: Site, user: Platform, appeal: Appeal) -> Appealed:
+async def post_appeal(site: Site, user: Platform, appeal: Appeal) -> Appealed:
     """Queue any decision for a moderator who has not decided it."""
-    queued = site.reviews.appeal(user.name, appeal.decision_id, appeal.delivery, appeal.note)
+    id_, delivery = appeal.decision_id, appeal.delivery
+    if bool(id_) == bool(appeal.id):
+        raise HolueError("give the decision's `decision_id`, or else the item's `id`")
+    if appeal.id or (
+        site.database.url and not delivery and not await run_in_threadpool(site.reviews.holds, id_)
+    ):
+        delivery = await site.threads["searches of records"].run(partial(_recorded, site, appeal))
+        id_ = delivery.record.decision_id
+    queued = await run_in_threadpool(site.reviews.appeal, user.name, id_, delivery, appeal.note)
     return Appealed(queued=queued)
 
 
@@ -130,7 +149,7 @@ def read_log(
     before: Before = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> LogPage:
-    """Verdicts, undos, appeals, expiries and erasures, newest first."""
+    """Verdicts, undos, appeals, expiries, erasures and changes of rules or users, newest first."""
     found = site.queue.log.read(before, limit)
     return LogPage(entries=[*found.values()], next=[*found][-1] if len(found) == limit else None)
 
@@ -139,3 +158,11 @@ def _case(site: Site, decision_id: str) -> Case:
     if not (case := make_case(site.queue.items([decision_id]))):
         raise Missing("this item is not in the queue")
     return case
+
+
+def _recorded(site: Site, appeal: Appeal) -> Delivery:
+    if not appeal.id:
+        return read_record(site.database, appeal.decision_id).delivery
+    if not (found := search(site.database, Search(id=appeal.id, limit=1)).records):
+        raise Missing("there is no record of a decision on this item")
+    return found[0].delivery

@@ -8,8 +8,8 @@ from starlette.datastructures import FormData
 
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin, read_form
-from holue.web.pages.rendering import render
 from holue.web.preview import Outcome
+from holue.web.rendering import render
 
 
 class Texts(NamedTuple):

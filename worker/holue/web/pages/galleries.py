@@ -11,12 +11,14 @@ from holue.text.fields import Fields
 from holue.web.api import galleries as api
 from holue.web.guard import Admin
 from holue.web.pages.edits import Form, Texts, fields_of, show_outcome
-from holue.web.pages.rendering import render, see
+from holue.web.rendering import render, see
 from holue.web.site import Site, as_fit_job, on_own_threads
 from holue_gallery.errors import HolueError
+from holue_gallery.policy import WORDING
 
 router = APIRouter(prefix="/galleries")
 SHOWN_CLASSES = 200
+LEAST_DOUBT = 0.02  # of a text that the audit shows
 
 
 def _texts(form: FormData, fields: Fields) -> Texts:
@@ -65,7 +67,10 @@ def gallery(request: Request, site: Site, user: Admin, name: str, find: str = ""
 
 @as_fit_job(router.post("/{name}"))
 def change(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
-    changes = api.Changes(**fields_of(form, api.Changes) | {"classes": form.getlist("classes")})
+    worded = {field: form[field] for field in WORDING if field in form}  # an empty one removes it
+    changes = api.Changes(
+        **fields_of(form, api.Changes) | worded | {"classes": form.getlist("classes")}
+    )
     return show_outcome(request, name, api.change_gallery(site, user, name, changes), form)
 
 
@@ -94,7 +99,9 @@ def background(request: Request, site: Site, user: Admin, name: str, form: Form)
 
 @on_own_threads("reports", router.get("/{name}/audit"))
 def audit(request: Request, site: Site, user: Admin, name: str) -> Response:
-    return render(request, "audit", name=name, suspects=api.audit_gallery(site, user, name))
+    suspects = [each for each in api.audit_gallery(site, user, name) if each.doubt >= LEAST_DOUBT]
+    classes = sorted(site.policies(name).classes)[:SHOWN_CLASSES]
+    return render(request, "audit", name=name, suspects=suspects, classes=classes)
 
 
 @as_fit_job(router.post("/{name}/audit"))

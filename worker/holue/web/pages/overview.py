@@ -1,68 +1,56 @@
-"""The charts, as the geometry of SVG bars."""
+"""The overview page."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from datetime import timedelta
 
 from fastapi import APIRouter, Request, Response
 
 from holue.web.api import overview as api
 from holue.web.guard import Admin, Moderator
-from holue.web.pages.rendering import Field, duration, render, see
+from holue.web.pages.charts import chart
+from holue.web.rendering import Field, duration, render, see
 from holue.web.site import Site, on_own_threads
+from holue_gallery.report import MARGIN_BINS, MARGIN_STEP
 
 router = APIRouter()
+MARGINS = [f"{(number - MARGIN_BINS // 2) * MARGIN_STEP:+.2f}" for number in range(MARGIN_BINS)]
 
 
-class Bar(NamedTuple):
-    series: int
-    x: float
-    top: float  # from the chart's top, which is 0, to its bottom, 100
-    width: float
-    height: float
-    title: str
-
-
-class Chart(NamedTuple):
-    names: list[str]
-    steps: int
-    bars: list[Bar]
-    highest: str
-
-
-def chart(
-    series: Mapping[str, Sequence[float | None]],
-    written: Callable[[float], str] = "{:,.0f}".format,
-    *,
-    stacked: bool = True,
-) -> Chart:
-    columns = [[value or 0 for value in column] for column in zip(*series.values(), strict=True)]
-    highest, names = max(map(sum if stacked else max, columns), default=0), list(series)
-    width, bars = 0.84 if stacked else 0.84 / len(series), []
-    for step, column in enumerate(columns):
-        for number, value in enumerate(column):
-            if value:
-                top = 100 - 100 * (sum(column[: number + 1]) if stacked else value) / highest
-                x = step + 0.08 + (0 if stacked else number * width)
-                title = f"{names[number]}: {written(value)}"
-                bars.append(Bar(number, x, top, width, 100 * value / highest, title))
-    return Chart(names, len(columns), bars, written(highest))
-
-
-@on_own_threads("reports", router.get("/overview"))
+@on_own_threads("reports of records", router.get("/overview"))
 def overview(
     request: Request, site: Site, user: Moderator, period: api.Period = "hour"
 ) -> Response:
     found, share = api.overview(site, user, period), "{:.1%}".format
+    steps = range(len(found.escalated))
+    starts = (found.since + timedelta(seconds=n * found.step_seconds) for n in steps)
+    times = [at.strftime("%H:%M" if period == "hour" else "%d %b %H:%M") for at in starts]
+    volume = sum(map(sum, found.actions.values()))
+    overall = f"{sum(found.escalated):,} of {volume:,}"
     charts = {
-        "Decisions by action": chart(found.actions),
-        "Matches by class": chart(found.classes),
-        "Escalation rate": chart({"escalated": found.escalation_rate}, share),
-        "Queue depth": chart({"waiting": found.queue_depth}),
-        "Age of the oldest item": chart({"age": found.queue_age_seconds}, duration),
+        "Decisions by action": chart(found.actions, times),
+        "Matches by class": chart(found.classes, times),
+        "Escalation rate": chart({"escalated": found.escalation_rate}, times, share, [overall]),
+        "Queue depth": chart(
+            {"waiting": found.queue_depth}, times, totals=[f"{found.waiting:,} now"]
+        ),
+        "Age of the oldest item": chart(
+            {"age": found.queue_age_seconds},
+            times,
+            duration,
+            [f"{duration(found.oldest_seconds)} now"],
+        ),
     }
     drift = [
-        (each, chart({"calibration set": each.expected, "live": each.seen}, share, stacked=False))
-        for each in found.drift
+        (
+            x,
+            chart(
+                {"calibration set": x.expected, "live": x.seen},
+                MARGINS,
+                share,
+                ["", f"{x.items:,} items"],
+                stacked=False,
+            ),
+        )
+        for x in found.drift
     ]
     return render(request, "overview", overview=found, period=period, charts=charts, drift=drift)
 

@@ -1,6 +1,5 @@
 """The moderator's page."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -9,10 +8,9 @@ from fastapi import APIRouter, Request, Response
 
 from holue.messages import Decision
 from holue.web.api import review as api
-from holue.web.api.scoring import decide, text_item
-from holue.web.guard import Admin, Anyone, Moderator
-from holue.web.pages.rendering import Field, render, see
-from holue.web.pages.verdict_form import Sent, offer
+from holue.web.guard import Admin, Moderator
+from holue.web.pages.verdict_form import Sent, VerdictForm, offer
+from holue.web.rendering import render, see
 from holue.web.site import Components, Site, on_own_threads
 from holue_gallery.contents import text_id
 from holue_gallery.errors import Conflict, HolueError, Missing
@@ -34,11 +32,13 @@ def act(request: Request, site: Site, user: Moderator, form: Sent) -> Response:
             site.reviews.undo(user.name)
         elif form.choice == "skip":
             site.queue.skip(user.name, form.first)
+        elif form.choice == "unskip":
+            api.unskip(site, user)
         else:
             _check_class_actions(site, form)
             api.post_verdict(site, user, form.verdict())
     except HolueError as error:
-        return _page(request, site, user, str(error), form.leave_out)
+        return _page(request, site, user, str(error), form)
     return see("/review")
 
 
@@ -53,19 +53,6 @@ def account(request: Request, site: Site, user: Moderator, decision_id: str) -> 
     return render(request, "account", comparisons=api.compare_account(site, user, decision_id))
 
 
-@router.get("/try")
-def try_page(request: Request, _: Anyone) -> Response:
-    return render(request, "try", text="", decision=None)
-
-
-@router.post("/try")
-async def try_text(request: Request, site: Site, user: Anyone, text: Field = "") -> Response:
-    text = text.replace("\r\n", "\n")
-    size = len(text.encode(errors="replace"))
-    (decision,), _ = await decide(request, site, size, lambda: ([text_item(text)], None))
-    return render(request, "try", text=text, decision=decision)
-
-
 @router.get("/log")
 def log(request: Request, site: Site, user: Admin, before: api.Before = None) -> Response:
     return render(request, "log", page=api.read_log(site, user, before))
@@ -76,12 +63,20 @@ def _page(
     site: Components,
     user: Moderator,
     problem: str | None = None,
-    left_out: Sequence[str] = (),
+    form: VerdictForm | None = None,
 ) -> Response:
     case = api.next_case(site, user)
-    values: dict[str, Any] = {"depth": site.queue.depth(), "problem": problem, "left_out": left_out}
+    values: dict[str, Any] = {
+        "depth": site.queue.depth(),
+        "problem": problem,
+        "typed": form
+        if form and case and form.first == case.decision_id
+        else VerdictForm(choice=""),
+        "last": site.reviews.last_verdict(user.name),
+        "skipped": site.queue.skipped(user.name),
+    }
     if case:
-        classes = _classes(site, case.decision)
+        classes = classes_for(site, case.decision)
         values |= offer(case, site.reviews) | {"classes": classes, "digest": text_id(repr(classes))}
     return render(request, "review", 409 if problem else 200, case=case, **values)
 
@@ -90,11 +85,14 @@ def _check_class_actions(site: Components, form: Sent) -> None:
     """The lists of classes name each one's action, as the other buttons name their own."""
     if form.choice in ("other", "picks") and form.class_actions:
         for item in site.queue.items([form.first]):
-            if item.decision and text_id(repr(_classes(site, item.decision))) != form.class_actions:
+            if (
+                item.decision
+                and text_id(repr(classes_for(site, item.decision))) != form.class_actions
+            ):
                 raise Conflict("an admin has changed the classes meanwhile; look at them again")
 
 
-def _classes(site: Components, decision: Decision) -> dict[str, dict[str | None, Action]]:
+def classes_for(site: Components, decision: Decision) -> dict[str, dict[str | None, Action]]:
     """For each gallery that is still there, the action of no class and of each class."""
     found = {}
     for match in decision.matches:

@@ -48,7 +48,7 @@ def offer(case: Case, reviews: ReviewService) -> dict[str, Any]:
 
 
 class VerdictForm(BaseModel):
-    choice: str  # as in `Shown.verdict`; or skip, undo, other for `other`, or picks for `picks`
+    choice: str  # as in `Shown.verdict`; or skip, unskip, undo, other or picks
     ids: str = ""
     leave_out: list[str] = []
     other: str = ""

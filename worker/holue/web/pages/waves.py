@@ -1,14 +1,16 @@
 """The admin's page for waves."""
 
 from contextlib import suppress
+from datetime import timedelta
 
 from fastapi import APIRouter, Request, Response
 
+from holue.waves.listing import Wave
 from holue.web.api import waves as api
 from holue.web.guard import Admin
+from holue.web.pages.charts import Chart, chart
 from holue.web.pages.edits import Form, fields_of, show_outcome
-from holue.web.pages.overview import chart
-from holue.web.pages.rendering import render, see
+from holue.web.rendering import render, see
 from holue.web.site import Site, as_fit_job, on_own_threads
 from holue_gallery.errors import HolueError, Missing
 
@@ -24,7 +26,7 @@ def waves(request: Request, site: Site, user: Admin) -> Response:
     return render(
         request,
         "waves",
-        open=[(each, chart({"posts": each.growth})) for each in found if each.state == "open"],
+        open=[(each, _growth(each)) for each in found if each.state == "open"],
         closed=[each for each in found if each.state != "open"],
         dismissals=api.list_dismissals(site, user),
         galleries=galleries,
@@ -57,3 +59,9 @@ def dismiss(site: Site, user: Admin, wave: str) -> Response:
 def reopen(site: Site, user: Admin, wave: str) -> Response:
     api.reopen(site, user, wave)
     return see("/waves")
+
+
+def _growth(wave: Wave) -> Chart:
+    step = max(wave.last_at - wave.first_at, timedelta(seconds=1)) / len(wave.growth)
+    times = [f"{wave.first_at + n * step:%d %b %H:%M:%S}" for n in range(len(wave.growth))]
+    return chart({"posts": wave.growth}, times)

@@ -1,7 +1,6 @@
 // Keys, blurring and late parts of a page. It runs before the first paint, so no text flashes.
 const root = document.documentElement;
 root.classList.toggle("blurred", localStorage.getItem("blur") === "1");
-let sending = false;
 
 function showBlur() {
   document.querySelector("[data-blur]")?.setAttribute("aria-pressed", root.classList.contains("blurred"));
@@ -20,8 +19,10 @@ addEventListener("keydown", (event) => {
     return;
   }
   if (key === "Enter" && target.matches("[type=checkbox]")) return event.preventDefault();
-  const control = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key.toLowerCase());
-  if (!control) return;
+  // A layout without Latin letters, or with digits behind Shift, goes by the key's place.
+  const name = /^[a-z0-9]$/i.test(key) ? key : event.code.replace(/^(Key|Digit)/, "");
+  const control = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === name.toLowerCase());
+  if (!control || document.querySelector("dialog[open]")) return;
   event.preventDefault();
   if (control.matches("input")) control.focus();
   else control.click();
@@ -43,27 +44,40 @@ addEventListener("click", (event) => {
   }
 });
 
-// A second key pressed before the next page arrives must not decide anything.
-addEventListener("submit", (event) => {
-  if (sending) return event.preventDefault();
-  sending = true;
-  root.classList.add("sending");
-});
-
-addEventListener("pageshow", () => {
-  sending = false;
-  root.classList.remove("sending");
-});
-
-addEventListener("DOMContentLoaded", async () => {
+function arrived() {
+  root.classList.remove("revealed");
   showBlur();
   // Reloading the answer to an edit must not send the edit again.
   const instead = document.querySelector("[data-reloads-as]")?.dataset.reloadsAs;
-  if (instead) history.replaceState(null, "", instead);
-  if (document.querySelector("[data-reload]")) setInterval(() => sending || location.replace("/review"), 3000);
-  for (const part of document.querySelectorAll("[data-load]")) {
-    const response = await fetch(part.dataset.load);
-    if (response.ok) part.innerHTML = await response.text(); // rendered and escaped by the server
-    else part.textContent = "They could not be loaded.";
+  if (instead) history.replaceState(history.state, "", instead);
+  for (const part of document.querySelectorAll("[data-load]")) load(part);
+}
+
+async function load(part) {
+  const answer = await ask(part.dataset.load);
+  if (answer.problem || answer.signIn) part.textContent = answer.problem ?? "Sign in again to see this.";
+  else part.replaceChildren(...answer.page.body.childNodes);
+}
+
+// An empty queue looks for work, through outages too, and keeps what the page has been saying.
+async function lookForWork() {
+  const waiting = document.querySelector("[data-reload]");
+  const answer = waiting && !sending && (await ask("/review"));
+  if (answer && waiting.isConnected && !sending) {
+    const said = document.querySelector("main > .problem");
+    if (answer.signIn) location.assign("/review");
+    else if (answer.problem) waiting.querySelector("p").textContent = answer.problem;
+    else if (answer.page.querySelector("[data-reload]")) {
+      for (const part of ["[data-reload] p", ".heading p"]) document.querySelector(part).replaceWith(answer.page.querySelector(part));
+    } else {
+      show(answer);
+      if (said) document.querySelector(".heading").after(said);
+    }
   }
+  setTimeout(lookForWork, 3000);
+}
+
+addEventListener("DOMContentLoaded", () => {
+  arrived();
+  setTimeout(lookForWork, 3000);
 });

@@ -1,0 +1,1 @@
+"""The decisions that matter, kept in SQL for search, statements and reports."""

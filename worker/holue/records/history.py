@@ -1,0 +1,117 @@
+"""One record: a decision's revisions and what people did to it, in whatever order they came."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from more_itertools import chunked
+from pydantic import BaseModel
+from sqlalchemy import Connection, Row, Table, select
+
+from holue.messages import Decision, Time
+from holue.records import tables
+from holue_gallery.policy import SEVERITY, Action
+
+AT_ONCE = 500  # values in one statement
+AppealOutcome = Literal["waiting", "upheld", "reversed", "expired"]
+
+
+class Event(BaseModel):
+    """An entry of the log that is about one decision."""
+
+    decision_id: str
+    at: Time
+    event: str
+    by: str | None
+    revision: int
+    action: Action
+
+
+class RecordedAppeal(BaseModel):
+    at: Time
+    by: str | None
+    action: Action  # that was appealed against
+    outcome: AppealOutcome = "waiting"
+    verdict_seconds: float | None = None
+
+
+@dataclass
+class History:
+    revisions: dict[tuple[int, datetime], Decision] = field(default_factory=dict)  # by rank
+    events: dict[str, Event] = field(default_factory=dict)  # by position in the log
+    key: bytes | None = None  # the item's, on the topics
+
+    @property
+    def latest(self) -> Decision:
+        return self.revisions[max(self.revisions)]
+
+    @property
+    def automatic(self) -> Decision:
+        """The last that holue made by itself, or else the first that is known."""
+        own = [rank for rank, each in self.revisions.items() if each.status != "reviewed"]
+        return self.revisions[max(own, default=min(self.revisions))]
+
+    def is_first(self, decision: Decision) -> bool:
+        """Of those with its revision. A replay reuses the number of an expiry or an undo."""
+        return decision.rank == min(x for x in self.revisions if x[0] == decision.revision)
+
+    @property
+    def at(self) -> datetime:
+        return min(at for _, at in self.revisions)
+
+    @property
+    def moderators(self) -> dict[int, str]:
+        """By revision, who gave that verdict or took one back."""
+        acts = (each for each in self.events.values() if each.event in ("verdict", "undo"))
+        return {each.revision: each.by for each in acts if each.by}
+
+    @property
+    def escalated_at(self) -> datetime | None:
+        pending = (each for each in self.revisions.values() if each.status == "pending")
+        return min((each.decided_at for each in pending), default=None)
+
+    @property
+    def verdict_seconds(self) -> float | None:
+        """From its escalation to its first verdict."""
+        verdicts = [x.decided_at for x in self.revisions.values() if x.status == "reviewed"]
+        if not (verdicts and (since := self.escalated_at)) or min(verdicts) < since:
+            return None
+        return (min(verdicts) - since).total_seconds()
+
+    @property
+    def appeals(self) -> list[RecordedAppeal]:
+        """An appeal of an item whose appeal is waiting is the same appeal."""
+        found, just_decided = list[RecordedAppeal](), False
+        for position in sorted(self.events, key=lambda at: [*map(int, at.split("-"))]):
+            each, waiting = self.events[position], bool(found) and found[-1].outcome == "waiting"
+            if each.event == "appeal" and not waiting:
+                found.append(RecordedAppeal(at=each.at, by=each.by, action=each.action))
+            elif each.event == "verdict" and waiting:
+                milder = SEVERITY[each.action] < SEVERITY[found[-1].action]
+                found[-1].outcome = "reversed" if milder else "upheld"
+                found[-1].verdict_seconds = (each.at - found[-1].at).total_seconds()
+            elif each.event == "undo" and just_decided:
+                found[-1].outcome, found[-1].verdict_seconds = "waiting", None
+            elif "expired" in each.event and waiting:
+                found[-1].outcome = "expired"
+            just_decided = waiting and each.event == "verdict"
+        return found
+
+
+def rows_of(connection: Connection, table: Table, ids: Collection[str]) -> list[Row[Any]]:
+    queries = (select(table).where(table.c.decision_id.in_(x)) for x in chunked(ids, AT_ONCE))
+    return [row for query in queries for row in connection.execute(query)]
+
+
+def read_histories(connection: Connection, ids: Collection[str]) -> dict[str, History]:
+    """Those of which anything is known. The log may be ahead, so one can have no revision yet."""
+    found: dict[str, History] = {}
+    for row in rows_of(connection, tables.revisions, ids):
+        decision = Decision.model_validate_json(row.decision)
+        history = found.setdefault(decision.decision_id, History())
+        history.revisions[decision.rank], history.key = decision, history.key or row.key
+    for row in rows_of(connection, tables.events, ids):
+        event = Event.model_validate_json(row.entry)
+        found.setdefault(event.decision_id, History()).events[row.position] = event
+    return found

@@ -1,0 +1,114 @@
+"""Adds to the records, and takes out what is too old. Adding anything twice changes nothing."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import product
+from typing import Any
+
+from more_itertools import chunked
+from sqlalchemy import Connection, Table, delete, insert, select, update
+
+from holue.messages import Decision
+from holue.records import tables
+from holue.records.history import AT_ONCE, Event, History, read_histories
+
+DERIVED = tables.decisions, tables.facets, tables.appeals
+CONTENTS = tables.contents, tables.content_terms
+Rows = dict[Table, list[dict[str, Any]]]
+Keyed = tuple[Decision, bytes | None]
+
+
+def add_decisions(connection: Connection, found: Sequence[Keyed]) -> dict[str, History]:
+    """Gives the records that these belong to. Most decisions belong to none."""
+    histories = read_histories(connection, {decision.decision_id for decision, _ in found})
+    for id_ in {decision.decision_id for decision, _ in found if decision.is_kept}:
+        histories.setdefault(id_, History())
+    rows = []
+    for decision, key in found:
+        history = histories.get(decision.decision_id)
+        if history and decision.rank not in history.revisions:
+            if history.revisions and decision.decided_at < history.at:  # so its text expires sooner
+                own = tables.contents.c.decision_id == decision.decision_id
+                connection.execute(
+                    update(tables.contents).where(own).values(at=decision.decided_at)
+                )
+            history.revisions[decision.rank] = bare = decision.model_copy(update={"context": None})
+            place = {
+                name: getattr(bare, name) for name in ("decision_id", "revision", "decided_at")
+            }
+            rows.append(place | {"decision": bare.model_dump_json(), "key": key})
+    insert_all(connection, {tables.revisions: rows})
+    _derive(connection, histories)
+    return histories
+
+
+def add_events(connection: Connection, events: Mapping[str, Event]) -> None:
+    """By their positions in the log."""
+    histories, rows = read_histories(connection, {x.decision_id for x in events.values()}), []
+    for position, event in events.items():
+        if position not in (history := histories.setdefault(event.decision_id, History())).events:
+            history.events[position] = event
+            place = {"decision_id": event.decision_id, "position": position, "at": event.at}
+            rows.append(place | {"entry": event.model_dump_json()})
+    insert_all(connection, {tables.events: rows})
+    _derive(connection, histories)
+
+
+def drop_before(connection: Connection, records: datetime, texts: datetime) -> int:
+    """Some of what is older than these times, and gives how much."""
+
+    def older(table: Table, than: datetime, *conditions: Any) -> list[str]:
+        query = select(table.c.decision_id).where(table.c.at < than, *conditions)
+        return [*connection.scalars(query.order_by(table.c.at).limit(AT_ONCE))]
+
+    expired, old = older(tables.contents, texts), older(tables.decisions, records)
+    old += older(tables.events, records)
+    delete_all(connection, CONTENTS, expired)
+    delete_all(connection, [*CONTENTS, *DERIVED, tables.revisions, tables.events], old)
+    return len(expired) + len(old)
+
+
+def insert_all(connection: Connection, rows: Rows) -> None:
+    for table, some in rows.items():
+        if some:
+            connection.execute(insert(table), some)
+
+
+def delete_all(connection: Connection, among: Sequence[Table], ids: Collection[str]) -> None:
+    for table, some in product(among, chunked(ids, AT_ONCE)):
+        connection.execute(delete(table).where(table.c.decision_id.in_(some)))
+
+
+def _derive(connection: Connection, histories: Mapping[str, History]) -> None:
+    rows: Rows = {table: [] for table in DERIVED}
+    for id_, history in histories.items():
+        for table, row in _derived(history):
+            rows[table].append(row | {"decision_id": id_})
+    delete_all(connection, DERIVED, histories)
+    insert_all(connection, rows)
+
+
+def _derived(history: History) -> Iterator[tuple[Table, dict[str, Any]]]:
+    for number, appeal in enumerate(history.appeals):
+        facts = {name: getattr(appeal, name) for name in ("at", "outcome", "verdict_seconds")}
+        yield tables.appeals, facts | {"number": number}
+    if not history.revisions:
+        return
+    latest, at = history.latest, history.at
+    classes = sorted(f"{match.gallery}/{match.label}" for match in latest.matches if match.label)
+    summary = {name: getattr(latest, name) for name in ("id", "author", "action", "status")} | {
+        "at": at,
+        "classes": json.dumps(classes, ensure_ascii=False),
+        "escalated": history.escalated_at is not None,
+        "verdict_seconds": history.verdict_seconds,
+    }
+    yield tables.decisions, summary
+    labels = {""}
+    for match in latest.matches:
+        for label in match.labels:
+            labels |= {label, f"{match.gallery}/{label}"}
+    for label, moderator in product(labels, {"", *history.moderators.values()}):
+        if label or moderator:
+            facet = {"label": label, "moderator": moderator, "action": latest.action, "at": at}
+            yield tables.facets, facet
