@@ -60,16 +60,17 @@ CREATE TABLE facets (
 	moderator TEXT NOT NULL,
 	action TEXT NOT NULL,
 	at DATETIME NOT NULL,
+	author TEXT,
 	PRIMARY KEY (decision_id, label, moderator)
 );
-INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','','ben','block','2027-01-01 08:55:25.649484');
-INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','','ana','block','2027-01-01 08:55:25.649484');
-INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','shop/crypto_scam','','block','2027-01-01 08:55:25.649484');
-INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','shop/crypto_scam','ben','block','2027-01-01 08:55:25.649484');
-INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','shop/crypto_scam','ana','block','2027-01-01 08:55:25.649484');
-INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','crypto_scam','','block','2027-01-01 08:55:25.649484');
-INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','crypto_scam','ben','block','2027-01-01 08:55:25.649484');
-INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','crypto_scam','ana','block','2027-01-01 08:55:25.649484');
+INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','','ben','block','2027-01-01 08:55:25.649484','user-1');
+INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','','ana','block','2027-01-01 08:55:25.649484','user-1');
+INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','shop/crypto_scam','','block','2027-01-01 08:55:25.649484','user-1');
+INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','shop/crypto_scam','ben','block','2027-01-01 08:55:25.649484','user-1');
+INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','shop/crypto_scam','ana','block','2027-01-01 08:55:25.649484','user-1');
+INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','crypto_scam','','block','2027-01-01 08:55:25.649484','user-1');
+INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','crypto_scam','ben','block','2027-01-01 08:55:25.649484','user-1');
+INSERT INTO "facets" VALUES('6b86b273ff34fce19d6b804eff5a3f57','crypto_scam','ana','block','2027-01-01 08:55:25.649484','user-1');
 CREATE TABLE progress (
 	id INTEGER NOT NULL,
 	topic_prefix TEXT,
@@ -96,6 +97,7 @@ CREATE INDEX ix_decisions_id ON decisions (id);
 CREATE INDEX ix_decisions_at ON decisions (at, decision_id);
 CREATE INDEX ix_decisions_action ON decisions (action, at, decision_id);
 CREATE INDEX ix_decisions_author ON decisions (author, at, decision_id);
+CREATE INDEX ix_facets_author ON facets (author, label, moderator, at, action);
 CREATE INDEX ix_facets_at ON facets (label, moderator, at, decision_id);
 CREATE INDEX ix_facets_action ON facets (label, moderator, action, at, decision_id);
 CREATE INDEX ix_appeals_at ON appeals (at);

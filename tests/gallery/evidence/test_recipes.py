@@ -7,11 +7,12 @@ from crowds import HABITS
 from galleries import HARMLESS, SCAM, filler
 from holue.demo import sample_posts
 from holue.starter import default_background
-from holue_gallery.contents import Row
+from holue_gallery.contents import Contents, Row
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
 from holue_gallery.evidence.arcface import ArcFaceConfig, train_head
 from holue_gallery.policy import Policy
+from holue_gallery.report import advice
 from holue_gallery.storage.snapshot import load_snapshot
 from holue_kernels import vmf
 from worlds import Synthetic, rows, texts
@@ -81,6 +82,19 @@ def test_false_alarms_and_p_error_hold_for_each_pool_size(store):
         recalls.append(1 - wrong[:300].mean())
     assert recalls[0] + 0.3 < recalls[1] < recalls[3]
     assert world.judge(snapshot, texts("e1", 40, 50), 40)[1].pooled.all()
+
+
+def test_a_background_that_names_enough_authors_is_not_asked_for_more(store):
+    def asks(background):
+        gallery = store.create(f"of-{len(background)}", policy := Policy(kind="author"))
+        edited = Editor(gallery, Synthetic(0.45)).edit(
+            lambda old: old.background(background).add(rows(["banned"], 12)), "all"
+        )
+        said = advice(Contents(policy).add(rows(["banned"], 12)).policy, edited.after)
+        return any("names its authors" in line for line in said)
+
+    assert not asks(rows([f"o{n}" for n in range(40)], 13))
+    assert asks([*map(Row, texts("", 500))])
 
 
 def test_an_account_that_is_looked_at_after_each_post_keeps_to_the_target(store):

@@ -189,7 +189,7 @@ def test_work_goes_on_while_the_database_is_down_and_the_records_catch_up(
             )
         finally:
             postgres.start("-F")
-        assert listed(admin, 1, moderator="admin")[0]["status"] == "reviewed"
+        until(lambda: listed(admin, 1, moderator="admin")[0]["status"] == "reviewed")
         assert texts_of(admin, listed(admin, 1, id="b")[0]) == [SCAM]
         until(lambda: not admin.get(f"/v1/decisions/{early['decision_id']}").json()["texts"])
 

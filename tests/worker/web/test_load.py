@@ -33,7 +33,7 @@ def held(owner, name, when=lambda *_: True):
 
     def wait(*arguments):
         if when(*arguments):
-            calls.append(arguments[0])
+            calls.extend(arguments[:1])
             free.wait()
         return real(*arguments)
 

@@ -115,8 +115,6 @@ def _query(wanted: Search) -> Select[datetime, str]:
     decisions, facets, conditions = tables.decisions.c, tables.facets.c, list[ColumnElement[bool]]()
     if wanted.id:
         conditions.append((decisions.id == wanted.id) | (decisions.decision_id == wanted.id))
-    if wanted.author:
-        conditions.append(decisions.author == wanted.author)
     main = decisions
     if wanted.label or wanted.moderator:
         if conditions:
@@ -125,6 +123,8 @@ def _query(wanted: Search) -> Select[datetime, str]:
             main = facets
         moderator = (wanted.moderator or "").strip().lower()
         conditions += [facets.label == (wanted.label or ""), facets.moderator == moderator]
+    if wanted.author:
+        conditions.append(main.author == wanted.author)
     if wanted.action:
         conditions.append(main.action == wanted.action)
     if wanted.since:

@@ -126,6 +126,8 @@ facets = Table(
     Column("moderator", Key, primary_key=True),
     Column("action", Text, nullable=False),
     Column("at", Moment, nullable=False),
+    Column("author", Key),
+    Index("ix_facets_author", "author", "label", "moderator", "at", "action"),
     Index("ix_facets_at", "label", "moderator", "at", "decision_id"),
     Index("ix_facets_action", "label", "moderator", "action", "at", "decision_id"),
 )

@@ -104,11 +104,10 @@ def _derived(history: History) -> Iterator[tuple[Table, dict[str, Any]]]:
         "verdict_seconds": history.verdict_seconds,
     }
     yield tables.decisions, summary
-    labels = {""}
+    labels, facts = {""}, {name: summary[name] for name in ("action", "at", "author")}
     for match in latest.matches:
         for label in match.labels:
             labels |= {label, f"{match.gallery}/{label}"}
     for label, moderator in product(labels, {"", *history.moderators.values()}):
         if label or moderator:
-            facet = {"label": label, "moderator": moderator, "action": latest.action, "at": at}
-            yield tables.facets, facet
+            yield tables.facets, facts | {"label": label, "moderator": moderator}

@@ -37,8 +37,8 @@ def upgrade() -> None:
         verdict_seconds=seconds,
     )  # fmt: skip
     _table(
-        "facets", "decision_id label moderator", decision_id=text, label=text, moderator=text,
-        action=text, at=MOMENT,
+        "facets", "decision_id label moderator", "author", decision_id=text, label=text,
+        moderator=text, action=text, at=MOMENT, author=text,
     )  # fmt: skip
     _table(
         "appeals", "decision_id number", "verdict_seconds", decision_id=text, number=number,
@@ -52,6 +52,7 @@ def upgrade() -> None:
         ("decisions", "at", "at decision_id"),
         ("decisions", "action", "action at decision_id"),
         ("decisions", "author", "author at decision_id"),
+        ("facets", "author", "author label moderator at action"),
         ("facets", "at", "label moderator at decision_id"),
         ("facets", "action", "label moderator action at decision_id"),
         ("appeals", "at", "at"),
