@@ -111,6 +111,12 @@ def test_a_mistake_in_a_folder_is_named_and_changes_nothing(holue, abuse, path, 
     assert (abuse.gallery.head(), abuse.admin.store.names()) == (2, ["abuse"])
 
 
+def test_empty_settings_are_not_taken_for_the_defaults(holue, abuse):
+    holue("gallery", "pull", "abuse", "g")
+    Path("g/gallery.toml").write_text("")
+    assert "is empty" in holue("gallery", "apply", "abuse", "g", status=1).stderr
+
+
 def test_pull_overwrites_only_a_folder_that_it_wrote(holue, abuse, write):
     write("background.txt", ["mine"])
     assert "choose another folder" in holue("gallery", "pull", "abuse", ".", status=1).stderr

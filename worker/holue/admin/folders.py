@@ -133,9 +133,10 @@ def _refuse_strays(folder: Path) -> None:
 
 def _read_settings(path: Path) -> Policy:
     try:
-        written = tomllib.loads(path.read_text("utf-8-sig"))
+        if not (written := tomllib.loads(path.read_text("utf-8-sig"))):
+            raise HolueError(f"{path} is empty, which would undo every setting; pull it again")
         if (found := written.pop("format", FORMAT)) != FORMAT:
-            raise HolueError(f"{path} has the format {found}, and this holue reads {FORMAT}")
+            raise HolueError(f"{path} has the format {found!r}, and this holue reads {FORMAT}")
         policy = Policy(**{"style": written.get("kind") == "author"} | written | {"classes": {}})
         classes = written.get("classes", {})
         if isinstance(classes, dict):

@@ -28,6 +28,7 @@ def run_live_demo(settings: Settings, redis: Redis, stop: Event) -> None:
     components = Components(settings.model_copy(update=QUICKER), redis)
     edits = make_gallery(components.store, components.embedder)
     edits.set({"review_above": 0.05}, ["harassment"], always_review=True)
+    edits.set({}, ["crypto_scam"], policy_text="Do not promise profits from cryptocurrency.")
     components.accounts.add_user("admin", "admin", password := secrets.token_hex(6))
     rng, ordinary = random.Random(0), sample_posts(ORDINARY)
     others = [text for name in CLASSES for text in sample_posts(name)[ENROLLED:]]
