@@ -10,6 +10,8 @@ import httpx
 from holue.web.serving import serving
 from holue.web.site import Components
 
+LIMITS = httpx.Limits(keepalive_expiry=2)  # or it could reuse a connection as the server closes it
+
 PASSWORD = "a long password"
 
 
@@ -19,7 +21,9 @@ class Console:
 
     def client(self, **options):
         return self._stack.enter_context(
-            httpx.Client(base_url=self.address, trust_env=False, timeout=60, **options)
+            httpx.Client(
+                base_url=self.address, trust_env=False, timeout=60, limits=LIMITS, **options
+            )
         )
 
     def connect(self, sent=b""):

@@ -172,7 +172,10 @@ class Contents:
                     below and (below.source or ""),
                 )
                 entries[key] = entry._replace(source=source, typical=typical)
-        if empty := target.policy.classes.keys() - {entry.label for entry in entries.values()}:
+        # What verdicts taught a class must not hide that all its examples would go.
+        placed = {entry.label for entry in self.entries.values() if not entry.learned}
+        filled = {e.label for e in entries.values() if not (e.learned and e.label in placed)}
+        if empty := target.policy.classes.keys() - filled:
             raise HolueError(f"the class {min(empty)!r} has no example; add some, or take it out")
         new_texts = {key: text for key, text in target.new_texts.items() if key not in self.entries}
         order = [*(key for key in self.entries if key in entries), *entries]

@@ -10,6 +10,7 @@ from holue_gallery.contents import Contents, Row, text_id
 from holue_gallery.policy import Policy
 
 ODD = ["two\nlines", '{"text": "looks like JSON"}', "text,label", "\ufeffa mark", "a\u2028b", "=1"]
+ODD += ["<<<<<<< HEAD"]
 
 
 def files_in(folder):
@@ -100,6 +101,8 @@ def test_files_as_windows_saves_them_are_the_same(holue, abuse):
         ("examples/harassment.txt", examples("crypto_scam")[0].text, "labelled both"),
         ("corrections.jsonl", '{"text": "a", "label": "typo"}', "no class 'typo'"),
         ("corrections.jsonl", "{bad", "corrections.jsonl, line 1"),
+        ("examples/harassment.txt", "<<<<<<< HEAD", "line 21 is a conflict marker"),
+        ("examples/harassment.jsonl", '{"text": "a", "label": "b"}', "has the label 'b'"),
         ("backgrond.txt", HARMLESS, "would not be read"),
     ],
 )
@@ -109,6 +112,13 @@ def test_a_mistake_in_a_folder_is_named_and_changes_nothing(holue, abuse, path, 
     for name in "abuse", "new":
         assert cause in holue("gallery", "apply", name, "g", status=1).stderr
     assert (abuse.gallery.head(), abuse.admin.store.names()) == (2, ["abuse"])
+
+
+def test_what_a_class_has_learned_does_not_hide_the_loss_of_its_file(holue, abuse):
+    abuse.edit(lambda old: old.learn([Row(INSULT, "harassment")]), force=True)
+    holue("gallery", "pull", "abuse", "g")
+    Path("g/examples/harassment.txt").unlink()
+    assert "has no example" in holue("gallery", "apply", "abuse", "g", status=1).stderr
 
 
 def test_empty_settings_are_not_taken_for_the_defaults(holue, abuse):

@@ -210,6 +210,39 @@ def test_erasing_reaches_the_records_and_nothing_brings_the_text_back(archive, h
     assert not any(b"quokka" in path.read_bytes() for path in tmp_path.glob("records.sqlite*"))
 
 
+def test_the_revision_that_follows_an_erasure_brings_no_context_back(archive):
+    archive.sent(record(1, SECRET, context={"email": "quokka@mail.example"}))
+    Eraser(archive.settings, archive.redis, None).erase([], [SECRET], "admin")
+    archive.catch_up()
+    assert len(archive.everything()["revisions"]) == 2
+    assert "quokka" not in repr(archive.everything())
+
+
+def test_a_verdict_that_is_taken_back_is_nobodys_and_is_not_counted(archive, abuse):
+    archive.sent(item := record(1))
+    archive.settle("ana", None)
+    archive.undo("ana")
+    archive.catch_up()
+    assert everything_until(archive).time_to_verdict.verdicts == 0
+    archive.settle("ana", "crypto_scam")
+    archive.appeal("platform", item.decision_id, None, None)
+    archive.settle("ben", None)
+    archive.undo("ben")
+    archive.catch_up()
+    history = read_record(archive.database, item.decision_id).history
+    assert history.decided_by == "ana" and history.latest.revision in history.undos
+
+
+def test_undo_does_not_take_a_correction_back(archive, abuse):
+    archive.sent(item := record(1))
+    archive.settle("admin", None)
+    archive.catch_up()
+    delivery = read_record(archive.database, item.decision_id).delivery
+    archive.correct("admin", delivery, {"abuse": "crypto_scam"})
+    with pytest.raises(Conflict, match="no verdict to undo"):
+        archive.undo("admin")
+
+
 def test_a_command_without_the_database_leaves_the_erasure_to_the_service(
     archive, holue, monkeypatch
 ):

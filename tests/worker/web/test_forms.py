@@ -11,6 +11,7 @@ from browsers import click, press
 from consoles import PASSWORD, console, csrf
 from crowds import HABITS, posts_by
 from galleries import DELIVERY, HARMLESS, SCAM, examples
+from holue.admin.edits import GalleryEdits
 from holue.demo import sample_posts
 from holue.review.items import Delivery
 from holue.starter import default_background
@@ -181,12 +182,9 @@ def test_a_first_class_in_shadow_reports_its_matches(admin):
 
 def test_an_example_added_as_background_is_said_to_stay_and_a_rollback_is_signed(site, abuse):
     admin, example = site.api(), {"text": sample_posts("crypto_scam")[0]}
-    refused = admin.post("/v1/galleries/abuse/background", json={"texts": [example]})
-    assert "already belong to crypto_scam" in refused.json()["detail"] and abuse.gallery.head() == 2
-    mixed = admin.post(
-        "/v1/galleries/abuse/background", json={"texts": [example, {"text": HARMLESS}]}
-    )
-    assert "1 already belong to crypto_scam" in mixed.json()["consequences"][0]
+    for texts in [example], [example, {"text": HARMLESS}]:
+        answer = admin.post("/v1/galleries/abuse/background", json={"texts": texts})
+        assert "1 already belong to crypto_scam" in answer.json()["consequences"][0]
     admin.post("/v1/galleries/abuse/rollback", json={"version": 2})
     assert abuse.gallery.manifest().note == "rollback to 2, by admin"
 
@@ -232,3 +230,10 @@ def test_rules_that_someone_else_has_changed_are_not_overwritten(site):
     assert admin.put("/v1/rules", json=new).status_code == 409
     tried = admin.post("/v1/rules/try", json={"items": [{"text": SCAM, "author": "ash"}]}).json()
     assert tried[0]["at_most"] == "allow" and admin.get("/v1/rules").json()["latest"] == 1
+
+
+def test_a_move_or_a_removal_says_which_texts_go_where(site, abuse):
+    edits = GalleryEdits(site.components.store, lambda: site.components.embedder, "abuse", True)
+    text = sample_posts("crypto_scam")[0]
+    assert edits.move([text_id(text)], None).consequences == [f"“{text}” moves to the background"]
+    assert edits.remove_ids([text_id(text)]).consequences == [f"“{text}” leaves the gallery"]

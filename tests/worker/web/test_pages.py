@@ -103,7 +103,9 @@ def test_a_decision_is_found_explained_appealed_corrected_and_erased(platform, a
         with page.expect_download() as download:
             page.click("text=Download as CSV")
         rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
-        totals = {row["action"]: row["value"] for row in rows if row["measure"] == "decisions"}
+        totals = {
+            row["action"]: row["value"] for row in rows if row["measure"] == "recorded_decisions"
+        }
         assert totals == {"allow": "2", "flag": "1", "block": "0"}
         until(lambda: sum(api.get("/v1/overview").json()["actions"]["allow"]) == 3)
         page.goto("/overview?period=day")

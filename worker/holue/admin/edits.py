@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # they need torch, which making an empty gallery does not
     from holue_gallery.editing.editor import Change, Edit, Editor
 
 LoadEmbedder = Callable[[], "Embedder"]  # called only if there is something to fit
+QUOTED = 10  # of the texts that an edit moves or removes
 
 
 @dataclass(frozen=True)
@@ -57,28 +58,28 @@ class GalleryEdits:
         return self._editor().add(rows, of_classes, note, force=self.force, dry_run=self.dry_run)
 
     def background(self, rows: Sequence[Row], replace_all: bool = False) -> Edit:
-        """It says if texts stay what they were, and refuses a paste of nothing but examples."""
+        """It says if texts stay what they were."""
         held = list[Entry]()
 
         def change(old: Contents) -> Contents:
-            found = filter(None, map(old.entries.get, ids := {text_id(row.text) for row in rows}))
+            found = filter(None, map(old.entries.get, {text_id(row.text) for row in rows}))
             held[:] = [each for each in found if each.label and not each.learned]
-            if len(held) == len(ids) > 0 and not replace_all:
-                raise HolueError(f"nothing was added. {_staying(held)}")
             return old.background(rows, replace_all=replace_all)
 
         edit = self._edit(change, f"background: {len(rows)} texts")
-        return replace(edit, consequences=[*edit.consequences, _staying(held)]) if held else edit
+        return _saying(edit, _staying(held)) if held else edit
 
     def move(self, ids: Collection[str], label: str | None) -> Edit:
         """By the texts' ids: to a class, or with no label to the background."""
         self._refuse_none({label or ""})
-        note = f"move: {len(ids)} texts to {label or 'the background'}"
-        return self._edit(lambda old: old.move(ids, label), note)
+        place = label or "the background"
+        edit = self._edit(lambda old: old.move(ids, label), f"move: {len(ids)} texts to {place}")
+        return _saying(edit, *self._each(ids, f"moves to {place}"))
 
     def remove_ids(self, ids: Collection[str]) -> Edit:
         note = f"remove: {len(ids)} texts"
-        return self._edit(lambda old: old.require_texts(ids).without(ids), note)
+        edit = self._edit(lambda old: old.require_texts(ids).without(ids), note)
+        return _saying(edit, *self._each(ids, "leaves the gallery"))
 
     def apply(self, target: Contents) -> Edit:
         return self._edit(lambda old: old.become(target), "apply")
@@ -117,6 +118,11 @@ class GalleryEdits:
         note = self._signed(f"rollback to {version}")
         return self._editor().rollback(version, note, dry_run=self.dry_run)
 
+    def _each(self, ids: Collection[str], fate: str) -> list[str]:
+        texts = self.gallery.texts([*ids][:QUOTED]).values()
+        rest = [f"The same goes for {len(ids) - QUOTED:,} more"] * (len(ids) > QUOTED)
+        return [*(f"“{text[:100]}{'…' * (len(text) > 100)}” {fate}" for text in texts), *rest]
+
     def _refuse_none(self, labels: Collection[str]) -> None:
         nones = {label for label in labels if spelling(label) == "none"}
         if nones and nones - self.gallery.policy(self.gallery.manifest()).classes.keys():
@@ -149,6 +155,10 @@ class GalleryEdits:
 
     def _signed(self, note: str) -> str:
         return f"{note}, by {self.by}" if self.by else note
+
+
+def _saying(edit: Edit, *lines: str) -> Edit:
+    return replace(edit, consequences=[*lines, *edit.consequences])
 
 
 def _assigned(settings: Mapping[str, Any]) -> list[str]:

@@ -26,6 +26,7 @@ SETTINGS, EXAMPLES = "gallery.toml", "examples"
 OTHERS = "starter", "background", "training", "corrections"
 KINDS: dict[str, Format] = {".txt": "text", ".jsonl": "jsonl"}
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9]([\w -]{0,98}\w)?", re.ASCII)
+_CONFLICT = re.compile("<{7} ")  # git's. A text that begins so is written as JSON
 
 
 def as_files(contents: Contents, texts: Mapping[str, str]) -> dict[str, str]:
@@ -39,7 +40,7 @@ def as_files(contents: Contents, texts: Mapping[str, str]) -> dict[str, str]:
         # An author's posts keep their order, which calibration reads.
         in_order = contents.policy.kind == "author" and stem == "background"
         for text, label in sorted(some, key=lambda r: (r.label or "", "" if in_order else r.text)):
-            if label is None and text.isprintable():
+            if label is None and text.isprintable() and not _CONFLICT.match(text):
                 lines[f"{stem}.txt"].append(text)
             else:
                 row = {"label": label, "text": text} if label else {"text": text}
@@ -71,12 +72,17 @@ def read_folder(folder: Path) -> Contents:
     for path in _text_files(folder):
         with path.open("rb") as stream:
             found = [*read_examples(stream, str(path), KINDS[path.suffix.lower()], OWN_FORM)]
+        lines = found if path.suffix.lower() == ".txt" else []
+        if marker := next((each for each in lines if _CONFLICT.match(each.text)), None):
+            raise HolueError(f"{marker.where} is a conflict marker; finish the merge first")
         if path.parent == folder:
             rows[path.stem.lower()] += (Row(each.text, each.label) for each in found)
         elif (label := classes.get(spelling(path.stem), class_name(path.stem))) not in (
             policy.classes
         ) and loose_spelling(label) in ("none", *map(loose_spelling, policy.classes)):
             raise HolueError(f"{path} is named for no class of {SETTINGS}; check its spelling")
+        elif other := next((each for each in found if each.label not in (None, label)), None):
+            raise HolueError(f"{other.where} has the label {other.label!r}, in the file of {label}")
         else:
             rows[EXAMPLES] += (Row(each.text, label) for each in found)
     if any(not row.label for row in rows["training"]):
@@ -145,7 +151,7 @@ def _read_settings(path: Path) -> Policy:
                 for name, own in classes.items()
             }
         return Contents(policy).set(classes=classes).policy
-    except FileNotFoundError as error:
+    except (FileNotFoundError, NotADirectoryError) as error:
         raise HolueError(
             f"there is no {path}; `holue gallery pull` writes such a folder"
         ) from error

@@ -59,6 +59,8 @@ def diff(name: Name, folder: Folder) -> None:
     """Show what `apply` would change: + for what the folder adds, and - for what it removes."""
     with session() as (_, _, store):
         found, texts = _compare(store, name, folder), dict[str, str]()
+        if name not in store.names():
+            print(f"There is no gallery {name}, so `apply` would create it.\n")
         if found.live.entries:
             texts = store.open(name).texts([*found.live.entries])
     texts |= found.result.new_texts

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import takewhile
 from typing import Any, Literal
 
 from more_itertools import chunked
@@ -67,14 +68,29 @@ class History:
         return {each.revision: each.by for each in acts if each.by}
 
     @property
+    def undos(self) -> set[int]:
+        """The revisions that took a verdict back."""
+        return {each.revision for each in self.events.values() if each.event == "undo"}
+
+    @property
+    def decided_by(self) -> str | None:
+        """Whose verdict stands."""
+        standing, undos = list[str](), self.undos
+        for revision, name in sorted(self.moderators.items()):
+            standing = standing[:-1] if revision in undos else [*standing, name]
+        return standing[-1] if standing and self.latest.status == "reviewed" else None
+
+    @property
     def escalated_at(self) -> datetime | None:
         pending = (each for each in self.revisions.values() if each.status == "pending")
         return min((each.decided_at for each in pending), default=None)
 
     @property
     def verdict_seconds(self) -> float | None:
-        """From its escalation to its first verdict."""
-        verdicts = [x.decided_at for x in self.revisions.values() if x.status == "reviewed"]
+        """From its escalation to its first verdict that was not taken back."""
+        ranked = (self.revisions[rank] for rank in sorted(self.revisions, reverse=True))
+        later = takewhile(lambda each: each.status != "pending", ranked)
+        verdicts = [each.decided_at for each in later if each.status == "reviewed"]
         if not (verdicts and (since := self.escalated_at)) or min(verdicts) < since:
             return None
         return (min(verdicts) - since).total_seconds()

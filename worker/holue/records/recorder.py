@@ -132,7 +132,10 @@ class Recorder:
             raise Interrupted(f"cannot use Redis: {error}") from error
 
     def _with_texts(self, wanted: Mapping[str, Arrived], lookup: Lookup) -> Iterator[Arrived]:
-        """From the items topic, or else from the queue, or else with none."""
+        """From the items topic, or else from the queue.
+
+        Without its text not even a context is kept, since the text may have been erased.
+        """
         left, places = dict(wanted), (_place(each.decision.origin) for each in wanted.values())
         try:
             for record in lookup.read(filter(None, places)):
@@ -149,7 +152,7 @@ class Recorder:
                 if found := queued.content:
                     content = left[queued.id].content
                     content.texts, content.truncated = found.texts, found.truncated
-            yield from map(left.__getitem__, ids)
+                    yield left[queued.id]
 
     def _texts_since(self) -> datetime:
         settings = self._settings

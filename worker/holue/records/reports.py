@@ -51,7 +51,7 @@ class Report(BaseModel):
         yield ["since", "until", "measure", "class", "action", "decided_by", "value"]
         period = [*self.model_dump(include={"since", "until"}).values()]
         for action, count in self.actions.items():
-            yield [*period, "decisions", None, action, None, count]
+            yield [*period, "recorded_decisions", None, action, None, count]
         for by in "automatic", "human":
             yield [*period, "decisions_by_means", None, None, by, getattr(self, by)]
             for line in self.classes:

@@ -72,12 +72,7 @@ class Record(NamedTuple):
         if not self.content:
             decision.reasons = [*dict.fromkeys([*decision.reasons, "context_dropped"])]
         record = ReviewRecord(**dict(decision), texts=self.texts, truncated=truncated)
-        by = (
-            self.history.moderators.get(decision.revision)
-            if decision.status == "reviewed"
-            else None
-        )
-        return Delivery(record, self.history.key, decided_by=by)
+        return Delivery(record, self.history.key, decided_by=self.history.decided_by)
 
 
 class Found(NamedTuple):

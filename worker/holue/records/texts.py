@@ -41,7 +41,7 @@ WAITING = (
 
 class Content(BaseModel):
     id: str
-    texts: list[str]  # none if they could not be read from the items topic
+    texts: list[str]
     context: Any
     truncated: bool = False
 

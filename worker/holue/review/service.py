@@ -128,7 +128,8 @@ class ReviewService:
                 note = "\n\n".join(filter(None, [content.note, note]))[-MAX_NOTES:]
         if delivery is None or not delivery.record.all_texts:
             raise Missing(
-                "holue has no text for this decision; send it, with its text, as `record`"
+                "holue has no text for this decision; unless that was erased, send the decision, "
+                "with its text, as `record`"
             )
         if any(self._queue.texts.erased([delivery.record])):
             raise Conflict("this item's text has been erased")

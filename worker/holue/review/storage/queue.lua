@@ -223,6 +223,7 @@ function operations.close()
     shut(change.id, a.user and 'reviewed' or change.status)
     if a.user then call('HSET', key('item', change.id), 'by', a.user) end
   end
+  if a.user then call('DEL', key('last', a.user)) end
   if a.user and not a.regardless then call('SET', key('last', a.user), cjson.encode(ids), 'EX', a.undo) end
   evict()
   return 'done'

@@ -31,6 +31,7 @@ class Page(BaseModel):
 class Revision(BaseModel):
     decision: Decision = Field(description="Without its context.")
     by: str | None = Field(description="Who gave this verdict, or took one back.")
+    undo: bool = Field(description="It takes a verdict back.")
 
 
 class Recorded(BaseModel):
@@ -108,14 +109,16 @@ def report_on(site: Site, since: datetime | None, until: datetime | None) -> rep
 
 
 def described(record: Record) -> Recorded:
-    history, by = record.history, record.history.moderators
+    history, by, undos = record.history, record.history.moderators, record.history.undos
+
+    def revision(each: Decision) -> Revision:
+        number = each.revision if history.is_first(each) else -1
+        return Revision(decision=each, by=by.get(number), undo=number in undos)
+
     return Recorded(
         decision=record.decision,
         at=history.at,
         texts=record.texts,
-        revisions=[
-            Revision(decision=each, by=by.get(each.revision) if history.is_first(each) else None)
-            for _, each in sorted(history.revisions.items())
-        ],
+        revisions=[revision(each) for _, each in sorted(history.revisions.items())],
         appeals=history.appeals,
     )

@@ -52,7 +52,8 @@ def overview(
         )
         for x in found.drift
     ]
-    return render(request, "overview", overview=found, period=period, charts=charts, drift=drift)
+    values = {"period": period, "charts": charts, "drift": drift, "lag": site.recorder.waiting}
+    return render(request, "overview", overview=found, **values)
 
 
 @router.post("/overview/budget")

@@ -37,7 +37,9 @@ def decisions(
     if not site.database.url:
         return render(request, "no_records", title="Decisions")
     found, asked = search(site.database, wanted), dict(request.query_params)
-    return render(request, "decisions", found=found, wanted=wanted, asked=asked, lag=_lag(site))
+    return render(
+        request, "decisions", found=found, wanted=wanted, asked=asked, lag=site.recorder.waiting
+    )
 
 
 @on_own_threads("searches of records", router.get("/decisions/{decision_id}"))
@@ -92,7 +94,12 @@ def report(request: Request, site: Site, _: Admin, days: Annotated[Days, Query()
         "Last month": ((month - timedelta(1)).replace(day=1), month - timedelta(1)),
         "This year": (month.replace(month=1), today),
     }
-    values = {"since": since, "through": through, "shortcuts": shortcuts, "lag": _lag(site)}
+    values = {
+        "since": since,
+        "through": through,
+        "shortcuts": shortcuts,
+        "lag": site.recorder.waiting,
+    }
     return render(request, "report", report=api.report_on(site, start, end), **values)
 
 
@@ -116,7 +123,3 @@ def _page(request: Request, site: Site, id_: str, verdict: Decision | None = Non
         classes=classes_for(site, shown.decision),
         statement=statement(shown.decision, partial(ground_of, site), site.settings.statement),
     )
-
-
-def _lag(site: Site) -> int:
-    return site.recorder.waiting or 0
