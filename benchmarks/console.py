@@ -25,6 +25,7 @@ from holue.web.accounts import Accounts
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
+from holue_gallery.storage.manifest import SAMPLED
 from holue_gallery.storage.store import Store
 from posts import by_label
 from rig import Installation, installation, until
@@ -108,6 +109,40 @@ def whole_fits(data: Path, redis: Any, admin: httpx.Client) -> None:
             assert versions[gallery.name] == added["version"]
             times.append(f"{time.perf_counter() - started:.2f}")
         print(f"{name}: in a decision {', '.join(times)} s after the request")
+
+
+def large_background(data: Path, redis: Any, admin: httpx.Client) -> None:
+    """Galleries with a background of 20,000, which take a small edit before they are fitted."""
+    spam, topics = by_label(data / "sms_spam")["spam"], by_label(data / "banking77")
+    background = [Row(text) for text in distinct_posts(data) if text not in spam][:20_000]
+    embedder, labels = CachedEmbedder(Settings()), iter(sorted(topics))
+    for name, starter in ("large", False), ("large-starter", True):
+        admin.post("/v1/galleries", json={"name": name, "starter": starter}).raise_for_status()
+        Editor(gallery := Store(redis).open(name), embedder).edit(
+            lambda old: old.background(background).add(Row(text, "spam") for text in spam[:20]),
+            "all",
+            force=True,
+        )
+        decide(redis, "warm up")
+        for number in range(1, 4):
+            label = next(labels)
+            for what, path, rows in [
+                ("a correction", "corrections", [(spam[-number], "spam")]),
+                ("a new class", "examples", [(text, label) for text in topics[label][:20]]),
+                ("more examples", "examples", [(x, "spam") for x in spam[20 * number :][:20]]),
+            ]:
+                started, texts = time.perf_counter(), [{"text": t, "label": c} for t, c in rows]
+                answer = admin.post(f"/v1/galleries/{name}/{path}", json={"texts": texts})
+                (match,) = (m for m in decide(redis, rows[0][0])["matches"] if m["gallery"] == name)
+                assert match["version"] == answer.raise_for_status().json()["version"]
+                assert path == "examples" or "corrected" in match["reasons"]
+                live = time.perf_counter() - started
+                until(lambda gallery=gallery: SAMPLED not in gallery.manifest().parts)
+                print(
+                    f"{name}, {what}: in a decision after {live:.2f} s, complete after "
+                    f"{time.perf_counter() - started:.1f} s",
+                    flush=True,
+                )
 
 
 def queueing(data: Path, redis: Any, address: str, decision: dict[str, Any]) -> None:
@@ -254,6 +289,7 @@ def main() -> None:
             with holue.worker(until_logged="waiting"):
                 decision = enrolling(args.data, redis, admin)
                 whole_fits(args.data, redis, admin)
+                large_background(args.data, redis, admin)
             if not args.no_queue:
                 queueing(args.data, redis, address, decision)
 

@@ -59,11 +59,11 @@ def invented(rng: random.Random) -> dict[str, list[str]]:
     }
 
 
-def definitions(entries: dict[str, list[str]]) -> Definitions:
+def definitions(entries: dict[str, list[str]], count: int = 200) -> Definitions:
     lists = {kind: {"kind": kind, "entries": some[:MAX_ENTRIES]} for kind, some in entries.items()}
     lists["phones"]["entries"] = [f"+44{number}" for number in lists["phones"]["entries"]]
     conditions = [f"lists.{kind}" for kind in lists]
-    for n in range(len(conditions), 200):
+    for n in range(len(conditions), count):
         conditions.append(
             (CONDITIONS[n % len(CONDITIONS)] if n % 50 != 49 else PATTERN).format(n=n)
         )

@@ -23,6 +23,7 @@ _NOISE = regex.compile(r"[\p{P}\s]+")
 _SEEDS = np.frombuffer(hashlib.shake_128(b"holue").digest(4 * BANDS * ROWS), "<u4") | np.uint32(1)
 _BAND_NUMBERS = np.arange(BANDS, dtype=np.uint64)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
+_POWERS = _MIX ** np.arange(ROWS + 1, dtype=np.uint64)[::-1]
 
 
 def shingles(plain: str) -> np.ndarray:
@@ -73,27 +74,40 @@ class Index:
 
 def groups(texts: Sequence[np.ndarray]) -> np.ndarray:
     """For each text, the first one that a chain of near-copies links it to."""
-    index, parent = Index(), list(range(len(texts)))
+    keys = np.array([_band_keys(text) for text in texts], np.uint64).reshape(-1, BANDS)
+    parent, unlike = np.arange(len(texts)), set[tuple[int, int]]()
 
     def root(number: int) -> int:
         while parent[number] != number:
-            parent[number] = parent[parent[number]]
-            number = parent[number]
+            parent[number] = number = parent[parent[number]]
         return number
 
-    for number, text in enumerate(texts):
-        keys = bands(text)
-        for other in index.candidates(keys):
-            ends = root(number), root(other)
-            if ends[0] != ends[1] and similarity(text, texts[other]):
-                parent[max(ends)] = min(ends)
-        index.add(text, keys)
-    return np.array([root(number) for number in range(len(texts))], dtype=np.int64)
+    for column in keys.T:
+        later, earlier = _sharing(column)
+        apart = parent[later] != parent[earlier]
+        for pair in zip(later[apart].tolist(), earlier[apart].tolist(), strict=True):
+            if pair not in unlike and (one := root(pair[0])) != (other := root(pair[1])):
+                if similarity(texts[pair[0]], texts[pair[1]]):
+                    parent[max(one, other)] = min(one, other)
+                else:
+                    unlike.add(pair)
+        while (parent != (roots := parent[parent])).any():
+            parent[:] = roots
+    return parent
+
+
+def _sharing(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of a text and an earlier one in its key's bucket."""
+    order = keys.argsort(kind="stable")
+    first = keys[order].searchsorted(keys[order])
+    places, ranks = np.nonzero((np.arange(len(keys)) - first)[:, None] > np.arange(BUCKET))
+    return order[places], order[first[places] + ranks]
 
 
 def bands(text: np.ndarray) -> list[int]:
-    least = (_SEEDS[:, None] * text).min(1).reshape(ROWS, BANDS)
-    keys = _BAND_NUMBERS
-    for row in least:
-        keys = keys * _MIX + row
-    return keys.tolist()
+    return _band_keys(text).tolist()
+
+
+def _band_keys(text: np.ndarray) -> np.ndarray:
+    least = (text[:, None] * _SEEDS).min(0).reshape(ROWS, BANDS)
+    return _BAND_NUMBERS * _POWERS[0] + _POWERS[1:] @ least

@@ -1,6 +1,7 @@
 """The torch twin of the fused kernel, and the default on a CPU."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,8 +10,19 @@ from torch.nn.functional import logsigmoid
 from holue_kernels import vmf
 from holue_kernels.types import TOP, Prior, Scores
 
-MAX_CELLS = 1 << 23  # of the batch × K matrix at a time
+CELLS = 1 << 20  # of the batch × K matrix at a time, so that they stay in the processor's cache
+ROWS = 512  # at least, if the batch has them: each piece of it reads all the prototypes
 RUN = 32  # classes
+
+
+class _Summary(NamedTuple):
+    """Of some classes. A logit is the sharpness times a margin less the `peak`."""
+
+    best: Tensor
+    cosines: Tensor
+    peak: Tensor  # the best margin
+    mass: Tensor  # the sum of the logits' exponentials
+    moment: Tensor  # and of those times the logits
 
 
 def score(
@@ -22,33 +34,15 @@ def score(
     prior: Prior,
     d: int,
 ) -> Scores:
-    rows = max(1, MAX_CELLS // len(prototypes))
-    prototypes = prototypes.to(thresholds.dtype)
-    pieces = [
-        _score(m.to(thresholds.dtype) @ prototypes.T, k, s, thresholds, prior, d)
-        for m, k, s in zip(mu.split(rows), kappa.split(rows), shift.split(rows), strict=True)
-    ]
-    return Scores(*map(torch.cat, zip(*pieces, strict=True)))
+    count, beta, sharpness = len(prototypes), prior.unknown_share, prior.sharpness
+    pieces = mu.to(thresholds.dtype).split(max(ROWS, CELLS // count))
+    summaries = [_over_blocks(piece, prototypes, thresholds, sharpness) for piece in pieces]
+    best, top, peak, mass, moment = map(torch.cat, zip(*summaries, strict=True))
 
-
-def _score(
-    cosines: Tensor, kappa: Tensor, shift: Tensor, thresholds: Tensor, prior: Prior, d: int
-) -> Scores:
-    """It overwrites `cosines`."""
-    count, beta = cosines.shape[1], prior.unknown_share
-    margins = cosines - thresholds
-    best = _largest(margins)
-    top, peak = cosines.gather(1, best), margins.gather(1, best[:, :1])
-
-    # Against the best class's, and subtracted before the sharpness scales them.
-    logits = margins.sub_(peak).mul_(prior.sharpness)
-    weights = torch.exp(logits, out=cosines)
-    shares, mass = weights.gather(1, best), weights.sum(1)
-    moment = weights.mul_(logits).sum(1)
-    odds = prior.sharpness * (peak[:, 0] - shift) + mass.log()  # of any class, against unknown
+    shares = ((top - thresholds[best] - peak[:, None]) * sharpness).exp()
+    odds = sharpness * (peak - shift) + mass.log()  # of any class, against unknown
     log_unknown, log_best = logsigmoid(-odds), logsigmoid(odds) - mass.log()
-
-    density = (vmf.log_peak(kappa.double(), d) + vmf.log_area(d)).to(cosines.dtype)
+    density = (vmf.log_peak(kappa.double(), d) + vmf.log_area(d)).to(top.dtype)
     return Scores(
         classes=best,
         cosines=top,
@@ -58,6 +52,31 @@ def _score(
         kl1=log_best.exp() * (moment + mass * (log_best - math.log((1 - beta) / count))),
         kl2=log_unknown.exp() * (log_unknown - math.log(beta) + density),
     )
+
+
+def _over_blocks(mu: Tensor, prototypes: Tensor, thresholds: Tensor, sharpness: float) -> _Summary:
+    size, blocks = CELLS // max(len(mu), 1), []
+    for first in range(0, len(prototypes), size):
+        cosines = mu @ prototypes[first : first + size].to(mu.dtype).T
+        blocks.append(_summarise(cosines, thresholds[first : first + size], sharpness))
+        blocks[-1].best.add_(first)
+    if len(blocks) == 1:
+        return blocks[0]
+    best, cosines, peaks, masses, moments = map(torch.column_stack, zip(*blocks, strict=True))
+    places, peak = _largest(cosines - thresholds[best]), peaks.amax(1)
+    drop = (peaks - peak[:, None]) * sharpness
+    mass, moment = ((x * drop.exp()).sum(1) for x in (masses, moments + masses * drop))
+    return _Summary(best.gather(1, places), cosines.gather(1, places), peak, mass, moment)
+
+
+def _summarise(cosines: Tensor, thresholds: Tensor, sharpness: float) -> _Summary:
+    """It overwrites `cosines`."""
+    margins = cosines - thresholds
+    best = _largest(margins)
+    top, peak = cosines.gather(1, best), margins.gather(1, best[:, :1])
+    logits = margins.sub_(peak).mul_(sharpness)  # in this order, which loses less
+    weights = torch.exp(logits, out=cosines)
+    return _Summary(best, top, peak[:, 0], weights.sum(1), weights.mul_(logits).sum(1))
 
 
 def _largest(values: Tensor) -> Tensor:

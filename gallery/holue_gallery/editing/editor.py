@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,12 +14,13 @@ from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Contents, Entry, Row, text_id
 from holue_gallery.editing.build import Embedder, EncodedText, TooLittleBackground, build_parts
 from holue_gallery.editing.consequences import consequences
+from holue_gallery.editing.deferring import pinned, with_sampled_background
 from holue_gallery.editing.enrolling import enroll
 from holue_gallery.editing.progress import Progress, tell
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import Policy, View
 from holue_gallery.report import Report, harms, read_report
-from holue_gallery.storage.manifest import Manifest
+from holue_gallery.storage.manifest import COMPLETING, SAMPLED, Manifest
 from holue_gallery.storage.snapshot import Snapshot, assemble
 from holue_gallery.storage.store import Draft, Gallery
 
@@ -60,8 +62,16 @@ class _Proposal(NamedTuple):
     untouched: list[str]  # the classes that the edit is not about
     old: Policy  # with the classes that the draft's contents would have had
 
+    @property
+    def harms(self) -> list[str]:
+        return harms(self.before, self.after, self.untouched) if self.before and self.after else []
+
 
 class _Overtaken(Conflict):
+    pass
+
+
+class _Needless(Exception):
     pass
 
 
@@ -96,7 +106,10 @@ class Editor:
         force: bool = False,
         dry_run: bool = False,
     ) -> Edit:
-        """As `edit` with `Contents.add`; but a large gallery takes them without a refit."""
+        """As `edit` with `Contents.add`; but a large gallery takes them without a whole fit.
+
+        If it has few classes, it is fitted on a sample of its background: then call `complete`.
+        """
         gallery, embedder = self._gallery, self._embedder
 
         def propose(base: Manifest) -> _Proposal:
@@ -112,7 +125,42 @@ class Editor:
                     own = {k: v for k, v in old.classes.items() if k in contents.policy.classes}
                     old = old.model_copy(update={"classes": own})
                     return _Proposal(draft, before, after, others, old)
-            return self._refit(base, lambda old: old.add(rows, **of_classes), note, dry_run)
+            refit = partial(self._refit, base, lambda old: old.add(rows, **of_classes), note)
+            quick = refit(dry_run, sampled=same and not dry_run)
+            in_doubt = SAMPLED in quick.draft.parts and quick.harms and not force
+            return refit(dry_run) if in_doubt else quick
+
+        return self._publish(propose, force, dry_run)
+
+    def complete(self) -> Edit | None:
+        """The whole fit, if the gallery is still fitted on a sample."""
+
+        def propose(base: Manifest) -> _Proposal:
+            if SAMPLED not in base.parts or base.fingerprint != self._embedder.fingerprint:
+                raise _Needless
+            return self._refit(base, lambda old: old, COMPLETING, False)
+
+        with suppress(_Needless):
+            return self._publish(propose, True, False)
+        return None
+
+    def correct(
+        self, rows: Sequence[Row], note: str, *, force: bool = False, dry_run: bool = False
+    ) -> Edit:
+        """As `edit` with `Contents.correct`; but a large gallery takes a few without a fit."""
+        gallery, embedder, large = self._gallery, self._embedder, self._config.increments.min_texts
+
+        def propose(base: Manifest) -> _Proposal:
+            new = (old := gallery.contents(base)).correct(rows)
+            if (
+                len(old.entries) >= large
+                and base.fingerprint == embedder.fingerprint
+                and not gallery.erased([*new.entries])
+                and (parts := pinned(gallery, base, old, new, embedder))
+            ):
+                draft = Draft(new, parts, note, base.fingerprint, base.backbone, True)
+                return _Proposal(draft, report := gallery.report(base), report, [], old.policy)
+            return self._refit(base, lambda _: new, note, dry_run)
 
         return self._publish(propose, force, dry_run)
 
@@ -125,7 +173,7 @@ class Editor:
             contents = gallery.contents(target)
             ids = list(contents.entries)
             same = target.fingerprint == self._embedder.fingerprint
-            if not same or "added/report" in target.parts or gallery.erased(ids):
+            if not same or target.parts.keys() & {"added/report", SAMPLED} or gallery.erased(ids):
                 return self._refit(base, lambda _: contents, note, dry_run)
             gallery.texts(ids)  # fails if they have expired
             parts = {name: gallery.part(target, name) for name in target.parts}
@@ -153,13 +201,13 @@ class Editor:
             f"{gallery.name} keeps changing, so this edit was not made; try again"
         )
         try:
-            draft, before, after, untouched, old = propose(base)
+            draft, before, after, _, old = proposal = propose(base)
         except HolueError as error:
             if gallery.head() == base.version:
                 raise
             raise overtaken from error  # what it read may have been deleted by the editor that won
         tell(Progress("finishing"))
-        found = harms(before, after, untouched) if before and after else []
+        found = proposal.harms
         held = dry_run or bool(found and not force)
         published = None if held else gallery.publish(base, draft)
         if not (held or published):
@@ -173,13 +221,16 @@ class Editor:
             base.version, policy, before, after, found, said, published, self._erased, snapshot
         )
 
-    def _refit(self, base: Manifest, change: Change, note: str, dry_run: bool) -> _Proposal:
+    def _refit(
+        self, base: Manifest, change: Change, note: str, dry_run: bool, sampled: bool = False
+    ) -> _Proposal:
         gallery, embedder = self._gallery, self._embedder
         version, old = None if dry_run else base.version, gallery.contents(base)
         contents = change(old)
         erased = gallery.erased(list(contents.entries))
         contents, self._erased = contents.without(erased) if erased else contents, len(erased)
-        policy, texts = contents.policy, self.texts(contents, version)
+        sample = sampled and with_sampled_background(contents, self._config.increments.min_texts)
+        policy, texts = contents.policy, self.texts(sample or contents, version)
         tell(Progress("fitting", total=len(texts)))
         try:
             parts = build_parts(policy, texts, embedder, self._config)
@@ -189,6 +240,8 @@ class Editor:
             texts += self._encoded(extra, entries, policy.view, version)
             tell(Progress("fitting", total=len(texts)))
             parts = build_parts(policy, texts, embedder, self._config)
+        if sample:
+            parts[SAMPLED] = b"%d" % (len(contents.entries) - len(sample.entries))
         return _Proposal(
             Draft(contents, parts, note, embedder.fingerprint, embedder.backbone),
             gallery.report(base),

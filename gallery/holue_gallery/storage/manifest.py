@@ -10,6 +10,10 @@ from holue_gallery.errors import HolueError
 from holue_gallery.policy import ClassPolicy
 
 FORMAT = 5  # each earlier format is a subset of it, and is read as it is
+# Parts that say what the next whole fit will add: the number of background texts that this fit
+# left out, and of corrections that came after it.
+SAMPLED, UNFITTED = "sampled", "unfitted"
+COMPLETING = "fit: the whole background"  # the note of the version that follows a sampled one
 
 
 class Manifest(BaseModel):

@@ -39,17 +39,20 @@ class Draft:
     note: str
     fingerprint: str | None = None
     backbone: str | None = None
-    is_increment: bool = False  # its contents and parts are only what it adds
+    is_increment: bool = False  # its parts join those of the last version, and no text leaves
 
     def stored(self) -> dict[str, bytes]:
         if self.is_increment:
             return dict(self.parts)
-        entries = [[key, *entry] for key, entry in self.contents.entries.items()]
         return {
             **self.parts,
             "policy": self.contents.policy.model_dump_json().encode(),
-            "entries": json.dumps(entries).encode(),
+            "entries": pack_entries(self.contents.entries),
         }
+
+
+def pack_entries(entries: Mapping[str, Entry]) -> bytes:
+    return json.dumps([[key, *entry] for key, entry in entries.items()]).encode()
 
 
 def check_name(name: str) -> str:

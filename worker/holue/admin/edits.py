@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -10,11 +11,14 @@ from holue import starter
 from holue_gallery.contents import Contents, Entry, Row, spelling, text_id
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import WORDING, Policy
+from holue_gallery.storage.manifest import COMPLETING, SAMPLED
 from holue_gallery.storage.store import Gallery, Store
 
 if TYPE_CHECKING:  # they need torch, which making an empty gallery does not
     from holue_gallery.editing.build import Embedder
     from holue_gallery.editing.editor import Change, Edit, Editor
+
+log = logging.getLogger(__name__)
 
 LoadEmbedder = Callable[[], "Embedder"]  # called only if there is something to fit
 QUOTED = 10  # of the texts that an edit moves or removes
@@ -32,6 +36,8 @@ class GalleryEdits:
     by: str | None = None  # for the history
     seen_version: int | None = None  # the edit is refused if an admin has edited since
     keeps_reading: bool = True  # the gallery's own, if an earlier release read the backbone so
+    # Given a whole fit that is to follow an edit. Without it, the edit waits for that fit.
+    later: Callable[[Callable[[], object]], object] | None = None
 
     @property
     def gallery(self) -> Gallery:
@@ -55,7 +61,22 @@ class GalleryEdits:
             raise HolueError("every example needs a class")
         self._refuse_none(labels)
         note = self._signed(f"add: {len(rows)} examples of {_listed(labels)}")
-        return self._editor().add(rows, of_classes, note, force=self.force, dry_run=self.dry_run)
+        edit = self._editor().add(rows, of_classes, note, force=self.force, dry_run=self.dry_run)
+        if not (edit.published and SAMPLED in edit.published.parts):
+            return edit
+        complete = replace(self, seen_version=None)._editor().complete
+        if self.later:
+            self.later(complete)
+            return _saying(
+                edit,
+                "These figures are from a sample of the background, until its whole fit follows",
+            )
+        log.info("version %d is live; fitting its whole background", edit.published.version)
+        if whole := complete():
+            return replace(
+                edit, after=whole.after, published=whole.published, snapshot=whole.snapshot
+            )
+        return edit
 
     def background(self, rows: Sequence[Row], replace_all: bool = False) -> Edit:
         """It says if texts stay what they were."""
@@ -89,7 +110,8 @@ class GalleryEdits:
         return self._edit(lambda old: old.train(rows, replace_all=replace_all), note)
 
     def correct(self, rows: Sequence[Row]) -> Edit:
-        return self._edit(lambda old: old.correct(rows), f"correct: {len(rows)} texts")
+        note = self._signed(f"correct: {len(rows)} texts")
+        return self._editor().correct(rows, note, force=self.force, dry_run=self.dry_run)
 
     def remove(self, labels: Collection[str], texts: Sequence[str] = (), **settings: Any) -> Edit:
         """Whole classes or, if none is named, single texts."""
@@ -113,8 +135,10 @@ class GalleryEdits:
         return edit
 
     def rollback(self, version: int | None) -> Edit:
-        """By default to the version before the latest."""
-        version = self.gallery.head() - 1 if version is None else version
+        """By default to the version before the latest edit."""
+        if version is None:
+            latest = self.gallery.manifest()
+            version = latest.version - 1 - (latest.note == COMPLETING)
         note = self._signed(f"rollback to {version}")
         return self._editor().rollback(version, note, dry_run=self.dry_run)
 
@@ -143,11 +167,13 @@ class GalleryEdits:
         return Editor(gallery, embedder, check=self._check_seen)
 
     def _check_seen(self, gallery: Gallery) -> None:
-        """Learning from verdicts goes on all the time, and is nobody's edit."""
+        """Learning from verdicts is nobody's edit, and nor is the fit that completes an edit."""
         if self.seen_version is None:
             return
         for later in gallery.history():
-            if later.version > self.seen_version and not later.note.startswith("learn:"):
+            if later.version > self.seen_version and not later.note.startswith(
+                ("learn:", COMPLETING)
+            ):
                 raise Conflict(
                     f"{self.name} has changed since you looked at it (version {later.version}, "
                     f"{later.note}), so this edit was not made; look at the gallery again"
