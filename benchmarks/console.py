@@ -27,7 +27,7 @@ from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
 from holue_gallery.storage.manifest import SAMPLED
 from holue_gallery.storage.store import Store
-from posts import by_label
+from posts import by_label, distinct_posts
 from rig import Installation, installation, until
 from splits import HISTORIES
 from timing import machine

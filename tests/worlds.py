@@ -43,6 +43,9 @@ class Synthetic:
     def plain(self, text):
         return text.partition("/")[2]
 
+    def plain_texts(self, some):
+        return [*map(self.plain, some)]
+
     def targets(self, text):
         return ""
 

@@ -82,18 +82,20 @@ class Corrections:
         """`links` names sites that belong to the text and are not in it, such as links' targets."""
         if not self._pins:
             return None
-        hosts = {*_hosts(f"{plain} {links}")}
+
+        def has_a_new_link(pin: _Pin) -> bool:
+            return not {*_hosts(f"{plain} {links}")} <= {*pin.hosts}
+
         if pin := self._exact.get(text_id(plain)):
-            exact = Correction(pin.label, 1.0, not hosts <= {*pin.hosts}, False, False)
+            exact = Correction(pin.label, 1.0, has_a_new_link(pin), False, False)
             return exact if pin.corrected else None
         nearest = self._index.nearest(pieces := nearcopy.shingles(plain))
         if nearest is None or not (pin := self._pins[nearest[0]]).corrected:
             return None
-        new_link = not hosts <= {*pin.hosts}
         both = pieces, pin.pieces
         shared = len(np.intersect1d(*both, assume_unique=True))
         new, fewer = (len(each) - shared > WORDS for each in both)
-        return Correction(pin.label, nearest[1], new_link, new, fewer)
+        return Correction(pin.label, nearest[1], has_a_new_link(pin), new, fewer)
 
 
 def _hosts(plain: str) -> list[str]:

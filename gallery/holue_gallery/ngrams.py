@@ -11,8 +11,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-import regex
 from scipy.sparse import csr_array, vstack
+
+from holue_gallery.characters import MIX, as_text, code_points, of_class, rolling_hashes, shape_of
 
 BITS = 20
 CHARACTERS = range(2, 6)  # in an n-gram of a word
@@ -20,9 +21,8 @@ SHAPES = range(1, 4)  # and in one of its shape, such as Aa0! for Win500!
 WORD, PAIR, SHAPE = 2.0, 1.5, 1.0  # against an n-gram of characters
 PIVOT = 250  # n-grams that every stretch is presumed to have, so that two words are no proof
 
-_DIGIT, _MARKS = regex.compile(r"\d"), regex.compile(r"[^\w\n]+")
-_SMALL, _CAPITALS = regex.compile(r"[\p{L}--\p{Lu}]+", regex.V1), regex.compile(r"\p{Lu}+")
-_MIX = np.uint64(0x9E3779B97F4A7C15)
+_DIGIT, _BARE = r"\d", r"[\w\n]"
+_SHAPE = {r"[\p{L}--\p{Lu}]": "a", r"\p{Lu}": "A"}
 
 
 class SplitTexts(NamedTuple):
@@ -56,11 +56,11 @@ class Ngrams:
     def of(cls, texts: SplitTexts, first: np.ndarray, end: np.ndarray) -> Ngrams:
         """A row for each range of `texts.words`."""
         count, words = len(texts.distinct), texts.words
-        lines = _DIGIT.sub("0", " " + " \n ".join(texts.distinct) + " ")
-        folded, shapes = lines.lower(), _CAPITALS.sub("A", _SMALL.sub("a", lines))
-        bare = _MARKS.sub("", folded).encode().split(b"\n")
+        lines = " " + " \n ".join(texts.distinct) + " "
+        folded, (shapes, _) = _codes(lines.lower()), shape_of(_codes(lines), _SHAPE)
+        bare = as_text(folded[of_class(_BARE).take(folded)]).encode().split(b"\n")
         whole = np.fromiter(map(zlib.crc32, bare), np.uint64)
-        pairs, pair = np.unique(whole[words[:-1]] * _MIX + whole[words[1:]], return_inverse=True)
+        pairs, pair = np.unique(whole[words[:-1]] * MIX + whole[words[1:]], return_inverse=True)
         characters = _within_lines(folded, CHARACTERS, count, 0)
         of_words = characters + SHAPE * _within_lines(shapes, SHAPES, count, 1)
         terms = vstack([of_words + WORD * _one_each(whole), PAIR * _one_each(pairs)], "csr")
@@ -98,8 +98,14 @@ class Ngrams:
         return self.terms.T @ (self.stretches.T @ weights)
 
 
+def _codes(lines: str) -> np.ndarray:
+    """Every digit is a 0."""
+    codes = code_points(lines)
+    return np.where(of_class(_DIGIT).take(codes), ord("0"), codes)
+
+
 def _buckets(hashes: np.ndarray) -> np.ndarray:
-    return (hashes * _MIX >> np.uint64(64 - BITS)).astype(np.int32)
+    return (hashes * MIX >> np.uint64(64 - BITS)).astype(np.int32)
 
 
 def _marked(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
@@ -111,13 +117,9 @@ def _one_each(hashes: np.ndarray) -> csr_array:
     return _marked(np.arange(len(hashes)), _buckets(hashes), (len(hashes), 1 << BITS))
 
 
-def _within_lines(lines: str, lengths: range, count: int, salt: int) -> csr_array:
-    codes = np.frombuffer(lines.encode("utf-32-le"), "<u4")
-    breaks = np.concatenate([[0], np.cumsum(codes == 10)])
-    hashes, rows, buckets = np.full(len(codes), salt, np.uint64), [], []
-    for length in range(1, lengths.stop):
-        hashes = (hashes[: len(codes[length - 1 :])] + codes[length - 1 :]) * _MIX
-        hashes ^= hashes >> np.uint64(29)
+def _within_lines(codes: np.ndarray, lengths: range, count: int, salt: int) -> csr_array:
+    breaks, rows, buckets = np.concatenate([[0], np.cumsum(codes == 10)]), [], []
+    for length, hashes in enumerate(rolling_hashes(codes, lengths[-1], salt), 1):
         if length in lengths:
             line = breaks[: len(hashes)]
             whole = line == breaks[length:]

@@ -1,6 +1,6 @@
 """From a gallery's texts and their vectors to the parts of a snapshot."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -44,6 +44,9 @@ class Embedder(Protocol):
 
     def plain(self, text: str) -> str:
         """The text as the encoder reads it."""
+
+    def plain_texts(self, texts: Iterable[str]) -> list[str]:
+        """The same for many, and sooner."""
 
     def targets(self, text: str) -> str:
         """Where its markup links to."""

@@ -44,7 +44,7 @@ def pinned(
         if entry.label in live or (entry.corrected and not entry.label)
     }
     texts = {**gallery.texts([*entries.keys() - new.new_texts.keys()]), **new.new_texts}
-    plain = [embedder.plain(texts[key]) for key in entries]
+    plain = embedder.plain_texts(texts[key] for key in entries)
     targets = [embedder.targets(texts[k]) if e.corrected else "" for k, e in entries.items()]
     copies = nearcopy.groups([*map(nearcopy.shingles, plain)])
     return {

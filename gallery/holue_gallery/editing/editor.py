@@ -254,7 +254,7 @@ class Editor:
         self, texts: Mapping[str, str], entries: Mapping[str, Entry], view: View, base: int | None
     ) -> list[EncodedText]:
         embedder, vectors = self._embedder, self._vectors[view]
-        plain = {key: embedder.plain(text) for key, text in texts.items()}
+        plain = dict(zip(texts, embedder.plain_texts(texts.values()), strict=True))
         as_sent = {key for key, text in texts.items() if embedder.is_read_as_sent(text, plain[key])}
         for cache, theirs in zip(embedder.caches(view), (True, False), strict=True):
             ids = [key for key in texts if (key in as_sent) == theirs]

@@ -1,8 +1,13 @@
 import pytest
 
-from holue.text.disguises import locate_undone, undo
+from holue.text import disguises
+from holue.text.disguises import locate_undone
 
 PLAIN = "Text CLAIM to 80000 now to collect your holiday voucher, you stupid fool!"
+
+
+def undo(plain):
+    return disguises.undo([plain])[0]
 
 
 @pytest.mark.parametrize(

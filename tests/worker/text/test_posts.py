@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from hypothesis.strategies import lists, sampled_from
 
 from galleries import item
 from holue.text.fields import Fields
-from holue.text.posts import read_post, read_whole
+from holue.text.markup import _parsed, render
+from holue.text.posts import read_post, read_posts, read_whole
 
 
 def parts(text, markup="none"):
@@ -24,8 +26,8 @@ def parts(text, markup="none"):
     ],
 )
 def test_markup_gives_what_a_reader_sees(markup, sent):
-    assert read_whole(sent, markup)[0] == "Fish & chips at six."
-    assert read_whole(sent, "none")[0] != "Fish & chips at six."
+    assert read_whole([sent], markup)[0][0] == "Fish & chips at six."
+    assert read_whole([sent], "none")[0][0] != "Fish & chips at six."
 
 
 @pytest.mark.parametrize(
@@ -190,7 +192,22 @@ BITS = [
 )
 def test_any_text_is_read_as_a_gallery_reads_it_and_its_spans_lie_within_it(sent, markup):
     post = read_post(item(sent), markup)
-    assert post.parts[0].texts == [read_whole(sent, markup)[0]]
+    assert post.parts[0].texts == [read_whole([sent], markup)[0][0]]
     for passage in (each for part in post.parts for each in part.passages if each.plain):
         span = post.span(passage, 0, len(passage.undone.text))
         assert span is None or 0 <= span.start <= span.end <= len(sent)
+
+
+@pytest.mark.parametrize("markup", ["html", "markdown", "bbcode"])
+@given(st.text("ab1 .)_&;#-+=>!:/'\"é\xa0\u2028\ufeff\x85😀", max_size=12))
+@settings(max_examples=400, deadline=None)
+def test_a_line_that_is_spared_its_parser_reads_as_the_parser_would_have_it(markup, sent):
+    assert render(sent, markup) == _parsed(sent, markup)
+
+
+def test_a_batch_is_read_as_each_of_its_posts_alone():
+    texts = ["buy a vou", "cher now", "a", "b", "c", "", "my vou cher\n> y0u 57up1d f00l", "x y z"]
+    items = [*map(item, texts)]
+    assert read_posts(items, "none") == [read_post(each, "none") for each in items]
+    assert [plain for plain, _ in read_whole(texts, "none")][:2] == texts[:2]
+    assert read_whole(texts, "none")[6][0].startswith("my voucher") and read_whole([], "none") == []

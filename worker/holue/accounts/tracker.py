@@ -178,7 +178,7 @@ class Tracker:
         for snapshot, block in _lacking(account, turn.galleries):
             if turn.room > 0:
                 turn.room -= block.size
-                read = [read_whole(post.text, self._markup) for post in block.posts]
+                read = read_whole((post.text for post in block.posts), self._markup)
                 encoder = self._scorer.encoder.read_as(snapshot.manifest.fingerprint)
                 encoded = encoder.encode([[plain] for plain, _ in read])
                 pools = _pools(encoded, snapshot, [[typed] for _, typed in read], range(len(read)))

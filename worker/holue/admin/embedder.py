@@ -1,10 +1,11 @@
 """The encoder as a gallery's editor sees it. The model loads only if there is a new text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from functools import cache
 from typing import Self
 
+from more_itertools import flatten
 from rich.console import Console
 from rich.progress import track
 
@@ -52,7 +53,11 @@ class TextEmbedder:
         return self.files.dimension + style.DIMENSION * view.style
 
     def plain(self, text: str) -> str:
-        return read_whole(text, self.markup)[0]
+        return self.plain_texts([text])[0]
+
+    def plain_texts(self, texts: Iterable[str]) -> list[str]:
+        batches = batched(texts, lambda text: [text], 512, 64_000)
+        return [plain for some in batches for plain, _ in read_whole(some, self.markup)]
 
     def targets(self, text: str) -> str:
         return " ".join(render(text[:MAX_CHARACTERS], self.markup).targets)
@@ -69,7 +74,7 @@ class TextEmbedder:
         console = Console(stderr=True)
         quiet = len(batches) < 2 or not console.is_terminal
         for batch in track(batches, "Encoding", console=console, transient=True, disable=quiet):
-            plain, typed = zip(*(read_whole(text, self.markup) for (text,) in batch), strict=True)
+            plain, typed = zip(*read_whole(flatten(batch), self.markup), strict=True)
             encoded = self._encoder().read_as(self.fingerprint).encode([[each] for each in plain])
             probes = seen_as(view, encoded, [[each] for each in typed])
             if not probes.vectors.isfinite().all():  # once cached, they would break every fit

@@ -16,8 +16,7 @@ def read_ngrams(
     texts = SplitTexts.of(plain)
     tables = [windows.plan(length, tokenizer.cutting).probes for length in read]
     text = np.arange(len(plain)).repeat([len(table) for table in tables])
-    sizes = np.array([len(ids) for ids in tokenizer.ids(texts.distinct)])
-    edges = np.concatenate([[0], sizes[texts.words].cumsum()])
+    edges = np.concatenate([[0], tokenizer.sizes(texts.distinct)[texts.words].cumsum()])
     # With BERT's tokenizer this is 1. Others cut a word alone a little differently.
     stretch = np.diff(edges[texts.starts]) / np.maximum(lengths, 1)
     start, end = edges[texts.starts[text]] + np.concatenate(tables).T[:2] * stretch[text]

@@ -7,39 +7,37 @@ here needs a new number in `View.key`.
 from collections.abc import Sequence
 
 import numpy as np
-import regex
+
+from holue_gallery.characters import MIX, code_points, rolling_hashes, shape_of
 
 CHARACTERS, SHAPES = 256, 384  # buckets
 DIMENSION = CHARACTERS + SHAPES
 CHARACTER_WEIGHT = 1.5  # against the backbone's unit vector
 SHAPE_WEIGHT = 1.5
 
-_RUNS = [
-    (regex.compile(run), mark)
-    for run, mark in [(r"\p{Ll}+", "a"), (r"\p{Lu}+", "A"), (r"\d+", "0")]
-]
-_MIX = np.uint64(0x9E3779B97F4A7C15)
+_SHAPE = {r"\p{Ll}": "a", r"\p{Lu}": "A", r"\d": "0"}
+_HALF = np.uint64(32)
 
 
 def features(texts: Sequence[str]) -> np.ndarray:
     """A row for each text: its 1- and 2-grams, then the 1- to 5-grams of its shape."""
-    rows = np.empty((len(texts), DIMENSION), np.float32)
-    for row, text in zip(rows, texts, strict=True):
-        text = text.replace("\r\n", "\n").strip()  # as files are read
-        row[:CHARACTERS] = CHARACTER_WEIGHT * _counts(text, 2, CHARACTERS)
-        for run, mark in _RUNS:
-            text = run.sub(mark, text)
-        row[CHARACTERS:] = SHAPE_WEIGHT * _counts(text, 5, SHAPES)
-    return rows
+    lines = ["\n" + text.replace("\r\n", "\n").strip() + "\n" for text in texts]  # as in files
+    codes = code_points("".join(lines))
+    owner = np.arange(len(lines), dtype=np.uint64).repeat([*map(len, lines)])
+    shape, left = shape_of(codes, _SHAPE)
+    characters = CHARACTER_WEIGHT * _counts(codes, owner, 2, (len(lines), CHARACTERS))
+    shapes = SHAPE_WEIGHT * _counts(shape, owner[left], 5, (len(lines), SHAPES))
+    return np.concatenate([characters, shapes], 1, dtype=np.float32)
 
 
-def _counts(text: str, longest: int, buckets: int) -> np.ndarray:
-    codes = np.frombuffer(f"\n{text}\n".encode("utf-32-le", "surrogatepass"), "<u4")
-    hashes, grams = np.zeros(len(codes), np.uint64), []
-    for start in range(min(longest, len(codes))):
-        hashes = (hashes[: len(codes) - start] + codes[start:]) * _MIX
-        hashes ^= hashes >> np.uint64(29)
-        grams.append(hashes)
-    found, counts = np.unique(np.concatenate(grams) * _MIX >> np.uint64(32), return_counts=True)
-    row = np.bincount((found % np.uint64(buckets)).astype(int), 1 + np.log(counts), buckets)
-    return row / np.linalg.norm(row)
+def _counts(
+    codes: np.ndarray, owner: np.ndarray, longest: int, size: tuple[int, int]
+) -> np.ndarray:
+    grams = []
+    for start, hashes in enumerate(rolling_hashes(codes, longest)):
+        first = owner[: len(hashes)]
+        grams.append((first << _HALF | hashes * MIX >> _HALF)[first == owner[start:]])
+    found, counts = np.unique(np.concatenate(grams), return_counts=True)
+    cells = (found >> _HALF).astype(int) * size[1] + found.astype(np.uint32) % size[1]
+    rows = np.bincount(cells, 1 + np.log(counts), size[0] * size[1]).reshape(size)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)

@@ -3,6 +3,7 @@
 import json
 from typing import NamedTuple
 
+import numpy as np
 from tokenizers import Tokenizer
 
 from holue.encoder.files import BackboneFiles
@@ -24,6 +25,12 @@ class Tokenization(NamedTuple):
             return list(map(self.words.ids, texts))
         found = self.backend.encode_batch_fast(texts, add_special_tokens=False)
         return [each.ids for each in found]
+
+    def sizes(self, words: list[str]) -> np.ndarray:
+        """How many tokens each has."""
+        if self.words is not None:
+            return self.words.sizes(words)
+        return np.array([*map(len, self.ids(words))])
 
     def placed(self, text: str) -> list[tuple[int, Range]]:
         """Each token, with the characters that it covers."""

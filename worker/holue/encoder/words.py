@@ -6,6 +6,7 @@ Only for tokenizers that never read across a space or a punctuation mark, as BER
 import re
 from array import array
 
+import numpy as np
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
 MAX_WORDS, MAX_LENGTH = 1 << 17, 32  # about 20 MB
@@ -27,6 +28,9 @@ class WordTokens(dict[str, bytes]):
 
     def ids(self, text: str) -> list[int]:
         return array("i", b"".join(map(self.__getitem__, text.split(" ")))).tolist()
+
+    def sizes(self, words: list[str]) -> np.ndarray:
+        return np.fromiter(map(len, map(self.__getitem__, words)), int) // array("i").itemsize
 
     def __missing__(self, word: str) -> bytes:
         if len(word) > MAX_LENGTH:

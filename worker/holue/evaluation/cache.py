@@ -23,7 +23,8 @@ class CachedEmbedder(TextEmbedder):
     def embed(self, texts: Sequence[str], view: View) -> Iterator[bytes]:
         plain = view._replace(style=False)
         path = user_cache_path("holue") / "vectors" / f"{plain.key(self.fingerprint)}.sqlite"
-        ids = {text: text_id(f"read {self.plain(text)}") for text in texts}
+        read = zip(texts, self.plain_texts(texts), strict=True)
+        ids = {text: text_id(f"read {each}") for text, each in read}
         path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=600)) as cache:
             cache.execute("create table if not exists vectors (id text primary key, probes blob)")
@@ -40,7 +41,6 @@ class CachedEmbedder(TextEmbedder):
             packed = [find(text)[0][0] for text in texts]
         if view.style and packed:
             probes = Probes.unpack(packed, self.dimension(plain))
-            return iter(
-                with_style(probes.pooled(), [read_whole(t, self.markup)[1] for t in texts]).pack()
-            )
+            typed = [each for _, each in read_whole(texts, self.markup)]
+            return iter(with_style(probes.pooled(), typed).pack())
         return iter(packed)

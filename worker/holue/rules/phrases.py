@@ -1,6 +1,7 @@
 """Finds listed phrases in a post, as whole words, through the disguises that scoring undoes."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 import regex
 
@@ -11,12 +12,17 @@ MAX_WORDS = 12  # of a phrase
 # In a script that has no spaces, each character counts as a word.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{So}]"
 _WORD = regex.compile(rf"{_UNSPACED}|(?:[$£€](?=\d))?[[\w--_]--{_UNSPACED}]+(?:\+\+)?", regex.V1)
+_ASCII_WORD = re.compile(r"(?:\$(?=\d))?[a-z\d]+(?:\+\+)?")  # the same, and far quicker
 _NEW_SENTENCE = regex.compile(r"(?<=\w{4}[.!?]) (?=\p{Lu}\p{Ll})")
 _IN_HASHTAG = regex.compile(r"(?<=#\w{0,40}\p{Ll})(?=\p{Lu})")
 
 
+def _words(text: str) -> list[str]:
+    return (_ASCII_WORD if text.isascii() else _WORD).findall(text.casefold())
+
+
 def canonical_phrase(entry: str) -> str | None:
-    words = _WORD.findall(entry.casefold())
+    words = _words(entry)
     return (
         " ".join(words) if 0 < len(words) <= MAX_WORDS and not _NEW_SENTENCE.search(entry) else None
     )
@@ -31,11 +37,20 @@ class Phrases:
         self._lexicon = english().with_words({word for words in split for word in words})
 
     def found_in(self, plain: str) -> bool:
-        forms = {plain, undo(plain, self._lexicon).text}
+        return bool(self.among([plain]))
+
+    def among(self, plains: Sequence[str]) -> set[str]:
+        """Those that have a listed phrase."""
+        pairs = zip(plains, undo(plains, self._lexicon), strict=True)
+        return {plain for plain, undone in pairs if self._in_any_form(plain, undone.text)}
+
+    def _in_any_form(self, plain: str, undone: str) -> bool:
+        forms = {plain, undone}
         if "#" in plain:
             forms.add(_IN_HASHTAG.sub(" ", plain))
-        sentences = (each for form in forms for each in _NEW_SENTENCE.split(form))
-        return any(self._has(_WORD.findall(each.casefold())) for each in sentences)
+        # Parting a text into sentences can only lose a phrase, and most texts have none to lose.
+        likely = (form for form in forms if self._has(_words(form)))
+        return any(self._has(_words(each)) for x in likely for each in _NEW_SENTENCE.split(x))
 
     def _has(self, words: list[str]) -> bool:
         for place, phrase in enumerate(words):

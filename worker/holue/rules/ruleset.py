@@ -1,8 +1,10 @@
 """One version of the rules, ready to be applied to items."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+
+from more_itertools import flatten
 
 from holue.messages import AppliedRule, Item
 from holue.rules.conditions import Conditions
@@ -41,12 +43,20 @@ class RuleSet:
         self._asked = [name for name in self._lists if name in words]
 
     def apply(self, item: Item, post: Post) -> list[AppliedRule]:
-        return [applied for applied, _ in self.explain(item, post)]
+        return self.apply_to_each([item], [post])[0]
+
+    def apply_to_each(
+        self, items: Sequence[Item], posts: Sequence[Post]
+    ) -> list[list[AppliedRule]]:
+        return [[rule for rule, _ in self._acting(each)] for each in self._variables(items, posts)]
 
     def explain(self, item: Item, post: Post) -> Iterator[tuple[AppliedRule, str | None]]:
         """Each rule that acts, with the cause if it failed. None after one that exempts."""
+        return self._acting(*self._variables([item], [post]))
+
+    def _acting(self, variables: dict[str, Any]) -> Iterator[tuple[AppliedRule, str | None]]:
         unchosen = False
-        for rule, cause in self._conditions.unless_false(self._variables(item, post)):
+        for rule, cause in self._conditions.unless_false(variables):
             yield self._failed(rule) if cause else self._held(rule, unchosen), cause
             if rule.exempt and not cause:
                 return
@@ -69,26 +79,39 @@ class RuleSet:
             at_least="flag" if raises else None,
         )
 
-    def _variables(self, item: Item, post: Post) -> dict[str, Any]:
-        rendered = [source.rendered for source in post.sources]
-        seen = [normalise(text) for each in rendered for text in (each.text, each.hidden) if text]
-        targets = [*map(normalise, post.targets)]
-        links = [link.rstrip(".,;:!?)]'") for link in LINK.findall(" ".join(seen))]
-        links += (t for each in rendered for t in each.targets if t not in each.mentions)
-        variables: dict[str, Any] = _for_cel(
-            {
-                "id": item.id,
-                "author": item.author or "",
-                "text": " ".join(post.parts[0].texts),
-                "links": list(dict.fromkeys(links)),
-                "context": {} if item.context is None else item.context,
-            }
-        )
+    def _variables(self, items: Sequence[Item], posts: Sequence[Post]) -> list[dict[str, Any]]:
+        seen = [*map(_seen, posts)]
+        linked = [[*a, *map(normalise, b.targets)] for a, b in zip(seen, posts, strict=True)]
+        variables = [*map(_of_item, items, posts, seen)]
         for name in self._asked:
             listed = self._lists[name]
-            texts = seen if isinstance(listed, Phrases) else seen + targets
-            variables[f"lists.{name}"] = any(map(listed.found_in, texts))
+            if isinstance(listed, Phrases):
+                texts, found = seen, listed.among([*flatten(seen)])
+            else:
+                texts, found = linked, {*filter(listed.found_in, {*flatten(linked)})}
+            for each, own in zip(variables, texts, strict=True):
+                each[f"lists.{name}"] = not found.isdisjoint(own)
         return variables
+
+
+def _seen(post: Post) -> list[str]:
+    """Normalised, with its notices and its hidden text."""
+    known = {each.seen: each.plain for each in post.parts[0].passages}
+    texts = (text for *_, each in post.sources for text in (each.text, each.hidden) if text)
+    return [known.get(text) or normalise(text) for text in texts]
+
+
+def _of_item(item: Item, post: Post, seen: list[str]) -> dict[str, Any]:
+    links = [link.rstrip(".,;:!?)]'") for link in LINK.findall(" ".join(seen))]
+    links += (t for *_, each in post.sources for t in each.targets if t not in each.mentions)
+    values = {
+        "id": item.id,
+        "author": item.author or "",
+        "text": " ".join(post.parts[0].texts),
+        "links": list(dict.fromkeys(links)),
+        "context": {} if item.context is None else item.context,
+    }
+    return {name: _for_cel(value) for name, value in values.items()}
 
 
 def _for_cel(value: Any) -> Any:

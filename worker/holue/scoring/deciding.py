@@ -48,7 +48,9 @@ class Read(NamedTuple):
     @property
     def chosen(self) -> Sequence[str]:
         """The galleries that a caller or a rule has limited it to, if any."""
-        return next(filter(None, [self.item.galleries, *(r.galleries for r in self.rules)]), ())
+        if self.item.galleries or not self.rules:
+            return self.item.galleries
+        return next((rule.galleries for rule in self.rules if rule.galleries), ())
 
 
 Galleries = Sequence[tuple[Encoded, Snapshot]]
@@ -83,7 +85,8 @@ def decide(
             problems[problems.index("unknown_tokens")] = "unreadable"
             if not any(_LATIN_WORD.search(text) for part in post.parts for text in part.texts):
                 _disregard(matches, [snapshot for _, snapshot in galleries])
-        matches = [match for match in matches if match.gallery in chosen] or matches
+        if chosen:
+            matches = [match for match in matches if match.gallery in chosen] or matches
         decisions.append(combine(item, matches, problems, rules, handling, now))
     return decisions
 
@@ -154,6 +157,8 @@ def combine(
 
 def _problems(post: Post, of_parts: list[list[str]], matches: Sequence[Match]) -> list[str]:
     """A script is unknown if the whole's or the main part's is, and any part can be too long."""
+    if not (post.too_long or any(of_parts)):
+        return []
     unknown, found = any("unknown_tokens" in each for each in of_parts[:2]), []
     if unknown and not all("corrected" in match.reasons for match in matches):
         found.append("unknown_tokens")  # or else a person has read it

@@ -121,9 +121,10 @@ def _match_post(post: Post, tried: list[_Tried], encoded: Encoded, snapshot: Sna
     for each in parts:
         if not _correct(each, each.part, post, snapshot) and _is_spared(each, snapshot):
             _doubt(each.match, snapshot.policy)
-    chosen = _deciding(whole, parts)
+    chosen = _deciding(whole, parts) if parts else whole
     match = chosen.match
-    match.shadow = next((t.match.shadow for t in (chosen, whole, *parts) if t.match.shadow), None)
+    if snapshot.shadow:
+        match.shadow = next(filter(None, (t.match.shadow for t in (chosen, whole, *parts))), None)
     # A correction vouches for what a person saw, so not for hidden text.
     corrected = chosen.part.role != Role.HIDDEN and _correct(chosen, whole.part, post, snapshot)
     if match.label and not corrected:

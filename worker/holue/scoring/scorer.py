@@ -23,7 +23,7 @@ from holue.settings import Settings
 from holue.telemetry.logs import where
 from holue.telemetry.metrics import Metrics, SnapshotMetrics
 from holue.text.batching import batched
-from holue.text.posts import Post, read_post
+from holue.text.posts import Post, read_posts
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.snapshot import Snapshot
 from holue_gallery.storage.store import Store
@@ -97,7 +97,7 @@ class Scorer:
 
     def encode(self, items: Sequence[Item]) -> Scored:
         """With no decisions, so it needs no gallery."""
-        posts = [read_post(item, self._markup) for item in items]
+        posts = read_posts(items, self._markup)
         encoded = self._encode([part.texts for post in posts for part in post.parts], self.encoder)
         return Scored([], [*posts], _main_vectors(posts, encoded))
 
@@ -107,7 +107,7 @@ class Scorer:
         served = [snapshot for snapshot, _ in self.watcher.served()]
         snapshots = against or served or self.watcher.refresh()
         with self.metrics.stage.labels("read").time():
-            posts = [read_post(item, self._markup) for item in items]
+            posts = read_posts(items, self._markup)
             parts = [part.texts for post in posts for part in post.parts]
         encode = cache(partial(self._encode, parts))  # once for each reading of the backbone
         for snapshot in snapshots:
@@ -125,7 +125,7 @@ class Scorer:
         if not rules or not rules.definitions.rules:
             return [Read(item, post, []) for item, post in zip(items, posts, strict=True)]
         with self.metrics.stage.labels("rules").time():
-            batch = [Read(*pair, rules.apply(*pair)) for pair in zip(items, posts, strict=True)]
+            batch = [*map(Read, items, posts, rules.apply_to_each(items, posts))]
         for rule in (rule for each in batch for rule in each.rules if rule.failed):
             self.metrics.failed_rules.labels(rule.name).inc()
         return batch

@@ -4,6 +4,7 @@ import hashlib
 import json
 from codecs import BOM_UTF8
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from holue.messages import Item
 from holue.settings import Settings
@@ -25,9 +26,8 @@ def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
     origin = f"{record.topic}:{record.partition}:{record.offset}"
     place = f"[{json.dumps(origin)}, {record.timestamp}]"
     digest = hashlib.sha256(place.encode() + value).hexdigest()
-    given = dict(record.headers).get(ITEM_AT, b"")[:20]
-    sent = min(int(given), record.timestamp) if given.isdigit() else record.timestamp
-    at = EPOCH + timedelta(milliseconds=min(max(sent, 0), LAST_MILLISECOND))
+    given = dict(record.headers).get(ITEM_AT, b"")[:20] if record.headers else b""
+    at = _time(min(int(given), record.timestamp) if given.isdigit() else record.timestamp)
     try:
         if settings.value_format == "text":
             return Item(digest[:32], origin, at, [value.decode()])
@@ -41,3 +41,8 @@ def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
         return Unreadable(f"not UTF-8: {error.reason} at byte {error.start}")
     except Unreadable as error:
         return error
+
+
+@lru_cache(maxsize=16)  # a busy topic has many records in each millisecond
+def _time(milliseconds: int) -> datetime:
+    return EPOCH + timedelta(milliseconds=min(max(milliseconds, 0), LAST_MILLISECOND))

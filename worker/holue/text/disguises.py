@@ -5,12 +5,12 @@ disguised, it is read again, and the likeliest words are taken throughout.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, compress, count, pairwise
+from itertools import accumulate, pairwise
 from math import inf
-from operator import add
 from string import ascii_letters, digits
 from typing import NamedTuple
 
+from holue.text.joins import may_join
 from holue.text.lexicon import GAIN, Lexicon, Token, english
 
 VERSION = 1  # of how posts are read, for the names of vector caches: raise it if a result changes
@@ -37,16 +37,20 @@ class _Word(NamedTuple):
     odd: bool
 
 
-def undo(plain: str, lexicon: Lexicon | None = None) -> Undone:
+def undo(plains: Sequence[str], lexicon: Lexicon | None = None) -> list[Undone]:
+    """Each of them. Many texts in one call cost far less than each in its own."""
     lexicon = english() if lexicon is None else lexicon
-    tokens = [*map(lexicon.__getitem__, plain.split(" "))]
+    texts = [[*map(lexicon.__getitem__, plain.split(" "))] for plain in plains]
+    rows = zip(plains, texts, may_join(texts, lexicon), strict=True)
+    return [_undo(*row, lexicon) for row in rows]
+
+
+def _undo(plain: str, tokens: list[Token], joins: bool, lexicon: Lexicon) -> Undone:
     suspects = [token for token in tokens if token.meant or token.odd]
+    if not (suspects or joins):
+        return Undone(plain)
     possible = sum(not token.sure for token in suspects if token.meant)
-    if (
-        possible < 3
-        and not any(t.sure or t.odd for t in suspects)
-        and not _may_join(tokens, lexicon)
-    ):
+    if possible < 3 and not joins and not any(t.sure or t.odd for t in suspects):
         return Undone(plain)
     words = list(_read(tokens, lexicon, bold=False))
     sure = sum(word.changed for word in words)
@@ -67,18 +71,6 @@ def locate_undone(plain: str, undone: Undone, start: int, end: int) -> tuple[int
     edges = [0, *accumulate(len(word) + 1 for word in plain.split(" "))]
     first, last = (undone.text.count(" ", 0, place) for place in (start, end - 1))
     return edges[taken[first]], edges[taken[last + 1]] - 1
-
-
-def _may_join(tokens: Sequence[Token], lexicon: Lexicon) -> bool:
-    """A quick look, which spares most texts the search."""
-    costs, keys = lexicon.costs, [token.key for token in tokens]
-    pairs = [*map(add, keys, keys[1:])]
-    triples = [*map(add, pairs, keys[2:])]
-    return 3 in map(len, triples) or any(
-        sum(token.cost for token in tokens[place : place + size]) - costs[joined[place]] >= GAIN
-        for size, joined in ((2, pairs), (3, triples))
-        for place in compress(count(), map(costs.__contains__, joined))
-    )
 
 
 def _spelled_out(tokens: Sequence[Token]) -> bool:

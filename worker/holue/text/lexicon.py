@@ -2,9 +2,14 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
+
+import numpy as np
+from more_itertools import chunked
+
+from holue_gallery.characters import MIX, code_points
 
 # A cost is minus the decimal logarithm of a word's frequency: `the` has 1.3, and `voucher` 5.6.
 EVERYDAY, COMMON, RAREST = 3.5, 6.0, 7.0
@@ -82,6 +87,19 @@ class Lexicon(dict[str, Token]):
             return LETTER
         return self.costs.get(word) or (LETTER if word.isdigit() else RAREST + 0.3 * len(word))
 
+    def costs_by_hash(self, hashes: np.ndarray) -> np.ndarray:
+        """Infinite where no word has that hash."""
+        (known, costs), order = self._by_hash, hashes.argsort()  # sorted, they are found sooner
+        places = np.empty_like(order)
+        places[order] = known.searchsorted(hashes[order]).clip(max=len(known) - 1)
+        return np.where(known[places] == hashes, costs[places], np.inf)
+
+    @cached_property
+    def _by_hash(self) -> tuple[np.ndarray, np.ndarray]:
+        hashes = np.concatenate([hashes_of(some)[0] for some in chunked(self.costs, 1 << 14)])
+        order = hashes.argsort()
+        return hashes[order], np.fromiter(self.costs.values(), float)[order]
+
     def __missing__(self, text: str) -> Token:
         known = self._plainer.get(text)
         if known and known.cost <= ADDED and not known.meant:  # no added word is likelier
@@ -91,6 +109,8 @@ class Lexicon(dict[str, Token]):
         if len(text) > LONGEST or not (parts := _PUNCTUATED.fullmatch(text)):
             return Token(text, "", text, "", " ", RAREST)
         before, core, after = parts.groups()
+        if core != text and core.isalpha() and "*" not in after and not self[core].meant:
+            return self._kept(Token(text, before, core, after, *self[core][4:]))
         lower = core.lower().translate(_APOSTROPHES)
         key = lower if len(lower) > 1 and lower.isdigit() else lower.translate(AS_LETTERS)
         meant, sure, odd = self._undone(core, lower, after.count("*") * (not before))
@@ -181,6 +201,15 @@ class Lexicon(dict[str, Token]):
         pieces = _PIECE.findall(lower)
         known = all(piece in self.costs or piece.isdigit() for piece in pieces)
         return known and sum(map(len, pieces)) > 2 * len(pieces)
+
+
+def hashes_of(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """With their lengths. Two words joined have `first + MIX ** length * second`."""
+    lengths = np.fromiter(map(len, words), int)
+    starts, powers = lengths.cumsum() - lengths, MIX ** np.arange(lengths.max(), dtype=np.uint64)
+    codes = code_points("".join(words))
+    terms = codes * powers[np.arange(len(codes)) - starts.repeat(lengths)]
+    return np.add.reduceat(terms, starts), lengths
 
 
 def unstarred(lower: str) -> str | None:

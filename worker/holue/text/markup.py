@@ -47,12 +47,30 @@ _SYNTAX = {
 _UNSHOWN = r"<!--.*?(?:-->|\Z)|<(style|script)\b.*?(?:</\1|\Z)|!\[[^\[\]]*\]"
 _ENTITY = re.compile(r"&#?\w{1,32};")
 _WORD = re.compile(r"[^\W\d_]+")
+# One line that no parser would change, as most posts are.
+_NO_MARKUP = re.compile(
+    r"(?![\s#>+=-]|\d+[.)])"
+    r"(?:[^\0-\x1f\ud800-\udfff\\`*_~\[<&|]++|&(?= )|(?<=[^\W_])_(?=[^\W_]))++(?<!\s)"
+)
 
 
 def render(source: str, markup: Markup) -> Rendered:
     """Whatever words the parser drops are hidden text, since another might show them."""
     if markup == "none":
         return Rendered(source, bytearray(len(source)))
+    if _NO_MARKUP.fullmatch(source):
+        text = source.join(_frame(markup))
+        return Rendered(text, bytearray(len(text)))
+    return _parsed(source, markup)
+
+
+@cache
+def _frame(markup: Markup) -> list[str]:
+    """The line breaks that a parser puts around a line."""
+    return _parsed("x", markup).text.split("x")
+
+
+def _parsed(source: str, markup: Markup) -> Rendered:
     found = render_page(_AS_HTML[markup](source))
     hidden = " ".join([found.hidden, *_dropped(source, markup, found)]).strip()
     cut = found.cut or max(len(hidden), len(found.text)) > 2 * MAX_CHARACTERS

@@ -1,8 +1,8 @@
 """Reads a post as its readers see it, and divides it into the parts that are scored apart."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ SENTENCE_SHARE = 0.5  # for the whole, if it only adds a link that is a word of 
 LINK_WORDS, PERSONS = 3, {"i", "you", "your", "youre", "you're", "yourself", "ur", "she", "he"}
 AUTHORS = {Role.OWN, Role.TITLE, Role.LINK, Role.NOTICE}  # not text that may be someone else's
 NOT_PROSE = Role.CODE, Role.LINK, Role.HIDDEN
+_NEVER_MAIN, _OWN, _OWN_AND_LINKS = {Role.LINK, Role.HIDDEN}, {Role.OWN}, {Role.OWN, Role.LINK}
 _RUNS = {role: re.compile(re.escape(bytes([role])) + b"+") for role in SHARES}
 _LINK_SYNTAX = re.compile(r"https?:|\bwww\.|\.(?:com|org|net|html?)\b|[^\w']|_", re.I)
 _NOT_NOTICE = re.compile(b"[^%c]+" % Role.NOTICE)
@@ -44,13 +45,14 @@ class Source(NamedTuple):
 Pieces = Sequence[tuple[Source, Range]]
 
 
-class Passage(NamedTuple):
+@dataclass(slots=True)
+class Passage:
     """What one part takes from one text."""
 
     pieces: Pieces  # of their rendered text
     seen: str  # the pieces, with a line break after each but the last
     plain: str
-    undone: Undone
+    undone: Undone = field(init=False)  # for all of a batch's passages at once
 
 
 class Part(NamedTuple):
@@ -65,8 +67,7 @@ class Part(NamedTuple):
         return [each.undone.text for each in self.passages]
 
 
-@dataclass(frozen=True)
-class Post:
+class Post(NamedTuple):
     markup: Markup
     sources: list[Source]
     parts: list[Part]  # the whole, then the others, if it has any; the main one is first of them
@@ -107,29 +108,60 @@ class Post:
         return Span(index=source.number, start=start, end=end, field=source.field, offset=offset)
 
 
+def read_posts(items: Iterable[Item], markup: Markup) -> list[Post]:
+    drafts = [_draft(item, "none" if item.is_plain else markup) for item in items]
+    _undo([passage for post in drafts for part in post.parts for passage in part.passages])
+    return [post if len(post.parts) == 1 else _ordered(post) for post in drafts]
+
+
 def read_post(item: Item, markup: Markup) -> Post:
-    markup = "none" if item.is_plain else markup
+    return read_posts([item], markup)[0]
+
+
+def read_whole(texts: Iterable[str], markup: Markup) -> list[tuple[str, str]]:
+    """A gallery's texts: each as the encoder is given it, and as it is typed."""
+    sources = [source for text in texts for source in _sources([text], (), markup)]
+    _undo(passages := [_passage([source], _NOT_NOTICE) for source in sources])
+    return [(p.undone.text, s.rendered.text) for p, s in zip(passages, sources, strict=True)]
+
+
+def _undo(passages: Sequence[Passage]) -> None:
+    for passage, undone in zip(passages, undo([each.plain for each in passages]), strict=True):
+        passage.undone = undone
+
+
+def _draft(item: Item, markup: Markup) -> Post:
+    """Its disguises are not undone yet, and it has no main part."""
     sources = list(_sources(item.texts or [""], item.fields, markup))
     too_long = len(item.texts) > MAX_TEXTS or sum(map(len, item.texts)) > MAX_CHARACTERS
-    too_long |= any(each.rendered.cut for each in sources)
+    roles, hidden = set[int](), False
+    for *_, rendered in sources:
+        too_long, hidden = too_long or rendered.cut, hidden or bool(rendered.hidden)
+        roles.update(_roles_in(rendered.roles))
     texts = [[each] for each in sources] if not item.fields else [sources]
     passages = [_passage(each, _NOT_NOTICE) for each in texts]
-    roles = {Role(role) for each in sources for role in set(each.rendered.roles)}
-    parts = _parts(sources, bool(item.fields)) if _is_divided(sources, roles, item) else []
-    quoted = any(has_a_quotation(each.plain) for each in passages)
-    if len(parts) == 1 and parts[0].texts == [each.undone.text for each in passages]:
-        return Post(markup, sources, [Part(None, passages, 1, parts[0].borrowed)], too_long)
+    divided = hidden or len(item.fields) > 1 or not roles <= _OWN
+    parts = _parts(sources, bool(item.fields)) if divided else []
     share = WHOLE_SHARE if parts else 1
-    if roles == {Role.OWN, Role.LINK} and any(has_a_link_within(s.rendered.text) for s in sources):
+    if roles == _OWN_AND_LINKS and any(has_a_link_within(s.rendered.text) for s in sources):
         share = SENTENCE_SHARE
-    whole = Part(None, passages, share, quoted or not roles <= AUTHORS)
-    return Post(markup, sources, [whole, *parts], too_long)
+    borrowed = not roles <= AUTHORS or any(has_a_quotation(each.plain) for each in passages)
+    return Post(markup, sources, [Part(None, passages, share, borrowed), *parts], too_long)
 
 
-def read_whole(text: str, markup: Markup) -> tuple[str, str]:
-    """A gallery's text: as the encoder is given it, and as it is typed."""
-    (source,) = _sources([text], (), markup)
-    return _passage([source], _NOT_NOTICE).undone.text, source.rendered.text
+def _roles_in(roles: bytearray) -> Iterable[int]:
+    return roles[:1] if roles.count(roles[:1]) == len(roles) else roles
+
+
+def _ordered(post: Post) -> Post:
+    """With its main part first; or with the whole alone, if that is all that the part is."""
+    whole, *parts = post.parts
+    prose = (part for part in parts if part.role not in _NEVER_MAIN)
+    main = max(prose, key=lambda part: (part.role in AUTHORS, sum(map(len, part.texts))))
+    if len(parts) == 1 and main.texts == whole.texts:
+        return post._replace(parts=[whole._replace(share=1, borrowed=main.borrowed)])
+    others = (part for part in parts if part is not main)
+    return post._replace(parts=[whole, main._replace(share=1), *others])
 
 
 def _sources(
@@ -145,25 +177,18 @@ def _sources(
             yield Source(index, name, start, text[start:end], rendered)
 
 
-def _is_divided(sources: Sequence[Source], roles: set[Role], item: Item) -> bool:
-    hidden = any(each.rendered.hidden for each in sources)
-    return hidden or len(item.fields) > 1 or not roles <= {Role.OWN}
-
-
 def _parts(sources: Sequence[Source], are_fields: bool) -> list[Part]:
     """Each field's own words are a part. The posts of an account share theirs."""
-    found = []
-    for role, share in SHARES.items():
+    found, present = [], {Role.HIDDEN}.union(*(each.rendered.roles for each in sources))
+    for role, share in (pair for pair in SHARES.items() if pair[0] in present):
         apart = are_fields and role == Role.OWN
         for some in [[each] for each in sources] if apart else [sources]:
             if passages := [each for s in some if (each := _passage_of(role, s)).plain]:
                 borrowed = role not in AUTHORS or any(has_a_quotation(p.plain) for p in passages)
                 found.append(Part(role, passages, share, borrowed))
-    prose = [part for part in found if part.role not in (Role.LINK, Role.HIDDEN)]
-    if not prose:  # as when it is a bare link
-        prose = [Part(Role.OWN, [_passage([each], _NOT_NOTICE) for each in sources])]
-    main = max(prose, key=lambda part: (part.role in AUTHORS, sum(map(len, part.texts))))
-    return [main._replace(share=1), *(part for part in found if part is not main)]
+    if all(part.role in _NEVER_MAIN for part in found):  # as when it is a bare link
+        found.append(Part(Role.OWN, [_passage([each], _NOT_NOTICE) for each in sources]))
+    return found
 
 
 def _passage_of(role: Role, source: Source) -> Passage:
@@ -188,4 +213,4 @@ def _pieces(sources: Sequence[Source], runs: re.Pattern[bytes]) -> tuple[Pieces,
 
 
 def _read(pieces: Pieces, seen: str) -> Passage:
-    return Passage(pieces, seen, plain := normalise(seen), undo(plain))
+    return Passage(pieces, seen, normalise(seen))

@@ -39,7 +39,7 @@ visit was web whom windows wish with word yahoo you your
 _NOTICE_WORDS = re.compile(
     rf"(?<![^\s'(-])(?:{'|'.join(_STOCK.split())})\b[.,:;'-]*(?![^\sa-z])", re.I
 )
-_STRUCTURED = re.compile(r"[\n\r]|://|www\.|^\s*(?:>|```)", re.I)
+_STRUCTURED = "\n", "\r", "://", "www."
 _FENCED = _lines(r"^ {0,3}(```|~~~)[\s\S]*?(?:\1[ \t\r]{0,8}$|\Z)")
 _QUOTED = _lines(
     r"^[ \t]*>(?![:;=_.<!]).*|^on .{5,200} wrote:\s*$"
@@ -61,12 +61,16 @@ _CONTACT = _lines(
     r"((?:(?:tel|telephone|phone|mob|mobile|cell|fax|office|direct|e-?mail|[tmfep])\b[.: ]{0,8})?"
     r"(?:[\w.+-]{1,64}@[\w.-]{1,80}|[+(]?\d[\d ().-]{6,18}\d))(?=[ .\r]{0,8}(?:$|[|•·]))"
 )
-_IN_QUOTATION_MARKS = re.compile(r'"[^"]+"|“[^“”]+”|«[^«»]+»|(?<!\w)[\'‘][^‘]{20,400}[\'’](?!\w)')
+_IN_QUOTATION_MARKS = re.compile(  # each way begins with its mark, which a search can skip to
+    r'"[^"]+"|“[^“”]+”|«[^«»]+»|'
+    + "|".join(rf"{mark}(?<!\w.)[^‘]{{20,400}}['’](?!\w)" for mark in "'‘")
+)
 
 
 def mark_structure(text: str, roles: bytearray) -> None:
     """Gives the author's own words another role, where their layout shows one."""
-    if not _STRUCTURED.search(text):
+    bare = text.strip().lower()
+    if not (bare.startswith((">", "```")) or any(map(bare.__contains__, _STRUCTURED))):
         return
 
     def mark(span: tuple[int, int], role: Role, over: Role = Role.OWN) -> None:

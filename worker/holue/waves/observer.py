@@ -1,7 +1,9 @@
 """Turns scored posts into observations."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import torch
@@ -63,12 +65,19 @@ class Observer:
         rest = scored.vectors - scored.vectors @ self._trappings.T @ self._trappings
         rounded = (127 * rest / rest.abs().amax(1, keepdim=True)).nan_to_num().round().char().cpu()
         decisions: Sequence[Decision | None] = scored.decisions or [None] * len(items)
-        rows = zip(items, places, decisions, scored.posts, np.asarray(rounded), strict=True)
-        for row, (item, place, decision, post, vector) in enumerate(rows):
+        matches = [_topic_match(each, topics) for each in decisions]
+        classes, unlike = defaultdict[tuple[str, str], list[int]](list), set[int]()
+        for row, match in enumerate(matches):
+            if match and match.label:
+                classes[match.gallery, match.label].append(row)
+        for (name, label), some in classes.items():
+            unlike.update(compress(some, self._unlike(scored.vectors[some], topics[name], label)))
+        rows = zip(
+            items, places, decisions, matches, scored.posts, np.asarray(rounded), strict=True
+        )
+        for row, (item, place, decision, match, post, vector) in enumerate(rows):
             if not post or item.pooled or not any(post.parts[0].texts) or _is_settled(decision):
                 continue
-            matches = decision.matches if decision else []
-            match = next((m for m in matches if m.label and m.gallery in topics), None)
             yield Observation(
                 item.decision_id,
                 item.id,
@@ -77,7 +86,7 @@ class Observer:
                 place,
                 read_hash(item.texts[0]),
                 f"{match.gallery}/{match.label}" if match else None,
-                bool(match and self._is_unlike(scored.vectors[row], match, topics[match.gallery])),
+                row in unlike,
                 [*shared_in(post)],
                 self.space,
                 vector.tobytes(),
@@ -91,14 +100,14 @@ class Observer:
         means = vectors.view(-1, len(texts), self.dimension).mean(1)
         return torch.linalg.svd(means[1:] - means[0], full_matrices=False).Vh[:DIRECTIONS]
 
-    def _is_unlike(self, vector: Tensor, match: Match, snapshot: Snapshot) -> bool:
-        """False if the gallery keeps no examples in the space of this vector."""
-        live, label = snapshot.live, match.label or ""
+    def _unlike(self, vectors: Tensor, snapshot: Snapshot, label: str) -> list[bool]:
+        """For each; or nothing, if the gallery keeps no examples in the space of these vectors."""
+        live = snapshot.live
         near = live and live.model.matcher.neighbours
         if not (
             live and near and snapshot.policy.view == View() and label in snapshot.policy.classes
         ):
-            return False
+            return []
         if self._classes.get(snapshot.uuid, (0,))[0] != snapshot.version:
             self._classes[snapshot.uuid] = snapshot.version, {}
         known = self._classes[snapshot.uuid][1]
@@ -111,8 +120,13 @@ class Observer:
                 float(nearest.amax(1).quantile(UNLIKE)) if len(examples) else -1,
             )
         examples, usual = known[label]
-        mu = live.model.matcher.prototypes.space.project(vector[None])[0][0]
-        return len(examples) > 1 and float((examples @ mu).max()) < usual
+        mu = live.model.matcher.prototypes.space.project(vectors)[0]
+        return ((mu @ examples.T).amax(1) < usual).tolist() if len(examples) > 1 else []
+
+
+def _topic_match(decision: Decision | None, topics: Container[str]) -> Match | None:
+    matches = decision.matches if decision else []
+    return next((each for each in matches if each.label and each.gallery in topics), None)
 
 
 def _is_settled(decision: Decision | None) -> bool:

@@ -18,8 +18,9 @@ HOUR = 3600
 def find_near_copies(key: Keys, texts: Sequence[str | None], markup: Markup) -> list[str | None]:
     """For each text, the id of its original: the first of its near-copies to arrive."""
     hour, redis = int(key.clock() // HOUR), key.redis
-    short = (text for text in texts if text and len(text) <= LONGEST)
-    pieces = {text: nearcopy.shingles(read_whole(text, markup)[0]) for text in short}
+    short = [text for text in texts if text and len(text) <= LONGEST]
+    read = zip(short, read_whole(short, markup), strict=True)
+    pieces = {text: nearcopy.shingles(plain) for text, (plain, _) in read}
     if not pieces:
         return [None] * len(texts)
     bands = {

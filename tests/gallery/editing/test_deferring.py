@@ -1,0 +1,85 @@
+"""Small edits of a gallery with a large background, which act before its whole fit."""
+
+from dataclasses import replace
+
+import pytest
+
+from holue.admin.edits import GalleryEdits
+from holue_gallery.contents import Row
+from holue_gallery.editing import deferring
+from holue_gallery.editing.describing import ON_A_SAMPLE, describe
+from holue_gallery.editing.editor import Editor
+from holue_gallery.policy import Policy
+from holue_gallery.storage.snapshot import load_snapshot
+from worlds import Synthetic, rows, texts
+
+BACKGROUND, ORDINARY = texts("", 4000), texts("", 3000, 5000)
+
+
+class World(Synthetic):
+    def for_gallery(self, gallery):
+        return self
+
+
+@pytest.fixture
+def edits(store):
+    gallery, world = store.create("large", Policy(fpir=0.02)), World()
+    Editor(gallery, world).edit(
+        lambda old: old.background(map(Row, BACKGROUND)).add(rows("ab", 20)), "all"
+    )
+    return GalleryEdits(store, lambda: world, "large")
+
+
+def served(edits):
+    return load_snapshot(edits.gallery, "synthetic")
+
+
+def share(edits, some, label):
+    return edits.embedder().judge(served(edits), some)[0].count(label) / len(some)
+
+
+def test_examples_act_on_a_sample_and_then_as_a_whole_fit_has_them(edits):
+    waiting = []
+    quick = replace(edits, later=waiting.append, seen_version=2).add(rows("c", 20))
+    assert quick.after.background_distinct == 1000 and len(waiting) == 1
+    assert share(edits, texts("c", 200, 100), "c") > 0.85 and share(edits, ORDINARY, None) > 0.96
+    assert describe(edits.gallery)["advice"][0] == ON_A_SAMPLE
+    whole = waiting[0]()
+    assert whole.after.background_distinct == 4000 and waiting[0]() is None
+    assert ON_A_SAMPLE not in describe(edits.gallery)["advice"]
+    again = replace(edits, seen_version=quick.published.version).fit()
+    assert again.published.parts.keys() == whole.published.parts.keys()
+    assert again.after.threshold == pytest.approx(whole.after.threshold)
+
+
+def test_a_command_waits_for_the_whole_fit_and_a_rollback_undoes_both(edits):
+    edit = edits.add(rows("c", 20))
+    assert (edit.published.version, edit.after.background_distinct) == (4, 4000)
+    assert "c" not in edit.before.classes
+    assert [*edits.rollback(None).policy.classes] == ["a", "b"]
+    assert edits.rollback(3).after.background_distinct == 4000
+
+
+def test_an_edit_that_harms_a_class_is_still_refused(edits):
+    edit = edits.add([Row(text, "twin") for text in texts("a", 200, 100)])
+    assert edit.harms and not edit.published and edits.gallery.head() == 2
+
+
+def test_a_correction_acts_without_a_fit_and_is_learned_by_the_next(edits, monkeypatch):
+    old, (new,), world = served(edits), texts("", 1, 9000), edits.embedder()
+    near_an_example = rows("a", 1)[0].text + " no"
+    edits.correct([Row(new, "a"), Row(BACKGROUND[0], "b"), Row(near_an_example)])
+    found = served(edits)
+    assert found.manifest.parts["calibration"] == old.manifest.parts["calibration"]
+    assert [found.corrections.find(world.plain(x)).label for x in (new, BACKGROUND[0])] == [*"ab"]
+    assert found.corrections.find(world.plain(rows("a", 1)[0].text)) is None
+    assert describe(edits.gallery)["corrections"] == 3
+
+    monkeypatch.setattr(deferring, "MOST_UNFITTED", 3)
+    whole = edits.correct([Row(ORDINARY[0])])
+    assert whole.after.classes["a"].examples == 21 and "unfitted" not in whole.published.parts
+    assert served(edits).corrections.find(world.plain(new)).label == "a"
+
+
+def test_a_correction_that_takes_an_example_from_its_class_is_fitted(edits):
+    assert edits.correct([Row(rows("a", 1)[0].text)]).after.classes["a"].examples == 19
