@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench gpu
 
 install: .venv/installed
 
@@ -19,7 +19,11 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-cache
 
 # Installs what the scripts in benchmarks/ need.
-bench: .venv/installed-bench
+bench: .venv/installed-dev .venv/installed-bench
+
+# After `make bench`, it needs no network.
+gpu: bench
+	$(BIN)/python benchmarks/gpu.py
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "holue needs Python 3.11 or later: make PYTHON=python3.11 ...")'

@@ -8,6 +8,7 @@ import argparse
 import random
 from collections.abc import Callable
 from copy import copy
+from itertools import accumulate, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +20,7 @@ from sentence_transformers import SentenceTransformer
 from holue.encoder import DEFAULT_BACKBONE
 from holue.encoder.encoder import Encoder
 from holue.encoder.files import find_backbone
+from holue.text.lexicon import english
 from peers import PLAIN, load_peers
 from posts import mixed_posts
 from timing import interleaved, machine, matmul_ceiling
@@ -27,14 +29,16 @@ DECILES = [3, 10, 14, 18, 22, 27, 32, 37, 42, 52, 90]  # of the mixed posts' len
 
 
 def random_model(folder: Path, count: int) -> list[str]:
-    rng, words = random.Random(0), [f"w{number}" for number in range(30_517)]
+    """Its tokens are the commonest English words, and the texts draw them as often as people do."""
+    costs, rng = english().costs, random.Random(0)
+    words = [word for word in costs if word.isascii() and word.isalpha()][:30_517]
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
-    transformers.BertTokenizer({word: n for n, word in enumerate(vocabulary)}).save_pretrained(
-        folder
-    )
+    tokenizer = transformers.BertTokenizer({word: n for n, word in enumerate(vocabulary)})
+    tokenizer.save_pretrained(folder)
     transformers.BertModel(transformers.BertConfig()).save_pretrained(folder)
-    tenths = (rng.randrange(10) for _ in range(count))
-    return [" ".join(rng.choices(words, k=rng.randint(*DECILES[n : n + 2]))) for n in tenths]
+    weights = [*accumulate(10 ** -costs[word] for word in words)]
+    lengths = (rng.randint(*rng.choice([*pairwise(DECILES)])) for _ in range(count))
+    return [" ".join(rng.choices(words, cum_weights=weights, k=length)) for length in lengths]
 
 
 def without_spans(encoder: Encoder) -> Encoder:
@@ -50,10 +54,13 @@ def narrowed(name: str) -> list[str]:
     return [each for each in ("int8", "f16") if each in name]
 
 
-def compare(name: str, draws: list[list[str]], device: str, call: int, scratch: Path) -> None:
-    """The first draw of texts warms up, and each round has a new one.
+def compare(
+    name: str, draws: list[list[str]], device: str, call: int, scratch: Path
+) -> tuple[float, float]:
+    """holue's tokens a second, and its ratio to the peer.
 
-    Traffic never repeats a batch's shape, so a cost for each new shape must be in the time.
+    The first draw of texts warms up, and each round has a new one. Traffic never repeats a batch's
+    shape, so a cost for each new shape must be in the time.
     """
     first, *timed = draws
     files, others = find_backbone(name), load_peers(name, device, scratch, first)
@@ -97,6 +104,7 @@ def compare(name: str, draws: list[list[str]], device: str, call: int, scratch: 
         if rivals := [each for each in others if narrowed(each) == narrowed(key)]:
             best = min(rivals, key=seconds.__getitem__)
             print(f"{key}: {seconds[best] / seconds[key]:.2f} times its fastest peer, {best}")
+    return tokens / seconds["holue"], seconds[PLAIN] / seconds["holue"]
 
 
 def main() -> None:

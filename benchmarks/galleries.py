@@ -2,7 +2,7 @@
 
 The enrolled authors and the background are random vectors of the real size, since encoding 300,000
 texts takes hours on a CPU. The author who is added, and the traffic, are real tweets, four to a
-document.
+document. Short posts are timed too.
 """
 
 import argparse
@@ -27,7 +27,7 @@ from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy, View
 from holue_gallery.probes import Probes
 from holue_gallery.storage.store import Store
-from posts import by_label
+from posts import by_label, mixed_posts
 from rig import installation
 from throughput import peak_memory
 from timing import interleaved, machine, seconds
@@ -66,13 +66,13 @@ def rows(kind: str, authors: int, each: int) -> list[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with authors_pan18")
+    parser.add_argument("data", type=Path, help="a folder of public data")
     parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 10_000, 100_000])
     args = parser.parse_args()
     print(machine())
     authors, now = by_label(args.data / "authors_pan18").values(), datetime.now(UTC)
     documents = [[" ".join(posts[n : n + 4]) for n in range(0, 20, 4)] for posts in authors]
-    items = [Item("0" * 32, "", now, texts[:1]) for texts in documents[:128]]
+    posts = next(mixed_posts(args.data, 512))
     with installation() as holue, connect(None, Path(holue.env["HOLUE_HOME"])) as redis:
         store, scorers = Store(redis), {}
         for size in args.sizes:
@@ -110,12 +110,12 @@ def main() -> None:
                 f"({memory[1] / 1e9:.2f} at the peak)",
                 flush=True,
             )
-        times = interleaved(
-            {name: partial(each.decide, items) for name, each in scorers.items()}, 3
-        )
-        first = next(iter(times.values()))
-        for name, each in times.items():
-            print(f"{name}: {len(items) / each:.1f} documents/s, ratio {first / each:.2f}")
+        for kind, texts in ("documents", [x[0] for x in documents[:128]]), ("posts", posts):
+            items = [Item("0" * 32, "", now, [text]) for text in texts]
+            jobs = {name: partial(each.decide, items) for name, each in scorers.items()}
+            first = next(iter((times := interleaved(jobs, 3)).values()))
+            for name, each in times.items():
+                print(f"{name}: {len(items) / each:.1f} {kind}/s, ratio {first / each:.2f}")
 
 
 if __name__ == "__main__":

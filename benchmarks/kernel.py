@@ -4,6 +4,7 @@ Inputs are random unit vectors. On a GPU they are fp16, and both sides sum in fp
 """
 
 import argparse
+from typing import NamedTuple
 
 import torch
 from torch.nn.functional import normalize
@@ -15,11 +16,21 @@ BATCH, D = 256, 384
 PRIOR = Prior(30, 0.9, 400)
 
 
+class Timed(NamedTuple):
+    classes: int
+    seconds: float
+    ratio: float  # of its speed to plain torch's
+    roofline: float  # the share of it that is reached
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    device = parser.parse_args().device
-    gpu = device == "cuda"
+    measure(parser.parse_args().device)
+
+
+def measure(device: str) -> list[Timed]:
+    gpu, found = device == "cuda", []
     dtype = torch.float16 if gpu else torch.float32
     flops, speed = matmul_ceiling(device, dtype), bandwidth(device)
     print(f"{machine()}; {flops / 1e9:,.0f} GFLOP/s, {speed / 1e9:,.0f} GB/s")
@@ -29,10 +40,12 @@ def main() -> None:
         )
         ours, theirs = compare(mu, prototypes)
         floor = max(2 * BATCH * classes * D / flops, prototypes.nbytes / speed)
+        found.append(Timed(classes, ours, theirs / ours, floor / ours))
         print(
             f"K = {classes:>9,}: {'Triton' if gpu else 'ours'} {ours * 1e3:.3f} ms, peer "
             f"{theirs * 1e3:.3f} ms, ratio {theirs / ours:.2f}, {floor / ours:.0%} of the roofline"
         )
+    return found
 
 
 def compare(mu: torch.Tensor, prototypes: torch.Tensor) -> tuple[float, float]:

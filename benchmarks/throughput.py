@@ -1,4 +1,4 @@
-"""The worker, end to end on Kafka: its throughput and latency, and the loop without a backbone.
+"""The worker, end to end on Kafka: its throughput, its latency and its memory.
 
 Throughput is against sentence-transformers' `encode` alone, on the same real posts, in turns. The
 worker's time runs from the first item sent to the last decision stored, so it includes the sender's
@@ -8,41 +8,33 @@ and the broker's work. Repeated texts are not remembered.
 import argparse
 import json
 import random
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
-from unittest.mock import patch
 
 import psutil
 import torch
+from more_itertools import chunked
 from sentence_transformers import SentenceTransformer
 
 from holue.encoder import DEFAULT_BACKBONE
-from holue.scoring.scorer import BATCH_CHARACTERS, BATCH_SIZE
-from posts import by_label, distinct_posts, mixed_posts
+from holue_gallery.storage.store import Store
+from posts import distinct_posts, mixed_posts
 from rig import Installation, Platform, installation, local_kafka
 from timing import machine, seconds
+from workloads import as_items, everything, plain
 
 CALL = 256  # texts in a call of `encode`
 WARM_UP = 5  # seconds
-REPEATS = 3  # of the latency and the loop
-# The command, with random vectors in place of the backbone's. Tokenising and scoring stay.
-NO_BACKBONE = """
-import torch
-from holue.cli import main
-from holue.encoder.backbone import Backbone
-vectors = torch.nn.functional.normalize(torch.randn(100_000, 384))
-Backbone.pool = lambda self, rows, ranges: vectors[: sum(map(len, ranges))]
-main()
-"""
+REPEATS = 3  # of the latency
+FILLING = 35_000  # posts, after which the caches and the window of waves are full
 
 
 def decide(platform: Platform, posts: list[str]) -> None:
-    platform.send(posts)
+    platform.send(as_items(posts))
     platform.await_decisions()
 
 
@@ -73,9 +65,13 @@ def throughput(holue: Installation, brokers: str, args: argparse.Namespace) -> N
         workers = {}
         for precision in ["float", "int8"] if args.device == "cpu" else ["float"]:
             holue.env["HOLUE_PRECISION"] = precision
-            holue("gallery", "reencode", "spam")
+            for name in args.galleries:
+                holue("gallery", "reencode", name)
             platform = stack.enter_context(closing(Platform(brokers, precision)))
-            workers[precision] = platform, stack.enter_context(holue.worker(*platform.flags))
+            workers[precision] = (
+                platform,
+                stack.enter_context(holue.worker(*platform.flags, *args.flags)),
+            )
         holue.env["HOLUE_PRECISION"] = "float"
 
         def encode(posts: list[str]) -> list[object]:
@@ -124,7 +120,7 @@ def latency(
         time.sleep(max(due - time.time(), 0))
         if number >= 0:
             sent[str(platform.sent)] = time.time()
-        platform.send([next(posts)], wait=False)
+        platform.send(as_items([next(posts)]), wait=False)
     decide(platform, [])
     stored = {
         json.loads(each.value)["id"]: each.timestamp / 1000 for each in platform.read("decisions")
@@ -136,37 +132,21 @@ def latency(
     )
 
 
-def loop(holue: Installation, brokers: str, args: argparse.Namespace) -> None:
-    """With the batches and the one core of a worker that shares a GPU host.
-
-    The backlog is in the topic beforehand, so the sender takes none of the machine.
-    """
-    limits = {
-        "HOLUE_BATCH_SIZE": str(BATCH_SIZE["cuda"]),
-        "HOLUE_BATCH_CHARACTERS": str(BATCH_CHARACTERS["cuda"]),
-        "OMP_NUM_THREADS": "1",
-    }
-    program = [sys.executable, "-c", NO_BACKBONE]
-    for number in range(REPEATS):
-        with closing(Platform(brokers, f"loop{number}")) as platform, patch.dict(holue.env, limits):
-            platform.send(distinct_posts(args.data))
-            with holue.worker(*platform.flags, program=program) as worker:
-                marks, stolen = [], theft()
-                for count in 15_000, platform.sent:
-                    platform.await_decisions(count)
-                    used = sum(psutil.Process(worker.pid).cpu_times()[:2])
-                    marks.append((platform.count("decisions"), time.perf_counter(), used))
-        items, elapsed, used = (last - first for first, last in zip(*marks, strict=True))
-        print(
-            f"no backbone: {items / elapsed:,.0f} items/s, {used / items * 1e6:.0f} µs of CPU for "
-            f"each; {stolen()}"
-        )
+def memory(holue: Installation, brokers: str, args: argparse.Namespace) -> None:
+    """In fp32, with the cache of repeated texts."""
+    del holue.env["HOLUE_REPEAT_CACHE"]
+    with closing(Platform(brokers, "memory")) as platform:
+        with holue.worker(*platform.flags, *args.flags) as worker:
+            for posts in chunked(distinct_posts(args.data)[:FILLING], 5000):
+                decide(platform, posts)
+            print(f"after {FILLING:,} posts: a peak of {peak_memory(worker.pid) / 1e9:.2f} GB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of public data")
-    parser.add_argument("--only", choices=["throughput", "loop"])
+    parser.add_argument("--only", choices=["throughput", "memory"])
+    parser.add_argument("--plain", action="store_true", help="one class, and nothing else on")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
     parser.add_argument("--rounds", type=int, default=5)
@@ -179,9 +159,10 @@ def main() -> None:
             "HOLUE_BACKBONE": args.backbone,
             "HOLUE_REPEAT_CACHE": "0",
         }
-        sms = by_label(args.data / "sms_spam")
-        holue.spam_gallery(sms["spam"][:20], sms["ham"][:1000])
-        for case in loop, throughput:  # in this order: the first warms the broker up
+        args.flags = (plain if args.plain else everything)(holue, args.data)
+        with holue.redis() as redis:
+            args.galleries = Store(redis).names()
+        for case in throughput, memory:
             if args.only in (None, case.__name__):
                 case(holue, brokers, args)
 

@@ -97,6 +97,19 @@ def test_further_columns_add_to_the_cosines_and_leave_the_spheres_dimension(kern
     torch.testing.assert_close(found.kl2.cpu(), plain.kl2, atol=1e-3, rtol=1e-3)
 
 
+@pytest.mark.parametrize("cells", [12, 90, 1000])
+def test_the_twin_gives_the_same_in_blocks_of_any_size(cells, monkeypatch):
+    mu, kappa, prototypes, thresholds, shift = (x.double() for x in problem(10, 333, 64))
+    prototypes[[3, 70, 332]], thresholds[[3, 70, 332]] = mu[0], 0.3
+    whole = score(mu, kappa, prototypes, thresholds, PRIOR, shift)
+    monkeypatch.setattr(reference, "CELLS", cells)
+    monkeypatch.setattr(reference, "ROWS", 4)
+    found = score(mu, kappa, prototypes, thresholds, PRIOR, shift)
+    torch.testing.assert_close(found[1:], whole[1:])
+    assert sorted(found.classes[0, :3].tolist()) == [3, 70, 332]
+    assert torch.equal(found.classes[1:], whole.classes[1:])
+
+
 def test_ties_go_to_the_lowest_class_across_tiles(run):
     mu, kappa, prototypes, _, shift = problem(1, 400, 64)
     prototypes[[3, 70, 200, 399]] = mu[0] = torch.eye(64)[0]
@@ -104,7 +117,7 @@ def test_ties_go_to_the_lowest_class_across_tiles(run):
     assert found.classes[0, :4].tolist() == [3, 70, 200, 399]
 
 
-@pytest.mark.parametrize("classes", [5, 192, 193, 1000, 7001])
+@pytest.mark.parametrize("classes", [5, 192, 193, 1000, 7001, 140_000])
 def test_the_best_classes_are_those_of_a_stable_sort(classes):
     torch.manual_seed(classes)
     prototypes = torch.randint(max(classes // 3, 2), (classes, 16)).float()  # many ties
