@@ -59,10 +59,8 @@ def main() -> None:
     status = subprocess.call([sys.executable, "-m", "pytest", "-q", *TESTS], cwd=root)
     rows = [("The kernel's and the packed encoder's tests", "Failed" if status else "Passed")]
     for classes, seconds, ratio, roofline in kernel.measure(device):
-        result = (
-            f"{seconds * 1e3:.3f} ms, {ratio:.2f} times plain torch, {roofline:.0%} of the roofline"
-        )
-        rows.append((f"The kernel, at {classes:,} classes", result))
+        shares = f"{ratio:.2f} times plain torch's speed, {roofline:.0%} of the roofline"
+        rows.append((f"The kernel, at {classes:,} classes", f"{seconds * 1e3:.3f} ms, {shares}"))
     with TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"  # for what is derived from the model
         model, drawn = f"{folder}/model", count * (ROUNDS + 1)

@@ -22,7 +22,7 @@ from rig import Installation, Platform, installation, local_kafka
 from timing import machine
 from workloads import as_items, everything, plain
 
-WARM_UP = 15_000  # items
+WARM_UP, ITEMS = 15_000, 45_000
 LIMITS = {
     "HOLUE_BATCH_SIZE": str(BATCH_SIZE["cuda"]),
     "HOLUE_BATCH_CHARACTERS": str(BATCH_CHARACTERS["cuda"]),
@@ -71,7 +71,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     print(machine())
-    items = as_items(distinct_posts(args.data))
+    items = as_items(distinct_posts(args.data)[:ITEMS])
     with ExitStack() as stack, local_kafka() as brokers:
         workers = {}
         for name, set_up in (args.against, plain), ("plain", plain), ("everything", everything):

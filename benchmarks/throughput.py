@@ -135,11 +135,13 @@ def latency(
 def memory(holue: Installation, brokers: str, args: argparse.Namespace) -> None:
     """In fp32, with the cache of repeated texts."""
     del holue.env["HOLUE_REPEAT_CACHE"]
-    with closing(Platform(brokers, "memory")) as platform:
-        with holue.worker(*platform.flags, *args.flags) as worker:
-            for posts in chunked(distinct_posts(args.data)[:FILLING], 5000):
-                decide(platform, posts)
-            print(f"after {FILLING:,} posts: a peak of {peak_memory(worker.pid) / 1e9:.2f} GB")
+    with (
+        closing(Platform(brokers, "memory")) as platform,
+        holue.worker(*platform.flags, *args.flags) as worker,
+    ):
+        for posts in chunked(distinct_posts(args.data)[:FILLING], 5000):
+            decide(platform, posts)
+        print(f"after {FILLING:,} posts: a peak of {peak_memory(worker.pid) / 1e9:.2f} GB")
 
 
 def main() -> None:
