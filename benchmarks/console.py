@@ -139,7 +139,7 @@ def large_background(data: Path, redis: Any, admin: httpx.Client) -> None:
                 live = time.perf_counter() - started
                 until(lambda gallery=gallery: SAMPLED not in gallery.manifest().parts)
                 print(
-                    f"{name}, {what}: in a decision after {live:.2f} s, complete after "
+                    f"{name}, {what}: in a decision after {live:.2f} s, off any sample after "
                     f"{time.perf_counter() - started:.1f} s",
                     flush=True,
                 )

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import uuid
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from copy import copy
 from functools import cache
 from pathlib import Path
@@ -32,6 +32,7 @@ from holue.connection import connect
 from holue.encoder import DEFAULT_BACKBONE, encoder
 from holue.encoder.files import find_backbone
 from holue.settings import Settings
+from holue_gallery.errors import HolueError
 from holue_gallery.storage.archive import export_gallery, import_gallery
 from holue_gallery.storage.store import Store
 from servers import apache_kafka, postgres_programs, postgresql
@@ -74,7 +75,9 @@ def store(redis):
 def _nothing_twice():
     """The model is real, but is loaded once, and a gallery's text is encoded once."""
     load, embed, known = encoder.load_backbone, TextEmbedder.embed, defaultdict(dict)
-    default = find_backbone(DEFAULT_BACKBONE)
+    default = None
+    with suppress(HolueError):  # `make gpu` runs tests that need no model, with no network
+        default = find_backbone(DEFAULT_BACKBONE)
     shared = cache(lambda: load(default, "cpu", "auto"))
 
     def load_once(*arguments):

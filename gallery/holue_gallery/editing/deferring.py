@@ -12,7 +12,7 @@ from holue_gallery.storage.store import Gallery, pack_entries
 
 LEAST_SAMPLE = 1000  # of the background, and ten for each false alarm that the target allows
 SAVING = 3  # a sample is worth a version of its own if the background is so many times as large
-MOST_UNFITTED = 100  # corrections
+MOST_UNFITTED = 10  # corrections: more could harm a class, which only a fit shows
 
 
 def with_sampled_background(contents: Contents, large: int) -> Contents | None:
@@ -30,14 +30,15 @@ def pinned(
 ) -> dict[str, bytes] | None:
     """The parts that make new corrections act, beside a model that has not learned from them.
 
-    None if they take an example from its class, which could harm it, or if many are waiting.
+    None if they take an example from its class, are of a shadow class, or are too many.
     """
     changed = [key for key, entry in new.entries.items() if old.entries.get(key) != entry]
     waiting = json.loads(gallery.part(base, UNFITTED)) if UNFITTED in base.parts else 0
     moved = any(old.entries.get(key, Entry(None)).label for key in changed)
     if moved or waiting + len(changed) > MOST_UNFITTED or "corrections" not in base.parts:
         return None
-    live = {*new.policy.live}
+    if not {new.entries[key].label for key in changed} <= {None, *(live := {*new.policy.live})}:
+        return None
     entries = {
         key: entry
         for key, entry in new.entries.items()

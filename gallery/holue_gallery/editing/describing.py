@@ -6,12 +6,11 @@ from pydantic import TypeAdapter
 
 from holue_gallery.errors import Conflict
 from holue_gallery.report import Suspect, advice
-from holue_gallery.storage.manifest import SAMPLED
 from holue_gallery.storage.store import Gallery
 
-ON_A_SAMPLE = (
-    "This version is fitted on a sample of the background, and a whole fit follows it. If that was "
-    "interrupted, make any edit, or fit it again: `holue gallery fit`."
+PROVISIONAL = (
+    "The last edit acts, but its whole fit is still to come, and may change these figures. The "
+    "review service makes it by itself. Without one, fit the gallery: `holue gallery fit`."
 )
 
 
@@ -41,8 +40,8 @@ def describe(gallery: Gallery, per_day: int | None = None) -> dict[str, Any]:
         ],
         "advice": advice(contents.policy, report),
     }
-    if SAMPLED in manifest.parts:
-        described["advice"].insert(0, ON_A_SAMPLE)
+    if manifest.is_provisional:
+        described["advice"].insert(0, PROVISIONAL)
     if per_day and rates and contents.policy.live:
         counts = {name: round(rate * per_day) for name, rate in rates.items()}
         described["per_day"] = {"items": per_day, **counts}

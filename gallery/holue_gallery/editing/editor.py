@@ -133,10 +133,10 @@ class Editor:
         return self._publish(propose, force, dry_run)
 
     def complete(self) -> Edit | None:
-        """The whole fit, if the gallery is still fitted on a sample."""
+        """The whole fit, if the gallery still lacks one that an edit put off."""
 
         def propose(base: Manifest) -> _Proposal:
-            if SAMPLED not in base.parts or base.fingerprint != self._embedder.fingerprint:
+            if not base.is_provisional or base.fingerprint != self._embedder.fingerprint:
                 raise _Needless
             return self._refit(base, lambda old: old, COMPLETING, False)
 
@@ -154,6 +154,7 @@ class Editor:
             new = (old := gallery.contents(base)).correct(rows)
             if (
                 len(old.entries) >= large
+                and not dry_run
                 and base.fingerprint == embedder.fingerprint
                 and not gallery.erased([*new.entries])
                 and (parts := pinned(gallery, base, old, new, embedder))

@@ -13,7 +13,7 @@ FORMAT = 5  # each earlier format is a subset of it, and is read as it is
 # Parts that say what the next whole fit will add: the number of background texts that this fit
 # left out, and of corrections that came after it.
 SAMPLED, UNFITTED = "sampled", "unfitted"
-COMPLETING = "fit: the whole background"  # the note of the version that follows a sampled one
+COMPLETING = "fit: completing the last edit"  # the note of that fit's version
 
 
 class Manifest(BaseModel):
@@ -26,6 +26,10 @@ class Manifest(BaseModel):
     fingerprint: str | None  # of the encoder; None until there is something to encode
     backbone: str | None
     parts: dict[str, list[str]]
+
+    @property
+    def is_provisional(self) -> bool:
+        return SAMPLED in self.parts or UNFITTED in self.parts
 
 
 def digests(manifests: Iterable[Manifest]) -> set[str]:

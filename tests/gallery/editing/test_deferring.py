@@ -5,12 +5,14 @@ from dataclasses import replace
 import pytest
 
 from holue.admin.edits import GalleryEdits
+from holue.review.completing import complete_fits
 from holue_gallery.contents import Row
 from holue_gallery.editing import deferring
-from holue_gallery.editing.describing import ON_A_SAMPLE, describe
+from holue_gallery.editing.describing import PROVISIONAL, describe
 from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
 from holue_gallery.storage.snapshot import load_snapshot
+from reviews import Office
 from worlds import Synthetic, rows, texts
 
 BACKGROUND, ORDINARY = texts("", 4000), texts("", 3000, 5000)
@@ -38,18 +40,19 @@ def share(edits, some, label):
     return edits.embedder().judge(served(edits), some)[0].count(label) / len(some)
 
 
-def test_examples_act_on_a_sample_and_then_as_a_whole_fit_has_them(edits):
-    waiting = []
-    quick = replace(edits, later=waiting.append, seen_version=2).add(rows("c", 20))
-    assert quick.after.background_distinct == 1000 and len(waiting) == 1
+def test_examples_act_on_a_sample_and_then_as_a_whole_fit_has_them(edits, redis):
+    quick, office = replace(edits, waits=False, seen_version=2).add(rows("c", 20)), Office(redis)
+    assert quick.after.background_distinct == 1000 and "sample" in quick.consequences[0]
     assert share(edits, texts("c", 200, 100), "c") > 0.85 and share(edits, ORDINARY, None) > 0.96
-    assert describe(edits.gallery)["advice"][0] == ON_A_SAMPLE
-    whole = waiting[0]()
-    assert whole.after.background_distinct == 4000 and waiting[0]() is None
-    assert ON_A_SAMPLE not in describe(edits.gallery)["advice"]
+    assert describe(edits.gallery)["advice"][0] == PROVISIONAL
+    for _ in range(2):
+        complete_fits(office.queue, edits.store, edits.embedder())
+    whole = edits.gallery.report(latest := edits.gallery.manifest())
+    assert (whole.background_distinct, latest.version) == (4000, 4)
+    assert PROVISIONAL not in describe(edits.gallery)["advice"]
     again = replace(edits, seen_version=quick.published.version).fit()
-    assert again.published.parts.keys() == whole.published.parts.keys()
-    assert again.after.threshold == pytest.approx(whole.after.threshold)
+    assert again.published.parts.keys() == latest.parts.keys()
+    assert again.after.threshold == pytest.approx(whole.threshold)
 
 
 def test_a_command_waits_for_the_whole_fit_and_a_rollback_undoes_both(edits):
@@ -83,3 +86,21 @@ def test_a_correction_acts_without_a_fit_and_is_learned_by_the_next(edits, monke
 
 def test_a_correction_that_takes_an_example_from_its_class_is_fitted(edits):
     assert edits.correct([Row(rows("a", 1)[0].text)]).after.classes["a"].examples == 19
+
+
+def test_the_service_fits_a_correction_once_no_other_has_followed_it(edits, redis):
+    office, correction = Office(redis), [Row(texts("a", 1, 100)[0], "a")]
+    assert replace(edits, dry_run=True).correct(correction).after.classes["a"].examples == 21
+    assert "next fit" in edits.correct(correction).consequences[0]
+    for seconds, examples in (0, 20), (100, 21):
+        office.now += seconds
+        complete_fits(office.queue, edits.store, edits.embedder())
+        assert describe(edits.gallery)["classes"][0]["examples"] == examples
+    edits.rollback(None)
+    assert describe(edits.gallery)["corrections"] == 0
+
+
+def test_corrections_that_are_many_or_of_a_shadow_are_fitted_at_once(edits):
+    assert "unfitted" not in edits.correct([*map(Row, ORDINARY[:11])]).published.parts
+    edits.set({}, ["b"], shadow=True)
+    assert "unfitted" not in edits.correct([Row(ORDINARY[20], "b")]).published.parts

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from holue import starter
 from holue_gallery.contents import Contents, Entry, Row, spelling, text_id
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import WORDING, Policy
-from holue_gallery.storage.manifest import COMPLETING, SAMPLED
+from holue_gallery.storage.manifest import COMPLETING, SAMPLED, UNFITTED
 from holue_gallery.storage.store import Gallery, Store
 
 if TYPE_CHECKING:  # they need torch, which making an empty gallery does not
@@ -36,8 +37,7 @@ class GalleryEdits:
     by: str | None = None  # for the history
     seen_version: int | None = None  # the edit is refused if an admin has edited since
     keeps_reading: bool = True  # the gallery's own, if an earlier release read the backbone so
-    # Given a whole fit that is to follow an edit. Without it, the edit waits for that fit.
-    later: Callable[[Callable[[], object]], object] | None = None
+    waits: bool = True  # for the whole fit that follows a sampled one; the service has a job for it
 
     @property
     def gallery(self) -> Gallery:
@@ -64,19 +64,16 @@ class GalleryEdits:
         edit = self._editor().add(rows, of_classes, note, force=self.force, dry_run=self.dry_run)
         if not (edit.published and SAMPLED in edit.published.parts):
             return edit
-        complete = replace(self, seen_version=None)._editor().complete
-        if self.later:
-            self.later(complete)
-            return _saying(
-                edit,
-                "These figures are from a sample of the background, until its whole fit follows",
-            )
-        log.info("version %d is live; fitting its whole background", edit.published.version)
-        if whole := complete():
-            return replace(
-                edit, after=whole.after, published=whole.published, snapshot=whole.snapshot
-            )
-        return edit
+        if self.waits:
+            log.info("version %d is live; fitting its whole background", edit.published.version)
+            with suppress(Conflict):  # the examples are in, whoever else is editing
+                if whole := replace(self, seen_version=None)._editor().complete():
+                    return replace(
+                        edit, after=whole.after, published=whole.published, snapshot=whole.snapshot
+                    )
+        return _saying(
+            edit, "These figures are from a sample of the background. A whole fit follows"
+        )
 
     def background(self, rows: Sequence[Row], replace_all: bool = False) -> Edit:
         """It says if texts stay what they were."""
@@ -111,7 +108,10 @@ class GalleryEdits:
 
     def correct(self, rows: Sequence[Row]) -> Edit:
         note = self._signed(f"correct: {len(rows)} texts")
-        return self._editor().correct(rows, note, force=self.force, dry_run=self.dry_run)
+        edit = self._editor().correct(rows, note, force=self.force, dry_run=self.dry_run)
+        if edit.published and UNFITTED in edit.published.parts:
+            return _saying(edit, "Corrections act at once. The figures change with the next fit")
+        return edit
 
     def remove(self, labels: Collection[str], texts: Sequence[str] = (), **settings: Any) -> Edit:
         """Whole classes or, if none is named, single texts."""

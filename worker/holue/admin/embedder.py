@@ -56,8 +56,7 @@ class TextEmbedder:
         return self.plain_texts([text])[0]
 
     def plain_texts(self, texts: Iterable[str]) -> list[str]:
-        batches = batched(texts, lambda text: [text], 512, 64_000)
-        return [plain for some in batches for plain, _ in read_whole(some, self.markup)]
+        return [plain for plain, _ in read_whole(texts, self.markup)]
 
     def targets(self, text: str) -> str:
         return " ".join(render(text[:MAX_CHARACTERS], self.markup).targets)

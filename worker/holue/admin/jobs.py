@@ -1,6 +1,5 @@
 """Runs fits on threads of their own, so that no request's thread waits for one."""
 
-import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,10 +9,7 @@ from threading import Lock
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from holue.telemetry.logs import where
 from holue_gallery.editing.progress import Progress, listener
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -47,10 +43,3 @@ class FitJobs:
         future = thread.submit(run, thread)
         future.add_done_callback(lambda _: self.unfinished.remove(tracked))
         return future
-
-    def unattended(self, gallery: str, job: Callable[[], object]) -> None:
-        def report(done: Future[object]) -> None:
-            if error := done.exception():
-                log.error("the whole fit of %s failed: %s", gallery, where(error))
-
-        self.submit(gallery, "unattended", job).add_done_callback(report)

@@ -8,12 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from holue.text.batching import batched
 from holue_gallery.characters import MIX, code_points, rolling_hashes, shape_of
 
 CHARACTERS, SHAPES = 256, 384  # buckets
 DIMENSION = CHARACTERS + SHAPES
 CHARACTER_WEIGHT = 1.5  # against the backbone's unit vector
 SHAPE_WEIGHT = 1.5
+AT_ONCE = 512  # short texts
 
 _SHAPE = {r"\p{Ll}": "a", r"\p{Lu}": "A", r"\d": "0"}
 _HALF = np.uint64(32)
@@ -21,6 +23,11 @@ _HALF = np.uint64(32)
 
 def features(texts: Sequence[str]) -> np.ndarray:
     """A row for each text: its 1- and 2-grams, then the 1- to 5-grams of its shape."""
+    pieces = map(_features, batched(texts, lambda text: [text], AT_ONCE, AT_ONCE * 128))
+    return np.concatenate([np.empty((0, DIMENSION), np.float32), *pieces])
+
+
+def _features(texts: Sequence[str]) -> np.ndarray:
     lines = ["\n" + text.replace("\r\n", "\n").strip() + "\n" for text in texts]  # as in files
     codes = code_points("".join(lines))
     owner = np.arange(len(lines), dtype=np.uint64).repeat([*map(len, lines)])

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from threading import Event
@@ -31,11 +31,11 @@ class ReviewJobs:
         settings: Settings,
         redis: Redis,
         learn: Callable[[str], object],
-        redecide: Callable[[], None],
+        others: Sequence[Callable[[], None]],
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._settings, self._redis, self._learn = settings, redis, learn
-        self._redecide = redecide
+        self._others = others
         self._queue = Queue(redis, settings, clock)
         self._traffic = Traffic(redis, settings.topic_prefix, clock)
         self._stop, self.connected = Event(), False
@@ -50,7 +50,7 @@ class ReviewJobs:
             self._expire,
             self._tidy_index,
             self._learn_when_due,
-            self._redecide,
+            *self._others,
         ]
         return repeating(jobs, self._stop)
 

@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from holue.messages import Item, Span
+from holue.text.batching import batched
 from holue.text.disguises import Undone, locate_undone, undo
 from holue.text.limits import MAX_CHARACTERS, MAX_TEXTS
 from holue.text.markup import Markup, locate_rendered, render
@@ -26,6 +27,7 @@ SENTENCE_SHARE = 0.5  # for the whole, if it only adds a link that is a word of 
 LINK_WORDS, PERSONS = 3, {"i", "you", "your", "youre", "you're", "yourself", "ur", "she", "he"}
 AUTHORS = {Role.OWN, Role.TITLE, Role.LINK, Role.NOTICE}  # not text that may be someone else's
 NOT_PROSE = Role.CODE, Role.LINK, Role.HIDDEN
+AT_ONCE = 512  # short texts of a gallery
 _NEVER_MAIN, _OWN, _OWN_AND_LINKS = {Role.LINK, Role.HIDDEN}, {Role.OWN}, {Role.OWN, Role.LINK}
 _RUNS = {role: re.compile(re.escape(bytes([role])) + b"+") for role in SHARES}
 _LINK_SYNTAX = re.compile(r"https?:|\bwww\.|\.(?:com|org|net|html?)\b|[^\w']|_", re.I)
@@ -120,9 +122,12 @@ def read_post(item: Item, markup: Markup) -> Post:
 
 def read_whole(texts: Iterable[str], markup: Markup) -> list[tuple[str, str]]:
     """A gallery's texts: each as the encoder is given it, and as it is typed."""
-    sources = [source for text in texts for source in _sources([text], (), markup)]
-    _undo(passages := [_passage([source], _NOT_NOTICE) for source in sources])
-    return [(p.undone.text, s.rendered.text) for p, s in zip(passages, sources, strict=True)]
+    found = list[tuple[str, str]]()
+    for some in batched(texts, lambda text: [text], AT_ONCE, AT_ONCE * 128):
+        sources = [source for text in some for source in _sources([text], (), markup)]
+        _undo(passages := [_passage([source], _NOT_NOTICE) for source in sources])
+        found += ((p.undone.text, s.rendered.text) for p, s in zip(passages, sources, strict=True))
+    return found
 
 
 def _undo(passages: Sequence[Passage]) -> None:

@@ -1,6 +1,5 @@
 """Reading and editing galleries."""
 
-from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
@@ -227,5 +226,6 @@ def learn_now(site: Site, _: Admin, name: str, how: Learn) -> Learned:
 
 def edits_by(site: Site, user: Admin, name: str, how: Seen | None = None) -> GalleryEdits:
     options = how.given(*Editing.model_fields) if how else {}
-    options |= {"by": user.name, "later": partial(site.fits.unattended, name)}
-    return GalleryEdits(site.store, lambda: site.embedder, name, **options)
+    return GalleryEdits(
+        site.store, lambda: site.embedder, name, by=user.name, waits=False, **options
+    )
