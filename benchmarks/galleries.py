@@ -99,13 +99,12 @@ def main() -> None:
                     texts=documents[-1][:SHOTS],
                 )
                 added, loaded = seconds(command), seconds(scorer.watcher.refresh)
-                assert (
-                    "added/0/model" in gallery.manifest().parts
-                    and "new" in scorer.watcher.refresh()[0].policy.classes
-                )
+                assert "new" in scorer.watcher.refresh()[0].policy.classes
+                how = "an increment" if "added/0/model" in gallery.manifest().parts else "a fit"
                 memory = psutil.Process(worker.pid).memory_info().rss, peak_memory(worker.pid)
             print(
-                f"{size:>7,} authors: fitted in {fitted:.0f} s; `gallery add` {added:.1f} s; a "
+                f"{size:>7,} authors: fitted in {fitted:.0f} s; `gallery add` {added:.1f} s, "
+                f"by {how}; a "
                 f"worker loads that in {loaded:.2f} s, and holds {memory[0] / 1e9:.2f} GB "
                 f"({memory[1] / 1e9:.2f} at the peak)",
                 flush=True,
