@@ -109,7 +109,7 @@ def test_a_correction_does_not_block_a_quote_of_its_text_unreviewed(admin, abuse
 def test_a_correction_from_before_disguises_were_undone_still_holds(abuse, monkeypatch):
     sent = "N0b0dy l1k3s y0u, y0u stup1d w4st3 of a1r"
     with monkeypatch.context() as earlier:
-        earlier.setattr(posts, "undo", Undone)
+        earlier.setattr(posts, "undo", lambda plains: [*map(Undone, plains)])
         earlier.setattr(TextEmbedder, "embed", TextEmbedder.embed.original)
         abuse.edit(lambda old: old.correct([Row(sent)]), force=True)
     assert abuse.decide(sent)[0].reasons == ["corrected"]
