@@ -10,6 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import regex
 
+from holue_gallery.characters import MIX, code_points
+
 SIMILARITY = 0.6  # Jaccard
 MAX_NEW = 80  # shingles: a long text with a new sentence in it is another text
 SHINGLE = 5
@@ -22,8 +24,7 @@ _NUMBER = regex.compile(r"\d[\d\W]*")
 _NOISE = regex.compile(r"[\p{P}\s]+")
 _SEEDS = np.frombuffer(hashlib.shake_128(b"holue").digest(4 * BANDS * ROWS), "<u4") | np.uint32(1)
 _BAND_NUMBERS = np.arange(BANDS, dtype=np.uint64)
-_MIX = np.uint64(0x9E3779B97F4A7C15)
-_POWERS = _MIX ** np.arange(ROWS + 1, dtype=np.uint64)[::-1]
+_POWERS = MIX ** np.arange(ROWS + 1, dtype=np.uint64)[::-1]
 
 
 def shingles(plain: str) -> np.ndarray:
@@ -32,11 +33,11 @@ def shingles(plain: str) -> np.ndarray:
     skeleton = _NOISE.sub(" ", _NUMBER.sub("0 ", _ADDRESS.sub("§", folded))).strip()
     if sum(map(str.isalpha, skeleton)) < SHINGLE:
         skeleton = folded  # a bare link or number is all that there is to go by
-    codes = np.frombuffer(f" {skeleton} ".ljust(SHINGLE).encode("utf-32-le"), "<u4")
+    codes = code_points(f" {skeleton} ".ljust(SHINGLE))
     count = len(codes) - SHINGLE + 1
     hashes = np.zeros(count, np.uint64)
     for offset in range(SHINGLE):
-        hashes = (hashes + codes[offset : offset + count]) * _MIX
+        hashes = (hashes + codes[offset : offset + count]) * MIX
     return np.unique((hashes >> np.uint64(32)).astype(np.uint32))
 
 

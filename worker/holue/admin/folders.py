@@ -13,12 +13,12 @@ from difflib import get_close_matches
 from pathlib import Path
 
 import tomli_w
-from pydantic import ValidationError
 
 from holue.text.examples import class_name, read_examples
 from holue.text.files import OWN_FORM, Format
+from holue.text.toml_files import reading_toml
 from holue_gallery.contents import Contents, Entry, Row, loose_spelling, spelling, text_id
-from holue_gallery.errors import HolueError, invalid
+from holue_gallery.errors import HolueError
 from holue_gallery.policy import Policy
 
 FORMAT = 1
@@ -139,7 +139,13 @@ def _refuse_strays(folder: Path) -> None:
 
 def _read_settings(path: Path) -> Policy:
     try:
-        if not (written := tomllib.loads(path.read_text("utf-8-sig"))):
+        file = path.open(encoding="utf-8-sig")
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise HolueError(
+            f"there is no {path}; `holue gallery pull` writes such a folder"
+        ) from error
+    with file, reading_toml(str(path)):
+        if not (written := tomllib.loads(file.read())):
             raise HolueError(f"{path} is empty, which would undo every setting; pull it again")
         if (found := written.pop("format", FORMAT)) != FORMAT:
             raise HolueError(f"{path} has the format {found!r}, and this holue reads {FORMAT}")
@@ -151,13 +157,3 @@ def _read_settings(path: Path) -> Policy:
                 for name, own in classes.items()
             }
         return Contents(policy).set(classes=classes).policy
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise HolueError(
-            f"there is no {path}; `holue gallery pull` writes such a folder"
-        ) from error
-    except UnicodeDecodeError as error:
-        raise HolueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise HolueError(f"{path} is not TOML: {error}") from error
-    except ValidationError as error:
-        raise HolueError(f"{path}: {invalid(error.errors())}") from error

@@ -58,8 +58,8 @@ def add_events(connection: Connection, events: Mapping[str, Event]) -> None:
 def drop_before(connection: Connection, records: datetime, texts: datetime) -> int:
     """Some of what is older than these times, and gives how much."""
 
-    def older(table: Table, than: datetime, *conditions: Any) -> list[str]:
-        query = select(table.c.decision_id).where(table.c.at < than, *conditions)
+    def older(table: Table, than: datetime) -> list[str]:
+        query = select(table.c.decision_id).where(table.c.at < than)
         return [*connection.scalars(query.order_by(table.c.at).limit(AT_ONCE))]
 
     expired, old = older(tables.contents, texts), older(tables.decisions, records)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from holue.rules.domains import canonical_domain
 from holue.rules.phones import canonical_phone
@@ -15,7 +15,8 @@ from holue.rules.phrases import canonical_phrase
 from holue.text.fields import Fields
 from holue.text.files import read_rows
 from holue.text.normalise import normalise
-from holue_gallery.errors import HolueError, invalid
+from holue.text.toml_files import reading_toml
+from holue_gallery.errors import HolueError
 from holue_gallery.policy import SEVERITY, Action, Frozen
 
 MAX_RULES, MAX_LISTS, MAX_ENTRIES = 1000, 20, 100_000
@@ -89,7 +90,7 @@ def read_definitions(content: bytes, name: str, folder: Path | None) -> Definiti
     """A list's `file` is read from `folder`, and becomes more of its entries. None allows none."""
     if len(content) > MAX_FILE:
         raise HolueError(f"{name} has over {MAX_FILE:,} bytes")
-    try:
+    with reading_toml(name):
         written = tomllib.loads(content.decode("utf-8-sig"))
         for listed in (
             written.get("lists", {}).values() if isinstance(written.get("lists"), dict) else ()
@@ -97,12 +98,6 @@ def read_definitions(content: bytes, name: str, folder: Path | None) -> Definiti
             if folder:
                 _take_in_file(listed, folder)
         return Definitions(**written)
-    except UnicodeDecodeError as error:
-        raise HolueError(f"{name} is not UTF-8 text; save it as UTF-8") from error
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise HolueError(f"{name} is not TOML: {error}") from error
-    except ValidationError as error:
-        raise HolueError(f"{name}: {invalid(error.errors())}") from error
 
 
 def _take_in_file(listed: Any, folder: Path) -> None:

@@ -36,9 +36,6 @@ class Phrases:
         # So that a disguised name is recognised, although no dictionary has it.
         self._lexicon = english().with_words({word for words in split for word in words})
 
-    def found_in(self, plain: str) -> bool:
-        return bool(self.among([plain]))
-
     def among(self, plains: Sequence[str]) -> set[str]:
         """Those that have a listed phrase."""
         pairs = zip(plains, undo(plains, self._lexicon), strict=True)

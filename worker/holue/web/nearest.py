@@ -80,13 +80,12 @@ class NearestExamples:
     def correction_of(self, texts: Sequence[str], match: Match) -> Overruling | None:
         if "corrected" not in match.reasons or match.gallery not in self._store.names():
             return None
-        gallery, plain = self._store.open(match.gallery), self._embedder.plain
-        known = self._examples(gallery, self._embedder.for_gallery(gallery).fingerprint)
-        ours = nearcopy.shingles(plain("\n".join(texts)))
+        gallery, embedder = self._store.open(match.gallery), self._embedder
+        known = self._examples(gallery, embedder.for_gallery(gallery).fingerprint)
         theirs = gallery.texts([key for key, x in known.corrected.items() if x == match.label])
-        near = {
-            k: nearcopy.similarity(ours, nearcopy.shingles(plain(t))) for k, t in theirs.items()
-        }
+        plain = embedder.plain_texts(["\n".join(texts), *theirs.values()])
+        ours, *others = map(nearcopy.shingles, plain)
+        near = {key: nearcopy.similarity(ours, x) for key, x in zip(theirs, others, strict=True)}
         if not any(near.values()):
             return None
         id_ = max(near, key=near.__getitem__)
