@@ -6,8 +6,9 @@ import torch
 from torch.nn.functional import normalize
 
 from holue_gallery.contents import Row
-from holue_gallery.ngrams import Ngrams, SplitTexts
+from holue_gallery.ngrams import Ngrams
 from holue_gallery.probes import Probes
+from holue_gallery.splitting import SplitTexts
 
 D = 64
 
@@ -72,7 +73,7 @@ class Synthetic:
         return iter(self.probes(some).pack())
 
     def ngrams(self, plain):
-        words = SplitTexts.of(plain)
+        words = SplitTexts(plain)
         return Ngrams.of(words, words.starts[:-1], words.starts[1:])
 
     def default_background(self):

@@ -18,6 +18,11 @@ def as_text(codes: np.ndarray) -> str:
     return codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
+def places_in(starts: np.ndarray | int, sizes: np.ndarray) -> np.ndarray:
+    """Every place in each of these ranges, end to end."""
+    return np.arange(sizes.sum()) + (starts + sizes - sizes.cumsum()).repeat(sizes)
+
+
 @cache
 def of_class(pattern: str) -> np.ndarray:
     """For every code point, whether it is in this class of characters."""

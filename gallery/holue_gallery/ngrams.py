@@ -6,14 +6,21 @@ Stored weights are indexed by these hashes, so another way to read text is anoth
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from holue_gallery.characters import MIX, as_text, code_points, of_class, rolling_hashes, shape_of
+from holue_gallery.characters import (
+    MIX,
+    as_text,
+    code_points,
+    of_class,
+    places_in,
+    rolling_hashes,
+    shape_of,
+)
+from holue_gallery.splitting import SplitTexts
 
 BITS = 20
 CHARACTERS = range(2, 6)  # in an n-gram of a word
@@ -23,21 +30,6 @@ PIVOT = 250  # n-grams that every stretch is presumed to have, so that two words
 
 _DIGIT, _BARE = r"\d", r"[\w\n]"
 _SHAPE = {r"[\p{L}--\p{Lu}]": "a", r"\p{Lu}": "A"}
-
-
-class SplitTexts(NamedTuple):
-    """The words of several normalised texts, end to end. An empty text has one empty word."""
-
-    distinct: list[str]
-    words: np.ndarray  # each one's place in `distinct`
-    starts: np.ndarray  # of each text, then the end
-
-    @classmethod
-    def of(cls, plain: Sequence[str]) -> SplitTexts:
-        words = " ".join(plain).split(" ")
-        places = {word: place for place, word in enumerate(dict.fromkeys(words))}
-        starts = np.cumsum([0, *(text.count(" ") + 1 for text in plain)])
-        return cls(list(places), np.fromiter(map(places.__getitem__, words), np.int64), starts)
 
 
 @dataclass(frozen=True)
@@ -55,8 +47,8 @@ class Ngrams:
     @classmethod
     def of(cls, texts: SplitTexts, first: np.ndarray, end: np.ndarray) -> Ngrams:
         """A row for each range of `texts.words`."""
-        count, words = len(texts.distinct), texts.words
-        lines = " " + " \n ".join(texts.distinct) + " "
+        count, words = len(texts.hashes), texts.words
+        lines = " " + " \n ".join(texts.distinct()) + " "
         folded, (shapes, _) = _codes(lines.lower()), shape_of(_codes(lines), _SHAPE)
         bare = as_text(folded[of_class(_BARE).take(folded)]).encode().split(b"\n")
         whole = np.fromiter(map(zlib.crc32, bare), np.uint64)
@@ -132,6 +124,4 @@ def _ranges(
     first: np.ndarray, end: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The values in each range, and beside each the number of its range."""
-    sizes = end - first
-    rows = np.arange(len(first)).repeat(sizes)
-    return rows, values[np.arange(len(rows)) + (end - sizes.cumsum())[rows]]
+    return np.arange(len(first)).repeat(end - first), values[places_in(first, end - first)]

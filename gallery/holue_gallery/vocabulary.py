@@ -22,7 +22,8 @@ def words_of(plain: str) -> bytes:
 
 def count_words(rows: Sequence[bytes]) -> csr_array:
     """Each row is `words_of` one text, or of several joined: then it counts the texts."""
-    firsts = np.arange(len(rows) + 1) * BUCKETS
+    kind = np.uint32 if len(rows) < BUCKETS else np.int64  # the narrower is sorted sooner
+    firsts = np.arange(len(rows) + 1, dtype=kind) * BUCKETS
     cells = firsts[:-1].repeat([len(row) // 2 for row in rows]) + np.frombuffer(
         b"".join(rows), "<u2"
     )

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import sys
+from threading import Lock
 from typing import Literal
 
 import torch
@@ -12,6 +13,7 @@ from holue_kernels import reference
 from holue_kernels.types import Prior, Scores
 
 Kernel = Literal["torch", "triton"]
+_LAUNCHING = Lock()  # Triton's interpreter keeps its state in globals
 
 
 def choose_kernel(wanted: str, device: str) -> Kernel:
@@ -82,4 +84,5 @@ def score(
         return reference.score(mu, kappa, shift, prototypes, thresholds, prior, d)
     from holue_kernels import fused
 
-    return fused.score(mu, kappa, shift, prototypes, thresholds, prior, d)
+    with _LAUNCHING:
+        return fused.score(mu, kappa, shift, prototypes, thresholds, prior, d)

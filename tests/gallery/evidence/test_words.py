@@ -12,14 +12,15 @@ from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor
 from holue_gallery.evidence.words import WordsConfig, fit_ngrams, places_of
-from holue_gallery.ngrams import Ngrams, SplitTexts
+from holue_gallery.ngrams import Ngrams
 from holue_gallery.policy import Policy
+from holue_gallery.splitting import SplitTexts
 from holue_gallery.storage.snapshot import load_snapshot
 from worlds import Synthetic, rows, texts
 
 
 def whole(*plain):
-    words = SplitTexts.of(plain)
+    words = SplitTexts(plain)
     return Ngrams.of(words, words.starts[:-1], words.starts[1:])
 
 

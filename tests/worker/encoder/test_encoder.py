@@ -14,12 +14,13 @@ from torch.nn.functional import normalize
 
 from backbones import plain_bert
 from galleries import HARMLESS, SCAM, filler
-from holue.encoder import DEFAULT_BACKBONE, windows, words
+from holue.encoder import DEFAULT_BACKBONE, tokens, windows
 from holue.encoder.encoder import Encoder
 from holue.encoder.files import find_backbone
 from holue.encoder.packed_backbone import _attend
 from holue.encoder.tokenizer import load_tokenizer
 from holue.text.normalise import normalise
+from holue_gallery import splitting
 from holue_gallery.errors import HolueError
 from holue_gallery.probes import Probes
 
@@ -225,29 +226,28 @@ def test_unknown_letters_are_reported_and_emoji_are_not(encoder):
 
 @pytest.mark.parametrize("lower", [True, False])
 def test_remembered_words_give_the_tokenizers_own_tokens(files, monkeypatch, lower):
-    monkeypatch.setattr(words, "MAX_WORDS", 50)
+    monkeypatch.setattr(splitting, "SLOT_BITS", 4)
     backend = load_tokenizer(files).backend
     backend.normalizer = BertNormalizer(lowercase=lower)
-    remembered = words.WordTokens(backend)
+    cache = tokens.word_cache(backend)
     parts = ["[SEP]", "Pay", "unaffordable", "x" * 101, *" .'-$\n\0\u0301é≠Σİ中😊…"]
 
-    @given(lists(sampled_from(parts) | characters(codec="utf-8")).map("".join))
-    @settings(max_examples=500, derandomize=True, database=None, deadline=None)
-    def check(post):
-        assert remembered.ids(post) == backend.encode(post, add_special_tokens=False).ids
-        assert len(remembered) <= 50
+    @given(lists(lists(sampled_from(parts) | characters(codec="utf-8")).map("".join)))
+    @settings(max_examples=300, derandomize=True, database=None, deadline=None)
+    def check(posts):
+        own = [backend.encode(post, add_special_tokens=False).ids for post in posts]
+        assert [*map(list, tokens.Tokens(backend, cache, posts).ids)] == own
 
     check()
 
 
-def test_a_tokenizer_that_reads_across_spaces_has_no_remembered_words(files):
+def test_a_tokenizer_that_reads_across_spaces_is_given_whole_texts(files):
     tokenizer = load_tokenizer(files)
-    assert tokenizer._replace(words=None).ids(TEXTS) == tokenizer.ids(TEXTS)
-    assert len(tokenizer.words) > 10
     tokenizer.backend.add_tokens(["ice cream"])
+    assert tokenizer.ids(["ice cream"]) == [[tokenizer.backend.token_to_id("ice cream")]]
     other = load_tokenizer(files).backend
     other.pre_tokenizer = ByteLevel()
-    assert not words.reads_words_apart(tokenizer.backend) and not words.reads_words_apart(other)
+    assert not tokens.reads_words_apart(other)
 
 
 def test_passes_on_a_cpu_hold_every_row_and_bounded_padding(encoder):

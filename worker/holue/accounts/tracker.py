@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from itertools import accumulate
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -65,7 +66,7 @@ class _Turn:
 
 
 class Tracker:
-    """It is called under the scorer's lock. In a replay it changes no account."""
+    """In a replay it changes no account."""
 
     def __init__(
         self,
@@ -78,11 +79,12 @@ class Tracker:
         self._scorer, self._keeper, self._replaying = scorer, keeper, replaying
         self._markup, self._life, self._clock = settings.markup, half_life(settings), clock
         self._pause = Pause("posts are not being added to their accounts")
+        self._lock = Lock()  # or two batches would each have to do the other's accounts again
 
     def __call__(
         self, batch: Sequence[Read], galleries: Galleries, kernel_for: KernelFor
     ) -> Followed:
-        with self._scorer.metrics.stage.labels("accounts").time():
+        with self._lock, self._scorer.metrics.stage.labels("accounts").time():
             ours = [pair for pair in galleries if pair[1].policy.kind == "author"]
             turn = _Turn(batch, [snapshot for _, snapshot in ours], kernel_for)
             arrivals = self._arrivals(batch, ours)

@@ -17,7 +17,7 @@ from holue.encoder.files import find_backbone
 from holue.encoder.ngrams import read_ngrams
 from holue.encoder.tokenizer import load_tokenizer
 from holue.encoder.views import seen_as
-from holue.encoder.windows import MAX_TOKENS
+from holue.encoder.windows import MAX_TOKENS, plan
 from holue.settings import Settings
 from holue.text import disguises
 from holue.text.batching import batched
@@ -85,8 +85,9 @@ class TextEmbedder:
 
     def ngrams(self, plain: Sequence[str]) -> Ngrams:
         tokenizer = self._tokenizer().for_reading(self.files)
-        lengths = [len(ids) for ids in tokenizer.ids(list(plain))]
-        return read_ngrams(tokenizer, plain, lengths, [min(n, MAX_TOKENS) for n in lengths])
+        tokens = tokenizer.tokens(plain)
+        plans = [plan(min(len(ids), MAX_TOKENS), tokenizer.cutting) for ids in tokens.ids]
+        return read_ngrams(tokens, range(len(plain)), plans)
 
     def starter_weights(self) -> bytes:
         return starter.weights()

@@ -3,7 +3,6 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -46,13 +45,13 @@ class Backbone(ABC):
         """The rows of each pass."""
         return batches(lengths, self.token_budget)
 
-    def pool(self, rows: Sequence[list[int]], ranges: Sequence[Sequence[Range]]) -> Tensor:
+    def pool(self, rows: Sequence[Sequence[int]], ranges: Sequence[Sequence[Range]]) -> Tensor:
         """The mean of the token states in each range of each row, in the order given."""
 
         def build(group: list[int]) -> Pass:
             lengths = np.array([len(rows[index]) for index in group])
             ids = np.full((len(group), lengths.max()), self._padding)
-            tokens = np.fromiter(chain.from_iterable(rows[index] for index in group), int)
+            tokens = np.concatenate([rows[index] for index in group])
             ids[np.arange(ids.shape[1]) < lengths[:, None]] = tokens
             picks = [(row, *pick) for row, index in enumerate(group) for pick in ranges[index]]
             return Pass(ids, lengths, np.array(picks))

@@ -1,11 +1,13 @@
 """Collects texts' plans: what the backbone is to average, and how that becomes their probes."""
 
+from array import array
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from more_itertools import flatten
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
@@ -28,27 +30,28 @@ class PlannedText(NamedTuple):
     item: int
     number: int  # within the item
     plan: windows.Plan
-    length: int  # in tokens, of which the plan may cover fewer
+    place: int  # among all of the batch's texts, of which some may have no plan
 
 
 class Batch:
-    def __init__(
-        self, tokenizer: Tokenization, plain: list[list[str]], problems: list[list[str]]
-    ) -> None:
+    def __init__(self, tokenizer: Tokenization, plain: list[list[str]]) -> None:
         self.plain = plain  # for each item, its texts as they were read
-        self.problems = problems  # for each item: empty, too_long, unknown_tokens
+        # For each item: empty, too_long, unknown_tokens.
+        self.problems = [[] if any(texts) else ["empty"] for texts in plain]
+        self.tokenizer, self.tokens = tokenizer, tokenizer.tokens([*flatten(plain)])
         self.texts: list[PlannedText] = []
-        self.rows: list[list[int]] = []
+        self.rows: list[array[int]] = []
         self.ranges: list[Sequence[windows.Range]] = []
-        self.tokenizer = tokenizer
+        self._prefix, self._suffix = array("i", tokenizer.prefix), array("i", tokenizer.suffix)
 
-    def add(self, item: int, number: int, ids: list[int], length: int) -> None:
-        prefix, suffix = self.tokenizer.prefix, self.tokenizer.suffix
-        plan = windows.plan(len(ids), cutting := self.tokenizer.cutting)
+    def add(self, item: int, number: int, place: int, length: int) -> None:
+        """So many of that text's tokens."""
+        prefix, ids, suffix = self._prefix, self.tokens.ids[place], self._suffix
+        plan = windows.plan(length, cutting := self.tokenizer.cutting)
         for start, end in plan.passes:
             self.rows.append(prefix + ids[start:end] + suffix)
             self.ranges.append(_ranges(end - start, len(prefix), len(suffix), cutting))
-        self.texts.append(PlannedText(item, number, plan, length))
+        self.texts.append(PlannedText(item, number, plan, place))
 
 
 class Encoded:
@@ -56,7 +59,7 @@ class Encoded:
 
     def __init__(self, batch: Batch, means: Tensor) -> None:
         self.plain, self.problems, self.texts = batch.plain, batch.problems, batch.texts
-        self._tokenizer = batch.tokenizer
+        self._tokenizer, self._tokens = batch.tokenizer, batch.tokens
         plans = [text.plan for text in batch.texts]
         self._means, self._table = means, np.concatenate([plan.probes for plan in plans])
         counts, terms, sizes = np.array([(len(p.probes), len(p.sources), p.means) for p in plans]).T
@@ -80,9 +83,8 @@ class Encoded:
     @cached_property
     def with_ngrams(self) -> Probes:
         """As `probes`, for a gallery that reads words."""
-        plain = [self.plain[text.item][text.number] for text in self.texts]
-        lengths, read = zip(*((t.length, t.plan.passes[-1][1]) for t in self.texts), strict=True)
-        return replace(self.probes, ngrams=read_ngrams(self._tokenizer, plain, lengths, read))
+        *_, plans, places = zip(*self.texts, strict=True)
+        return replace(self.probes, ngrams=read_ngrams(self._tokens, places, plans))
 
     def text_of(self, first_tokens: bool) -> Tensor:
         """For each probe, its text's place in `texts`."""

@@ -16,6 +16,7 @@ from holue.encoder.files import BackboneFiles
 from holue.encoder.reading import Reading
 from holue.encoder.recent import Recent
 from holue.encoder.tokenizer import Tokenization, load_tokenizer
+from holue.encoder.tokens import Tokens
 
 
 class Encoder:
@@ -70,40 +71,36 @@ class Encoder:
             return normalize(self._dense(self.backbone.pool(ids, ranges)))
 
         if self._recent:
-            means = self._recent.through([*map(tuple, batch.rows)], [*map(len, batch.ranges)], pool)
+            means = self._recent.through([*map(bytes, batch.rows)], [*map(len, batch.ranges)], pool)
         else:
             means = pool(range(len(batch.rows)))
         return Encoded(batch, means)
 
     def prepare(self, items: Sequence[Sequence[str]]) -> Batch:
-        plain = [[*texts] or [""] for texts in items]
-        problems = [[] if any(texts) else ["empty"] for texts in plain]
-        flat = [text for texts in plain for text in texts]
-        tokenised = iter(self.tokenizer.ids(flat))
-        batch = Batch(self.tokenizer, plain, problems)
-        unknown = self.tokenizer.unknown
-        for item, texts in enumerate(plain):
-            tokens = [next(tokenised) for _ in texts]
-            if any(unknown in ids for ids in tokens) and self._mostly_unknown(texts):
-                problems[item].append("unknown_tokens")
-            room, length = windows.MAX_TOKENS, sum(map(len, tokens))
-            if length > room:
-                problems[item].append("too_long")
+        batch = Batch(self.tokenizer, [[*texts] or [""] for texts in items])
+        ids, hidden, end = batch.tokens.ids, self._unknown_letters(batch.tokens), 0
+        for item, texts in enumerate(batch.plain):
+            first, end, room = end, end + len(texts), windows.MAX_TOKENS
+            tokens = ids[first:end]
+            if (unknown := sum(hidden[first:end])) and 2 * unknown > _letters("".join(texts)):
+                batch.problems[item].append("unknown_tokens")
+            if (length := sum(map(len, tokens))) > room:
+                batch.problems[item].append("too_long")
             for number, whole in enumerate(tokens):
                 # Only an item with nothing else gets a window with no text.
-                if (ids := whole[:room]) or not (length or number):
-                    batch.add(item, number, ids, len(whole))
-                    room -= len(ids)
+                if (read := min(len(whole), room)) or not (length or number):
+                    batch.add(item, number, first + number, read)
+                    room -= read
         return batch
 
-    def _mostly_unknown(self, texts: list[str]) -> bool:
-        """By letters, since one unknown token can hide a whole word, and emoji hide nothing."""
-        words, unknown = " ".join(texts).split(), self.tokenizer.unknown
-        hidden = sum(
-            sum(map(str.isalpha, word[start:end]))
-            for word, ids in zip(words, self.tokenizer.ids(words), strict=True)
-            if unknown in ids
-            for token, (start, end) in self.tokenizer.placed(word)
-            if token == unknown
-        )
-        return hidden > 0 and hidden * 2 > sum(sum(map(str.isalpha, text)) for text in texts)
+    def _unknown_letters(self, tokens: Tokens) -> list[int]:
+        """Of each text. One unknown token can hide a whole word, and emoji hide nothing."""
+        found, unknown = [0] * len(tokens.ids), self.tokenizer.unknown
+        for text, word in tokens.words_with(unknown) if unknown is not None else ():
+            for token, (start, end) in self.tokenizer.placed(word) if _letters(word) else ():
+                found[text] += _letters(word[start:end]) * (token == unknown)
+        return found
+
+
+def _letters(text: str) -> int:
+    return sum(map(str.isalpha, text))

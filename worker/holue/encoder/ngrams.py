@@ -5,20 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from holue.encoder import windows
-from holue.encoder.tokenizer import Tokenization
-from holue_gallery.ngrams import Ngrams, SplitTexts
+from holue.encoder.tokens import Tokens
+from holue_gallery.ngrams import Ngrams
 
 
-def read_ngrams(
-    tokenizer: Tokenization, plain: Sequence[str], lengths: Sequence[int], read: Sequence[int]
-) -> Ngrams:
-    """A row for each probe. Each text has `lengths` tokens, of which the first are `read`."""
-    texts = SplitTexts.of(plain)
-    tables = [windows.plan(length, tokenizer.cutting).probes for length in read]
-    text = np.arange(len(plain)).repeat([len(table) for table in tables])
-    edges = np.concatenate([[0], tokenizer.sizes(texts.distinct)[texts.words].cumsum()])
+def read_ngrams(tokens: Tokens, some: Sequence[int], plans: Sequence[windows.Plan]) -> Ngrams:
+    """A row for each probe of `some` of the texts, which have these plans."""
+    texts, tables = tokens.words, [plan.probes for plan in plans]
+    text = np.repeat(some, [*map(len, tables)])
+    edges = np.concatenate([[0], tokens.sizes[texts.words].cumsum()])
     # With BERT's tokenizer this is 1. Others cut a word alone a little differently.
-    stretch = np.diff(edges[texts.starts]) / np.maximum(lengths, 1)
+    stretch = np.diff(edges[texts.starts]) / np.maximum([*map(len, tokens.ids)], 1)
     start, end = edges[texts.starts[text]] + np.concatenate(tables).T[:2] * stretch[text]
     first = (edges.searchsorted(start, "right") - 1).clip(
         texts.starts[text], texts.starts[text + 1] - 1

@@ -11,8 +11,6 @@ from torch import Tensor
 
 from holue.encoder.backbone import upload
 
-Tokens = tuple[int, ...]
-
 
 class Recent:
     """The rows live in one ring on the backbone's device. The oldest are overwritten."""
@@ -20,10 +18,10 @@ class Recent:
     def __init__(self, rows: int) -> None:
         self._size, self._written, self._lock = rows, 0, Lock()
         self._ring: Tensor | None = None
-        self._starts: OrderedDict[Tokens, int] = OrderedDict()
+        self._starts: OrderedDict[bytes, int] = OrderedDict()
 
     def through(
-        self, passes: Sequence[Tokens], sizes: Sequence[int], compute: Callable[[list[int]], Tensor]
+        self, passes: Sequence[bytes], sizes: Sequence[int], compute: Callable[[list[int]], Tensor]
     ) -> Tensor:
         """The rows of each pass in turn. `compute` gives those of the passes at some indices."""
         index = {tokens: number for number, tokens in enumerate(passes)}
@@ -40,7 +38,7 @@ class Recent:
         rows = [first[n] + row for n in map(index.__getitem__, passes) for row in range(sizes[n])]
         return torch.cat(parts)[upload(np.array(rows), parts[0].device)]
 
-    def _keep(self, passes: list[Tokens], sizes: list[int], rows: Tensor) -> None:
+    def _keep(self, passes: list[bytes], sizes: list[int], rows: Tensor) -> None:
         if len(rows) > self._size:
             return
         with self._lock:

@@ -1,15 +1,16 @@
 """The backbone's tokenizer, kept in a form that loads without importing transformers."""
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 from tokenizers import Tokenizer
 
 from holue.encoder.files import BackboneFiles
+from holue.encoder.tokens import Tokens, word_cache
 from holue.encoder.windows import PASSAGE, SPANS, WHOLE, Cutting, Range
-from holue.encoder.words import WordTokens, reads_words_apart
 from holue_gallery.errors import HolueError
+from holue_gallery.splitting import WordCache
 
 
 class Tokenization(NamedTuple):
@@ -17,20 +18,14 @@ class Tokenization(NamedTuple):
     prefix: list[int]  # the markers around a pass, such as [CLS], and any prompt
     suffix: list[int]
     unknown: int | None
-    words: WordTokens | None
+    cache: WordCache
     cutting: Cutting
 
-    def ids(self, texts: list[str]) -> list[list[int]]:
-        if self.words is not None:
-            return list(map(self.words.ids, texts))
-        found = self.backend.encode_batch_fast(texts, add_special_tokens=False)
-        return [each.ids for each in found]
+    def tokens(self, texts: Sequence[str]) -> Tokens:
+        return Tokens(self.backend, self.cache, texts)
 
-    def sizes(self, words: list[str]) -> np.ndarray:
-        """How many tokens each has."""
-        if self.words is not None:
-            return self.words.sizes(words)
-        return np.array([*map(len, self.ids(words))])
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        return [ids.tolist() for ids in self.tokens(texts).ids]
 
     def placed(self, text: str) -> list[tuple[int, Range]]:
         """Each token, with the characters that it covers."""
@@ -77,8 +72,7 @@ def load_tokenizer(files: BackboneFiles) -> Tokenization:
     prefix, suffix = sample.ids[: inner[0]], sample.ids[inner[-1] + 1 :]
     if files.config.get("max_position_embeddings", 512) < (needed := WHOLE + len(prefix + suffix)):
         raise HolueError(f"the backbone {files.name} must take at least {needed} tokens")
-    words = WordTokens(backend) if reads_words_apart(backend) else None
-    return Tokenization(backend, prefix, suffix, saved["unknown"], words, Cutting())
+    return Tokenization(backend, prefix, suffix, saved["unknown"], word_cache(backend), Cutting())
 
 
 def _convert(files: BackboneFiles) -> bytes:

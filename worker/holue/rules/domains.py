@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import unquote
 
-from holue.text.lexicon import AS_LETTERS, COMMON, LEET, english
+from holue.text.dictionary import ALIKE, COMMON, LEET
+from holue.text.lexicon import english
 
 MAX_LABELS = 8  # of a listed domain
 # In a run of spaced letters with so many more than a name has, a name is looked for anywhere.
@@ -28,7 +29,7 @@ _EDGE = re.compile(
     rf"(?<=[a-z])\.(?=[A-Z])(?!(?i:{USUAL})\b)|(?<!xn)--+|!(?=[A-Z])"
     r"|(?<=[a-z])(?=[\u0e00-\uffff])|(?<=[\u0e00-\uffff])(?=[A-Za-z])"
 )
-_DOTTY = re.compile(r"\w\.\w|[(\[{<] ?(?:\.|d[o0]t)", re.I)
+_DOTTY = re.compile(r"[.(\[{<](?:(?<=\w\.)\w|(?<!\.) ?(?i:\.|d[o0]t))")
 _ADDRESS = re.compile(
     r"(?<![\w@.-])(?:www\.)?((?:[\w-]{1,63}\.){1,7}[a-z]{2,24})\b(/[^\s?#\"<>]*)?"
 )
@@ -37,6 +38,7 @@ _DASHES = str.maketrans(dict.fromkeys("‐‑‒–−", "-"))
 _TWO_SENTENCES = re.compile(r"\b([A-Za-z]+)\.(?: ([A-Za-z]+)|([A-Z][a-z]+))\b")
 _MARKS = re.compile(r"[*|~`^]+")
 _SPACED = re.compile(r"(?<!\w)(?:[\w.-] |\w\. ?){4,}[\w.-](?!\w)")
+_IN_OUTLINE = ALIKE | str.maketrans(",。·•∙", ".....", " *|~`^()[]{}<>\\")
 _DOTTED = re.compile(r"(?<![\w.])(?:[\w-][._-]+){4,}\w(?!\w)")
 
 
@@ -60,10 +62,16 @@ class Domains:
         for entry in {*entries}:
             key = _letters(entry)
             self._by_letters[key] = (*self._by_letters.get(key, ()), entry)
+        endings = (each.rpartition(".")[2] for some in self._by_letters.values() for each in some)
+        starts = "|".join({re.escape(_outline(ending)[:3]) for ending in {*endings}})
+        # Most posts have no dot before a listed ending or another script, and no dotted letters.
+        self._hint = re.compile(rf"[._-](?:(?<=\.)[_-]?(?:{starts}|[a-z]*+[^\0-\x7f])|\w[._-]++\w)")
 
     def found_in(self, plain: str) -> bool:
         plain = unquote(plain)
         plain = plain if plain.isascii() else plain.translate(_DASHES)
+        if not self._hint.search(_outline(plain)):
+            return False
         if "." not in _DOT.sub(".", _MARKS.sub("", plain).lower()):
             return False
         plain = _TWO_SENTENCES.sub(_parted_if_prose, plain)
@@ -99,9 +107,14 @@ def _parted_if_prose(found: re.Match[str]) -> str:
     return "; ".join(words) if prose and is_whole else found[0]
 
 
+def _outline(plain: str) -> str:
+    """With every way of writing a dot as one, and without what may stand beside it."""
+    return plain.lower().translate(_IN_OUTLINE).replace("dot", ".")
+
+
 def _letters(domain: str) -> str:
     """The same for every way of writing it."""
-    return re.sub(r"[._-]", "", domain).translate(AS_LETTERS).replace("l", "i").replace("b", "g")
+    return re.sub(r"[._-]", "", domain).translate(ALIKE)
 
 
 def _spells(written: str, listed: str) -> bool:

@@ -19,7 +19,9 @@ _NO_NUMBER = re.compile(
     r"[£$€]\d{1,6}(?:[.,]\d{2,3})*\b|(?<![\d,])\d{1,3},\d{3}(?!,?\d)|(?<=[a-z][/=])\d{4,6}(?![\d-])"
 )
 _SHORT_CODE = re.compile(r"\d+(?:[ _-]+\d+)*|\d(?:[^\d,]\d)+")
-_ANY_DIGIT = re.compile(r"\d|" + "|".join(_WORDS), re.I)
+_NOT_ASCII, _FOUR_DIGITS = re.compile(r"[^\0-\x7f]"), re.compile(r"\d(?:.{0,16}?\d){3}")
+_MARKS = bytes(code for code in range(128) if not chr(code).isalnum())
+_AS_ZEROS = bytes.maketrans(b"123456789oli", b"0" * 12)
 _DATE = re.compile(r"(?:\d\d?[./-]\d\d?[./-]|20\d\d[./-]\d\d?[./-]|20\d\d[ /-]+(?=20))\d{1,4}\b.*")
 _GROUP = re.compile(r"\d+")
 
@@ -45,7 +47,7 @@ def numbers_in(plain: str) -> list[tuple[str, str]]:
 
     A short code needs five digits here, so that a year is none.
     """
-    runs = _RUN.findall(_NO_NUMBER.sub(" other ", plain)) if _RUN.search(plain) else []
+    runs = _RUN.findall(_NO_NUMBER.sub(" other ", plain)) if _FOUR_DIGITS.search(plain) else []
     found = ((run, "".join(_GROUP.findall(run))) for run in runs if not _DATE.fullmatch(run))
     whole = ((run, n) for run, n in found if len(n) >= FULL or (len(n) > SHORTEST and n == run))
     return [("(" * (run.count(")") > run.count("(")) + run, n[-9:]) for run, n in whole]
@@ -61,9 +63,9 @@ class Phones:
             self._countries[number] = (*self._countries.get(number, ()), code)
 
     def found_in(self, plain: str) -> bool:
-        if plain.isascii() and not _ANY_DIGIT.search(plain):
+        if not _may_have_a_number(lower := plain.lower()):
             return False
-        runs = _RUN.findall(_in_digits(_NO_NUMBER.sub(" other ", plain.lower())))
+        runs = _RUN.findall(_in_digits(_NO_NUMBER.sub(" other ", lower)))
         return any(self._has(*each) for run in runs for each in _numbers_in(run))
 
     def _has(self, digits: str, international: bool) -> bool:
@@ -88,9 +90,25 @@ def _is_country(code: str, international: bool, number: str) -> bool:
     )
 
 
+def _may_have_a_number(lower: str) -> bool:
+    """Whether a digit, and three more or their look-alikes, have only marks between them."""
+    rest = _in_ascii_digits(lower).replace("dot", "").replace("dash", "")
+    rest = rest.replace("double", "0").replace("triple", "00")
+    for word in _DIGITS:
+        rest = rest.replace(word, "0")
+    packed = rest.encode("ascii", "ignore")
+    has_a_digit = len(packed.translate(None, b"0123456789")) < len(packed)
+    return has_a_digit and b"0000" in packed.translate(_AS_ZEROS, _MARKS)
+
+
+def _in_ascii_digits(text: str) -> str:
+    if text.isascii():
+        return text
+    return _NOT_ASCII.sub(lambda char: str(unicodedata.digit(char[0], char[0])), text)
+
+
 def _in_digits(lower: str) -> str:
-    if not lower.isascii():
-        lower = "".join(str(unicodedata.digit(char, char)) for char in lower)
+    lower = _in_ascii_digits(lower)
     lower = _SPELLED.sub(
         lambda run: "".join(map(_DIGITS.__getitem__, _ONE_WORD.findall(run[0]))), lower
     )

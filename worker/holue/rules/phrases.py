@@ -33,6 +33,7 @@ class Phrases:
         self._phrases = {*entries}
         split = [phrase.split(" ") for phrase in self._phrases]
         self._starts = {" ".join(words[:n]) for words in split for n in range(1, len(words))}
+        self._firsts = {words[0] for words in split}
         # So that a disguised name is recognised, although no dictionary has it.
         self._lexicon = english().with_words({word for words in split for word in words})
 
@@ -50,7 +51,7 @@ class Phrases:
         return any(self._has(_words(each)) for x in likely for each in _NEW_SENTENCE.split(x))
 
     def _has(self, words: list[str]) -> bool:
-        for place, phrase in enumerate(words):
+        for place, phrase in () if self._firsts.isdisjoint(words) else enumerate(words):
             while phrase not in self._phrases:
                 if phrase not in self._starts or (place := place + 1) == len(words):
                     break

@@ -14,7 +14,7 @@ from holue.rules.phones import Phones
 from holue.rules.phrases import Phrases
 from holue.text.normalise import normalise
 from holue.text.posts import Post
-from holue.text.structure import LINK
+from holue.text.structure import links_in
 
 Finder = Domains | Phones | Phrases
 FINDERS: dict[ListKind, Callable[[list[str]], Finder]] = {
@@ -102,7 +102,7 @@ def _seen(post: Post) -> list[str]:
 
 
 def _of_item(item: Item, post: Post, seen: list[str]) -> dict[str, Any]:
-    links = [link.rstrip(".,;:!?)]'") for link in LINK.findall(" ".join(seen))]
+    links = [link.rstrip(".,;:!?)]'") for link in links_in(" ".join(seen))]
     links += (t for *_, each in post.sources for t in each.targets if t not in each.mentions)
     values = {
         "id": item.id,

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -43,11 +42,11 @@ class Scored(NamedTuple):
 
 
 class Scorer:
-    """Several threads can use it: one encodes a batch while another scores the last."""
+    """Several threads can use it at once, each on a batch of its own."""
 
     def __init__(self, settings: Settings, store: Store, metrics: Metrics | None = None) -> None:
         self._handling = Handling(settings.uncertain_action, settings.unreadable_action)
-        self._markup, self._lock = settings.markup, Lock()
+        self._markup = settings.markup
         self.device = choose_device(settings.device)
         self._kernels = Kernels(settings.kernel, self.device)
         self.kernel = self._kernels.preferred
@@ -112,7 +111,7 @@ class Scorer:
         encode = cache(partial(self._encode, parts))  # once for each reading of the backbone
         for snapshot in snapshots:
             encode(self._encoder_for(snapshot))
-        with self._lock, self.metrics.stage.labels("score").time():
+        with self.metrics.stage.labels("score").time():
             # After the backbone, which takes nearly all the time, so an edit applies to this batch.
             snapshots = against or self.watcher.refresh()
             galleries = [(encode(self._encoder_for(each)), each) for each in snapshots]

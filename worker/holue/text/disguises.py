@@ -10,8 +10,8 @@ from math import inf
 from string import ascii_letters, digits
 from typing import NamedTuple
 
-from holue.text.joins import may_join
-from holue.text.lexicon import GAIN, Lexicon, Token, english
+from holue.text.lexicon import GAIN, SIGNS, Lexicon, Token, english
+from holue.text.suspects import suspects
 
 VERSION = 1  # of how posts are read, for the names of vector caches: raise it if a result changes
 # Costs, as in the lexicon: of joining in a disguised text, of a change of case or from letters to
@@ -39,22 +39,18 @@ class _Word(NamedTuple):
 
 def undo(plains: Sequence[str], lexicon: Lexicon | None = None) -> list[Undone]:
     """Each of them. Many texts in one call cost far less than each in its own."""
-    lexicon = english() if lexicon is None else lexicon
-    texts = [[*map(lexicon.__getitem__, plain.split(" "))] for plain in plains]
-    rows = zip(plains, texts, may_join(texts, lexicon), strict=True)
-    return [_undo(*row, lexicon) for row in rows]
+    lexicon, found = english() if lexicon is None else lexicon, [*map(Undone, plains)]
+    for place in suspects(plains, lexicon):
+        found[place] = _undo(plains[place], lexicon)
+    return found
 
 
-def _undo(plain: str, tokens: list[Token], joins: bool, lexicon: Lexicon) -> Undone:
-    suspects = [token for token in tokens if token.meant or token.odd]
-    if not (suspects or joins):
-        return Undone(plain)
-    possible = sum(not token.sure for token in suspects if token.meant)
-    if possible < 3 and not joins and not any(t.sure or t.odd for t in suspects):
-        return Undone(plain)
+def _undo(plain: str, lexicon: Lexicon) -> Undone:
+    tokens = [*map(lexicon.__getitem__, plain.split(" "))]
+    possible = sum(not token.sure for token in tokens if token.meant)
     words = list(_read(tokens, lexicon, bold=False))
     sure = sum(word.changed for word in words)
-    many = sure + possible >= max(DISGUISED_SHARE * len(words), 1 if sure else 3)
+    many = sure + possible >= max(DISGUISED_SHARE * len(words), 1 if sure else SIGNS)
     if many or sure > 1 + len(words) // 20 or _spelled_out(tokens):
         words = list(_read(tokens, lexicon, bold=True))
     odd = [len(word.text) for word in words if word.odd]
@@ -103,15 +99,16 @@ def _joined(
     tokens: Sequence[Token], start: int, lexicon: Lexicon, bold: bool
 ) -> Iterator[tuple[int, tuple[str, float]]]:
     """Each word that begins with this token and takes in later ones: its end, and its cost."""
-    key, core, penalty = tokens[start].key, tokens[start].core, BOLD_GAIN if bold else GAIN
+    last, penalty = tokens[start], BOLD_GAIN if bold else GAIN
+    key, core = last.key, last.core
     # Single characters may also spell a number, or a word that the lexicon lacks.
     unknown = UNKNOWN + SPELLING.get(core, inf) if bold else inf
-    for end, (last, token) in enumerate(pairwise(tokens[start : start + MOST_PIECES]), start + 2):
+    for end, token in enumerate(tokens[start + 1 : start + MOST_PIECES], start + 2):
         key, core = key + token.key, core + token.core
-        unknown += SPELLING.get(token.core, inf) + SWITCH * (
-            last.core.isalpha() != token.core.isalpha()
-        )
-        unknown = unknown if len(core) <= LONGEST_UNKNOWN else inf
+        if unknown < inf:
+            switch = SWITCH * (last.core.isalpha() != token.core.isalpha())
+            unknown += SPELLING.get(token.core, inf) + switch
+            unknown = unknown if len(core) <= LONGEST_UNKNOWN else inf
         if last.after or token.before or not (unknown < inf or lexicon.begins_a_word(key)):
             return
         penalty += SWITCH * (last.core.islower() and token.core[0].isupper())
@@ -120,6 +117,7 @@ def _joined(
             yield end, ("".join(spelled), penalty + lexicon.costs[key])
         elif unknown < inf:
             yield end, (core, penalty + unknown)
+        last = token
 
 
 def _is_mostly_letters(core: str, bold: bool) -> bool:

@@ -1,27 +1,22 @@
-"""English words by how common they are, and the word that one disguised token stands for."""
+"""The word that one disguised token stands for."""
 
 import re
-from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, cached_property
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from more_itertools import chunked
 
-from holue_gallery.characters import MIX, code_points
+from holue.text.dictionary import AS_LETTERS, COMMON, EVERYDAY, LEET, RAREST, Dictionary, hashes_of
+from holue_gallery.splitting import WordCache
 
-# A cost is minus the decimal logarithm of a word's frequency: `the` has 1.3, and `voucher` 5.6.
-EVERYDAY, COMMON, RAREST = 3.5, 6.0, 7.0
-LETTER = ADDED = 4.5  # of a letter that is no word, and of a word that an admin has listed
+ADDED = 4.5  # the cost of a word that an admin has listed
 GAIN = 5.0  # by which a word must be likelier than its pieces, to be joined on no other evidence
+SIGNS = 3  # words that may be disguised, which say as much as one that surely is
 STEP = 0.3  # the cost of each character that is replaced or dropped
-LONGEST, BEAM, REMEMBERED = 80, 24, 1 << 16
-LEET = {
-    "0": "o", "1": "il", "3": "e", "4": "a", "5": "s", "6": "gb", "7": "t", "8": "b", "9": "g",
-    "@": "a", "$": "s", "!": "i", "|": "il", "+": "t", "(": "c", "€": "e",
-}  # fmt: skip
-AS_LETTERS = str.maketrans({mark: letters[0] for mark, letters in LEET.items()})
+LONGEST, BEAM, REMEMBERED = 80, 24, 1 << 13
+# Of a token, for a batch's first look: the hash and the length of its key, its cost and its signs.
+TRAITS = np.dtype([("hash", np.uint64), ("length", np.int32), ("cost", float), ("signs", np.int32)])
 # Only rude words are starred out, so b**ch is never a beach.
 _RUDE = """
 fuck fucking fucked fucker fuckers fucks fuckin motherfucker shit shitty bullshit bitch bitches ass
@@ -64,46 +59,18 @@ class Token(NamedTuple):
     odd: bool = False  # it looks disguised, and no word fits
 
 
-class Lexicon(dict[str, Token]):
+class Lexicon(Dictionary, dict[str, Token]):
     """It reads a token when first asked for it."""
 
-    def __init__(self, costs: Mapping[str, float], plainer: "Lexicon | None" = None) -> None:
-        self.costs, self._sorted, self._plainer = (
-            costs,
-            sorted(costs),
-            {} if plainer is None else plainer,
-        )
+    def __init__(self, costs: Mapping[str, float]) -> None:
+        super().__init__(costs)
+        self.traits = WordCache(self._traits, TRAITS)
 
     def with_words(self, words: Iterable[str]) -> "Lexicon":
         rare = (word for word in words if self.costs.get(word, RAREST) > ADDED)
-        return Lexicon({**self.costs, **dict.fromkeys(rare, ADDED)}, self)
-
-    def begins_a_word(self, letters: str) -> bool:
-        place = bisect_left(self._sorted, letters)
-        return place < len(self._sorted) and self._sorted[place].startswith(letters)
-
-    def cost(self, word: str) -> float:
-        if len(word) == 1 and word not in "aiu":  # the counts of the others are of 's and the like
-            return LETTER
-        return self.costs.get(word) or (LETTER if word.isdigit() else RAREST + 0.3 * len(word))
-
-    def costs_by_hash(self, hashes: np.ndarray) -> np.ndarray:
-        """Infinite where no word has that hash."""
-        (known, costs), order = self._by_hash, hashes.argsort()  # sorted, they are found sooner
-        places = np.empty_like(order)
-        places[order] = known.searchsorted(hashes[order]).clip(max=len(known) - 1)
-        return np.where(known[places] == hashes, costs[places], np.inf)
-
-    @cached_property
-    def _by_hash(self) -> tuple[np.ndarray, np.ndarray]:
-        hashes = np.concatenate([hashes_of(some)[0] for some in chunked(self.costs, 1 << 14)])
-        order = hashes.argsort()
-        return hashes[order], np.fromiter(self.costs.values(), float)[order]
+        return Lexicon({**self.costs, **dict.fromkeys(rare, ADDED)})
 
     def __missing__(self, text: str) -> Token:
-        known = self._plainer.get(text)
-        if known and known.cost <= ADDED and not known.meant:  # no added word is likelier
-            return self._kept(known)
         if text.isalpha() and (lower := text.lower()) in self.costs and not _TRIPLED.search(lower):
             return self._kept(Token(text, "", text, "", lower, self.cost(lower)))
         if len(text) > LONGEST or not (parts := _PUNCTUATED.fullmatch(text)):
@@ -117,6 +84,12 @@ class Lexicon(dict[str, Token]):
         if meant:
             before, after = _DECORATION.sub("", before), _DECORATION.sub("", after)
         return self._kept(Token(text, before, core, after, key, self.cost(lower), meant, sure, odd))
+
+    def _traits(self, words: list[str]) -> np.ndarray:
+        tokens = [*map(self.__getitem__, words)]
+        signs = [SIGNS if each.sure or each.odd else bool(each.meant) for each in tokens]
+        columns = *hashes_of([each.key for each in tokens]), [each.cost for each in tokens], signs
+        return np.rec.fromarrays(columns, TRAITS)
 
     def _kept(self, token: Token) -> Token:
         if len(self) >= REMEMBERED:
@@ -173,6 +146,8 @@ class Lexicon(dict[str, Token]):
 
     def _likeliest(self, lower: str) -> str | None:
         """Each character may be itself, the letter that it looks like, a mark or a repeat."""
+        if not self.may_spell_a_word(lower):
+            return None
         beam = {"": 0.0}
         for char in lower:
             grown: dict[str, float] = {}
@@ -201,15 +176,6 @@ class Lexicon(dict[str, Token]):
         pieces = _PIECE.findall(lower)
         known = all(piece in self.costs or piece.isdigit() for piece in pieces)
         return known and sum(map(len, pieces)) > 2 * len(pieces)
-
-
-def hashes_of(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """With their lengths. Two words joined have `first + MIX ** length * second`."""
-    lengths = np.fromiter(map(len, words), int)
-    starts, powers = lengths.cumsum() - lengths, MIX ** np.arange(lengths.max(), dtype=np.uint64)
-    codes = code_points("".join(words))
-    terms = codes * powers[np.arange(len(codes)) - starts.repeat(lengths)]
-    return np.add.reduceat(terms, starts), lengths
 
 
 def unstarred(lower: str) -> str | None:

@@ -46,7 +46,8 @@ _GLUED = _compile(
 
 def normalise(text: str) -> str:
     if text.isascii() and text.replace("\n", " ").isprintable():
-        return " ".join(text.split())
+        bare = text.strip()
+        return " ".join(bare.split()) if "  " in bare or "\n" in bare else bare
     return " ".join(filter(None, _undisguised(_WORD.findall(_unreversed(text)))))
 
 
@@ -64,6 +65,8 @@ def locate(text: str, start: int, end: int) -> tuple[int, int]:
 
 
 def _unreversed(text: str) -> str:
+    if "\u202e" not in text:
+        return text
     return _REVERSED.sub(lambda run: run[0] if _FOREIGN.search(run[0]) else run[0][::-1], text)
 
 

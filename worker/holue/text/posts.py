@@ -1,7 +1,7 @@
 """Reads a post as its readers see it, and divides it into the parts that are scored apart."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -137,12 +137,16 @@ def _undo(passages: Sequence[Passage]) -> None:
 
 def _draft(item: Item, markup: Markup) -> Post:
     """Its disguises are not undone yet, and it has no main part."""
-    sources = list(_sources(item.texts or [""], item.fields, markup))
+    sources = _sources(item.texts or [""], item.fields, markup)
     too_long = len(item.texts) > MAX_TEXTS or sum(map(len, item.texts)) > MAX_CHARACTERS
+    if len(sources) == 1 and (only := sources[0].rendered).is_all_own:  # as most posts are
+        passage = _read([(sources[0], (0, len(only.text)))], only.text)
+        whole = Part(None, [passage], 1, has_a_quotation(passage.plain))
+        return Post(markup, sources, [whole], too_long)
     roles, hidden = set[int](), False
     for *_, rendered in sources:
         too_long, hidden = too_long or rendered.cut, hidden or bool(rendered.hidden)
-        roles.update(_roles_in(rendered.roles))
+        roles.update(rendered.roles)
     texts = [[each] for each in sources] if not item.fields else [sources]
     passages = [_passage(each, _NOT_NOTICE) for each in texts]
     divided = hidden or len(item.fields) > 1 or not roles <= _OWN
@@ -152,10 +156,6 @@ def _draft(item: Item, markup: Markup) -> Post:
         share = SENTENCE_SHARE
     borrowed = not roles <= AUTHORS or any(has_a_quotation(each.plain) for each in passages)
     return Post(markup, sources, [Part(None, passages, share, borrowed), *parts], too_long)
-
-
-def _roles_in(roles: bytearray) -> Iterable[int]:
-    return roles[:1] if roles.count(roles[:1]) == len(roles) else roles
 
 
 def _ordered(post: Post) -> Post:
@@ -171,15 +171,16 @@ def _ordered(post: Post) -> Post:
 
 def _sources(
     texts: Sequence[str], fields: Sequence[tuple[str | None, int, int]], markup: Markup
-) -> Iterator[Source]:
+) -> list[Source]:
     """The texts share one limit on length."""
-    room = MAX_CHARACTERS
+    room, sources = MAX_CHARACTERS, []
     for index, text in enumerate(texts[:MAX_TEXTS]):
         text, room = text[: max(room, 0)], room - len(text)
         for name, start, end in fields or [(None, 0, len(text))]:
             rendered = render(text[start:end], markup)
             mark_structure(rendered.text, rendered.roles)
-            yield Source(index, name, start, text[start:end], rendered)
+            sources.append(Source(index, name, start, text[start:end], rendered))
+    return sources
 
 
 def _parts(sources: Sequence[Source], are_fields: bool) -> list[Part]:

@@ -54,7 +54,7 @@ _FOOTER_START = _lines(
 _SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?!\s)|\n(?=[a-z]))+[.!?]*")
 _HAS_FORMULA = re.compile(_FORMULA, re.I)
 _TITLE = re.compile(r"\s*(?:#{1,6} [^\n]{1,120}|[^\n]{0,100}[^\s.,:;!])[ \r]*\n[ \t\r]*\n\s*(?=\S)")
-LINK = re.compile(r"(?:https?://|\bwww\.)[^\s<>\"]+", re.I)
+_LINK = re.compile(r"(?:https?://|\bwww\.)[^\s<>\"]+", re.I)
 # An address or a number that stands alone or after a label, as on a visiting card.
 _CONTACT = _lines(
     r"(?:^|[|•·]|\be-?mail to) {0,8}"
@@ -83,7 +83,7 @@ def mark_structure(text: str, roles: bytearray) -> None:
     starts = _FOOTER_START.finditer(text, max(first, len(text) - FOOTER_CHARACTERS))
     if footer := next((each for each in starts if roles[each.start()] == Role.OWN), None):
         mark((footer.start(), len(text)), Role.FOOTER)
-    for found in LINK.finditer(text):
+    for found in _LINK.finditer(text):
         for role in Role.OWN, Role.FOOTER:
             mark(found.span(), Role.LINK, role)
     if (start := roles.find(Role.FOOTER)) >= 0:
@@ -95,10 +95,14 @@ def mark_structure(text: str, roles: bytearray) -> None:
         mark(title.span(), Role.TITLE)
 
 
+def links_in(text: str) -> list[str]:
+    return _LINK.findall(text) if "://" in text or "www." in text.lower() else []
+
+
 def has_a_link_within(text: str) -> bool:
     """Whether a link has words on both sides in its line, and so was not merely added."""
     return any(
-        len(pieces := LINK.split(line)) > 1 and all(re.search(r"\w", pieces[n]) for n in (0, -1))
+        len(pieces := _LINK.split(line)) > 1 and all(re.search(r"\w", pieces[n]) for n in (0, -1))
         for line in text.splitlines()
     )
 

@@ -143,6 +143,8 @@ class Finder:
             every[every >= window.start(seed, RECENT)][-MARKED:], window[seed].label
         )
         test = OF_CLASSES.get(mark[: len(SURGE)], OF_LINKS)
+        if began(members[::-1], every, seen, test) is None:  # even if all of them counted
+            return None
         if not (posts := self._since(began(counted(window, members), every, seen, test), members)):
             return None
         return Joined(

@@ -38,6 +38,7 @@ def began(latest: np.ndarray, every: np.ndarray, seen: range, test: Test) -> int
     """
     count, span = np.arange(1, len(latest) + 1), seen.stop - latest
     before, rest = every.searchsorted(latest), len(seen) - span + test.presumed
-    chance = bdtrc(count - 1, count + before, span / (span + rest))
-    crowded = (count >= ACCOUNTS) & (count * rest >= test.rise * before * span) & (chance < CHANCE)
-    return int(latest[crowded][-1]) if crowded.any() else None
+    risen = np.flatnonzero((count >= ACCOUNTS) & (count * rest >= test.rise * before * span))
+    count, before, share = count[risen], before[risen], (span / (span + rest))[risen]
+    crowded = risen[bdtrc(count - 1, count + before, share) < CHANCE]
+    return int(latest[crowded[-1]]) if len(crowded) else None
