@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from scipy.optimize import nnls
 from torch import Tensor
 
 from holue_gallery.constants import Constants
@@ -92,6 +91,7 @@ def find_contamination(
 
 def _estimate(doubtful: Tensor, examples: Tensor, count: int, config: ContaminationConfig) -> float:
     """The ratio where only the very best examples score, and hard ordinary texts add nothing."""
+    from scipy.optimize import nnls  # a worker never needs its 25 MB
 
     def ratios_at(shares: Tensor) -> Tensor:
         return (doubtful[:, None] > examples.quantile(1 - shares)).sum(0) / count / shares

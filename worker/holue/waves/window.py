@@ -9,6 +9,7 @@ from holue.waves.observations import Observation
 from holue.waves.shapes import LOOSELY, NOT_HELD
 
 AT_ONCE = 256  # posts that are added, and then compared with the others
+BLOCK = 1024  # of those others at a time, since they are kept in a quarter of the memory
 
 
 class Window:
@@ -19,7 +20,8 @@ class Window:
 
     def __init__(self, size: int, dimension: int) -> None:
         self.size, self.end, self._room = size, 0, size + AT_ONCE
-        self._vectors = np.empty((self._room, dimension), np.float32)
+        self._rounded = np.empty((self._room, dimension), np.int8)
+        self._lengths = np.empty(self._room, np.float32)
         self._posts: dict[int, Observation] = {}
         self._marked: defaultdict[str, deque[int]] = defaultdict(deque)
         self._taken, self._labels = np.zeros(self._room, np.int8), np.zeros(self._room, np.int64)
@@ -36,7 +38,8 @@ class Window:
             for mark in post.marks:
                 self._marked[mark].append(number)
         rounded = np.frombuffer(b"".join(post.vector for post in posts), np.int8)
-        self._vectors[numbers % self._room] = unit(rounded.reshape(len(posts), -1).astype("f"))
+        self._rounded[numbers % self._room] = rounded = rounded.reshape(len(posts), -1)
+        self._lengths[numbers % self._room] = _length(rounded.astype("f"))
         self._labels[numbers % self._room] = [hash(post.label) for post in posts]
         self.end += len(posts)
         return numbers
@@ -54,7 +57,8 @@ class Window:
         return numbers[is_free & (self._labels[places] == hash(label))]
 
     def vectors(self, numbers: np.ndarray) -> np.ndarray:
-        return self._vectors[numbers % self._room]
+        places = numbers % self._room
+        return self._rounded[places] / self._lengths[places, None]
 
     def start(self, number: int, most: int | None = None) -> int:
         """The first post that this one sees, or the first of the last so many."""
@@ -62,10 +66,12 @@ class Window:
 
     def cosines(self, vectors: np.ndarray, start: int) -> np.ndarray:
         """A row for each vector, and a column for each post from that one on."""
-        first, count = start % self._room, self.end - start
-        found, cut = np.empty((len(vectors), count), np.float32), min(self._room - first, count)
-        np.matmul(vectors, self._vectors[first : first + cut].T, out=found[:, :cut])
-        np.matmul(vectors, self._vectors[: count - cut].T, out=found[:, cut:])
+        places = np.arange(start, self.end) % self._room
+        found = np.empty((len(vectors), len(places)), np.float32)
+        for first in range(0, len(places), BLOCK):
+            some, block = places[first : first + BLOCK], found[:, first : first + BLOCK]
+            np.matmul(vectors, self._rounded[some].astype("f").T, out=block)
+            block /= self._lengths[some]
         return found
 
     def count(self, mark: str) -> int:
@@ -84,4 +90,8 @@ class Window:
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.sqrt(np.square(vectors).sum(-1, keepdims=True)).clip(1e-6)
+    return vectors / _length(vectors)[..., None]
+
+
+def _length(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.square(vectors).sum(-1)).clip(1e-6)
