@@ -30,7 +30,9 @@ _POWERS = MIX ** np.arange(ROWS + 1, dtype=np.uint64)[::-1]
 def shingles(plain: str) -> np.ndarray:
     """The sorted 32-bit hashes of a normalised text's shingles. Never empty."""
     folded = plain.casefold()
-    skeleton = _NOISE.sub(" ", _NUMBER.sub("0 ", _ADDRESS.sub("§", folded))).strip()
+    has_address = "/" in folded or "@" in folded or "www." in folded  # the pattern is slow
+    skeleton = _ADDRESS.sub("§", folded) if has_address else folded
+    skeleton = _NOISE.sub(" ", _NUMBER.sub("0 ", skeleton)).strip()
     if sum(map(str.isalpha, skeleton)) < SHINGLE:
         skeleton = folded  # a bare link or number is all that there is to go by
     codes = code_points(f" {skeleton} ".ljust(SHINGLE))
@@ -38,7 +40,8 @@ def shingles(plain: str) -> np.ndarray:
     hashes = np.zeros(count, np.uint64)
     for offset in range(SHINGLE):
         hashes = (hashes + codes[offset : offset + count]) * MIX
-    return np.unique((hashes >> np.uint64(32)).astype(np.uint32))
+    found = np.sort((hashes >> np.uint64(32)).astype(np.uint32))  # `unique` takes twice as long
+    return np.append(found[:1], found[1:][found[1:] != found[:-1]])
 
 
 def similarity(one: np.ndarray, other: np.ndarray) -> float:

@@ -4,6 +4,7 @@ import json
 import math
 
 from holue_gallery import nearcopy
+from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Contents, Entry
 from holue_gallery.corrections import Corrections
 from holue_gallery.editing.build import Embedder
@@ -12,6 +13,7 @@ from holue_gallery.storage.store import Gallery, pack_entries
 
 LEAST_SAMPLE = 1000  # of the background, and ten for each false alarm that the target allows
 SAVING = 3  # a sample is worth a version of its own if the background is so many times as large
+SAMPLE_FOLDS = 3  # in trials on such samples, they caught as much as five did
 MOST_UNFITTED = 10  # corrections: more could harm a class, which only a fit shows
 
 
@@ -23,6 +25,11 @@ def with_sampled_background(contents: Contents, large: int) -> Contents | None:
         return None
     sample = {ordinary[number * len(ordinary) // size] for number in range(size)}
     return contents.without({*ordinary} - sample)
+
+
+def for_a_sample(config: FitConfig) -> FitConfig:
+    data = config.data.model_copy(update={"folds": min(config.data.folds, SAMPLE_FOLDS)})
+    return config.model_copy(update={"data": data})
 
 
 def pinned(

@@ -14,7 +14,7 @@ from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Contents, Entry, Row, text_id
 from holue_gallery.editing.build import Embedder, EncodedText, TooLittleBackground, build_parts
 from holue_gallery.editing.consequences import consequences
-from holue_gallery.editing.deferring import pinned, with_sampled_background
+from holue_gallery.editing.deferring import for_a_sample, pinned, with_sampled_background
 from holue_gallery.editing.enrolling import enroll
 from holue_gallery.editing.progress import Progress, tell
 from holue_gallery.errors import Conflict, HolueError
@@ -215,7 +215,7 @@ class Editor:
             raise overtaken
         parts = base.parts if draft.is_increment else {}
         kept = base.model_copy(update={"parts": parts, "fingerprint": draft.fingerprint})
-        snapshot = partial(assemble, gallery, kept, draft.stored())
+        snapshot = partial(assemble, gallery, kept, draft.stored)
         policy = draft.contents.policy
         said = consequences(old, policy)
         return Edit(
@@ -232,15 +232,16 @@ class Editor:
         contents, self._erased = contents.without(erased) if erased else contents, len(erased)
         sample = sampled and with_sampled_background(contents, self._config.increments.min_texts)
         policy, texts = contents.policy, self.texts(sample or contents, version)
+        config = for_a_sample(self._config) if sample else self._config
         tell(Progress("fitting", total=len(texts)))
         try:
-            parts = build_parts(policy, texts, embedder, self._config)
+            parts = build_parts(policy, texts, embedder, config)
         except TooLittleBackground:
             extra = {text_id(text): text for text in embedder.default_background()}
             entries = dict.fromkeys(extra, Entry(None, packaged=True))
             texts += self._encoded(extra, entries, policy.view, version)
             tell(Progress("fitting", total=len(texts)))
-            parts = build_parts(policy, texts, embedder, self._config)
+            parts = build_parts(policy, texts, embedder, config)
         if sample:
             parts[SAMPLED] = b"%d" % (len(contents.entries) - len(sample.entries))
         return _Proposal(

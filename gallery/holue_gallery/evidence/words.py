@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -129,15 +130,25 @@ def places_of(buckets: np.ndarray) -> np.ndarray:
 def fit_ngrams(
     ngrams: Ngrams, positive: np.ndarray, counts: np.ndarray, config: WordsConfig
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weights and biases of many balanced regressions: one for each column of `counts`.
+    """The weights and biases of many balanced regressions: one for each column of `counts`."""
+    solve = partial(_solve, ngrams, ngrams.unweighted(), positive, config=config)
+    halves = map(np.ascontiguousarray, np.array_split(counts, 2, 1))
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:  # scipy uses only one core
+        weights, biases = zip(*threads.map(solve, halves), strict=True)
+    return np.hstack(weights), np.hstack(biases)
 
-    Each weight's prior variance comes from the n-gram's naive Bayes ratio, as in NBSVM. They are
-    solved together by conjugate gradients in the dual, where a step reads the n-grams twice.
+
+def _solve(
+    ngrams: Ngrams, present: Ngrams, positive: np.ndarray, counts: np.ndarray, config: WordsConfig
+) -> tuple[np.ndarray, np.ndarray]:
+    """By conjugate gradients in the dual, where a step reads the n-grams twice for all columns.
+
+    Each weight's prior variance comes from the n-gram's naive Bayes ratio, as in NBSVM.
     """
     target = positive[:, None].astype(np.float32)
     sides = counts * target, counts * (1 - target)
     texts = [side.sum(0) + 1e-6 for side in sides]
-    ours, theirs = map(ngrams.unweighted().by_bucket, sides)
+    ours, theirs = map(present.by_bucket, sides)
     rarity = np.log((1 + sum(texts)) / (1 + ours + theirs)).clip(0) + 1
     total = ours.sum(0) + theirs.sum(0)
     for side in ours, theirs:

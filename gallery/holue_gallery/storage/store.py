@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache, cached_property
 from typing import Any
 
 from more_itertools import chunked, flatten
@@ -41,6 +42,7 @@ class Draft:
     backbone: str | None = None
     is_increment: bool = False  # its parts join those of the last version, and no text leaves
 
+    @cached_property
     def stored(self) -> dict[str, bytes]:
         if self.is_increment:
             return dict(self.parts)
@@ -134,7 +136,8 @@ class Gallery:
         return b"".join(map(self.chunk, manifest.parts[name]))
 
     def contents(self, manifest: Manifest) -> Contents:
-        entries = {key: Entry(*rest) for key, *rest in json.loads(self.part(manifest, "entries"))}
+        entry = cache(Entry)  # nearly all are alike
+        entries = {key: entry(*rest) for key, *rest in json.loads(self.part(manifest, "entries"))}
         for added in self.added(manifest):
             entries |= {key: Entry(label) for key, label in added.examples.items()}
         return Contents(self.policy(manifest), entries)
@@ -207,7 +210,7 @@ class Gallery:
         """
         version = base.version + 1 if base else 1
         self.stage_texts(draft.contents.new_texts, version - 1)
-        parts = {name: list(self._write_chunks(part)) for name, part in draft.stored().items()}
+        parts = {name: list(self._write_chunks(part)) for name, part in draft.stored.items()}
         manifest = Manifest(
             version=version,
             at=datetime.now(UTC),
