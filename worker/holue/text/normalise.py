@@ -4,6 +4,7 @@ Every rule works within one whitespace-separated word, which lets `locate` trace
 result back to the original.
 """
 
+import re
 import unicodedata
 from functools import partial
 
@@ -14,7 +15,9 @@ from holue.text.lookalikes import TO_CYRILLIC, near_twins, twins, unstyled
 VERSION = 1  # part of the encoder's fingerprint: raise it when any result changes
 
 _compile = partial(regex.compile, flags=regex.V1)
-_WORD = _compile(r"[^\s\u2800\u3164\uffa0]+")  # the last three are drawn as blanks
+_is_usual = re.compile(r"[ -~\n‘’“”–—£€]*+").fullmatch  # no rule changes these
+# Of Unicode's white space, and three characters that are drawn as blanks.
+_WORD = re.compile(r"(?:[^\s\u2800\u3164\uffa0]+|[\x1c-\x1f])++")
 _REVERSED = _compile(r"(?<=\u202e)[^\u202c\n]+")  # shown right to left
 _JOINING = r"[[\p{L}\p{M}]--[\p{Latin}\p{Cyrillic}\p{Greek}\p{Han}\p{Common}\p{Inherited}]]"
 _INVISIBLE = _compile(
@@ -45,7 +48,7 @@ _GLUED = _compile(
 
 
 def normalise(text: str) -> str:
-    if text.isascii() and text.replace("\n", " ").isprintable():
+    if _is_usual(text):
         bare = text.strip()
         return " ".join(bare.split()) if "  " in bare or "\n" in bare else bare
     return " ".join(filter(None, _undisguised(_WORD.findall(_unreversed(text)))))
@@ -72,7 +75,7 @@ def _unreversed(text: str) -> str:
 
 def _undisguised(words: list[str]) -> list[str]:
     """One for each, which may be empty or have become several."""
-    odd = [n for n, word in enumerate(words) if not (word.isascii() and word.isprintable())]
+    odd = [n for n, word in enumerate(words) if not _is_usual(word)]
     for n in odd:
         words[n] = _plain(words[n])
     foreign = any(not run.isascii() for n in odd for run in _LETTERS.findall(words[n]))
