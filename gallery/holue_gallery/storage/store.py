@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from more_itertools import chunked, flatten
@@ -136,7 +136,7 @@ class Gallery:
         return b"".join(map(self.chunk, manifest.parts[name]))
 
     def contents(self, manifest: Manifest) -> Contents:
-        entry = cache(Entry)  # nearly all are alike
+        entry = lru_cache(Entry)  # nearly all are alike
         entries = {key: entry(*rest) for key, *rest in json.loads(self.part(manifest, "entries"))}
         for added in self.added(manifest):
             entries |= {key: Entry(label) for key, label in added.examples.items()}

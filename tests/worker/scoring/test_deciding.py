@@ -1,4 +1,5 @@
 import dataclasses
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -61,6 +62,17 @@ def test_the_most_severe_window_decides(abuse):
     assert abuse.labels(f"{insults} {scams}") == ["crypto_scam"]
     abuse.edit(lambda old: old.set_classes(["crypto_scam"], action="allow"))
     assert abuse.labels(f"{insults} {scams}") == ["harassment"]
+
+
+def test_threads_that_score_at_once_get_their_own_results(abuse):
+    scorer = Scorer(Settings(), abuse.admin.store)
+    posts = [post for name in ("ordinary", "crypto_scam") for post in sample_posts(name)[:30]]
+    batches = [[item(f"{post} {n}") for post in posts[n::6]] for n in range(6)]
+    with ThreadPoolExecutor(6) as threads:
+        together = list(threads.map(scorer.decide, batches))
+    for batch, decisions in zip(batches, together, strict=True):
+        alone = [each.matches[0].score for each in scorer.decide(batch)]
+        assert [each.matches[0].score for each in decisions] == pytest.approx(alone, abs=TOLERANCE)
 
 
 def test_a_text_scores_the_same_alone_and_in_a_batch(abuse):

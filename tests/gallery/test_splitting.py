@@ -1,0 +1,45 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis.strategies import lists, text
+
+from holue_gallery import splitting
+from holue_gallery.splitting import SplitTexts, WordCache
+
+TEXTS = lists(text("ab \0😊", max_size=12), max_size=6)
+repeatable = settings(max_examples=200, derandomize=True, database=None, deadline=None)
+
+
+@given(TEXTS)
+@repeatable
+def test_words_are_those_between_spaces_and_are_numbered_as_they_come(texts):
+    split, words = SplitTexts(texts), [word for each in texts for word in each.split(" ")]
+    assert split.distinct() == [*dict.fromkeys(words)]
+    assert split.distinct(split.words) == words
+    assert split.totals(split.lengths).tolist() == [len(each.replace(" ", "")) for each in texts]
+
+
+def test_long_words_that_differ_only_in_their_order_are_told_apart():
+    one, other = "a", "b"
+    for _ in range(12):  # Thue and Morse's pair, which any polynomial hash takes for one word
+        one, other = one + other, other + one
+    assert SplitTexts([one, other, one]).words.tolist() == [0, 1, 0]
+
+
+def test_a_full_cache_gives_each_word_its_own_value(monkeypatch):
+    monkeypatch.setattr(splitting, "SLOT_BITS", 2)
+    cache = WordCache(lambda words: np.array(words, object), object)
+
+    @given(TEXTS)
+    @repeatable
+    def check(texts):
+        assert cache.of(split := SplitTexts(texts)).tolist() == split.distinct()
+
+    check()
+
+
+def test_only_a_long_word_is_worked_on_again():
+    asked, long = [], "x" * (splitting.LONGEST_KEPT + 1)
+    cache = WordCache(lambda words: asked.extend(words) or np.ones(len(words)), float)
+    for _ in range(2):
+        cache.of(SplitTexts([f"short {long} short"]))
+    assert asked == ["short", long, long]
