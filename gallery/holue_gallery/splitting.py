@@ -12,12 +12,18 @@ from numpy.typing import DTypeLike
 
 from holue_gallery.characters import code_points, places_in
 
-SLOT_BITS, LONGEST_KEPT = 17, 40  # characters
+SLOT_BITS = 17
+LONGEST_KEPT = 40  # characters
 _SEED = secrets.randbits(128)  # so that nobody can write two words with one hash
 
 
 class SplitTexts:
     """The words of some normalised texts, end to end. An empty text has one empty word."""
+
+    words: np.ndarray  # each one's number among the distinct words
+    starts: np.ndarray  # where each text begins in `words`, then the end
+    hashes: np.ndarray  # of the distinct words
+    lengths: np.ndarray  # likewise
 
     def __init__(self, plain: Sequence[str]) -> None:
         self._joined = " ".join([*plain, ""])
@@ -32,7 +38,6 @@ class SplitTexts:
         distinct, self.words = np.flatnonzero(is_first), (is_first.cumsum() - 1)[first][words]
         self.hashes, self.lengths = hashes[distinct], sizes[distinct] - 1
         self._places = starts[distinct]
-        # Among the `words`: where each text begins, then the end.
         self.starts = edges.searchsorted(np.cumsum([0, *(len(text) + 1 for text in plain)]))
 
     def distinct(self, some: np.ndarray | slice = np.s_[:]) -> list[str]:
@@ -46,20 +51,20 @@ class SplitTexts:
 
 
 class WordCache:
-    """Remembers what `work` gives for each word. A word takes the slot of an earlier one."""
+    """Remembers a value for each word. A word takes the slot of an earlier one."""
 
-    def __init__(self, work: Callable[[list[str]], np.ndarray], kind: DTypeLike) -> None:
-        self._work, self._lock = work, Lock()
+    def __init__(self, kind: DTypeLike) -> None:
+        self._lock = Lock()
         self._hashes = np.zeros(1 << SLOT_BITS, np.uint64)
         self._values = np.zeros(1 << SLOT_BITS, kind)
 
-    def of(self, texts: SplitTexts) -> np.ndarray:
-        """A value for each distinct word."""
+    def of(self, texts: SplitTexts, work: Callable[[list[str]], np.ndarray]) -> np.ndarray:
+        """A value for each distinct word. `work` gives those that it lacks."""
         slots = (texts.hashes >> np.uint64(64 - SLOT_BITS)).astype(int)
         with self._lock:
             values, new = self._values[slots], np.flatnonzero(self._hashes[slots] != texts.hashes)
         if len(new):
-            values[new] = self._work(texts.distinct(new))
+            values[new] = work(texts.distinct(new))
             new = new[texts.lengths[new] <= LONGEST_KEPT]
             slots, first = np.unique(slots[new], return_index=True)
             with self._lock:

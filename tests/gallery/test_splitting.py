@@ -27,19 +27,20 @@ def test_long_words_that_differ_only_in_their_order_are_told_apart():
 
 def test_a_full_cache_gives_each_word_its_own_value(monkeypatch):
     monkeypatch.setattr(splitting, "SLOT_BITS", 2)
-    cache = WordCache(lambda words: np.array(words, object), object)
+    cache = WordCache(object)
 
     @given(TEXTS)
     @repeatable
     def check(texts):
-        assert cache.of(split := SplitTexts(texts)).tolist() == split.distinct()
+        split = SplitTexts(texts)
+        assert cache.of(split, lambda words: np.array(words, object)).tolist() == split.distinct()
 
     check()
 
 
 def test_only_a_long_word_is_worked_on_again():
     asked, long = [], "x" * (splitting.LONGEST_KEPT + 1)
-    cache = WordCache(lambda words: asked.extend(words) or np.ones(len(words)), float)
+    cache, texts = WordCache(float), SplitTexts([f"short {long} short"])
     for _ in range(2):
-        cache.of(SplitTexts([f"short {long} short"]))
+        cache.of(texts, lambda words: asked.extend(words) or np.ones(len(words)))
     assert asked == ["short", long, long]

@@ -45,7 +45,7 @@ def _optional() -> Any:
     return Field(default=None, exclude_if=partial(is_, None))
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Item:
     decision_id: str
     id: str

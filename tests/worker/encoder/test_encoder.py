@@ -229,7 +229,7 @@ def test_remembered_words_give_the_tokenizers_own_tokens(files, monkeypatch, low
     monkeypatch.setattr(splitting, "SLOT_BITS", 4)
     backend = load_tokenizer(files).backend
     backend.normalizer = BertNormalizer(lowercase=lower)
-    cache = tokens.word_cache(backend)
+    cache = splitting.WordCache(object)
     parts = ["[SEP]", "Pay", "unaffordable", "x" * 101, *" .'-$\n\0\u0301é≠Σİ中😊…"]
 
     @given(lists(lists(sampled_from(parts) | characters(codec="utf-8")).map("".join)))

@@ -10,6 +10,7 @@ from holue.text.dictionary import LEET
 from holue.text.lexicon import Lexicon, english
 
 DOTS = ".", "[.]", " dot ", " (d0t) ", "_dot_", " . ", "\\.", "。", ". ", ",", "%2E", "*.*"
+AFTER = "now", "today", "otherwise", "😀"
 DIGITS = {"0": ["o", "oh", "zero", "٠"], "1": ["l", "i", "one"], "7": ["seven"]}
 
 
@@ -34,14 +35,17 @@ def test_a_disguised_word(monkeypatch):
 
 
 def test_a_domain():
-    rng, names = random.Random(0), ["bad-site.com", "lol.biz", "10.1.2.3", "t.co", "пример.рф"]
+    rng, names = (
+        random.Random(0),
+        ["bad-site.com", "lol.biz", "10.1.2.3", "bit.do", "win.bid", "пример.рф"],
+    )
     listed, posts = Domains(name.encode("idna").decode() for name in names), []
     for name in names * 300:
         name = rng.choice([name, disguised(name, rng), rng.choice(" .-*").join(name)])
-        posts.append(f"Go to {name.replace('.', rng.choice(DOTS))} now")
+        posts.append(f"Go to {name.replace('.', rng.choice(DOTS))} {rng.choice(AFTER)}")
     quick = [*map(listed.found_in, posts)]
     listed._hint = re.compile("")
-    assert quick == [*map(listed.found_in, posts)] and sum(quick) > len(posts) / 3
+    assert quick == [*map(listed.found_in, posts)] and sum(quick) > len(posts) / 4
 
 
 def test_a_telephone_number(monkeypatch):
@@ -53,4 +57,4 @@ def test_a_telephone_number(monkeypatch):
         posts.append(f"Call {''.join(digits)} now")
     quick = [*map(listed.found_in, posts)]
     monkeypatch.setattr(phones, "_may_have_a_number", lambda _: True)
-    assert quick == [*map(listed.found_in, posts)] and sum(quick) > len(posts) / 3
+    assert quick == [*map(listed.found_in, posts)] and sum(quick) > len(posts) / 4

@@ -4,13 +4,16 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from more_itertools import chunked
 from tokenizers import Tokenizer
 
 from holue.encoder.files import BackboneFiles
-from holue.encoder.tokens import Tokens, word_cache
+from holue.encoder.tokens import Tokens
 from holue.encoder.windows import PASSAGE, SPANS, WHOLE, Cutting, Range
 from holue_gallery.errors import HolueError
 from holue_gallery.splitting import WordCache
+
+AT_ONCE = 512  # texts of a corpus
 
 
 class Tokenization(NamedTuple):
@@ -25,7 +28,7 @@ class Tokenization(NamedTuple):
         return Tokens(self.backend, self.cache, texts)
 
     def ids(self, texts: Sequence[str]) -> list[list[int]]:
-        return [ids.tolist() for ids in self.tokens(texts).ids]
+        return [ids.tolist() for some in chunked(texts, AT_ONCE) for ids in self.tokens(some).ids]
 
     def placed(self, text: str) -> list[tuple[int, Range]]:
         """Each token, with the characters that it covers."""
@@ -72,7 +75,7 @@ def load_tokenizer(files: BackboneFiles) -> Tokenization:
     prefix, suffix = sample.ids[: inner[0]], sample.ids[inner[-1] + 1 :]
     if files.config.get("max_position_embeddings", 512) < (needed := WHOLE + len(prefix + suffix)):
         raise HolueError(f"the backbone {files.name} must take at least {needed} tokens")
-    return Tokenization(backend, prefix, suffix, saved["unknown"], word_cache(backend), Cutting())
+    return Tokenization(backend, prefix, suffix, saved["unknown"], WordCache(object), Cutting())
 
 
 def _convert(files: BackboneFiles) -> bytes:

@@ -31,7 +31,7 @@ class Tokens:
         words = self.words.words
         places = places_in((self.sizes.cumsum() - self.sizes)[words], self.sizes[words])
         ids, ends = (
-            array("i", self._known[places].tobytes()),
+            array("i", self._joined[places].tobytes()),
             self.words.totals(self.sizes).cumsum(),
         )
         return [ids[start:end] for start, end in pairwise([0, *ends.tolist()])]
@@ -39,19 +39,19 @@ class Tokens:
     def words_with(self, token: int) -> Iterator[tuple[int, str]]:
         """Each word that has this token, after the place of its text."""
         texts = self.words
-        having = self.sizes.cumsum().searchsorted(np.flatnonzero(self._known == token), "right")
+        having = self.sizes.cumsum().searchsorted(np.flatnonzero(self._joined == token), "right")
         found = np.flatnonzero(np.isin(texts.words, having))
         places = texts.starts.searchsorted(found, "right") - 1
         return zip(places.tolist(), texts.distinct(texts.words[found]), strict=True)
 
     @cached_property
-    def _known(self) -> np.ndarray:
+    def _joined(self) -> np.ndarray:
         """Those of the distinct words, end to end."""
         return np.frombuffer(b"".join(self._of_words), np.intc)
 
     @cached_property
     def _of_words(self) -> list[bytes]:
-        return self._cache.of(self.words).tolist()
+        return self._cache.of(self.words, partial(_each_alone, self._backend)).tolist()
 
 
 def reads_words_apart(backend: Tokenizer) -> bool:
@@ -61,10 +61,6 @@ def reads_words_apart(backend: Tokenizer) -> bool:
         and isinstance(backend.normalizer, normalizers.BertNormalizer)
         and all(token.special for token in backend.get_added_tokens_decoder().values())
     )
-
-
-def word_cache(backend: Tokenizer) -> WordCache:
-    return WordCache(partial(_each_alone, backend), object)
 
 
 def _each_alone(backend: Tokenizer, words: list[str]) -> np.ndarray:

@@ -65,7 +65,10 @@ class Domains:
         endings = (each.rpartition(".")[2] for some in self._by_letters.values() for each in some)
         starts = "|".join({re.escape(_outline(ending)[:3]) for ending in {*endings}})
         # Most posts have no dot before a listed ending or another script, and no dotted letters.
-        self._hint = re.compile(rf"[._-](?:(?<=\.)[_-]?(?:{starts}|[a-z]*+[^\0-\x7f])|\w[._-]++\w)")
+        self._hint = re.compile(
+            rf"(?:\.|dot)[_-]?(?:{starts}|[a-z]{{0,63}}+[^\0-\x7f])"
+            r"|(?:\.|_|-|dot)[^\W_](?:[._-]|dot)"
+        )
 
     def found_in(self, plain: str) -> bool:
         plain = unquote(plain)
@@ -108,8 +111,8 @@ def _parted_if_prose(found: re.Match[str]) -> str:
 
 
 def _outline(plain: str) -> str:
-    """With every way of writing a dot as one, and without what may stand beside it."""
-    return plain.lower().translate(_IN_OUTLINE).replace("dot", ".")
+    """With every mark that stands for a dot as one, and without what may be beside it."""
+    return plain.lower().translate(_IN_OUTLINE)
 
 
 def _letters(domain: str) -> str:

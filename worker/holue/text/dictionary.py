@@ -46,12 +46,12 @@ class Dictionary:
         if len(pieces) // 2 > MOST_MARKS:
             return True
         ways = product(*([piece, ""] if n % 2 else [piece] for n, piece in enumerate(pieces)))
-        return any(self._skeletons[_slot(_skeleton("".join(way)))] for way in ways)
+        return any(self._skeletons[_skeleton_slot(_skeleton("".join(way)))] for way in ways)
 
     def costs_by_hash(self, hashes: np.ndarray) -> np.ndarray:
         """Infinite where no word has that hash."""
         (known, costs, sieve), found = self._by_hash, np.full(len(hashes), np.inf)
-        rows = np.flatnonzero(sieve[_slots(hashes)])
+        rows = np.flatnonzero(sieve[_hash_slots(hashes)])
         places = known.searchsorted(hashes[rows]).clip(max=len(known) - 1)
         found[rows] = np.where(known[places] == hashes[rows], costs[places], np.inf)
         return found
@@ -60,11 +60,11 @@ class Dictionary:
     def _by_hash(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         hashes = np.concatenate([hashes_of(some)[0] for some in chunked(self.costs, 1 << 14)])
         order, costs = hashes.argsort(), np.fromiter(self.costs.values(), float)
-        return hashes[order], costs[order], _sieve(_slots(hashes))
+        return hashes[order], costs[order], _sieve(_hash_slots(hashes))
 
     @cached_property
     def _skeletons(self) -> np.ndarray:
-        return _sieve([*map(_slot, _skeleton("\n".join(self.costs)).split("\n"))])
+        return _sieve([*map(_skeleton_slot, _skeleton("\n".join(self.costs)).split("\n"))])
 
 
 def hashes_of(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -80,11 +80,11 @@ def _skeleton(lower: str) -> str:
     return _REPEATED_OR_MARK.sub("", lower.translate(ALIKE))
 
 
-def _slot(skeleton: str) -> int:
+def _skeleton_slot(skeleton: str) -> int:
     return hash(skeleton) % (1 << SIEVE_BITS)
 
 
-def _slots(hashes: np.ndarray) -> np.ndarray:
+def _hash_slots(hashes: np.ndarray) -> np.ndarray:
     return (hashes * MIX >> np.uint64(64 - SIEVE_BITS)).astype(int)
 
 

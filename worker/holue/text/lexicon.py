@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from holue.text.dictionary import AS_LETTERS, COMMON, EVERYDAY, LEET, RAREST, Dictionary, hashes_of
-from holue_gallery.splitting import WordCache
+from holue_gallery.splitting import SplitTexts, WordCache
 
 ADDED = 4.5  # the cost of a word that an admin has listed
 GAIN = 5.0  # by which a word must be likelier than its pieces, to be joined on no other evidence
@@ -64,7 +64,11 @@ class Lexicon(Dictionary, dict[str, Token]):
 
     def __init__(self, costs: Mapping[str, float]) -> None:
         super().__init__(costs)
-        self.traits = WordCache(self._traits, TRAITS)
+        self._remembered = WordCache(TRAITS)
+
+    def traits(self, texts: SplitTexts) -> np.ndarray:
+        """Of each distinct word."""
+        return self._remembered.of(texts, self._traits)
 
     def with_words(self, words: Iterable[str]) -> "Lexicon":
         rare = (word for word in words if self.costs.get(word, RAREST) > ADDED)

@@ -11,7 +11,7 @@ from holue_gallery.splitting import SplitTexts
 
 def suspects(plains: Sequence[str], lexicon: Lexicon) -> list[int]:
     """The places of those that may be disguised."""
-    traits = lexicon.traits.of(texts := SplitTexts(plains))
+    traits = lexicon.traits(texts := SplitTexts(plains))
     found = (texts.totals(traits["signs"]) >= SIGNS) | _may_join(texts, traits, lexicon)
     return np.flatnonzero(found).tolist()
 

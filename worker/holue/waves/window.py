@@ -9,7 +9,7 @@ from holue.waves.observations import Observation
 from holue.waves.shapes import LOOSELY, NOT_HELD
 
 AT_ONCE = 256  # posts that are added, and then compared with the others
-BLOCK = 1024  # of those others at a time, since they are kept in a quarter of the memory
+BLOCK = 1024  # of those others at a time are made floats, which take four times the memory
 
 
 class Window:
