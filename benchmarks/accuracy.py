@@ -138,6 +138,7 @@ def related(run: Run) -> Figures:
         for enrolled, size in itertools.pairwise([0, 10, 15, 20, 25, 30, *range(32, 51, 2)]):
             rows = [Row(text, name) for name in names[enrolled:size] for text in groups[name][:20]]
             editor.add(rows, {}, "add", force=True)
+            editor.complete()
             if size in (20, 50):
                 alarms = fmean(accepted for _, accepted in run.label(others[count:]))
                 figures[f"{source}, {fpir}, {size} classes"] = alarms / fpir
