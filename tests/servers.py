@@ -95,6 +95,7 @@ def apache_kafka(folder):
 
 def everything_in(redis, pattern="*"):
     readers = {
+        b"none": lambda _: None,  # it has expired since the scan
         b"string": redis.get,
         b"hash": lambda key: sorted(redis.hgetall(key).items()),
         b"stream": redis.xrange,

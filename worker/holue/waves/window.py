@@ -8,7 +8,7 @@ import numpy as np
 from holue.waves.observations import Observation
 from holue.waves.shapes import LOOSELY, NOT_HELD
 
-AT_ONCE = 256  # posts that are added, and then compared with the others
+AT_ONCE = 128  # posts that are added, and then compared with the others
 BLOCK = 1024  # of those others at a time are made floats, which take four times the memory
 
 
