@@ -25,6 +25,7 @@ from holue.text.posts import read_whole
 from holue_gallery.contents import text_id
 from holue_gallery.evidence.starter import HARMFUL, Starter
 from holue_gallery.probes import Probes
+from holue_gallery.tensors import write_tensors
 from training import corpus
 from training.corpus import Example
 from training.difference import pack_difference
@@ -142,7 +143,7 @@ def try_on(examples: Sequence[Example], trainee: Trainee, weights: Starter) -> N
     for kind, odds in {
         "words": weights.words.score(probes)[:, HARMFUL].logsumexp(1),
         "network": weights.network(vectors)[:, HARMFUL].logsumexp(1),
-        "both": weights.score(probes)[:, 0],
+        "both": weights.columns(probes)[:, 0],
     }.items():
         auc, auprc = roc_auc_score(truth, odds), average_precision_score(truth, odds)
         print(f"{examples[0].source:20} {kind:8} AUC {auc:.3f}  AUPRC {auprc:.3f}", flush=True)
@@ -176,7 +177,7 @@ def train(args: argparse.Namespace) -> None:
         try_on([each for each in everything if each.source == name], trainee, weights)
     if not args.without:
         (DIFFERENCES / f"{args.model}.safetensors.gz").write_bytes(trainee.difference())
-        starter.weights_path(args.model).write_bytes(weights.pack()["starter"])
+        starter.weights_path(args.model).write_bytes(write_tensors(weights.tensors()))
 
 
 def main() -> None:

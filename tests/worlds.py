@@ -76,6 +76,9 @@ class Synthetic:
         words = SplitTexts(plain)
         return Ngrams.of(words, words.starts[:-1], words.starts[1:])
 
+    def starter(self):
+        return None
+
     def default_background(self):
         return texts("", 100, 10**6)
 

@@ -33,26 +33,22 @@ def choose_kernel(wanted: str, device: str) -> Kernel:
     return "triton"
 
 
-def check_triton(device: str) -> str | None:
-    """What is wrong with the Triton kernel on this device, if anything, at the usual widths."""
-    return check_shape(device, 384, 384) or check_shape(device, 416, 384)
-
-
-def check_shape(device: str, width: int, dimension: int) -> str | None:
-    """Triton compiles apart each width, and each `dimension` that `score` is given with it."""
+def check_triton(device: str, d: int = 384) -> str | None:
+    """What is wrong with the Triton kernel on this device, if anything. It is built for each d."""
     try:
-        same = _agrees(device, width, dimension)
+        same = _agrees(device, d, biased=False) and _agrees(device, d, biased=True)
     except Exception as error:  # such as a missing C compiler, which Triton needs
         return f"{type(error).__name__}: {error}"
     return None if same else "it disagrees with torch"
 
 
-def _agrees(device: str, width: int, d: int) -> bool:
+def _agrees(device: str, d: int, biased: bool) -> bool:
     random = torch.Generator().manual_seed(0)
-    vectors = torch.nn.functional.normalize(torch.randn(340, width, generator=random)).to(device)
+    vectors = torch.nn.functional.normalize(torch.randn(340, d, generator=random)).to(device)
     level, prior = vectors.new_full((270,), 0.1), Prior(30, 0.9, 400)
+    bias = 0.1 * torch.randn(70, 270, generator=random).to(device) if biased else None
     inputs = vectors[:70], vectors.new_full((70,), 300), vectors[70:], level, prior
-    ours, theirs = score(*inputs, kernel="triton", dimension=d), score(*inputs, dimension=d)
+    ours, theirs = score(*inputs, kernel="triton", bias=bias), score(*inputs, bias=bias)
     pairs = zip(ours[1:], theirs[1:], strict=True)
     return all(torch.allclose(*pair, rtol=1e-3, atol=1e-3) for pair in pairs)
 
@@ -65,13 +61,12 @@ def score(
     prior: Prior,
     shift: Tensor | None = None,
     kernel: Kernel = "torch",
-    dimension: int | None = None,
+    bias: Tensor | None = None,
 ) -> Scores:
     """Score B probes (μ: B × d, κ: B) against K classes (prototypes: K × d, thresholds: K).
 
-    `shift` (B) raises every threshold for one probe. μ and the prototypes may be fp16; sums are
-    made in the thresholds' type, which for Triton is fp32. If μ and the prototypes carry further
-    columns, these add to the cosines, and `dimension` is that of the sphere.
+    `shift` (B) raises every threshold for one probe, and `bias` (B × K) adds to each cosine. μ and
+    the prototypes may be fp16; sums are made in the thresholds' type, which for Triton is fp32.
     """
     if shift is None:
         shift = kappa.new_zeros(len(kappa))
@@ -79,10 +74,11 @@ def score(
         raise ValueError("scoring needs at least one prototype, and a threshold for each")
     if mu.shape != (len(kappa), prototypes.shape[1]) or shift.shape != kappa.shape:
         raise ValueError("each probe needs one κ, one shift and the prototypes' dimension")
-    d = dimension or mu.shape[1]
+    if bias is not None and bias.shape != (len(mu), len(prototypes)):
+        raise ValueError("a bias needs a row for each probe and a column for each class")
     if kernel == "torch":
-        return reference.score(mu, kappa, shift, prototypes, thresholds, prior, d)
+        return reference.score(mu, kappa, shift, prototypes, thresholds, prior, bias)
     from holue_kernels import fused
 
     with _LAUNCHING:
-        return fused.score(mu, kappa, shift, prototypes, thresholds, prior, d)
+        return fused.score(mu, kappa, shift, prototypes, thresholds, prior, bias)

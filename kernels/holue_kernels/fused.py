@@ -1,4 +1,4 @@
-"""The fused Triton kernel: gallery scoring with no batch × K matrix.
+"""The fused Triton kernel: gallery scoring with no batch × K matrix, unless it is given a bias.
 
 `scan` gives each program a block of probes and a share of the gallery. Over the tempered logits z
 it keeps the maximum m, Σ exp(z−m), Σ exp(z−m)·(z−m) and the best few classes. `merge` joins the
@@ -78,6 +78,7 @@ def scan(
     mu_ptr: tl.tensor,  # batch × D
     prototypes_ptr: tl.tensor,  # classes × D
     thresholds_ptr: tl.tensor,
+    bias_ptr: tl.tensor | None,  # batch × classes
     sums_ptr: tl.tensor,  # out: shares × batch × 3
     margins_ptr: tl.tensor,  # out: shares × batch × SLOTS
     ranked_ptr: tl.tensor,  # out: shares × batch × SLOTS
@@ -123,6 +124,9 @@ def scan(
             )
             # Plain TF32 errs by 1e-4 in a cosine, which the sharpness multiplies.
             cosines = tl.dot(mu, prototypes, cosines, input_precision="tf32x3")
+        if bias_ptr is not None:  # settled when the kernel is compiled
+            cells = rows.to(tl.int64)[:, None] * classes + columns[None, :]
+            cosines += tl.load(bias_ptr + cells, mask=live[:, None] & real[None, :], other=0.0)
         thresholds = tl.load(thresholds_ptr + columns, mask=real, other=0.0)
         margins = tl.where(real[None, :], cosines - thresholds[None, :], NOTHING)
 
@@ -238,11 +242,12 @@ def merge(
     tl.store(top_ptr + 2 * batch * TOP + out, posteriors, mask=wanted)
 
 
-def tile_for(input_bytes: int, capability: int) -> dict[str, int]:
+def tile_for(input_bytes: int, capability: int, biased: bool = False) -> dict[str, int]:
     """The largest that spills no registers. Hopper's warpgroup products need 64 rows."""
-    if capability < 9:
-        return {"BLOCK_B": 32, "BLOCK_K": 64, "BLOCK_D": 128 // input_bytes}
-    return {"BLOCK_B": 64, "BLOCK_K": 256 // input_bytes, "BLOCK_D": 128 // input_bytes}
+    rows, columns = (32, 64) if capability < 9 else (64, 256 // input_bytes)
+    if biased:  # a tile of the bias needs registers too
+        columns = 16
+    return {"BLOCK_B": rows, "BLOCK_K": columns, "BLOCK_D": 128 // input_bytes}
 
 
 def _constants(gallery_kappa: float, d: int) -> tuple[float, float]:
@@ -260,11 +265,11 @@ def score(
     prototypes: Tensor,
     thresholds: Tensor,
     prior: Prior,
-    d: int,
+    bias: Tensor | None = None,
 ) -> Scores:
-    (batch, width), count = mu.shape, len(prototypes)
+    (batch, d), count = mu.shape, len(prototypes)
     capability = torch.cuda.get_device_capability(mu.device)[0] if mu.is_cuda else 9
-    tile = tile_for(prototypes.element_size(), capability)
+    tile = tile_for(prototypes.element_size(), capability, bias is not None)
     blocks = triton.cdiv(batch, tile["BLOCK_B"])
     tiles = triton.cdiv(count, tile["BLOCK_K"])
     # At least two tiles a share: a share costs `merge` about as much as a tile costs `scan`.
@@ -283,12 +288,14 @@ def score(
     classes = empty(batch, TOP, dtype=torch.long)
     top, totals = empty(3, batch, TOP), empty(3, batch)
     kappa, shift, thresholds = (x.float().contiguous() for x in (kappa, shift, thresholds))
+    if bias is not None:
+        bias = bias.float().contiguous()
     sizes = {"TOP": TOP, "SLOTS": SLOTS}
     sharpness, beta, gallery_kappa = map(float, prior)
     if batch:
         scan[blocks, shares](
-            mu.to(prototypes.dtype).contiguous(), prototypes.contiguous(), thresholds, *partial,
-            batch, count, share_size, sharpness, D=width, **sizes, **tile,
+            mu.to(prototypes.dtype).contiguous(), prototypes.contiguous(), thresholds, bias,
+            *partial, batch, count, share_size, sharpness, D=d, **sizes, **tile,
         )  # fmt: skip
         merge[(triton.cdiv(batch, MERGE_ROWS),)](
             *partial, kappa, shift, thresholds, classes, top, totals,

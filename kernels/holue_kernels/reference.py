@@ -32,11 +32,16 @@ def score(
     prototypes: Tensor,
     thresholds: Tensor,
     prior: Prior,
-    d: int,
+    bias: Tensor | None = None,
 ) -> Scores:
-    count, beta, sharpness = len(prototypes), prior.unknown_share, prior.sharpness
-    pieces = mu.to(thresholds.dtype).split(max(ROWS, CELLS // count))
-    summaries = [_over_blocks(piece, prototypes, thresholds, sharpness) for piece in pieces]
+    (count, d), beta, sharpness = prototypes.shape, prior.unknown_share, prior.sharpness
+    rows = max(ROWS, CELLS // count)
+    pieces = mu.to(thresholds.dtype).split(rows)
+    biases = [None] * len(pieces) if bias is None else bias.split(rows)
+    summaries = [
+        _over_blocks(piece, its_bias, prototypes, thresholds, sharpness)
+        for piece, its_bias in zip(pieces, biases, strict=True)
+    ]
     best, top, peak, mass, moment = map(torch.cat, zip(*summaries, strict=True))
 
     shares = ((top - thresholds[best] - peak[:, None]) * sharpness).exp()
@@ -54,10 +59,14 @@ def score(
     )
 
 
-def _over_blocks(mu: Tensor, prototypes: Tensor, thresholds: Tensor, sharpness: float) -> _Summary:
+def _over_blocks(
+    mu: Tensor, bias: Tensor | None, prototypes: Tensor, thresholds: Tensor, sharpness: float
+) -> _Summary:
     size, blocks = CELLS // max(len(mu), 1), []
     for first in range(0, len(prototypes), size):
         cosines = mu @ prototypes[first : first + size].to(mu.dtype).T
+        if bias is not None:
+            cosines += bias[:, first : first + size]
         blocks.append(_summarise(cosines, thresholds[first : first + size], sharpness))
         blocks[-1].best.add_(first)
     if len(blocks) == 1:

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 
 from holue_gallery.evidence.starter import HARMFUL
-from holue_gallery.evidence.words import Words, WordsConfig, fit_ngrams, places_of
+from holue_gallery.ngram_regression import NgramRegression, Problems, places_of, solve
 from holue_gallery.ngrams import Ngrams
 from holue_gallery.splitting import SplitTexts
 from training.tuning import Targets
 
 KEPT_NGRAMS = 180_000
 CALIBRATING = 12  # one text in so many sets the regressions' scale, and does not train them
-CONFIG = WordsConfig(strength=0.5, steps=30)
+STRENGTH, STEPS = 0.5, 30
 
 
 def ngrams_of(texts: Sequence[str]) -> Ngrams:
@@ -21,7 +21,7 @@ def ngrams_of(texts: Sequence[str]) -> Ngrams:
     return Ngrams.of(split, split.starts[:-1], split.starts[1:])
 
 
-def train_words(texts: Sequence[str], targets: Targets) -> Words:
+def train_words(texts: Sequence[str], targets: Targets) -> NgramRegression:
     """Each class's log-odds mix its own regression with one of any harmful class against none."""
     ngrams, aside = ngrams_of(texts), np.arange(len(texts)) % CALIBRATING == 0
     seen = ngrams.unweighted().by_bucket(targets.weight.numpy())
@@ -36,7 +36,7 @@ def train_words(texts: Sequence[str], targets: Targets) -> Words:
     columns = []
     for positive, counted in questions:
         counts = (targets.weight * counted).numpy() * ~aside
-        columns.append(fit_ngrams(ngrams, positive.numpy(), counts[:, None], CONFIG)[0])
+        columns.append(solve(ngrams, _balanced(positive.numpy(), counts), STEPS)[0])
     found = np.hstack(columns)
 
     use = np.square(found[:-1]).sum(1) * seen[buckets]
@@ -45,7 +45,15 @@ def train_words(texts: Sequence[str], targets: Targets) -> Words:
     rows = np.flatnonzero(aside)
     shared, own, bias = _calibrated(ngrams.take(rows).by_row(found), targets, rows.tolist())
     weights = shared * found[:, :1] + own * found[:, 1:]
-    return Words(buckets[kept], weights[[*kept, -1]], bias)
+    return NgramRegression(buckets[kept], weights[[*kept, -1]], bias)
+
+
+def _balanced(positive: np.ndarray, counts: np.ndarray) -> Problems:
+    """One regression, in which both sides weigh the same."""
+    target, counts = positive[:, None].astype(np.float32), counts[:, None]
+    sides = counts * target, counts * (1 - target)
+    cost = STRENGTH * counts.sum() / 2 * sum(side / (side.sum() + 1e-6) for side in sides)
+    return Problems(target, cost, np.zeros_like(cost), *sides)
 
 
 def _calibrated(scores: np.ndarray, targets: Targets, rows: list[int]) -> np.ndarray:

@@ -10,18 +10,20 @@ from pathlib import Path
 import pytest
 
 
-def build(capability, dtype, width):
+def build(capability, dtype, biased):
     import triton
     from triton.backends.compiler import GPUTarget
 
     from holue_kernels import TOP, fused
 
     constants = {
-        "D": width,
+        "D": 384,
         "TOP": TOP,
         "SLOTS": fused.SLOTS,
-        **fused.tile_for(int(dtype[2:]) // 8, capability // 10),
+        **fused.tile_for(int(dtype[2:]) // 8, capability // 10, biased),
     }
+    if not biased:
+        constants["bias_ptr"] = None
     types = {"mu_ptr": f"*{dtype}", "prototypes_ptr": f"*{dtype}", "ranked_ptr": "*i32"}
     types |= {"classes_ptr": "*i64"} | dict.fromkeys(constants, "constexpr")
     types |= dict.fromkeys(["batch", "classes", "shares", "share_size"], "i32")
@@ -31,7 +33,9 @@ def build(capability, dtype, width):
         fixed = {name: value for name, value in constants.items() if name in names}
         fixed |= {"BLOCK_B": fused.MERGE_ROWS} if kernel is fused.merge else {}
         aligned = {
-            (n,): [["tt.divisibility", 16]] for n, name in enumerate(names) if "_ptr" in name
+            (n,): [["tt.divisibility", 16]]
+            for n, name in enumerate(names)
+            if "_ptr" in name and name not in fixed
         }
         source = triton.compiler.ASTSource(kernel, signature, fixed, aligned)
         built = triton.compile(source, target=GPUTarget("cuda", capability, 32))
@@ -43,7 +47,7 @@ def build(capability, dtype, width):
             Path(cubin.name).write_bytes(built.asm["cubin"])
             dump = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", cubin.name]
             usage = subprocess.check_output(dump, text=True).split("\n")[-2]
-        print(capability, dtype, width, kernel.__name__, usage, "shared:", built.metadata.shared)
+        print(capability, dtype, biased, kernel.__name__, usage, "shared:", built.metadata.shared)
         assert "STACK:0 " in usage and "LOCAL:0 " in usage, "registers spill"
         assert built.metadata.shared < 99 * 1024  # what the smaller GPUs of these families have
 
@@ -56,5 +60,5 @@ def test_kernels_compile(capability):
 
 
 if __name__ == "__main__":
-    for dtype, width in product(["fp16", "fp32"], [384, 416]):  # without a blend, and with one
-        build(int(sys.argv[1]), dtype, width)
+    for dtype, biased in product(["fp16", "fp32"], [False, True]):
+        build(int(sys.argv[1]), dtype, biased)

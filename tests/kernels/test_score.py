@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 from exact import exact_log_peak, paper_posterior
 from holue_kernels import Prior, choose_kernel, reference, score, vmf
@@ -45,7 +45,7 @@ def problem(batch, classes, d, dtype=torch.float32):
 def test_ragged_shapes_match_float64(run, batch, classes, d, dtype):
     inputs = problem(batch, classes, d, dtype)
     mu, kappa, prototypes, thresholds, shift = (x.double() for x in inputs)
-    exact = reference.score(mu, kappa, shift, prototypes, thresholds, PRIOR, d)
+    exact = reference.score(mu, kappa, shift, prototypes, thresholds, PRIOR)
     found = run(*inputs)
 
     assert torch.equal(found.classes, exact.classes)
@@ -82,19 +82,23 @@ def test_equal_thresholds_give_the_papers_formulas(run, d, classes):
 
 
 @pytest.mark.parametrize("kernel", ["torch", "triton"])
-def test_further_columns_add_to_the_cosines_and_leave_the_spheres_dimension(kernel):
+def test_a_bias_scores_each_item_as_thresholds_of_its_own_would(kernel, monkeypatch):
     if kernel == "triton":
         pytest.importorskip("triton")
-    mu, kappa, prototypes, thresholds, shift = problem(20, 9, 64)
-    extra, ones = torch.rand(20, 1) / 10, torch.ones(9, 1)
-    wide = (
-        pad(torch.cat(pair, 1), (0, 31)).to(DEVICE) for pair in ([mu, extra], [prototypes, ones])
-    )
-    rest = (each.to(DEVICE) for each in (kappa, thresholds, shift))
-    found = score(next(wide), next(rest), next(wide), next(rest), PRIOR, next(rest), kernel, 64)
-    plain = score(mu, kappa, prototypes, thresholds, PRIOR, shift - extra[:, 0])
-    torch.testing.assert_close(found.cosines.cpu(), plain.cosines + extra, atol=1e-4, rtol=0)
-    torch.testing.assert_close(found.kl2.cpu(), plain.kl2, atol=1e-3, rtol=1e-3)
+    monkeypatch.setattr(reference, "CELLS", 400)
+    monkeypatch.setattr(reference, "ROWS", 8)
+    mu, kappa, prototypes, thresholds, shift = problem(20, 150, 64)
+    bias = torch.randn(20, 150) / 5
+    tensors = (each.to(DEVICE) for each in (mu, kappa, prototypes, thresholds))
+    found = score(*tensors, PRIOR, shift.to(DEVICE), kernel, bias.to(DEVICE))
+    found = type(found)(*(each.cpu() for each in found))
+    for item in range(20):
+        row = slice(item, item + 1)
+        alone = score(mu[row], kappa[row], prototypes, thresholds - bias[item], PRIOR, shift[row])
+        assert torch.equal(found.classes[row], alone.classes)
+        torch.testing.assert_close(found.cosines[row], alone.cosines + bias[item, alone.classes])
+        torch.testing.assert_close(found.posteriors[row], alone.posteriors, atol=1e-4, rtol=1e-3)
+        torch.testing.assert_close(found.kl2[row], alone.kl2, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("cells", [12, 90, 1000])
@@ -168,8 +172,8 @@ def test_the_start_up_check_tells_a_sound_kernel_from_a_wrong_one(monkeypatch):
     monkeypatch.setattr(fused, "score", lambda mu, *rest: reference.score(mu.roll(1, 0), *rest))
     assert check_triton(device) == "it disagrees with torch"
 
-    def narrow(mu, kappa, shift, prototypes, *rest):
-        return reference.score(mu[:, :384], kappa, shift, prototypes[:, :384], *rest)
+    def without_the_bias(*inputs):
+        return reference.score(*inputs[:-1])
 
-    monkeypatch.setattr(fused, "score", narrow)
+    monkeypatch.setattr(fused, "score", without_the_bias)
     assert check_triton(device) == "it disagrees with torch"

@@ -1,24 +1,22 @@
 """The constants of a fit. A snapshot stores those that made it, and decides by them."""
 
-from holue_gallery.calibration.blending import BlendConfig
 from holue_gallery.calibration.contamination import ContaminationConfig
 from holue_gallery.calibration.fusing import FuserConfig
 from holue_gallery.calibration.limits import LimitsConfig
 from holue_gallery.calibration.pooling import PoolingConfig
 from holue_gallery.calibration.sample import IncrementConfig
+from holue_gallery.calibration.stacking import StackerConfig
 from holue_gallery.calibration.thresholds import ThresholdConfig
 from holue_gallery.constants import Constants
-from holue_gallery.evidence.arcface import ArcFaceConfig
-from holue_gallery.evidence.cohort import CohortConfig
-from holue_gallery.evidence.data import DataConfig
-from holue_gallery.evidence.kappa import KappaConfig
-from holue_gallery.evidence.neighbours import NeighboursConfig
-from holue_gallery.evidence.prototypes import SharpeningConfig
-from holue_gallery.evidence.starter import StarterConfig
-from holue_gallery.evidence.whitening import WhiteningConfig
-from holue_gallery.evidence.words import WordsConfig
+from holue_gallery.data import DataConfig
 from holue_gallery.model.length import LengthConfig
 from holue_gallery.model.model import DoubtConfig
+from holue_gallery.space.arcface import ArcFaceConfig
+from holue_gallery.space.cohort import CohortConfig
+from holue_gallery.space.kappa import KappaConfig
+from holue_gallery.space.neighbours import NeighboursConfig
+from holue_gallery.space.prototypes import SharpeningConfig
+from holue_gallery.space.whitening import WhiteningConfig
 
 
 class FitConfig(Constants):
@@ -30,10 +28,8 @@ class FitConfig(Constants):
     sharpening: SharpeningConfig = SharpeningConfig()
     neighbours: NeighboursConfig = NeighboursConfig()
     cohort: CohortConfig = CohortConfig()
-    starter: StarterConfig = StarterConfig()
-    words: WordsConfig = WordsConfig()
 
-    blend: BlendConfig = BlendConfig()
+    stacker: StackerConfig = StackerConfig()
     contamination: ContaminationConfig = ContaminationConfig()
     thresholds: ThresholdConfig = ThresholdConfig()
     limits: LimitsConfig = LimitsConfig()

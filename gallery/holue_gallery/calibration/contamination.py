@@ -12,8 +12,7 @@ import torch
 from torch import Tensor
 
 from holue_gallery.constants import Constants
-from holue_gallery.evidence.data import Data, evenly
-from holue_gallery.evidence.words import WordsConfig
+from holue_gallery.data import Data, evenly
 
 
 class ContaminationConfig(Constants):
@@ -34,7 +33,6 @@ class ContaminationConfig(Constants):
     # Standard errors taken off the estimate, times the share of examples that are missed. Where
     # classes overlap ordinary traffic, setting too much aside buys little and breaks the target.
     caution: float = 2.0
-    words: WordsConfig = WordsConfig(own_models=0, steps=6)  # quicker than those that serve
     neighbours: int = 10
     max_compared: int = 1000  # of the examples, and of the suspects
 
@@ -42,6 +40,32 @@ class ContaminationConfig(Constants):
 class Look(NamedTuple):
     scores: Tensor  # of each text, out of fold
     mu: Tensor
+
+
+def find_known_abuse(data: Data, background: Tensor, odds: Tensor, fpir: float) -> Tensor:
+    """A mask of the background texts that the packaged model's log-odds give away.
+
+    The packaged examples show how abuse scores, and the packaged harmless texts where a match
+    begins. Neither changes with teaching, so nor does this.
+    """
+    doubtful = background & ~data.corrected
+    examples, harmless = (
+        odds[data.packaged & side] for side in (data.is_example, ~data.is_example)
+    )
+    if not (doubtful.any() and len(examples) and len(harmless)):
+        return torch.zeros_like(background)
+    hidden = 2 * (odds[doubtful] > examples.median()).sum()  # few harmless texts get so far
+    lowest = threshold = harmless.quantile(1 - fpir)
+    for _ in range(4):  # only the part of it that passes the threshold is set aside
+        count = int(hidden * (examples > threshold).float().mean())
+        share = count / int(background.sum())
+        threshold = odds[background].quantile(max((1 - share) * (1 - fpir), 0)).maximum(lowest)
+    return _highest(odds, doubtful, count) & (odds > lowest)
+
+
+def _highest(scores: Tensor, among: Tensor, count: int) -> Tensor:
+    rows = scores.masked_fill(~among, -math.inf).topk(min(count, len(scores))).indices
+    return torch.zeros_like(among).index_fill(0, rows, True) & among
 
 
 def find_contamination(
@@ -58,13 +82,13 @@ def find_contamination(
     doubtful, nothing = background & ~data.corrected, torch.zeros_like(background)
     # Near-copies of examples are set aside already, so what is left is like the examples with none.
     examples = data.is_example & data.typical & (data.weight == 1) & (data.distinct > 1)[data.label]
+    examples &= ~data.starter_classes[data.label]
     count = int(background.sum())
     if examples.sum() < 3 or count < 100:
         return nothing
 
     def highest(scores: Tensor, share: float) -> Tensor:
-        rows = scores.masked_fill(~doubtful, -math.inf).topk(round(share * count)).indices
-        return nothing.index_fill(0, rows, True) & doubtful
+        return _highest(scores, doubtful, round(share * count))
 
     # Corrected examples lie at their class's edge, and would make its ordinary neighbours suspects.
     lacking = data.per_class(data.weight * data.typical).round() < 2

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from holue_gallery.calibration.fit import Fit
-from holue_gallery.evidence.data import Data
+from holue_gallery.data import Data
 from holue_gallery.model.model import BLOCK, FLAG, ClassActions, Outcomes
 from holue_gallery.policy import Policy
 from holue_gallery.report import MARGIN_BINS, ClassReport, Rates, Report, Suspect, margin_bin
@@ -70,7 +70,7 @@ def _classes(data: Data, fit: Fit, named: Tensor) -> dict[str, ClassReport]:
     for label, given, mass in zip(*columns, strict=True):
         went_to[label][given] += mass
     alarms = torch.bincount(named[fit.models.ordinary] + 1, minlength=len(labels) + 1)[1:]
-    thresholds, blend = fit.model.matcher.thresholds, fit.model.matcher.blend
+    thresholds, stacker = fit.model.matcher.thresholds, fit.model.matcher.stacker
     cohort = ["cohort"] if fit.model.matcher.cohort else []
     table = zip(
         labels,
@@ -97,7 +97,7 @@ def _classes(data: Data, fit: Fit, named: Tensor) -> dict[str, ClassReport]:
             false_alarms=alarm,
             taken_by=labels[rivals[0][0]] if rivals else None,
             taken=rivals[0][1] / total if rivals else 0,
-            evidence=["prototypes", *(blend.kinds(number) if blend else []), *cohort],
+            evidence=["prototypes", *(stacker.kinds(number) if stacker else []), *cohort],
         )
     return reports
 

@@ -14,13 +14,13 @@ from holue_gallery.calibration.folds import to_siblings
 from holue_gallery.calibration.limits import class_floors, class_limits
 from holue_gallery.calibration.sample import CalibrationSample
 from holue_gallery.calibration.thresholds import exceeded_by
-from holue_gallery.evidence.data import Data, evenly
-from holue_gallery.evidence.prototypes import Space, sharpened
+from holue_gallery.data import Data, evenly
 from holue_gallery.model.increments import Increment
 from holue_gallery.model.length import LengthCorrection
 from holue_gallery.policy import Policy
 from holue_gallery.probes import Probes
 from holue_gallery.report import ClassReport, Report
+from holue_gallery.space.prototypes import Space, sharpened
 
 
 class Earlier(NamedTuple):
@@ -58,7 +58,7 @@ def take_sample(fit: Fit, report: Report, ids: Sequence[str]) -> CalibrationSamp
         handicap=model.matcher.length.tails,
         block_margin=float((model.block_thresholds - model.matcher.thresholds).median()),
         room=min(round(config.growth * data.classes), config.max_added),
-        blended=[name for name, each in report.classes.items() if len(each.evidence) > 1],
+        stacked=[name for name, each in report.classes.items() if len(each.evidence) > 1],
     )
 
 

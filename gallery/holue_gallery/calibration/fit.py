@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from holue_gallery.calibration.fold_models import FoldModels
+from holue_gallery.calibration.fold_models import PACKAGED_WORTH, FoldModels
 from holue_gallery.calibration.fusing import CalibrationSet, as_traffic, fit_fuser, fit_kl_network
 from holue_gallery.calibration.limits import class_floors, class_limits
 from holue_gallery.calibration.pooling import PoolTrials, fit_pools
 from holue_gallery.calibration.thresholds import exceeded_by, fit_sharpness, fit_thresholds
 from holue_gallery.calibration.trials import Trials, try_held_out, try_strangers
-from holue_gallery.evidence.neighbours import Neighbours
 from holue_gallery.model.fuser import Fuser
 from holue_gallery.model.matcher import Matcher
 from holue_gallery.model.model import ClassActions, Model
 from holue_gallery.policy import Policy
+from holue_gallery.space.neighbours import Neighbours
 from holue_kernels import Prior, vmf
 
 
@@ -40,8 +40,8 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
         ordinary,
         floors.lowest,
         fpir,
-        bool(models.blends),
-        config.starter.window_hold if policy.starter else 1.0,
+        bool(models.stackers),
+        config.thresholds.starter_window_hold if policy.starter else 1.0,
         config.thresholds,
         config.length,
     )
@@ -52,7 +52,7 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     weight = data.weight * (tested | ordinary)
     fusing = config.fuser
     if (written := tested & data.packaged).any():
-        weight[written] *= min(config.starter.fuser_worth / float(weight[written].sum()), 1)
+        weight[written] *= PACKAGED_WORTH
         fusing = fusing.model_copy(update={"inputs": ("margin", "gap"), "margin_alone": True})
     mix = as_traffic(weight, data.is_example, share)
     prior = Prior(
@@ -60,9 +60,10 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
         share,
         vmf.gallery_kappa(threshold, data.classes, share, data.vectors.shape[1]),
     )
-    matchers = [Matcher(each.prototypes, thresholds, prior, length) for each in models.geometries]
-    if models.blends:
-        matchers = [replace(m, blend=b) for m, b in zip(matchers, models.blends, strict=True)]
+    tight = limits.block_tokens.isfinite()
+    matchers = [Matcher(g.prototypes, thresholds, tight, prior, length) for g in models.geometries]
+    if models.stackers:
+        matchers = [replace(m, stacker=s) for m, s in zip(matchers, models.stackers, strict=True)]
     if models.cohorts:
         matchers = [replace(m, cohort=c) for m, c in zip(matchers, models.cohorts, strict=True)]
     kl = ClassActions.of(policy, data.labels) if policy.fuser == "kl" else None

@@ -5,21 +5,23 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from holue_gallery.calibration.blending import Fitted, fit_blends
 from holue_gallery.calibration.config import FitConfig
-from holue_gallery.calibration.contamination import Look, find_contamination
+from holue_gallery.calibration.contamination import Look, find_contamination, find_known_abuse
 from holue_gallery.calibration.folds import Folds, MakeGeometry, fit_folds
 from holue_gallery.calibration.limits import class_floors
-from holue_gallery.evidence.arcface import train_head
-from holue_gallery.evidence.cohort import Cohort
-from holue_gallery.evidence.data import Data
-from holue_gallery.evidence.kappa import fit_kappa_head
-from holue_gallery.evidence.prototypes import Geometry
+from holue_gallery.calibration.stacking import fit_stackers, stacked_classes
+from holue_gallery.data import Data
 from holue_gallery.evidence.starter import Starter
-from holue_gallery.evidence.whitening import Whitening
-from holue_gallery.evidence.words import Words
-from holue_gallery.model.blend import Blend
+from holue_gallery.model.stacker import Stacker
 from holue_gallery.policy import Policy
+from holue_gallery.space.arcface import train_head
+from holue_gallery.space.cohort import Cohort
+from holue_gallery.space.kappa import fit_kappa_head
+from holue_gallery.space.prototypes import Geometry
+from holue_gallery.space.whitening import Whitening
+
+# A packaged example is easier than a real one, so it counts for little in a prototype or the fuser.
+PACKAGED_WORTH = 0.1
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class FoldModels:
     data: Data
     config: FitConfig
     geometries: list[Geometry]  # of each fold, then of all the texts
-    blends: list[Blend] | None  # likewise
+    stackers: list[Stacker] | None  # likewise
     cohorts: list[Cohort] | None
     classes: Tensor  # for each probe, its best few classes out of fold
     scores: Tensor
@@ -41,15 +43,11 @@ def fit_fold_models(
     data: Data,
     policy: Policy,
     config: FitConfig,
-    pretrained: Starter | None = None,
+    starter: Starter | None = None,
     device: str = "cpu",
 ) -> FoldModels:
     background = ~data.is_example & (data.weight > 0)
     default = bool((background & data.typical & data.packaged).any())
-    starter = {}
-    if pretrained and data.whole.ngrams:
-        form, reads = pretrained.fit(data, config.starter)
-        starter["starter"] = Fitted([form] * (data.folds + 1), reads)
     set_aside = background & data.enrolled & ~data.corrected
     authors = data.author[background & ~set_aside].unique()
     has_cohort = data.whole.words is not None and len(authors) >= config.data.min_authors
@@ -61,28 +59,29 @@ def fit_fold_models(
 
         def look(weight: Tensor, thorough: bool) -> Look:
             folds = fit_folds(data, weight, plain)
-            quick = config.model_copy(update={"words": config.contamination.words})
-            blends = _blends(data, folds, weight, starter, quick) if thorough else None
-            return Look(folds.score(data, data.whole, blends)[1][:, 0], folds.geometries[0].mu)
+            stackers = _stackers(data, folds, weight, starter, config) if thorough else None
+            return Look(folds.score(data, data.whole, stackers)[1][:, 0], folds.geometries[0].mu)
 
         suspect = background & data.typical & ~set_aside
+        if starter and policy.starter:
+            odds = starter.columns(data.whole)[:, starter.names.index("any")]
+            set_aside |= find_known_abuse(data, suspect, odds, policy.fpir)
+            suspect &= ~set_aside
         set_aside |= find_contamination(data, suspect, look, policy.fpir, config.contamination)
     weight = data.weight * ~set_aside
-    spare = (config.starter.class_worth / (data.distinct - data.own).clamp(min=1)).clamp(max=1)
-    mixed = data.packaged & data.is_example & (data.own > 0)[data.label]
-    weight = torch.where(mixed, weight * spare[data.label], weight)
+    placing = torch.where(data.packaged & data.is_example, PACKAGED_WORTH * weight, weight)
     make = _geometry_maker(data, policy, default, device, config)
-    folds = fit_folds(data, weight, make)
-    blends = _blends(data, folds, weight, starter, config)
-    geometries = [*folds.geometries, make(weight)]
+    folds = fit_folds(data, placing, make)
+    stackers = _stackers(data, folds, weight, starter, config)
+    geometries = [*folds.geometries, make(placing)]
     cohorts = [Cohort.fit(data, each, config.cohort) for each in geometries] if has_cohort else None
     return FoldModels(
         data,
         config,
         _with_kappa_heads(data, folds, geometries, config),
-        blends,
+        stackers,
         cohorts,
-        *folds.score(data, data.probes, blends or cohorts),
+        *folds.score(data, data.probes, stackers or cohorts),
         own=folds.own,
         ordinary=background & data.typical & ~set_aside,
         set_aside=set_aside,
@@ -90,24 +89,14 @@ def fit_fold_models(
     )
 
 
-def _blends(
-    data: Data, folds: Folds, weight: Tensor, starter: dict[str, Fitted], config: FitConfig
-) -> list[Blend] | None:
+def _stackers(
+    data: Data, folds: Folds, weight: Tensor, starter: Starter | None, config: FitConfig
+) -> list[Stacker] | None:
     """A campaign or a thin class is matched by its cosine: it has no kind to learn."""
     wide = class_floors(data, folds.own, config.limits, "whitening").lowest == -1
-    classes, own = (
-        wide & (data.per_class(each).round() >= config.limits.min_distinct)
-        for each in (weight, weight * ~data.packaged)
-    )
-    classifiers = dict(starter)
-    if data.whole.ngrams and own.any():
-        weights = torch.stack([geometry.weight for geometry in folds.geometries])
-        classifiers["words"] = Fitted(*Words.fit(data, weights, own, config.words))
-    if not classifiers or not classes.any():
-        return None
-    return fit_blends(
-        data, folds.geometries, classifiers, weight, classes, config.blend, config.starter
-    )
+    wide &= data.per_class(weight).round() >= config.limits.min_distinct
+    stacked = stacked_classes(data, wide, config.stacker)
+    return fit_stackers(data, folds.geometries, weight, stacked, starter, config.stacker)
 
 
 def _geometry_maker(

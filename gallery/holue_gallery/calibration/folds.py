@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from holue_gallery.evidence.cohort import Cohort
-from holue_gallery.evidence.data import Data
-from holue_gallery.evidence.prototypes import Geometry
-from holue_gallery.model.blend import Blend
+from holue_gallery.data import Data
+from holue_gallery.model.stacker import Stacker
 from holue_gallery.probes import Probes
+from holue_gallery.space.cohort import Cohort
+from holue_gallery.space.prototypes import Geometry
 from holue_kernels import TOP, Prior, score
 
 MakeGeometry = Callable[[Tensor], Geometry]  # from a weight for each text
@@ -23,7 +23,7 @@ class Folds:
     own: Tensor  # for each example, the cosine to its class; NaN if it cannot be tried
 
     def score(
-        self, data: Data, probes: Probes, columns: Sequence[Blend | Cohort] | None
+        self, data: Data, probes: Probes, terms: Sequence[Stacker] | Sequence[Cohort] | None
     ) -> tuple[Tensor, Tensor]:
         """For each of these probes of the data's texts, its best few classes and their scores."""
         shape = len(probes.owner), min(TOP, data.classes)
@@ -31,11 +31,13 @@ class Folds:
         for fold, geometry in enumerate(self.geometries):
             held = probes.where(rows := data.fold[probes.owner] == fold)
             mu = geometry.prototypes.space.project(held.vectors)[0]
-            targets = geometry.prototypes.directions
-            if columns:
-                mu, targets = columns[fold].probes(mu, held), columns[fold].prototypes(targets)
+            targets, bias, each = geometry.prototypes.directions, None, terms and terms[fold]
+            if isinstance(each, Stacker):
+                targets, bias = each.prototypes(targets), each.bias(each.columns(held))
+            elif isinstance(each, Cohort):
+                bias = each.bias(mu, held)
             level = torch.zeros(data.classes)
-            found = score(mu, torch.ones(len(mu)), targets, level, Prior(1, 0.5, 1))
+            found = score(mu, torch.ones(len(mu)), targets, level, Prior(1, 0.5, 1), bias=bias)
             classes[rows], scores[rows] = found.classes, found.cosines
         return classes, scores
 

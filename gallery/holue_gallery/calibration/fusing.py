@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from holue_gallery.calibration.logistic import LogisticConfig, fit_logistic
+from holue_gallery.calibration.logistic import fit_ridge
 from holue_gallery.constants import Constants
-from holue_gallery.evidence import neighbours
-from holue_gallery.model.fuser import Features, Fuser, KlNetwork
+from holue_gallery.model.fuser import Features, Fuser, KlNetwork, Logistic
 from holue_gallery.model.model import ClassActions
+from holue_gallery.space import neighbours
 
 
 class FuserConfig(Constants):
@@ -22,7 +22,10 @@ class FuserConfig(Constants):
         "log_tokens", "is_span", "novelty",
     )  # fmt: skip
     margin_alone: bool = False  # says whether a text is in any class
-    logistic: LogisticConfig = LogisticConfig()
+    slope: float = 20.0  # of the log-odds in the leading feature, until the trials say otherwise
+    slope_ridge: float = 2.0
+    level_ridge: float = 0.3
+    ridge: float = 8.0  # on every other weight
     stranger_share: float = 0.3  # of unknown traffic is presumed unlike the background
     separation: float = 0.6  # a class that is named right less often is a twin, and no stranger
     # The paper's fuser.
@@ -69,7 +72,7 @@ def fit_fuser(
     weight = as_traffic(trials.weight, known, unknown_share)
     network = fit_kl_network(trials._replace(weight=weight), kl, config)[0] if kl else None
     right, gap = trials.best[known] == trials.label[known], inputs.index("gap")
-    named = fit_logistic(columns[known], right, trials.weight[known], gap, config.logistic)
+    named = fit_logistic(columns[known], right, trials.weight[known], gap, config)
     if strangers is not None:
         share = config.stranger_share * (classes - 1) / (classes + 10)
         added = strangers.weight * share * weight[~known].sum() / strangers.weight.sum()
@@ -78,7 +81,22 @@ def fit_fuser(
         known = torch.cat([known, strangers.label >= 0])
     if config.margin_alone:
         columns[:, 1:] = 0
-    return Fuser(inputs, fit_logistic(columns, known, weight, 0, config.logistic), named, network)
+    return Fuser(inputs, fit_logistic(columns, known, weight, 0, config), named, network)
+
+
+def fit_logistic(
+    features: Tensor, target: Tensor, weight: Tensor, lead: int, config: FuserConfig
+) -> Logistic:
+    """With no evidence against it, the result is sigmoid(slope × features[lead])."""
+    total = weight.sum().clamp(min=1e-6)
+    centre = weight @ features / total
+    spread = (weight @ (features - centre) ** 2 / total).sqrt().clamp(min=0.05)
+    inputs = Logistic(centre, spread, torch.empty(0)).inputs(features)
+    presumed = torch.zeros(inputs.shape[1])
+    presumed[lead], presumed[-1] = config.slope * spread[lead], config.slope * centre[lead]
+    penalty = torch.full_like(presumed, config.ridge)
+    penalty[lead], penalty[-1] = config.slope_ridge, config.level_ridge
+    return Logistic(centre, spread, fit_ridge(inputs, target, weight, presumed, penalty))
 
 
 def fit_kl_network(

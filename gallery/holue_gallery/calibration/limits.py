@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from holue_gallery.constants import Constants
-from holue_gallery.evidence.data import Data
+from holue_gallery.data import Data
 from holue_gallery.policy import Head
 
 
@@ -47,7 +47,7 @@ def class_floors(data: Data, own: Tensor, config: LimitsConfig, head: Head) -> F
     squares = data.per_class(known * (own - mean[data.label]) ** 2)
     spread = (squares / (count - 1).clamp(min=1)).sqrt()
     cautious = (spread**2 + 0.1**2 / count.clamp(min=1)).sqrt().clamp(min=config.min_spread)
-    tight = (count > 2) & (mean > config.min_tight) & (head != "arcface")
+    tight = (count > 2) & (mean > config.min_tight) & (head != "arcface") & ~data.starter_classes
     lowest = torch.where(tight, mean - config.floor_spreads * cautious, -1)
     return Floors(lowest, mean - 2 * spread.clamp(min=0.01))
 

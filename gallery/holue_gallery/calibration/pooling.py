@@ -16,14 +16,14 @@ from torch.nn.functional import normalize
 
 from holue_gallery.calibration.fusing import CalibrationSet
 from holue_gallery.constants import Constants
-from holue_gallery.evidence.cohort import Cohort
-from holue_gallery.evidence.data import Data
-from holue_gallery.evidence.neighbours import Neighbours, NeighboursConfig
-from holue_gallery.evidence.prototypes import Geometry
+from holue_gallery.data import Data
 from holue_gallery.model.fuser import Fuser
 from holue_gallery.model.matcher import Matcher
 from holue_gallery.model.pools import FIRST_LOOK, LAST_CALIBRATED, Pools
 from holue_gallery.probes import Probes
+from holue_gallery.space.cohort import Cohort
+from holue_gallery.space.neighbours import Neighbours, NeighboursConfig
+from holue_gallery.space.prototypes import Geometry
 
 
 class PoolingConfig(Constants):

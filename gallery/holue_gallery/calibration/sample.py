@@ -31,4 +31,4 @@ class CalibrationSample(BaseModel):
     handicap: Tails
     block_margin: float
     room: int  # for more classes
-    blended: list[str] = []  # classes that only a whole fit can grow, since it learns their words
+    stacked: list[str] = []  # classes that only a whole fit can grow, since it learns their words

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from holue_gallery.constants import Constants
-from holue_gallery.evidence.data import Data
+from holue_gallery.data import Data
 from holue_gallery.model.length import LengthConfig, LengthCorrection, Tails
 from holue_gallery.probes import Probes
+from holue_gallery.report import MIN_BACKGROUND
 
 SHARPNESSES = torch.logspace(math.log10(3), math.log10(300), 21)
 
@@ -18,6 +19,8 @@ class ThresholdConfig(Constants):
     normal_tail: float = 0.3
     min_spans: int = 200
     min_usual_tokens: float = 48.0
+    # The starter's weights have seen long texts, so a long window is doubted far less there.
+    starter_window_hold: float = 0.15
     highest: float = 0.97  # an example always matches itself
 
 
@@ -54,7 +57,7 @@ def fit_thresholds(
     ordinary: Tensor,
     floors: Tensor,
     fpir: float,
-    blended: bool,
+    reads_words: bool,
     window_hold: float,
     config: ThresholdConfig,
     length: LengthConfig,
@@ -64,6 +67,11 @@ def fit_thresholds(
     `classes` and `scores` are each probe's best few.
     """
     probes, top = data.probes, scores[:, 0]
+    # A background may lack what is harmless but hard, such as jargon or long posts. If there are
+    # packaged texts, the target holds on them too, and they show how length raises scores.
+    packaged = data.packaged & ~data.is_example & (data.weight > 0)
+    samples = [ordinary, packaged] if packaged.sum() >= MIN_BACKGROUND else [ordinary]
+    ordinary = samples[-1]
     windows = top[ordinary[probes.owner] & ~probes.is_span]
     spans = top[ordinary[probes.owner] & probes.is_span]
     if not (enough := len(spans) >= config.min_spans):
@@ -79,12 +87,13 @@ def fit_thresholds(
         usable = scores.masked_fill(scores < floors[classes], 0).amax(1)
     scale = _tail(windows, config.tail)[1]
     # A span's words are read without their context, so one odd sentence scores as it would alone.
-    span_scale = scale if blended else 0.0
+    span_scale = scale if reads_words else 0.0
     for _ in range(3):  # the spans' offset is from the threshold, which in turn depends on it
         tails = Tails(scale, centre - threshold, spread, fpir, usual, span_scale, window_hold)
         correction = LengthCorrection(tails, length)
         corrected = usable - correction.shift(probes)
-        threshold = exceeded_by(corrected[probes.best(corrected)][ordinary], fpir, config)
+        best = corrected[probes.best(corrected)]
+        threshold = max(exceeded_by(best[each], fpir, config) for each in samples)
     return min(threshold, config.highest), correction
 
 

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from holue_gallery.calibration.fusing import CalibrationSet
-from holue_gallery.evidence.data import Data
-from holue_gallery.evidence.neighbours import Neighbours
-from holue_gallery.evidence.prototypes import Geometry
+from holue_gallery.data import Data
 from holue_gallery.model.fuser import Features
 from holue_gallery.model.matcher import Matcher
+from holue_gallery.space.neighbours import Neighbours
+from holue_gallery.space.prototypes import Geometry
 from holue_kernels import Scores
 
 
@@ -87,10 +87,11 @@ def _join(parts: list[Trials]) -> Trials:
 
 
 def _only(matcher: Matcher, keep: Tensor, directions: Tensor) -> Matcher:
-    """By cosines alone, since the classifiers have learned the classes that are left out."""
+    """By cosines alone, since the stacker has learned the classes that are left out."""
     if near := matcher.neighbours:
         rows = keep[near.labels]
         labels = (keep.cumsum(0) - 1)[near.labels[rows]]
         near = Neighbours(near.examples[rows], labels, near.background)
     prototypes = replace(matcher.prototypes, directions=directions)
-    return Matcher(prototypes, matcher.thresholds[keep], matcher.prior, matcher.length, near)
+    thresholds, tight = matcher.thresholds[keep], matcher.is_tight[keep]
+    return Matcher(prototypes, thresholds, tight, matcher.prior, matcher.length, near)

@@ -18,9 +18,9 @@ from holue_gallery.calibration.fit import fit
 from holue_gallery.calibration.fold_models import FoldModels, fit_fold_models
 from holue_gallery.contents import Contents, Entry, text_id
 from holue_gallery.corrections import Corrections
+from holue_gallery.data import Data, Labelled, UnsampledClasses, arrange
 from holue_gallery.editing.languages import taught_languages
 from holue_gallery.errors import HolueError
-from holue_gallery.evidence.data import Data, Labelled, UnsampledClasses, arrange
 from holue_gallery.evidence.starter import Starter
 from holue_gallery.ngrams import Ngrams
 from holue_gallery.policy import PROFANITY, Policy, View
@@ -64,7 +64,8 @@ class Embedder(Protocol):
     def fill_starter(self, contents: Contents) -> Contents:
         """With the starter's classes, and its packaged texts for this backbone."""
 
-    def starter_weights(self) -> bytes: ...
+    def starter(self) -> Starter | None:
+        """The packaged model that suits this backbone."""
 
     def default_background(self) -> Sequence[str]:
         """Ordinary texts, for a gallery with too little background of its own."""
@@ -100,7 +101,7 @@ def build_parts(
         entries, plain = [text.entry for text in rows], [text.plain for text in rows]
         swearing = {text.id for text in rows if _is_allowed_swearing(text.entry, policy)}
         misplaced = [each for each in suspects(fitted, ids) if each.id not in swearing]
-        parts = pack_model(fitted.model, config)
+        parts = pack_model(fitted.model)
         if sample := take_sample(fitted, report, ids):
             parts["reference"] = sample.model_dump_json().encode()
         return parts | {
@@ -134,9 +135,7 @@ def fold_models(data: Data, policy: Policy, embedder: Embedder, config: FitConfi
         raise TooLittleBackground(
             f"this needs a background of {MIN_BACKGROUND} distinct texts or more"
         )
-    starter = (
-        Starter.unpack(lambda _: embedder.starter_weights(), "cpu") if policy.starter else None
-    )
+    starter = embedder.starter() if policy.reads_words else None
     return fit_fold_models(data, policy, config, starter, embedder.device)
 
 

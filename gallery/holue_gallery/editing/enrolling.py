@@ -2,22 +2,21 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 
+from holue_gallery.calibration.config import FitConfig
 from holue_gallery.calibration.extending import Earlier, extend
 from holue_gallery.calibration.sample import CalibrationSample
 from holue_gallery.contents import Contents, Entry, Row, loose_spelling
 from holue_gallery.corrections import Corrections
 from holue_gallery.editing.build import Embedder, EncodedText, languages_of, prepare, read_probes
-from holue_gallery.evidence.prototypes import unpack_space
 from holue_gallery.model.increments import Increment
 from holue_gallery.policy import PROFANITY, Policy, View
 from holue_gallery.report import Report
+from holue_gallery.space.prototypes import unpack_space
 from holue_gallery.storage.manifest import Added, Manifest, increment_names
-from holue_gallery.storage.parts import read_recipe
 from holue_gallery.storage.store import Gallery
 from holue_gallery.tensors import read_tensors
 
@@ -58,7 +57,7 @@ def enroll(
     twins = {*map(loose_spelling, {*names} - growing)}.intersection(map(loose_spelling, taken))
     if len(names) > sample.room or twins or gallery.holds_any(base, list(fresh)):
         return None
-    if growing.intersection(sample.blended):
+    if growing.intersection(sample.stacked):
         return None
     if growing:
         whole = gallery.contents(base)
@@ -88,7 +87,7 @@ def enroll(
         unpack_space(gallery.part(base, "space")),
         prototypes,
         sharpen=prototypes is not None and (policy.kind, policy.head) == ("topic", "whitening"),
-        config=read_recipe(partial(gallery.part, base)).config,
+        config=FitConfig(),
     )
     new = prepare(policy, names, texts, embedder, earlier.config).data
     found = extend(earlier, new, policy)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from holue_gallery.evidence.arcface import layer
+from holue_gallery.space.arcface import layer
 from holue_gallery.tensors import Tensors, prefixed, under
 
 REACH = 4.0  # standard deviations: beyond them, a feature other than the margin adds nothing

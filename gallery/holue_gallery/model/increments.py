@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from holue_gallery.evidence.neighbours import Neighbours
 from holue_gallery.model.model import Model
+from holue_gallery.space.neighbours import Neighbours
 from holue_gallery.tensors import read_tensors, write_tensors
 
 
@@ -62,12 +62,17 @@ def extended(
         blocking[places] = each.block_thresholds
         tokens[places] = each.block_tokens
         thin[places] = each.thin
-    blend = matcher.blend and matcher.blend.grown(classes)
+    stacker = matcher.stacker and matcher.stacker.grown(classes)
     placed = replace(matcher.prototypes, directions=prototypes)
     return replace(
         model,
         matcher=replace(
-            matcher, prototypes=placed, thresholds=thresholds, neighbours=near, blend=blend
+            matcher,
+            prototypes=placed,
+            thresholds=thresholds,
+            is_tight=tokens.isfinite(),
+            neighbours=near,
+            stacker=stacker,
         ),
         block_thresholds=blocking,
         block_tokens=tokens,

@@ -39,6 +39,10 @@ class LengthCorrection(NamedTuple):
         excess = probes.text_tokens / self.tails.usual_tokens - 1
         return (excess / (self.config.unusual - 1)).clamp(0, 1)
 
+    def rise(self, share: Tensor) -> Tensor:
+        """Of a threshold, so that only this share of its false alarms remains."""
+        return -self.tails.window_scale * share.log()
+
     def shift(self, probes: Probes) -> Tensor:
         """The background says nothing of unusually long windows, so they are held like spans."""
         (tails, config), is_window, novelty = self, ~probes.is_span, self.novelty(probes)

@@ -7,17 +7,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from holue_gallery.evidence.cohort import Cohort
-from holue_gallery.evidence.neighbours import Neighbours
-from holue_gallery.evidence.prototypes import Prototypes
-from holue_gallery.evidence.starter import SWEARING
-from holue_gallery.model.blend import Blend
 from holue_gallery.model.fuser import Features
 from holue_gallery.model.length import LengthCorrection
+from holue_gallery.model.stacker import Stacker
 from holue_gallery.probes import Probes
+from holue_gallery.space.cohort import Cohort
+from holue_gallery.space.neighbours import Neighbours
+from holue_gallery.space.prototypes import Prototypes
 from holue_kernels import Kernel, Prior, Scores, score
 
 MAX_GAP = 0.3  # part of what the feature `gap` means
+SWEARING = "starter.profanity"  # a column
+REACH = 0.75  # where a stacked score levels off when it is ranked, as a cosine does at 1
 
 
 class Overlap(NamedTuple):
@@ -25,6 +26,13 @@ class Overlap(NamedTuple):
 
     shares: Tensor  # whether its texts can be in other classes too
     severity: Tensor
+
+
+class Shares(NamedTuple):
+    """For each item, the part of the target FPIR that it may spend."""
+
+    usual: Tensor
+    with_links: Tensor  # in the starter's classes, which have seen harmless links
 
 
 class Matched(NamedTuple):
@@ -42,21 +50,17 @@ class Matched(NamedTuple):
 class Matcher:
     prototypes: Prototypes
     thresholds: Tensor  # K
+    is_tight: Tensor  # K: whether a class has a threshold of its own, as a campaign does
     prior: Prior
     length: LengthCorrection
     neighbours: Neighbours | None = None
-    blend: Blend | None = None
-    cohort: Cohort | None = None  # of an author gallery, which has no blend
+    stacker: Stacker | None = None
+    cohort: Cohort | None = None  # of an author gallery, which has no stacker
 
     @cached_property
     def _targets(self) -> Tensor:
-        directions, columns = self.prototypes.directions, self.blend or self.cohort
-        return columns.prototypes(directions) if columns else directions
-
-    @property
-    def kernel_shape(self) -> tuple[int, int]:
-        """The width that the kernel is given, and the dimension of the sphere."""
-        return self._targets.shape[1], self.prototypes.directions.shape[1]
+        directions = self.prototypes.directions
+        return self.stacker.prototypes(directions) if self.stacker else directions
 
     def match(
         self,
@@ -66,6 +70,7 @@ class Matcher:
         shift: Tensor | float = 0.0,
         watched: int | None = None,
         overlap: Overlap | None = None,
+        shares: Shares | None = None,
     ) -> Matched:
         """`priority` ranks the outcomes: unknown, then each class. An item's highest one decides.
 
@@ -74,16 +79,16 @@ class Matcher:
         """
         mu, kappa = self.prototypes.project(probes)
         directions, shift = self.prototypes.directions, self.length.shift(probes) + shift
-        points, odds = self.cohort.probes(mu, probes) if self.cohort else mu, {}
-        if self.blend:
-            odds = self.blend.odds(probes)
-            points = self.blend.points(mu, odds)
-        scores = score(
-            points, kappa, self._targets, self.thresholds, self.prior, shift, kernel, mu.shape[1]
-        )
-        scores, thresholds = _nearest_accepted_first(
-            scores, self.thresholds[scores.classes] + shift[:, None], overlap
-        )
+        columns, bias = None, self.cohort.bias(mu, probes) if self.cohort else None
+        if self.stacker:
+            columns = self.stacker.columns(probes)
+            bias = self.stacker.bias(columns)
+        usual = shift if shares is None else shift + self.length.rise(shares.usual)[probes.owner]
+        scores = score(mu, kappa, self._targets, self.thresholds, self.prior, usual, kernel, bias)
+        thresholds = self.thresholds[scores.classes] + shift[:, None]
+        if shares is not None:
+            thresholds += self.length.rise(self._shares(shares, probes.owner, scores.classes))
+        scores, thresholds = self._nearest_accepted_first(scores, thresholds, overlap)
         margins = scores.cosines - thresholds
 
         # Of probes with equal priority: a window that matches, then the highest margin.
@@ -112,29 +117,41 @@ class Matcher:
             novelty=self.length.novelty(probes),
         )
         if watched is not None:
-            reached = points @ self._targets[watched] / self.thresholds[watched].clamp(min=1e-3)
+            reached = mu @ self._targets[watched] + (0 if bias is None else bias[:, watched])
+            reached /= self.thresholds[watched].clamp(min=1e-3)
             features["watched"] = reached[probes.best(reached)]
-        if "starter" in odds:
-            swearing = odds["starter"][:, SWEARING]
+        if overlap is not None and self.stacker and SWEARING in self.stacker.names:
+            assert columns is not None
+            swearing = columns[:, self.stacker.names.index(SWEARING)]
             features["swearing"] = swearing[probes.best(swearing)].sigmoid()
         if self.neighbours:
             features |= self.neighbours.features(mu[row], best, (mu[row] * directions[best]).sum(1))
         return Matched(row, scores, thresholds[row], kappa[row], tokens, features)
 
+    def _shares(self, shares: Shares, owner: Tensor, classes: Tensor) -> Tensor:
+        """For each probe and candidate. A tight class is already far above any ordinary text."""
+        share = shares.usual[owner, None]
+        if self.stacker:
+            with_links = shares.with_links[owner, None]
+            share = torch.where(self.stacker.pretrained[classes], with_links, share)
+        return torch.where(self.is_tight[classes], 1, share)
 
-def _nearest_accepted_first(
-    scores: Scores, thresholds: Tensor, overlap: Overlap | None
-) -> tuple[Scores, Tensor]:
-    """A campaign's high threshold leaves it little margin: a wider class would win on that.
+    def _nearest_accepted_first(
+        self, scores: Scores, thresholds: Tensor, overlap: Overlap | None
+    ) -> tuple[Scores, Tensor]:
+        """A campaign's high threshold leaves it little margin: a wider class would win on that.
 
-    But if the nearest class overlaps with others, the most severe that accepts the text is first.
-    """
-    margins = scores.cosines - thresholds
-    rank = torch.where(margins >= 0, 2 + scores.cosines, margins)
-    if overlap is not None:
-        nearest = scores.classes.gather(1, rank.argmax(1, keepdim=True))
-        severity = overlap.severity[scores.classes] * (margins >= 0)
-        rank = rank + 4 * severity * overlap.shares[nearest]
-    order = rank.argsort(dim=1, descending=True, stable=True)
-    ranked = Scores(*(x.gather(1, order) if x.ndim > 1 else x for x in scores))
-    return ranked, thresholds.gather(1, order)
+        But if the nearest class overlaps with others, the most severe that accepts is first.
+        """
+        margins, nearness = scores.cosines - thresholds, scores.cosines
+        if self.stacker:
+            bounded = REACH * (nearness / REACH).tanh()
+            nearness = torch.where(self.stacker.is_stacked[scores.classes], bounded, nearness)
+        rank = torch.where(margins >= 0, 2 + nearness, margins)
+        if overlap is not None:
+            nearest = scores.classes.gather(1, rank.argmax(1, keepdim=True))
+            severity = overlap.severity[scores.classes] * (margins >= 0)
+            rank = rank + 4 * severity * overlap.shares[nearest]
+        order = rank.argsort(dim=1, descending=True, stable=True)
+        ranked = Scores(*(x.gather(1, order) if x.ndim > 1 else x for x in scores))
+        return ranked, thresholds.gather(1, order)

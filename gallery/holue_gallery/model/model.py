@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from holue_gallery.constants import Constants
 from holue_gallery.model.fuser import Features, Fuser
-from holue_gallery.model.matcher import Matched, Matcher, Overlap
+from holue_gallery.model.matcher import Matched, Matcher, Overlap, Shares
 from holue_gallery.model.pools import Pools
 from holue_gallery.policy import SEVERITY, Policy
 from holue_gallery.probes import Probes
@@ -67,13 +66,6 @@ class ClassActions:
         return self.severity[one] != self.severity[other] if self.by_action else one != other
 
 
-class Shares(NamedTuple):
-    """For each item, the part of the target FPIR that it may spend."""
-
-    usual: Tensor
-    with_links: Tensor | None = None  # for a class that can tell links apart, if any item has one
-
-
 class Outcomes(NamedTuple):
     outcome: Tensor  # 0 for unknown, else the class from 1
     severity: Tensor
@@ -104,23 +96,6 @@ class Model:
     doubt: DoubtConfig
     pools: Pools | None = None  # of an author gallery
 
-    @cached_property
-    def _has_campaigns(self) -> bool:
-        return bool(self.block_tokens.isfinite().any())
-
-    @cached_property
-    def _knows_links(self) -> Tensor | None:
-        """For each class of a starter, whether its only classifiers are the packaged ones.
-
-        Those have seen harmless links. To words that were learned against a background with none,
-        any address looks like spam.
-        """
-        blend = self.matcher.blend
-        if not blend or "starter" not in blend.classifiers:
-            return None
-        kinds = map(blend.kinds, range(len(blend.weights)))
-        return torch.tensor([each == ["starter"] for each in kinds], device=blend.weights.device)
-
     def decide(
         self,
         probes: Probes,
@@ -135,34 +110,10 @@ class Model:
         """
         size = probes.vectors.new_ones(probes.count) if size is None else size
         shift = self.pools.shift(size) if self.pools else 0.0
-        if shares is not None:
-            share = self._share(probes, actions, kernel, shift, shares)
-            shift = shift - self.matcher.length.tails.window_scale * share.log()[probes.owner]
         seen = self.matcher.match(
-            probes, actions.priority, kernel, shift, actions.watched, actions.overlap
+            probes, actions.priority, kernel, shift, actions.watched, actions.overlap, shares
         )
         return seen, self.judge(seen.scores, seen.features, seen.tokens, actions, size)
-
-    def _share(
-        self,
-        probes: Probes,
-        actions: ClassActions,
-        kernel: Kernel,
-        shift: Tensor | float,
-        shares: Shares,
-    ) -> Tensor:
-        """Each item's share, which can depend on the class that it is nearest to."""
-        share, with_links = shares
-        knows_links = None if with_links is None else self._knows_links
-        if knows_links is None and not self._has_campaigns:
-            return share
-        first = self.matcher.match(probes, actions.priority, kernel, shift)
-        nearest = first.scores.classes[:, 0]
-        if knows_links is not None and with_links is not None:
-            share = torch.where(knows_links[nearest], with_links, share)
-        # A campaign's threshold is already far above any ordinary text.
-        is_campaign = self.block_tokens[nearest].isfinite()
-        return share.masked_fill(is_campaign & (first.features["margin"] >= 0), 1)
 
     def follow(
         self,

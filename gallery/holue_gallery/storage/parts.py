@@ -3,33 +3,34 @@
 import torch
 from pydantic import BaseModel
 
-from holue_gallery.calibration.config import FitConfig
-from holue_gallery.evidence.cohort import Cohort
-from holue_gallery.evidence.neighbours import Neighbours
-from holue_gallery.evidence.prototypes import Prototypes
-from holue_gallery.evidence.starter import Starter
-from holue_gallery.evidence.words import Words
-from holue_gallery.model.blend import Blend, Classifier
+from holue_gallery.errors import HolueError
+from holue_gallery.evidence import kinds
+from holue_gallery.evidence.kind import Evidence
 from holue_gallery.model.fuser import Fuser
-from holue_gallery.model.length import LengthCorrection, Tails
+from holue_gallery.model.length import LengthConfig, LengthCorrection, Tails
 from holue_gallery.model.matcher import Matcher
-from holue_gallery.model.model import Model
+from holue_gallery.model.model import DoubtConfig, Model
 from holue_gallery.model.pools import Pools
+from holue_gallery.model.stacker import Stacker
+from holue_gallery.space.cohort import Cohort, CohortConfig
+from holue_gallery.space.neighbours import Neighbours
+from holue_gallery.space.prototypes import Prototypes
 from holue_gallery.tensors import Parts, ReadPart, prefixed, read_tensors, under, write_tensors
 from holue_kernels import Prior
-
-CLASSIFIERS: dict[str, type[Classifier]] = {"words": Words, "starter": Starter}
 
 
 class Recipe(BaseModel):
     """What a model is made of."""
 
-    evidence: list[str]
+    parts: list[str]  # beside the evidence's
+    columns: dict[str, list[str]]  # of each kind of evidence, in the stacker's order
     inputs: list[str]  # of the fuser, in order
-    config: FitConfig
+    length: LengthConfig
+    doubt: DoubtConfig
+    cohort: CohortConfig | None
 
 
-def pack_model(model: Model, config: FitConfig) -> Parts:
+def pack_model(model: Model) -> Parts:
     matcher = model.matcher
     calibration = model.fuser.pack() | {
         "thresholds": matcher.thresholds,
@@ -44,40 +45,39 @@ def pack_model(model: Model, config: FitConfig) -> Parts:
         calibration["pool_looks"] = torch.tensor(pools.looks)
         for number, fuser in enumerate(pools.fusers):
             calibration |= prefixed(f"pool{number}", fuser.pack())
-    evidence = {"prototypes": matcher.prototypes.pack()}
-    if matcher.neighbours:
-        evidence["neighbours"] = matcher.neighbours.pack()
-    if matcher.cohort:
-        evidence["cohort"] = matcher.cohort.pack()
-    if blend := matcher.blend:
-        calibration |= prefixed("blend", blend.tensors())
-        evidence |= {name: each.pack() for name, each in blend.classifiers.items()}
-    recipe = Recipe(evidence=list(evidence), inputs=list(model.fuser.inputs), config=config)
-    parts = {"recipe": recipe.model_dump_json().encode(), "calibration": write_tensors(calibration)}
-    return parts | {name: part for each in evidence.values() for name, part in each.items()}
-
-
-def read_recipe(read: ReadPart) -> Recipe:
-    return Recipe.model_validate_json(read("recipe"))
+    parts = matcher.prototypes.pack()
+    for each in filter(None, [matcher.neighbours, matcher.cohort]):
+        parts |= each.pack()
+    evidence = matcher.stacker.evidence if matcher.stacker else {}
+    if matcher.stacker:
+        calibration |= prefixed("stacker", matcher.stacker.tensors())
+    recipe = Recipe(
+        parts=list(parts),
+        columns={kind: list(each.names) for kind, each in evidence.items()},
+        inputs=list(model.fuser.inputs),
+        length=matcher.length.config,
+        doubt=model.doubt,
+        cohort=matcher.cohort.config if matcher.cohort else None,
+    )
+    parts |= {f"evidence/{kind}": write_tensors(each.tensors()) for kind, each in evidence.items()}
+    parts["recipe"] = recipe.model_dump_json().encode()
+    return parts | {"calibration": write_tensors(calibration)}
 
 
 def unpack_model(read: ReadPart, device: str) -> Model:
-    recipe = read_recipe(read)
+    recipe = Recipe.model_validate_json(read("recipe"))
     found = read_tensors(read("calibration"), device)
-    classifiers = {
-        name: CLASSIFIERS[name].unpack(read, device)
-        for name in recipe.evidence
-        if name in CLASSIFIERS
-    }
+    evidence = {kind: _restore(kind, names, read, device) for kind, names in recipe.columns.items()}
     matcher = Matcher(
         Prototypes.unpack(read, device),
         found["thresholds"],
+        found["block_tokens"].isfinite(),
         Prior(*found["prior"].tolist()),
-        LengthCorrection(Tails(*found["handicap"].tolist()), recipe.config.length),
-        Neighbours.unpack(read, device) if "neighbours" in recipe.evidence else None,
-        Blend(classifiers, **under("blend", found)) if classifiers else None,
-        Cohort.unpack(read, len(found["thresholds"]), recipe.config.cohort, device)
-        if "cohort" in recipe.evidence
+        LengthCorrection(Tails(*found["handicap"].tolist()), recipe.length),
+        Neighbours.unpack(read, device) if "neighbours" in recipe.parts else None,
+        Stacker(evidence, **under("stacker", found)) if evidence else None,
+        Cohort.unpack(read, len(found["thresholds"]), recipe.cohort, device)
+        if recipe.cohort
         else None,
     )
     pools = None
@@ -85,4 +85,15 @@ def unpack_model(read: ReadPart, device: str) -> Model:
         fusers = [Fuser.unpack(recipe.inputs, under(f"pool{n}", found)) for n in range(len(sizes))]
         pools = Pools(sizes, found["pool_shifts"], fusers, float(found["pool_looks"]))
     limits = found["block_thresholds"], found["block_tokens"], found["thin"]
-    return Model(matcher, Fuser.unpack(recipe.inputs, found), *limits, recipe.config.doubt, pools)
+    return Model(matcher, Fuser.unpack(recipe.inputs, found), *limits, recipe.doubt, pools)
+
+
+def _restore(kind: str, names: list[str], read: ReadPart, device: str) -> Evidence:
+    tensors = read_tensors(read(f"evidence/{kind}"))
+    found = kinds()[kind].restore(names, tensors, device) if kind in kinds() else None
+    if found is None or list(found.names) != names:
+        raise HolueError(
+            f"the gallery was fitted with evidence that this holue lacks ({kind}); upgrade holue, "
+            "or fit the gallery again with `holue gallery fit`"
+        )
+    return found

@@ -10,11 +10,11 @@ from holue_gallery.calibration.estimates import estimate
 from holue_gallery.calibration.fit import fit
 from holue_gallery.calibration.fold_models import fit_fold_models
 from holue_gallery.contents import Entry
-from holue_gallery.evidence.data import arrange
-from holue_gallery.evidence.kappa import fit_kappa_head
+from holue_gallery.data import arrange
 from holue_gallery.model.model import ClassActions
 from holue_gallery.policy import ClassPolicy, Policy
 from holue_gallery.probes import Probes
+from holue_gallery.space.kappa import fit_kappa_head
 from holue_kernels import vmf
 
 D = 96

@@ -32,13 +32,13 @@ def test_a_snapshot_that_cannot_be_loaded_gives_the_true_cause(
     assert watcher.refresh()[0].version == 3
 
 
-def test_each_width_is_checked_once_before_triton_serves_it(admin, abuse, monkeypatch, caplog):
+def test_each_dimension_is_checked_once_before_triton_serves_it(admin, abuse, monkeypatch, caplog):
     pytest.importorskip("triton", reason="Triton exists for Linux only")
     widths = []
 
     def wrong_when_wide(mu, *rest):
         widths.append(mu.shape[1])
-        return reference.score(mu if mu.shape[1] <= 416 else -mu, *rest)
+        return reference.score(mu if mu.shape[1] <= 384 else -mu, *rest)
 
     monkeypatch.setattr("holue_kernels.fused.score", wrong_when_wide)
     admin.standard("styled", style=True)
@@ -47,5 +47,5 @@ def test_each_width_is_checked_once_before_triton_serves_it(admin, abuse, monkey
         found = [each.score for each in scorer.decide([item(SCAM)])[0].matches]
         assert found == pytest.approx([each.score for each in expected.matches], abs=1e-3)
     usual, wide = sorted({*widths})
-    assert widths == [usual, usual, wide, usual]  # a check and a batch, a check, and a batch
-    assert caplog.text.count(f"not using Triton at width {wide} (it disagrees with torch)") == 1
+    assert widths == [usual, usual, usual, wide, usual]  # two checks, a batch, a check, a batch
+    assert caplog.text.count(f"not using Triton in {wide} dimensions (it disagrees") == 1

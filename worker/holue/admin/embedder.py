@@ -25,6 +25,7 @@ from holue.text.markup import render
 from holue.text.posts import read_whole
 from holue_gallery.contents import Contents
 from holue_gallery.errors import HolueError
+from holue_gallery.evidence.starter import Starter
 from holue_gallery.ngrams import Ngrams
 from holue_gallery.policy import View
 
@@ -82,8 +83,8 @@ class TextEmbedder:
     def fill_starter(self, contents: Contents) -> Contents:
         return starter.fill(contents, self.files.family)
 
-    def starter_weights(self) -> bytes:
-        return starter.weights_path(self.files.family).read_bytes()
+    def starter(self) -> Starter:
+        return starter.model(self.files.family)
 
     def default_background(self) -> list[str]:
         return starter.default_background()

@@ -18,10 +18,10 @@ from holue_gallery import nearcopy
 from holue_gallery.calibration.config import FitConfig
 from holue_gallery.calibration.fit import fit
 from holue_gallery.contents import text_id
+from holue_gallery.data import evenly
 from holue_gallery.editing.build import Prepared, TooLittleBackground, fold_models, prepare
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
-from holue_gallery.evidence.data import evenly
 from holue_gallery.model.model import ClassActions
 from holue_gallery.storage.store import Gallery
 

@@ -1,11 +1,11 @@
-"""Chooses the kernel for each gallery. Triton serves a width only once it has agreed with torch."""
+"""Chooses the kernel for each gallery. Triton serves a dimension only once it has agreed with torch."""
 
 import logging
 
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.snapshot import Snapshot
 from holue_kernels import Kernel, choose_kernel
-from holue_kernels.dispatch import check_shape
+from holue_kernels.dispatch import check_triton
 
 log = logging.getLogger(__name__)
 
@@ -16,18 +16,16 @@ class Kernels:
             self.preferred = choose_kernel(wanted, device)
         except RuntimeError as error:
             raise HolueError(str(error)) from error
-        self._device, self._sound = device, dict[tuple[int, int], bool]()
+        self._device, self._sound = device, dict[int, bool]()
 
     def for_snapshot(self, snapshot: Snapshot) -> Kernel:
         served = filter(None, [snapshot.live, snapshot.shadow])
-        shapes = (each.model.matcher.kernel_shape for each in served)
-        return (
-            "triton" if self.preferred == "triton" and all(map(self._passes, shapes)) else "torch"
-        )
+        sizes = (each.model.matcher.prototypes.directions.shape[1] for each in served)
+        return "triton" if self.preferred == "triton" and all(map(self._passes, sizes)) else "torch"
 
-    def _passes(self, shape: tuple[int, int]) -> bool:
-        if shape not in self._sound:
-            if fault := check_shape(self._device, *shape):
-                log.warning("not using Triton at width %d (%s); using torch", shape[0], fault)
-            self._sound[shape] = not fault
-        return self._sound[shape]
+    def _passes(self, d: int) -> bool:
+        if d not in self._sound:
+            if fault := check_triton(self._device, d):
+                log.warning("not using Triton in %d dimensions (%s); using torch", d, fault)
+            self._sound[d] = not fault
+        return self._sound[d]

@@ -17,8 +17,8 @@ from holue.scoring.overruling import apply_correction, settle
 from holue.text.posts import SENTENCE_SHARE, Part, Post
 from holue.text.rendering import Role
 from holue.text.structure import is_program_text
-from holue_gallery.model.matcher import Matched
-from holue_gallery.model.model import Outcomes, Shares
+from holue_gallery.model.matcher import Matched, Shares
+from holue_gallery.model.model import Outcomes
 from holue_gallery.policy import PROFANITY, SEVERITY, Policy
 from holue_gallery.probes import Probes
 from holue_gallery.storage.snapshot import Snapshot
@@ -69,7 +69,7 @@ def score_parts(
         share = _shares(posts, encoded.probes.vectors.device)
     if policy.kind == "author":
         probes, size = pooled_texts(policy.view, encoded, texts)
-    elif any(each and each.model.matcher.blend for each in (snapshot.live, snapshot.shadow)):
+    elif any(each and each.model.matcher.stacker for each in (snapshot.live, snapshot.shadow)):
         probes = encoded.with_ngrams
     else:
         probes = seen_as(policy.view, encoded, texts)
@@ -84,8 +84,6 @@ def _shares(posts: Sequence[Post], device: torch.device) -> Shares:
     parts = [part for post in posts for part in post.parts]
     usual = np.array([part.share for part in parts], np.float32)
     adds_links = np.array([part.adds_links for part in parts])
-    if not adds_links.any():
-        return Shares(upload(usual, device))
     with_links = np.where(adds_links, usual.clip(min=SENTENCE_SHARE), usual)
     return Shares(upload(usual, device), upload(with_links, device))
 

@@ -3,9 +3,13 @@
 Each packaged model has its own, which serve its family. Any other backbone gets the English ones.
 """
 
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from holue_gallery.contents import Contents, Row
+from holue_gallery.evidence.starter import Starter
+from holue_gallery.tensors import read_tensors
 
 FOLDER = Path(__file__).parent
 TEXTS = {"english": ["english"], "multilingual": ["english", "other_languages"]}
@@ -25,6 +29,13 @@ def texts(family: str | None) -> list[Row]:
 
 def weights_path(family: str | None) -> Path:
     return FOLDER / f"{family or 'english'}.safetensors"
+
+
+@cache
+def model(family: str | None) -> Starter:
+    """A backbone of no known family gets the English words alone, as no network knows its vectors."""
+    found = Starter.restore(Starter.names, read_tensors(weights_path(family).read_bytes()), "cpu")
+    return found if family else replace(found, network=None)
 
 
 def default_background() -> list[str]:

@@ -9,9 +9,9 @@ from pydantic import BaseModel
 from holue.messages import Match
 from holue_gallery import nearcopy
 from holue_gallery.editing.build import Embedder
-from holue_gallery.evidence.prototypes import Space, unpack_space
 from holue_gallery.policy import View
 from holue_gallery.probes import Probes
+from holue_gallery.space.prototypes import Space, unpack_space
 from holue_gallery.storage.store import Gallery, Store
 
 CLASSES = 3  # of a match's candidates

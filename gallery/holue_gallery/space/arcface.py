@@ -12,8 +12,8 @@ from torch.nn.functional import cross_entropy, gelu, linear, normalize
 
 from holue_gallery.constants import Constants
 from holue_gallery.errors import HolueError
-from holue_gallery.evidence.kappa import LOG_KAPPA_RANGE
-from holue_gallery.evidence.whitening import unit
+from holue_gallery.space.kappa import LOG_KAPPA_RANGE
+from holue_gallery.space.whitening import unit
 from holue_kernels import vmf
 
 

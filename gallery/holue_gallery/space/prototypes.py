@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
 from holue_gallery.constants import Constants
-from holue_gallery.evidence.arcface import Trained
-from holue_gallery.evidence.data import Data
-from holue_gallery.evidence.whitening import Whitening
+from holue_gallery.data import Data
 from holue_gallery.probes import Probes
+from holue_gallery.space.arcface import Trained
+from holue_gallery.space.whitening import Whitening
 from holue_gallery.tensors import Parts, ReadPart, read_tensors, write_tensors
 
 AT_ONCE = 8192

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from holue_gallery.constants import Constants
-from holue_gallery.evidence.data import Data, evenly
-from holue_gallery.evidence.prototypes import Geometry
+from holue_gallery.data import Data, evenly
+from holue_gallery.space.prototypes import Geometry
 from holue_gallery.tensors import Parts, ReadPart, Tensors, read_tensors, write_tensors
 
 FEATURES = ("nearest_example", "nearest_rival", "nearest_background", "background_crowd")

@@ -4,8 +4,7 @@ An account that writes like many people is close to many of them, and so is a ba
 does. A score therefore counts only for how far it stands above those of the nearest others, which
 speaker verification calls adaptive score normalisation.
 
-That gives each probe a term for each class. They reach the kernel as further columns, of which a
-class's prototype reads its own.
+That gives each probe a term for each class, which reaches the kernel as its bias.
 """
 
 from __future__ import annotations
@@ -17,12 +16,12 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array, vstack
 from torch import Tensor
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import normalize
 
 from holue_gallery.constants import Constants
-from holue_gallery.evidence.data import Data
-from holue_gallery.evidence.prototypes import Geometry
+from holue_gallery.data import Data
 from holue_gallery.probes import Probes
+from holue_gallery.space.prototypes import Geometry
 from holue_gallery.tensors import Parts, ReadPart, read_tensors, write_tensors
 from holue_gallery.vocabulary import BUCKETS, totals
 
@@ -70,15 +69,10 @@ class Cohort:
             vocabularies=vstack([_vocabularies(counts, self.rarity), self.vocabularies[rest]]),
         )
 
-    def probes(self, mu: Tensor, probes: Probes) -> Tensor:
+    def bias(self, mu: Tensor, probes: Probes) -> Tensor:
         words = self._shared_words(_vocabularies(probes.words, self.rarity))
         level = self._level(mu @ self.directions.T + words)
-        terms = words[:, : self.classes] - self.config.of_probe * level[:, None] - self._handicaps
-        return torch.cat([mu, pad(terms, (0, self._width - self.classes))], 1)
-
-    def prototypes(self, directions: Tensor) -> Tensor:
-        own = torch.eye(self.classes, self._width, device=directions.device)
-        return torch.cat([directions, own], 1)
+        return words[:, : self.classes] - self.config.of_probe * level[:, None] - self._handicaps
 
     def pack(self) -> Parts:
         words = self.vocabularies
@@ -98,11 +92,6 @@ class Cohort:
         directions = found["directions"].float().to(device)
         words = csr_array(cells, (len(directions), BUCKETS))
         return cls(directions, words, found["rarity"].numpy(), classes, config)
-
-    @property
-    def _width(self) -> int:
-        """It seldom changes, since the Triton kernel is compiled for each."""
-        return max(128, 1 << (self.classes - 1).bit_length())
 
     @cached_property
     def _by_word(self) -> csr_array:

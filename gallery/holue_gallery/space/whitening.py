@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from holue_gallery.constants import Constants
-from holue_gallery.evidence.data import Data
-from holue_gallery.evidence.kappa import LOG_KAPPA_RANGE
+from holue_gallery.data import Data
+from holue_gallery.space.kappa import LOG_KAPPA_RANGE
 
 
 class WhiteningConfig(Constants):

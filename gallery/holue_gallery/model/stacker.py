@@ -1,0 +1,62 @@
+"""Makes each class's score: a weighted sum of its cosine and of the evidence's columns.
+
+The kernel takes the cosine's weight in the prototype, and the rest as a bias. So the posterior,
+KL1 and KL2 follow from the same score that decides.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from holue_gallery.evidence.kind import Evidence
+from holue_gallery.probes import Probes
+from holue_gallery.tensors import Tensors
+
+
+@dataclass(frozen=True)
+class Stacker:
+    """A class that is not stacked has a `cosine` of 1, and zeros for the rest."""
+
+    evidence: Mapping[str, Evidence]
+    cosine: Tensor  # K
+    weights: Tensor  # columns × K
+    level: Tensor  # K
+    pretrained: Tensor  # K: whether the class's prior is the packaged model's log-odds
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the columns, as KIND.NAME."""
+        return [f"{kind}.{name}" for kind, each in self.evidence.items() for name in each.names]
+
+    @cached_property
+    def is_stacked(self) -> Tensor:
+        return self.weights.any(0)
+
+    def columns(self, probes: Probes) -> Tensor:
+        return torch.cat([each.columns(probes) for each in self.evidence.values()], 1)
+
+    def bias(self, columns: Tensor) -> Tensor:
+        return torch.addmm(self.level, columns, self.weights)
+
+    def prototypes(self, directions: Tensor) -> Tensor:
+        return directions * self.cosine[:, None]
+
+    def kinds(self, number: int) -> list[str]:
+        """The kinds of evidence that this class reads."""
+        weights = self.weights[:, number].split([len(e.names) for e in self.evidence.values()])
+        return [kind for kind, own in zip(self.evidence, weights, strict=True) if own.any()]
+
+    def tensors(self) -> Tensors:
+        return {name: getattr(self, name) for name in ("cosine", "weights", "level", "pretrained")}
+
+    def grown(self, classes: int) -> Stacker:
+        """With further classes, which are scored by their cosine alone."""
+        added = 0, classes - len(self.cosine)
+        grown = {name: pad(each, added) for name, each in self.tensors().items()}
+        return replace(self, **grown | {"cosine": pad(self.cosine, added, value=1)})
