@@ -8,19 +8,18 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import regex
 
 from holue_gallery import nearcopy
+from holue_gallery.contacts import contacts
 from holue_gallery.contents import Entry, text_id
 
 WORDS = 7  # shingles: as many as one word of six letters brings, which changes nothing
-_HOST = regex.compile(r"(?<![\w.-])(?:[\w-]{1,63}\.){1,8}[a-z]{2,24}(?![\w-])")
 
 
 class Correction(NamedTuple):
     label: str | None
     similarity: float
-    new_link: bool  # it names a site that the corrected text did not
+    new_contact: bool  # it gives a way to reach someone that the corrected text did not
     new_words: bool  # it adds words that nobody has reviewed
     fewer_words: bool  # it lacks words that the answer may have rested on
 
@@ -31,7 +30,7 @@ class _Pin(NamedTuple):
     id: str
     label: str | None
     corrected: bool
-    hosts: list[str]
+    contacts: list[str]
     shingles: str
 
     @property
@@ -68,7 +67,7 @@ class Corrections:
                 text_id(text),
                 entry.label,
                 entry.corrected,
-                _hosts(f"{text} {linked}"),
+                _contacts(text, linked),
                 _shingles(text),
             )
             for entry, text, linked, group in zip(
@@ -83,11 +82,11 @@ class Corrections:
         if not self._pins:
             return None
 
-        def has_a_new_link(pin: _Pin) -> bool:
-            return not {*_hosts(f"{plain} {links}")} <= {*pin.hosts}
+        def has_a_new_contact(pin: _Pin) -> bool:
+            return not {*_contacts(plain, links)} <= {*pin.contacts}
 
         if pin := self._exact.get(text_id(plain)):
-            exact = Correction(pin.label, 1.0, has_a_new_link(pin), False, False)
+            exact = Correction(pin.label, 1.0, has_a_new_contact(pin), False, False)
             return exact if pin.corrected else None
         nearest = self._index.nearest(pieces := nearcopy.shingles(plain))
         if nearest is None or not (pin := self._pins[nearest[0]]).corrected:
@@ -95,11 +94,12 @@ class Corrections:
         both = pieces, pin.pieces
         shared = len(np.intersect1d(*both, assume_unique=True))
         new, fewer = (len(each) - shared > WORDS for each in both)
-        return Correction(pin.label, nearest[1], has_a_new_link(pin), new, fewer)
+        return Correction(pin.label, nearest[1], has_a_new_contact(pin), new, fewer)
 
 
-def _hosts(plain: str) -> list[str]:
-    return sorted({text_id(host)[:12] for host in _HOST.findall(plain.casefold())})
+def _contacts(plain: str, links: str) -> list[str]:
+    """Shingles leave out numbers and addresses, so these are compared apart."""
+    return sorted(text_id(each)[:12] for each in contacts(plain) | contacts(links))
 
 
 def _shingles(plain: str) -> str:

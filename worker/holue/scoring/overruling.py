@@ -8,13 +8,16 @@ from holue_gallery.policy import SEVERITY, Policy
 def apply_correction(correction: Correction, match: Match, policy: Policy) -> bool:
     """Whether it overrules the model. It vouches only for the words that a person saw."""
     theirs, ours = (SEVERITY[policy.action(each.label)] for each in (correction, match))
-    if correction.new_link and theirs < SEVERITY[match.action]:
-        return False  # a harmless message with another link in it is how phishing looks
+    if correction.new_contact:  # a harmless message with another link or number is how fraud looks
+        if theirs < SEVERITY[match.action]:
+            return False
+        if theirs == SEVERITY["allow"]:  # the model may agree only since it has learned that text
+            _doubt(match, TOSS_UP)
+            return False
     reasons, p_error = ["corrected"], (1 - correction.similarity) / 2
     if correction.new_words or correction.fewer_words:
         if theirs < ours or (theirs == ours and not match.label and "uncertain" in match.reasons):
-            match.p_error = max(match.p_error, TOSS_UP * (theirs < ours))
-            match.reasons = list(dict.fromkeys(["uncertain", *match.reasons]))
+            _doubt(match, TOSS_UP * (theirs < ours))
             return False
         if theirs == SEVERITY["block"] and correction.new_words:
             if "self_harm" not in match.reasons:  # which holds the block back already
@@ -23,6 +26,12 @@ def apply_correction(correction: Correction, match: Match, policy: Policy) -> bo
             reasons, p_error = [*reasons, "uncertain"], TOSS_UP
     settle(match, correction.label, p_error, reasons, policy)
     return True
+
+
+def _doubt(match: Match, p_error: float) -> None:
+    """Send the model's answer to review."""
+    match.p_error = max(match.p_error, p_error)
+    match.reasons = list(dict.fromkeys(["uncertain", *match.reasons]))
 
 
 def settle(
