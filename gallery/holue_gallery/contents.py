@@ -107,7 +107,7 @@ class Contents:
             free = old is None or old.learned or old.is_plain_background
             if free and (label is None or label in self.policy.classes):
                 below = old and (old.under_verdict if old.learned else old)
-                entries[text] = _learned(label, below)
+                entries[text] = verdict_entry(label, below)
         contents = self._place(entries)
         learned = [key for key, entry in contents.entries.items() if entry.learned]
         return contents._unlearned(learned[:-MAX_LEARNED])
@@ -166,7 +166,7 @@ class Contents:
             below = entries.get(key)
             fits = entry.label is None or entry.label in target.policy.classes
             if entry.learned and fits and (below is None or below.is_plain_background):
-                entries[key] = _learned(entry.label, below)
+                entries[key] = verdict_entry(entry.label, below)
         # What verdicts taught a class must not hide that all its examples would go.
         placed = {entry.label for entry in self.entries.values() if not entry.learned}
         filled = {e.label for e in entries.values() if not (e.learned and e.label in placed)}
@@ -239,7 +239,7 @@ class Contents:
         return Contents(self.policy.model_copy(update={"classes": classes}), entries, new_texts)
 
 
-def _learned(label: str | None, below: Entry | None) -> Entry:
+def verdict_entry(label: str | None, below: Entry | None) -> Entry:
     """A verdict's entry, over what an admin has placed there."""
     typical, source = bool(below) and label is None, below and (below.source or "")
     return Entry(label, source, corrected=True, typical=typical, learned=True)

@@ -65,13 +65,6 @@ def summary(gallery: Gallery) -> dict[str, Any]:
     }
 
 
-def history(gallery: Gallery) -> list[dict[str, Any]]:
-    return [
-        {"version": each.version, "at": f"{each.at:%Y-%m-%dT%H:%M:%SZ}", "note": each.note}
-        for each in gallery.history()
-    ]
-
-
 def suspects(gallery: Gallery) -> list[Suspect]:
     manifest = _fitted(gallery)
     if "audit" not in manifest.parts:

@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,15 +12,19 @@ import stamina
 
 from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Contents, Entry, Row, text_id
+from holue_gallery.difference import Difference
+from holue_gallery.editing import undoing
 from holue_gallery.editing.build import Embedder, EncodedText, TooLittleBackground, build_parts
 from holue_gallery.editing.consequences import consequences
 from holue_gallery.editing.deferring import for_a_sample, pinned, with_sampled_background
 from holue_gallery.editing.enrolling import enroll
+from holue_gallery.editing.history import History
 from holue_gallery.editing.packaged import Packaged
 from holue_gallery.editing.progress import Progress, tell
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import Policy, View
 from holue_gallery.report import Report, harms, read_report
+from holue_gallery.storage.journal import Step
 from holue_gallery.storage.manifest import COMPLETING, MIGRATING, SAMPLED, Manifest
 from holue_gallery.storage.snapshot import Snapshot, assemble
 from holue_gallery.storage.store import Draft, Gallery
@@ -62,7 +66,7 @@ class _Proposal(NamedTuple):
     before: Report | None
     after: Report | None
     untouched: list[str]  # the classes that the edit is not about
-    old: Policy  # with the classes that the draft's contents would have had
+    old: Contents  # the draft's contents, had the edit not been made
 
     @property
     def harms(self) -> list[str]:
@@ -95,9 +99,16 @@ class Editor:
         self._erased, self._check = 0, check
 
     def edit(
-        self, change: Change, note: str, *, force: bool = False, dry_run: bool = False
+        self,
+        change: Change,
+        note: str,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+        undoes: Sequence[int] = (),
     ) -> Edit:
-        return self._publish(lambda base: self._refit(base, change, note, dry_run), force, dry_run)
+        propose = partial(self._refit, change=change, note=note, dry_run=dry_run)
+        return self._publish(propose, force, dry_run, undoes)
 
     def add(
         self,
@@ -123,9 +134,10 @@ class Editor:
                     contents, parts, before, after = found
                     draft = Draft(contents, parts, note, base.fingerprint, base.backbone, True)
                     others = sorted(before.classes.keys() - contents.policy.classes.keys())
-                    old = gallery.policy(base) if of_classes else contents.policy
-                    own = {k: v for k, v in old.classes.items() if k in contents.policy.classes}
-                    old = old.model_copy(update={"classes": own})
+                    old = contents.without(contents.new_texts)
+                    if of_classes and old.policy.classes:
+                        stored = gallery.policy(base).classes
+                        old = old.set(classes={name: stored[name] for name in old.policy.classes})
                     return _Proposal(draft, before, after, others, old)
             refit = partial(self._refit, base, lambda old: old.add(rows, **of_classes), note)
             quick = refit(dry_run, sampled=same and not dry_run)
@@ -176,30 +188,37 @@ class Editor:
                 if not erased and (parts := pinned(gallery, base, old, new, embedder)):
                     draft = Draft(new, parts, note, base.fingerprint, base.backbone, True)
                     report = gallery.report(base)
-                    return _Proposal(draft, report, report, [], old.policy)
+                    return _Proposal(draft, report, report, [], old)
             return self._refit(base, lambda old: old.correct(rows), note, dry_run)
 
         return self._publish(propose, force, dry_run)
 
+    def undo(
+        self, steps: Sequence[Step], note: str, *, force: bool = False, dry_run: bool = False
+    ) -> Edit:
+        """Take back these edits, which are given newest first, and keep everything else."""
+        gallery, embedder = self._gallery, self._embedder
+        differences = [gallery.difference(step.version) for step in steps]
+        other_encoder = any(step.fingerprint != embedder.fingerprint for step in steps)
+        said = list[str]()
+
+        def change(now: Contents) -> Contents:
+            contents, remarks = undoing.undo(now, differences)
+            if other_encoder:  # the packaged texts that return are not this one's
+                renewed = Packaged(gallery, gallery.manifest(), contents).renewed(embedder)
+                contents = replace(renewed, new_texts={**contents.new_texts, **renewed.new_texts})
+            erased = gallery.erased(list(contents.entries.keys() - now.entries.keys()))
+            said[:] = [*undoing.moves(now, contents.without(erased)), *remarks]
+            return contents
+
+        versions = [step.version for step in steps]
+        edit = self.edit(change, note, force=force, dry_run=dry_run, undoes=versions)
+        return replace(edit, consequences=[*said, *edit.consequences])
+
     def rollback(self, version: int, note: str | None = None, *, dry_run: bool = False) -> Edit:
-        """Publish an earlier version again, under a higher number."""
-        gallery, note = self._gallery, note or f"rollback to {version}"
-
-        def propose(base: Manifest) -> _Proposal:
-            target = gallery.manifest(version)
-            contents = gallery.contents(target)
-            ids = list(contents.entries)
-            same = target.fingerprint == self._embedder.fingerprint
-            if not same or target.parts.keys() & {"added/report", SAMPLED} or gallery.erased(ids):
-                return self._refit(base, lambda old: old, note, dry_run, source=target)
-            gallery.texts(ids)  # fails if they have expired
-            parts = {name: gallery.part(target, name) for name in target.parts}
-            draft = Draft(contents, parts, note, target.fingerprint, target.backbone)
-            return _Proposal(
-                draft, gallery.report(base), gallery.report(target), [], gallery.policy(base)
-            )
-
-        return self._publish(propose, True, dry_run)
+        """Take back every edit that an admin has made since a version."""
+        steps = History(self._gallery).since(version)
+        return self.undo(steps, note or f"rollback to {version}", force=True, dry_run=dry_run)
 
     def texts(self, contents: Contents, base: int | None) -> list[EncodedText]:
         """All of them, encoded. With no `base` version, new vectors are not written."""
@@ -210,7 +229,11 @@ class Editor:
 
     @stamina.retry(on=_Overtaken, attempts=ATTEMPTS, timeout=None, wait_max=0.2, wait_jitter=0.1)
     def _publish(
-        self, propose: Callable[[Manifest], _Proposal], force: bool, dry_run: bool
+        self,
+        propose: Callable[[Manifest], _Proposal],
+        force: bool,
+        dry_run: bool,
+        undoes: Sequence[int] = (),
     ) -> Edit:
         gallery, base = self._gallery, self._gallery.manifest()
         self._check(gallery)
@@ -226,36 +249,37 @@ class Editor:
         tell(Progress("finishing"))
         found = proposal.harms
         held = dry_run or bool(found and not force)
-        published = None if held else gallery.publish(base, draft)
+        published = None
+        if not held:
+            difference = Difference.between(old, draft.contents)
+            # Packaged texts that came with this fit and that the edit removes, for its undo.
+            unstored = old.new_texts.keys() & difference.removed
+            gallery.stage_texts({key: old.new_texts[key] for key in unstored}, base.version)
+            published = gallery.publish(base, replace(draft, difference=difference, undoes=undoes))
         if not (held or published):
             raise overtaken
         parts = base.parts if draft.is_increment else {}
         kept = base.model_copy(update={"parts": parts, "fingerprint": draft.fingerprint})
         snapshot = partial(assemble, gallery, kept, draft.stored)
         policy = draft.contents.policy
-        said = consequences(old, policy)
+        said = consequences(old.policy, policy)
         return Edit(
             base.version, policy, before, after, found, said, published, self._erased, snapshot
         )
 
     def _refit(
-        self,
-        base: Manifest,
-        change: Change,
-        note: str,
-        dry_run: bool,
-        sampled: bool = False,
-        source: Manifest | None = None,
+        self, base: Manifest, change: Change, note: str, dry_run: bool, sampled: bool = False
     ) -> _Proposal:
-        """A whole fit of the changed contents of `source`, which by default is `base`."""
-        gallery, embedder, source = self._gallery, self._embedder, source or base
-        version, old = None if dry_run else base.version, gallery.contents(source)
-        packaged = Packaged(gallery, source, old)
-        if source.fingerprint != embedder.fingerprint:
+        """A whole fit of the changed contents."""
+        gallery, embedder = self._gallery, self._embedder
+        version, old = None if dry_run else base.version, gallery.contents(base)
+        packaged = Packaged(gallery, base, old)
+        if base.fingerprint != embedder.fingerprint:
             old = packaged.renewed(embedder)
         contents = change(old)
-        erased = gallery.erased(list(contents.entries))
-        contents, self._erased = contents.without(erased) if erased else contents, len(erased)
+        erased = gallery.erased([*contents.entries, *old.new_texts])
+        self._erased = len(erased & contents.entries.keys())
+        contents = contents.without(erased) if erased else contents
         sample = sampled and with_sampled_background(contents, self._config.increments.min_texts)
         policy, texts = contents.policy, self.texts(sample or contents, version)
         config = for_a_sample(self._config) if sample else self._config
@@ -277,7 +301,7 @@ class Editor:
             gallery.report(before or base),
             read_report(parts.get),
             _untouched(old, contents) if before else [],
-            old.policy if source is base else gallery.policy(base),
+            old.without(erased) if erased else old,
         )
 
     def _vectors_of(

@@ -28,7 +28,8 @@ class Packaged:
             given = files(__package__).joinpath("first_starter.txt").read_text().split()
             self._removed = set(given) - _shortened(_packaged(contents))
         elif REMOVED in manifest.parts:
-            self._removed = set(json.loads(gallery.part(manifest, REMOVED)))
+            listed = set(json.loads(gallery.part(manifest, REMOVED)))
+            self._removed = listed - _shortened(_packaged(contents))  # an undo brings some back
 
     def renewed(self, embedder: Embedder) -> Contents:
         """The contents with today's packaged texts, and with the classes that are new.

@@ -1,6 +1,7 @@
-"""A gallery as one file, whole: every kept version, its texts and its vectors.
+"""A gallery as one file, whole: every kept version, its journal, its texts and its vectors.
 
-It is a zip of `gallery.json`, `texts.jsonl`, `chunks/SHA256` and `vectors/FINGERPRINT.jsonl`.
+It is a zip of `gallery.json`, `texts.jsonl`, `chunks/SHA256`, `vectors/FINGERPRINT.jsonl` and,
+from a gallery that has a journal, `steps.jsonl` and `differences/VERSION.json`.
 """
 
 import base64
@@ -10,20 +11,24 @@ import uuid
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 
 from more_itertools import chunked, flatten
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 from redis import Redis
 
 from holue_gallery.contents import MAX_TEXTS, text_id
+from holue_gallery.difference import Difference
 from holue_gallery.errors import HolueError
+from holue_gallery.storage.journal import Step
 from holue_gallery.storage.manifest import digests, parse_manifest
 from holue_gallery.storage.store import CHUNK, FIELDS, HISTORY, NAMES, Gallery, Store, check_name
 
 FORMAT = 1
 MAX_LINE = 16 << 20  # bytes, also of `gallery.json`
+MAX_DIFFERENCE = 512 * MAX_TEXTS  # bytes
+_DIFFERENCE = TypeAdapter[Difference | None](Difference | None)
 
 
 class ExportHeader(BaseModel):
@@ -36,7 +41,8 @@ class ExportHeader(BaseModel):
 
 def export_gallery(gallery: Gallery, file: IO[bytes]) -> None:
     history, current = gallery.history(), gallery.current()
-    ids = list({key: None for each in history for key in gallery.contents(each).entries})
+    kept = (key for each in history for key in gallery.contents(each).entries)
+    ids = list(dict.fromkeys(chain(kept, gallery.journal.held())))
     erased = gallery.erased(ids)
     ids = [key for key in ids if key not in erased]
     header = ExportHeader(
@@ -56,6 +62,11 @@ def export_gallery(gallery: Gallery, file: IO[bytes]) -> None:
         write("texts.jsonl", (gallery.texts(ids) | dict.fromkeys(erased)).items())
         for digest in digests(history):
             archive.writestr(f"chunks/{digest}", gallery.chunk(digest))
+        steps = gallery.journal.steps()
+        write("steps.jsonl", (step.model_dump(mode="json") for step in steps))
+        for step in steps:
+            difference = gallery.journal.difference(step.version)
+            archive.writestr(f"differences/{step.version}.json", _DIFFERENCE.dump_json(difference))
         for cache in header.vectors:
             found = flatten(gallery.vectors(cache, some).items() for some in chunked(ids, FIELDS))
             write(f"vectors/{cache}.jsonl", ((k, base64.b64encode(v).decode()) for k, v in found))
@@ -113,6 +124,12 @@ def _load(redis: Any, archive: zipfile.ZipFile, header: ExportHeader, gallery: G
             erased = gallery.erased([key for key, _ in some])
             vectors = {key: base64.b64decode(packed) for key, packed in some if key not in erased}
             gallery.cache_vectors(cache, vectors, head)
+
+    if "steps.jsonl" in archive.namelist():
+        for step in map(Step.model_validate, _rows(archive, "steps.jsonl")):
+            with archive.open(f"differences/{step.version}.json") as member:
+                difference = _DIFFERENCE.validate_json(member.read(MAX_DIFFERENCE))
+            gallery.journal.record(redis, step, difference)
 
     manifests = {each.version: each.model_dump_json() for each in history}
     redis.hset(gallery.key("manifests"), mapping=manifests)

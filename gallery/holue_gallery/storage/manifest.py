@@ -15,6 +15,8 @@ FORMAT = 6  # of an earlier format, only the policy and the entries are read
 SAMPLED, UNFITTED = "sampled", "unfitted"
 COMPLETING = "fit: completing the last edit"  # the note of that fit's version
 MIGRATING = f"migrate: to format {FORMAT}"  # the note of a migration's version
+LEARNING = "learn:"  # begins the note of a batch of verdicts
+ERASING = "erase"  # the note of the fit that leaves out erased texts
 
 
 class Manifest(BaseModel):
@@ -55,6 +57,11 @@ class Outdated(Conflict):
             f"`holue migrate` with that backbone set, or `holue gallery reencode {gallery}` with "
             "the one that it should move to"
         )
+
+
+def is_an_admins(note: str) -> bool:
+    """Whether a version is somebody's edit, and not one that holue made by itself."""
+    return not note.startswith((LEARNING, COMPLETING, MIGRATING, ERASING))
 
 
 def digests(manifests: Iterable[Manifest]) -> set[str]:

@@ -7,29 +7,33 @@ import json
 import re
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any
 
 from more_itertools import chunked, flatten
 from redis import Redis, RedisError, WatchError
 
 from holue_gallery.contents import Contents, Entry
+from holue_gallery.difference import Difference
 from holue_gallery.errors import Conflict, HolueError, Missing
 from holue_gallery.policy import Policy
 from holue_gallery.report import Report, read_report
 from holue_gallery.storage.full import even_if_full
+from holue_gallery.storage.journal import Journal, Step
 from holue_gallery.storage.manifest import (
     MIGRATING,
     Added,
     Manifest,
     digests,
     increment_names,
+    is_an_admins,
     parse_manifest,
 )
 
-HISTORY = 30
+HISTORY = 30  # snapshots
 CHUNK = 2 << 20  # bytes: a larger value would stall the server for other clients
 FIELDS = 256  # of a hash, in one command
 DRAFT_SECONDS = 24 * 3600  # after which the chunks of an edit that never published go
@@ -48,6 +52,8 @@ class Draft:
     fingerprint: str | None = None
     backbone: str | None = None
     is_increment: bool = False  # its parts join those of the last version, and no text leaves
+    difference: Difference = field(default_factory=Difference)
+    undoes: Sequence[int] = ()  # the versions that it takes back
 
     @cached_property
     def stored(self) -> dict[str, bytes]:
@@ -105,6 +111,7 @@ class Gallery:
     def __init__(self, redis: Redis, name: str, uuid: str) -> None:
         self._redis: Any = redis
         self.name, self.uuid = name, uuid
+        self.journal = Journal(redis, self.key)
 
     def head(self) -> int:
         if (version := self._redis.get(self.key("head"))) is None:
@@ -125,6 +132,27 @@ class Gallery:
         """Newest first."""
         manifests = (parse_manifest(m, self.name) for m in self._redis.hvals(self.key("manifests")))
         return sorted(manifests, key=lambda manifest: -manifest.version)
+
+    def recent(self) -> list[Manifest]:
+        """The history up to its first gap. Beyond that lie versions that other encoders serve."""
+        history = self.history()
+        return [
+            each for age, each in enumerate(history) if each.version == history[0].version - age
+        ]
+
+    def steps(self) -> list[Step]:
+        """The admins' edits that can be undone, newest first."""
+        if self.manifest().is_of_earlier_format:
+            return [step for step, _ in self._earlier_steps()]
+        return self.journal.steps()
+
+    def difference(self, version: int) -> Difference:
+        """What a version changed: from the journal, or from its snapshot and the one before."""
+        recorded = self.journal.difference(version)
+        if recorded is not None:
+            return recorded
+        old, new = self.manifest(version - 1), self.manifest(version)
+        return Difference.between(self.contents(old), self.contents(new))
 
     def current(self) -> dict[str, int]:
         """For each encoder fingerprint, the version that its workers use."""
@@ -212,10 +240,10 @@ class Gallery:
     def stage_texts(self, texts: Mapping[str, str], base: int) -> None:
         self._stage(self.key("texts"), texts, base)
 
-    def forget(self, ids: Collection[str], redis: Any = None) -> None:
+    def forget(self, ids: Collection[str]) -> None:
         """Delete these texts and their vectors."""
-        for key in self.key("texts"), *(self.key("vectors", cache) for cache in self.caches()):
-            (self._redis if redis is None else redis).hdel(key, *ids)
+        self._redis.hdel(self.key("texts"), *ids)
+        self._forget_vectors(ids, self._redis)
 
     def cache_vectors(self, cache: str, vectors: Mapping[str, bytes], base: int) -> None:
         self._redis.sadd(self.key("fingerprints"), cache)
@@ -229,6 +257,8 @@ class Gallery:
         """
         version = base.version + 1 if base else 1
         self.stage_texts(draft.contents.new_texts, version - 1)
+        if base and base.is_of_earlier_format:
+            self._begin_journal()
         parts = {name: list(self._write_chunks(part)) for name, part in draft.stored.items()}
         manifest = Manifest(
             version=version,
@@ -256,6 +286,7 @@ class Gallery:
                 self._prune(transaction, manifest)
             if base and not draft.is_increment:
                 self._expire_texts(transaction, base, draft.contents.entries)
+            self._write_journal(transaction, manifest, draft)
             try:
                 transaction.execute()
             except WatchError as error:
@@ -299,7 +330,10 @@ class Gallery:
                 transaction.unlink(self.key("chunk", digest))
 
     def _expire_texts(self, transaction: Any, base: Manifest, entries: Mapping[str, Entry]) -> None:
-        """A text that leaves is kept for as long as a rollback could bring it back."""
+        """A text that leaves is kept while a snapshot or the journal needs it.
+
+        Its vectors, which are far larger and can be made again, go with the last snapshot.
+        """
         served = self.current().values()
         oldest = min(base.version + 2 - HISTORY, *served, base.version)
         left = self.contents(base).entries.keys() - entries.keys()
@@ -309,7 +343,39 @@ class Gallery:
         if left:
             transaction.zadd(expiring, dict.fromkeys(left, base.version))
         if unused := due - left - entries.keys():
-            self.forget(unused, transaction)
+            self._forget_vectors(unused, transaction)
+            if unneeded := self.journal.unneeded(unused):
+                transaction.hdel(self.key("texts"), *unneeded)
+
+    def _forget_vectors(self, ids: Collection[str], redis: Any) -> None:
+        for cache in self.caches():
+            redis.hdel(self.key("vectors", cache), *ids)
+
+    def _write_journal(self, transaction: Any, new: Manifest, draft: Draft) -> None:
+        """Queue the new step, if it is one. The texts of steps that lapse go with the next fit."""
+        if released := self.journal.prune(transaction, new.version - HISTORY + 1):
+            transaction.zadd(self.key("expiring"), dict.fromkeys(released, 0), nx=True)
+        if is_an_admins(new.note) and (draft.difference or draft.undoes):
+            self.journal.record(transaction, Step.of(new, draft.undoes), draft.difference)
+
+    def _begin_journal(self) -> None:
+        for step, difference in self._earlier_steps():
+            with self._redis.pipeline() as transaction:
+                self.journal.record(transaction, step, difference)
+                transaction.execute()
+
+    def _earlier_steps(self) -> Iterator[tuple[Step, Difference | None]]:
+        """An earlier release kept no journal, so its edits are read from its snapshots."""
+        for new, old in pairwise(self.recent()):
+            if not (new.is_of_earlier_format and is_an_admins(new.note)):
+                continue
+            try:
+                difference = Difference.between(self.contents(old), self.contents(new))
+            except HolueError:  # a damaged old version must stop only the undo that needs it
+                yield Step.of(new), None
+                continue
+            if difference:
+                yield Step.of(new), difference
 
     def _stage(self, key: str, fields: Mapping[str, str | bytes], base: int) -> None:
         """Write by text id, marked to expire unless a published version comes to hold the text."""

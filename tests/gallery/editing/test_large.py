@@ -7,6 +7,7 @@ import pytest
 from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor
+from holue_gallery.editing.history import History
 from holue_gallery.policy import Policy
 from holue_gallery.storage.archive import export_gallery, import_gallery
 from holue_gallery.storage.snapshot import load_snapshot
@@ -120,6 +121,20 @@ def test_increments_survive_rollback_and_export(large, redis):
     editor.rollback(version)
     for each in gallery, import_gallery(redis, file, "copy"):
         assert world.judge(load_snapshot(each, "synthetic"), texts("new", 1))[0] == ["new"]
+
+
+def test_the_journal_has_only_what_each_increment_changed(large):
+    gallery, editor, _ = large
+    before = gallery.contents(gallery.manifest())
+    grown = editor.add(rows(["c0"], 2, 100), {"action": "block"}, "add").published
+    later = editor.add(rows(["new"], 10), {}, "add").published
+    assert "added/1/model" in later.parts
+    differences = [gallery.journal.difference(each.version) for each in (grown, later)]
+    assert [([*d.classes], len(d.texts)) for d in differences] == [(["c0"], 2), (["new"], 10)]
+
+    editor.undo([History(gallery).to_undo(grown.version)], "undo")
+    now, expected = gallery.contents(gallery.manifest()), before.add(rows(["new"], 10))
+    assert (now.policy, now.entries) == (expected.policy, expected.entries)
 
 
 def test_classes_outside_the_tried_sample_are_matched_and_counted(store):

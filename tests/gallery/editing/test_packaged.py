@@ -111,3 +111,14 @@ def test_later_removals_outlast_a_change_of_backbone_and_a_rollback_undoes_them(
     assert edit(gallery, today).entries == cut.entries
     Editor(gallery, today).rollback(2)  # to the first release's version
     assert contents(gallery) == whole
+
+
+def test_a_class_removed_in_the_first_release_returns_with_todays_texts(gallery):
+    first, today = Release("first", FIRST), Release("today", TODAY)
+    edit(gallery, first, lambda old: first.fill_starter(old).set_classes(["spam"], action="block"))
+    edit(gallery, first, lambda old: old.remove_classes(["spam"]))
+    Editor(gallery, today).migrate()
+    Editor(gallery, today).rollback(2)
+    spam = {key for key, entry in contents(gallery).entries.items() if entry.label == "spam"}
+    assert spam == {text_id(text) for text, label in TODAY if label == "spam"}
+    assert contents(gallery).policy.action("spam") == "block"

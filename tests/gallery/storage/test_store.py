@@ -1,5 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 
@@ -7,6 +8,7 @@ from galleries import DELIVERY, HARMLESS, SCAM, examples
 from holue.demo import sample_posts
 from holue_gallery.contents import Row, text_id
 from holue_gallery.errors import Conflict, HolueError
+from holue_gallery.storage import journal
 from holue_gallery.storage import store as storage
 from holue_gallery.storage.manifest import FORMAT
 from holue_gallery.storage.snapshot import load_snapshot
@@ -48,12 +50,14 @@ def test_an_editor_that_keeps_losing_says_so_and_changes_nothing(abuse):
     assert (abuse.gallery.head(), len(abuse.contents.policy.classes)) == (2 + 12, 2)
 
 
-def test_rollback_restores_the_same_parts_under_a_higher_number(abuse):
+def test_rollback_restores_the_same_model_under_a_higher_number(abuse):
     old = abuse.gallery.manifest()
     abuse.edit(lambda old: old.add(examples("delivery_scam")).remove_classes(["crypto_scam"]))
     assert abuse.labels(DELIVERY, SCAM) == ["delivery_scam", None]
     new = abuse.editor.rollback(old.version).published
-    assert (new.version, new.parts) == (old.version + 2, old.parts)
+    assert new.version == old.version + 2
+    assert abuse.gallery.policy(new) == abuse.gallery.policy(old)
+    assert new.parts | {"policy": []} == old.parts | {"policy": []}  # its classes may change places
     assert abuse.labels(DELIVERY, SCAM) == [None, "crypto_scam"]
 
 
@@ -65,6 +69,7 @@ def test_refitting_encodes_nothing_and_changes_nothing(admin, abuse, monkeypatch
 
 def test_history_is_bounded_and_takes_old_texts_with_it(admin, abuse, redis, monkeypatch):
     monkeypatch.setattr(storage, "HISTORY", 3)
+    monkeypatch.setattr(journal, "UNDOABLE", timedelta(0))
     key, gallery = text_id(sample_posts("harassment")[0]), abuse.gallery
     abuse.edit(lambda old: old.remove_classes(["harassment"]))
     (cache,) = gallery.caches()
@@ -76,9 +81,10 @@ def test_history_is_bounded_and_takes_old_texts_with_it(admin, abuse, redis, mon
     assert [manifest.version for manifest in gallery.history()] == [5, 4, 3]
     with pytest.raises(HolueError, match="has no version 2"):
         abuse.editor.rollback(2)
+    assert gallery.vectors(cache, [key]) == {}
+    abuse.edit(lambda old: old)
     with pytest.raises(HolueError, match="missing"):
         gallery.texts([key])
-    assert gallery.vectors(cache, [key]) == {}
     wanted = {d for manifest in gallery.history() for part in manifest.parts.values() for d in part}
     chunks = {key.decode().rpartition(":")[2]: redis.ttl(key) for key in redis.keys("*:chunk:*")}
     assert chunks == dict.fromkeys(wanted, -1)

@@ -115,6 +115,12 @@ def test_no_model_of_an_earlier_format_is_read(holue, old, redis, store):
     assert Admin(store, None).decide([SCAM])[0].matches[0].version == 3
 
 
+def test_a_damaged_old_version_stops_only_the_undo_that_needs_it(holue, old, redis):
+    redis.delete(old.key("differences"), old.key("chunk", old.manifest(1).parts["policy"][0]))
+    holue("migrate")
+    assert "damaged" in holue("gallery", "undo", "old", status=1).stderr
+
+
 @pytest.mark.parametrize(
     ("command", "versions"),
     [

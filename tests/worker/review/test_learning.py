@@ -3,6 +3,7 @@
 import pytest
 
 from galleries import DELIVERY, SCAM, examples
+from holue.admin.edits import GalleryEdits
 from holue.review import learning
 from holue.review.error_rates import measure
 from holue.review.intake import keep_samples
@@ -21,13 +22,13 @@ def learn(office, admin, **options):
     return learning.learn(office.queue, admin.store, admin.embedder, "abuse", **options)
 
 
-def test_verdicts_become_one_version_that_a_rollback_undoes(office, admin, abuse):
+def test_verdicts_become_one_version_that_an_undo_takes_back(office, admin, abuse):
     office.receive(record(1, SCAM, p_error=0.9), record(2, DELIVERY, label=None))
     office.settle("a", None), office.settle("a", "crypto_scam")
     before = abuse.gallery.head()
     assert learn(office, admin) == before + 1
     assert abuse.labels(SCAM, DELIVERY) == [None, "crypto_scam"]
-    abuse.editor.rollback(before)
+    GalleryEdits(admin.store, lambda: admin.embedder, "abuse").undo(before + 1)
     assert (learn(office, admin), abuse.labels(SCAM, DELIVERY)) == (None, ["crypto_scam", None])
 
 

@@ -89,7 +89,7 @@ def test_without_scripts_an_error_is_a_page_in_plain_words_with_what_was_typed(s
         ("/galleries/abuse", {"fpir": "1,5"}, "The share of false alarms must be a number."),
         ("/overview/budget", {"per_hour": "0"}, "The number of items an hour must be at least 1."),
         ("/galleries/gone/background", {"pasted": "<b>kept"}, "There is no gallery gone.</p>"),
-        ("/galleries/abuse/rollback", {"version": "99"}, "has no version 99.</p>"),
+        ("/galleries/abuse/undo", {"version": "99"}, "has no version 99 that can be undone.</p>"),
         ("/rules", {"rules": '[lists.a]\nkind = "phrases"\nfile = "a.txt"'}, "file is not known"),
         ("/users", {"kind": "user", "what": "remove", "name": "ana"}, "Ask another admin"),
     ]:

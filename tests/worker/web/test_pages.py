@@ -229,3 +229,28 @@ def test_every_page_of_an_empty_installation(redis_stream, on_sqlite, enter, adm
             inspect(page, "empty" + path.replace("/", "-"))
         click(page, "text=Sign out")
         inspect(page, "sign-in")
+
+
+def test_an_admin_undoes_an_edit_after_a_preview(redis_stream, abuse, enter, monkeypatch):
+    monkeypatch.setattr("holue.web.pages.galleries.SHOWN_VERSIONS", 3)
+    abuse.add(examples("delivery_scam"), action="block")
+    verdicts = [Row(SCAM), Row(DELIVERY, "delivery_scam")]
+    abuse.editor.edit(lambda old: old.learn(verdicts), "learn: 2 verdicts")
+    with console(redis_stream) as site:
+        page = enter(site)
+        click(page, "header >> text=Galleries")
+        click(page, "a:text-is('abuse')")
+        click(page, "[aria-label='Undo version 3']")
+        for words in "Removed from delivery_scam: 21 texts", "What verdicts taught delivery_scam":
+            expect(page.locator("#consequences")).to_contain_text(words)
+        inspect(page, "undo")
+        assert abuse.gallery.head() == 4
+
+        click(page, "button:text('Publish')")
+        expect(page.locator("h1")).to_have_text("Published abuse, version 5")
+        click(page, "text=Back to the gallery")
+        expect(page.locator("#history")).to_contain_text("Undone by version 5")
+        inspect(page, "undone")
+        click(page, "text=Older versions")
+        expect(page.locator("#history .line")).to_have_count(2)
+    assert abuse.labels(DELIVERY, SCAM, INSULT) == [None, None, "harassment"]

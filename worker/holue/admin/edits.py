@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from holue import starter
 from holue_gallery.contents import Contents, Entry, Row, spelling, text_id
+from holue_gallery.editing.history import UNDOING, History
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import WORDING, Policy
-from holue_gallery.storage.manifest import COMPLETING, MIGRATING, SAMPLED, UNFITTED
+from holue_gallery.storage.journal import Step
+from holue_gallery.storage.manifest import SAMPLED, UNFITTED, Manifest, is_an_admins
 from holue_gallery.storage.store import Gallery, Store
 
 if TYPE_CHECKING:  # they need torch, which making an empty gallery does not
@@ -133,14 +135,20 @@ class GalleryEdits:
             self.gallery.retire([edit.published.fingerprint])
         return edit
 
+    def undo(self, version: int | None) -> Edit:
+        """Take back one edit: by default, the latest of an admin's that still stands."""
+        step = History(self.gallery).to_undo(version)
+        note = self._signed(f"{UNDOING} of {step.version}")
+        edit = self._editor().undo([step], note, force=self.force, dry_run=self.dry_run)
+        return _saying(edit, f"Version {step.version} is undone ({step.note})")
+
     def rollback(self, version: int | None) -> Edit:
-        """By default to the version before the latest edit, which a migration is not."""
+        """Take back the admins' edits since a version: by default, only the latest."""
         if version is None:
-            history = self.gallery.history()
-            latest = next((each for each in history if each.note != MIGRATING), history[0])
-            version = latest.version - 1 - (latest.note == COMPLETING)
+            version = History(self.gallery).before_the_latest_edit()
         note = self._signed(f"rollback to {version}")
-        return replace(self, force=True)._editor().rollback(version, note, dry_run=self.dry_run)
+        edit = replace(self, force=True)._editor().rollback(version, note, dry_run=self.dry_run)
+        return _saying(edit, f"Admins' edits since version {version} are undone, and verdicts stay")
 
     def _each(self, ids: Collection[str], fate: str) -> list[str]:
         texts = self.gallery.texts([*ids][:QUOTED]).values()
@@ -170,13 +178,13 @@ class GalleryEdits:
         return Editor(gallery, embedder, check=self._check_seen)
 
     def _check_seen(self, gallery: Gallery) -> None:
-        """Learning from verdicts, completing a fit and migrating are nobody's edits."""
+        """Learning from verdicts, completing a fit, migrating and erasing are nobody's edits."""
         if self.seen_version is None:
             return
-        for later in gallery.history():
-            if later.version > self.seen_version and not later.note.startswith(
-                ("learn:", COMPLETING, MIGRATING)
-            ):
+        steps = gallery.journal.steps(after=self.seen_version)
+        versions: list[Manifest | Step] = [*gallery.history(), *steps]
+        for later in versions:
+            if later.version > self.seen_version and is_an_admins(later.note):
                 raise Conflict(
                     f"{self.name} has changed since you looked at it (version {later.version}, "
                     f"{later.note}), so this edit was not made; look at the gallery again"

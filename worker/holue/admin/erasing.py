@@ -17,6 +17,7 @@ from holue.text.erasure import Erased, Erasure, TextStore, held_hashes, text_has
 from holue.waves.texts import WaveTexts
 from holue_gallery.contents import text_id
 from holue_gallery.errors import Conflict, HolueError
+from holue_gallery.storage.manifest import ERASING
 from holue_gallery.storage.store import Store
 
 
@@ -40,7 +41,7 @@ class GalleryTexts:
                 # Every edit leaves refused texts out, so one that overtakes this one does as well.
                 with suppress(Conflict):
                     if gallery.holds_any(gallery.manifest(), gone):
-                        GalleryEdits(self._store, self._embedder, gallery.name).fit("erase")
+                        GalleryEdits(self._store, self._embedder, gallery.name).fit(ERASING)
                 gallery.forget(gone)
                 count += len(gone)
         return Erased(count)

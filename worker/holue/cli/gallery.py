@@ -195,13 +195,28 @@ def reencode(
 
 
 @app.command()
+@shared_flags(how=EDITING)
+def undo(
+    name: Name,
+    how: Given,
+    version: Annotated[
+        int | None,
+        typer.Argument(help="From `history`. By default the latest edit that is not yet undone."),
+    ] = None,
+) -> None:
+    """Take back one edit, and keep verdicts and later edits."""
+    _edit(name, how, lambda edits: edits.undo(version))
+
+
+@app.command()
 @shared_flags(how=FITTING)
 def rollback(
     name: Name,
     how: Given,
     version: Annotated[
-        int | None, typer.Argument(help="From `history`. By default the one before the latest.")
+        int | None,
+        typer.Argument(help="From `history`. By default the one before the latest edit."),
     ] = None,
 ) -> None:
-    """Publish an earlier version again, under a new number."""
+    """Take back every edit since a version, and keep verdicts."""
     _edit(name, how, lambda edits: edits.rollback(version))

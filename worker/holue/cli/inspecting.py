@@ -13,6 +13,7 @@ from holue.cli.session import open_migrated, session
 from holue.stream.budget import ReviewBudget
 from holue.stream.traffic import Traffic, language_advice
 from holue_gallery.editing import describing
+from holue_gallery.editing.history import History
 from holue_gallery.errors import HolueError
 
 app = typer.Typer()
@@ -57,13 +58,13 @@ def show(
 
 @app.command()
 def history(name: Name, as_json: JsonFlag = False) -> None:
-    """List the versions that `rollback` can return to."""
+    """List the recent versions, and the edits that `undo` can take back."""
     with session() as (_, _, store):
-        rows = describing.history(store.open(name))
+        rows = History(store.open(name)).rows()
     if as_json:
         print(json.dumps(rows))
     else:
-        tables.print_rows(rows)
+        tables.print_history(rows)
 
 
 @app.command()

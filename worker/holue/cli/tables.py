@@ -91,6 +91,15 @@ def print_edit(gallery: Gallery, edit: "Edit", dry_run: bool) -> None:
     _print_advice(advice(edit.policy, edit.after))
 
 
+def print_history(versions: list[dict[str, Any]]) -> None:
+    rows = []
+    for each in versions:
+        undo = "possible" if each["undoable"] else ""
+        undo = f"done by {each['undone_by']}" if each["undone_by"] else undo
+        rows.append({key: each[key] for key in ("version", "at", "note")} | {"undo": undo})
+    print_rows(rows)
+
+
 def _class_row(each: dict[str, Any]) -> dict[str, Any]:
     notes = [key for key in ("shadow", "always_review", "campaign", "thin") if each[key]]
     block = f" / {each['block_threshold']:.2f}" if each["action"] == "block" else ""

@@ -12,6 +12,7 @@ from holue_gallery.editing.build import Embedder
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import Missing
 from holue_gallery.policy import Kind
+from holue_gallery.storage.manifest import LEARNING
 from holue_gallery.storage.store import Store
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ def learn(
     def change(old: Contents) -> Contents:
         return old.unlearn(undone).learn(taught)
 
-    version, note = None, f"learn: {count} verdicts"
+    version, note = None, f"{LEARNING} {count} verdicts"
     if change(contents).entries != contents.entries:
         edit = Editor(gallery, embedder).edit(change, note, force=force)
         if not edit.published:

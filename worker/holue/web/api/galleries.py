@@ -16,6 +16,7 @@ from holue.web.site import Site, as_fit_job, on_own_threads
 from holue_gallery.contents import Row
 from holue_gallery.editing import describing
 from holue_gallery.editing.browsing import HeldTexts, browse
+from holue_gallery.editing.history import History
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import MAX_WORDING, Action, Kind, Policy, ReviewOn
 from holue_gallery.report import Suspect
@@ -89,6 +90,10 @@ class Placing(Editing):
     ids: list[str] = Field(min_length=1, max_length=1000, description="Of texts in the gallery.")
     label: Label | None = Field(None, description="The class to move them to; null for none.")
     remove: bool = Field(False, description="Remove them, in place of moving them.")
+
+
+class Undo(Editing):
+    version: int | None = Field(None, description="By default the latest edit not yet undone.")
 
 
 class Rollback(Seen):
@@ -204,14 +209,21 @@ def audit_gallery(site: Site, _: Admin, name: str) -> list[Audited]:
     return [Audited(**dict(each), text=texts[each.id]) for each in suspects]
 
 
-@router.get("/{name}/history")
+@on_own_threads("reports", router.get("/{name}/history"))
 def gallery_history(site: Site, _: Admin, name: str) -> list[dict[str, Any]]:
-    return describing.history(site.store.open(name))
+    """Its recent versions, and the edits that can still be undone, newest first."""
+    return History(site.store.open(name)).rows()
+
+
+@as_fit_job(router.post("/{name}/undo"))
+def undo_edit(site: Site, user: Admin, name: str, target: Undo) -> Outcome:
+    """Take back one edit, and keep verdicts and later edits."""
+    return outcome(site, edits_by(site, user, name, target).undo(target.version))
 
 
 @as_fit_job(router.post("/{name}/rollback"))
 def roll_back(site: Site, user: Admin, name: str, target: Rollback) -> Outcome:
-    """Publish an earlier version again, under a new number."""
+    """Take back every edit since a version, and keep verdicts."""
     return outcome(site, edits_by(site, user, name, target).rollback(target.version))
 
 

@@ -18,6 +18,7 @@ from holue_gallery.policy import WORDING
 
 router = APIRouter(prefix="/galleries")
 SHOWN_CLASSES = 200
+SHOWN_VERSIONS = 50
 LEAST_DOUBT = 0.02  # of a text that the audit shows
 
 
@@ -51,16 +52,21 @@ def create(site: Site, user: Admin, form: Form) -> Response:
 
 
 @on_own_threads("reports", router.get("/{name}"))
-def gallery(request: Request, site: Site, user: Admin, name: str, find: str = "") -> Response:
+def gallery(
+    request: Request, site: Site, user: Admin, name: str, find: str = "", before: int | None = None
+) -> Response:
     shown = api.show_gallery(site, user, name)
     found = [each for each in shown["classes"] if find.casefold() in each["name"].casefold()]
+    history = api.gallery_history(site, user, name)
+    history = [each for each in history if before is None or each["version"] < before]
     return render(
         request,
         "gallery",
         gallery=shown,
         classes=found[:SHOWN_CLASSES],
         find=find,
-        history=api.gallery_history(site, user, name),
+        history=history[:SHOWN_VERSIONS],
+        has_older=len(history) > SHOWN_VERSIONS,
         lessons=site.queue.lessons.by_gallery().get(name),
     )
 
@@ -116,10 +122,10 @@ def correct(request: Request, site: Site, user: Admin, name: str, form: Form) ->
     return show_outcome(request, name, api.add_corrections(site, user, name, body), form)
 
 
-@as_fit_job(router.post("/{name}/rollback"))
-def rollback(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
-    target = api.Rollback(**fields_of(form, api.Rollback))
-    return show_outcome(request, name, api.roll_back(site, user, name, target), form)
+@as_fit_job(router.post("/{name}/undo"))
+def undo(request: Request, site: Site, user: Admin, name: str, form: Form) -> Response:
+    target = api.Undo(**fields_of(form, api.Undo))
+    return show_outcome(request, name, api.undo_edit(site, user, name, target), form)
 
 
 @as_fit_job(router.post("/{name}/learn"))
