@@ -1,9 +1,18 @@
 """A gallery's settings and what each of its classes leads to."""
 
+from contextlib import suppress
 from operator import not_
-from typing import Annotated, Literal, NamedTuple, Self, get_args
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
 
 Action = Literal["allow", "flag", "block"]
 Kind = Literal["topic", "author"]
@@ -14,6 +23,7 @@ FuserKind = Literal["full", "kl"]
 
 SEVERITY: dict[Action, int] = {action: rank for rank, action in enumerate(get_args(Action))}
 MAX_CLASS_NAME, MAX_WORDING = 200, 2000
+PRESUMED_SHARE = 0.95  # of traffic is in no class, until it has been estimated or set
 WORDING = "policy_text", "legal_ground"
 SELF_HARM, PROFANITY = "self_harm", "profanity"
 STARTER_CLASSES = (
@@ -32,6 +42,18 @@ def _class_name(name: str) -> str:
     if not (name.strip() == name and 0 < len(name) <= MAX_CLASS_NAME and name.isprintable()):
         raise ValueError(f"a class name is 1 to {MAX_CLASS_NAME} printable characters")
     return name
+
+
+def _share_setting(given: Any) -> float | str:
+    if given == "auto":
+        return "auto"
+    with suppress(TypeError, ValueError):
+        if 0 < float(given) < 1:
+            return float(given)
+    raise ValueError("the share in no class is auto, or a number above 0 and below 1")
+
+
+ShareSetting = Annotated[float | Literal["auto"], BeforeValidator(_share_setting)]
 
 
 class View(NamedTuple):
@@ -61,7 +83,7 @@ class ClassPolicy(Frozen):
 class Policy(Frozen):
     kind: Kind = "topic"
     fpir: float = Field(0.01, gt=0, lt=1)
-    unknown_share: float = Field(0.95, gt=0, lt=1)
+    share_setting: ShareSetting = Field("auto", alias="unknown_share")
     review_on: ReviewOn = "action"
     review_above: float = Field(0.3, ge=0, le=1)
     unknown_action: Action = "allow"
@@ -71,6 +93,19 @@ class Policy(Frozen):
     fuser: FuserKind = "full"
     starter: bool = False
     classes: dict[Annotated[str, AfterValidator(_class_name)], ClassPolicy] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_share(cls, given: Any, info: ValidationInfo) -> Any:
+        """Takes the share under either name. An admin's `unknown_share` replaces the stored one."""
+        if not isinstance(given, dict):
+            return given
+        given = dict(given)
+        # Formats 1 to 5 stored the default as a number.
+        if info.mode == "json" and given.get("unknown_share") == PRESUMED_SHARE:
+            del given["unknown_share"]
+        given.setdefault("unknown_share", given.pop("share_setting", "auto"))
+        return given
 
     @model_validator(mode="after")
     def _suits_the_starter(self) -> Self:
@@ -89,6 +124,16 @@ class Policy(Frozen):
 
     def action(self, label: str | None) -> Action:
         return self.classes[label].action if label else self.unknown_action
+
+    @property
+    def unknown_share(self) -> float:
+        """The share of traffic in no class that a fit presumes."""
+        return PRESUMED_SHARE if self.share_setting == "auto" else self.share_setting
+
+    @property
+    def can_estimate_share(self) -> bool:
+        """One post says too little of its author, and the paper's fuser has no share to move."""
+        return (self.kind, self.fuser) == ("topic", "full")
 
     @property
     def view(self) -> View:

@@ -25,6 +25,7 @@ from holue_gallery.editing.describing import describe
 from holue_gallery.editing.editor import Edit
 from holue_gallery.errors import HolueError, invalid
 from holue_gallery.policy import Action, Kind
+from holue_gallery.storage.shares import ObservedShare
 from holue_gallery.storage.store import Store
 
 __all__ = ["Decision", "Holue", "HolueError"]
@@ -96,7 +97,8 @@ class Holue:
         found = self._store.open(gallery)
         if found.manifest().is_outdated:
             migrate(self._store, self._embedder(), [gallery])
-        return describe(found)
+        observed = ObservedShare(self._store.redis, self._settings.topic_prefix, found.uuid)
+        return describe(found, observed)
 
     @_explained()
     def score(self, items: Iterable[str | Sequence[str]]) -> list[Decision]:
@@ -105,7 +107,8 @@ class Holue:
         if not self._scorer.watcher.served():
             migrate(self._store, self._embedder(), self._settings.galleries)
         now, numbered = datetime.now(UTC), enumerate(posts, 1)
-        return self._scorer.decide(Item(uuid.uuid4().hex, str(n), now, t) for n, t in numbered)
+        given = (Item(uuid.uuid4().hex, str(n), now, texts) for n, texts in numbered)
+        return [decision for batch in self._scorer.adapting(given) for decision in batch]
 
     @cached_property
     def _scorer(self) -> Scorer:

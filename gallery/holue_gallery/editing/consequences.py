@@ -5,7 +5,6 @@ from holue_gallery.policy import WORDING, ClassPolicy, Policy
 DONE = {"allow": "allowed", "flag": "flagged", "block": "blocked"}
 SETTINGS = {
     "fpir": "Up to {new:.3g}% of ordinary texts may match by mistake, in place of {old:.3g}%",
-    "unknown_share": "{new:.3g}% of traffic is presumed to be in no class, in place of {old:.3g}%",
     "review_above": "Review begins at a {new:.3g}% chance of error, in place of {old:.3g}%",
     "review_on": "A wrong {new} counts as an error, in place of a wrong {old}",
     "unknown_action": "Every text that matches no class is {new}, in place of {old}",
@@ -19,6 +18,8 @@ def consequences(old: Policy, new: Policy) -> list[str]:
         for name, sentence in SETTINGS.items()
         if getattr(old, name) != getattr(new, name)
     ]
+    if old.share_setting != new.share_setting:
+        found.append(f"The share of traffic in no class is {_share(new)}, and was {_share(old)}")
     changed = [name for name, each in new.classes.items() if each != old.classes.get(name)]
     for name in changed[:LISTED]:
         was, now = old.classes.get(name), new.classes[name]
@@ -39,6 +40,12 @@ def consequences(old: Policy, new: Policy) -> list[str]:
 
 def _written(value: float | str) -> float | str:
     return DONE.get(value, value) if isinstance(value, str) else 100 * value
+
+
+def _share(policy: Policy) -> str:
+    if policy.share_setting == "auto":
+        return "left to holue"
+    return f"set to {100 * policy.unknown_share:.3g}%"
 
 
 def _fate(settings: ClassPolicy) -> str:

@@ -9,15 +9,22 @@ from holue_gallery.errors import Conflict
 from holue_gallery.policy import PROFANITY
 from holue_gallery.report import ClassReport, Suspect, advice
 from holue_gallery.storage.manifest import Manifest, Outdated
+from holue_gallery.storage.shares import ObservedShare, share_in_use
 from holue_gallery.storage.store import Gallery
 
 PROVISIONAL = (
     "The last edit acts, but its whole fit is still to come, and may change these figures. The "
     "review service makes it by itself. Without one, fit the gallery: `holue gallery fit`."
 )
+FORECAST = (
+    "The forecast is for an unknown share of {:g}, and not for the estimate. Once a share is set, "
+    "it is for that one."
+)
 
 
-def describe(gallery: Gallery, per_day: int | None = None) -> dict[str, Any]:
+def describe(
+    gallery: Gallery, observed: ObservedShare | None = None, per_day: int | None = None
+) -> dict[str, Any]:
     """What `show --json` prints. Figures from a fit are null until there is a class."""
     manifest = _fitted(gallery)
     contents, report = gallery.contents(manifest), gallery.report(manifest)
@@ -27,11 +34,14 @@ def describe(gallery: Gallery, per_day: int | None = None) -> dict[str, Any]:
     if contents.policy.allows_swearing:
         examples = sum(entry.label == PROFANITY for entry in contents.entries.values())
         classes[PROFANITY] = ClassReport.unfitted(examples).model_dump()
+    share = share_in_use(contents.policy, observed)
     described = {
         "name": gallery.name,
         "uuid": gallery.uuid,
         **manifest.model_dump(mode="json", include={"version", "at", "backbone", "fingerprint"}),
-        **contents.policy.model_dump(exclude={"classes"}),
+        **contents.policy.model_dump(exclude={"classes", "share_setting"}),
+        "unknown_share": share.value,
+        "unknown_share_source": share.source,
         "dimension": None,
         "sharpness": None,
         **fitted,
@@ -49,6 +59,8 @@ def describe(gallery: Gallery, per_day: int | None = None) -> dict[str, Any]:
     if per_day and rates and contents.policy.live:
         counts = {name: round(rate * per_day) for name, rate in rates.items()}
         described["per_day"] = {"items": per_day, **counts}
+        if share.source == "estimated":
+            described["advice"].insert(0, FORECAST.format(contents.policy.unknown_share))
     return described
 
 

@@ -7,6 +7,7 @@ needs far more of them than a gallery of twenty examples has.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,11 @@ from holue_gallery.evidence.arcface import layer
 from holue_gallery.tensors import Tensors, prefixed, under
 
 REACH = 4.0  # standard deviations: beyond them, a feature other than the margin adds nothing
+
+
+def log_odds_of_known(unknown_share: float) -> float:
+    """That a text is in any class, before anything is known of it."""
+    return math.log((1 - unknown_share) / unknown_share)
 
 
 class Features(dict[str, Tensor]):
@@ -47,8 +53,11 @@ class Logistic:
         bent = torch.cat([margin.clamp(max=0), (margin - 0.1).clamp(min=0)], 1) / self.spread[0]
         return torch.cat([standard[:, :1], rest, bent, torch.ones_like(margin)], 1)
 
+    def log_odds(self, columns: Tensor) -> Tensor:
+        return self.inputs(columns) @ self.weights
+
     def __call__(self, columns: Tensor) -> Tensor:
-        return (self.inputs(columns) @ self.weights).sigmoid()
+        return self.log_odds(columns).sigmoid()
 
 
 @dataclass(frozen=True)
@@ -71,6 +80,12 @@ class Fuser:
     known: Logistic
     named: Logistic
     kl: KlNetwork | None = None
+    # Of the log-odds of `known`, for another unknown share than the fit presumed. It is not stored.
+    shift: float = 0.0
+
+    def log_odds(self, features: Features) -> Tensor:
+        """That each item is in any class, at the unknown share that the fit presumed."""
+        return self.known.log_odds(features.stack(self.inputs))
 
     def judge(self, features: Features, posteriors: Tensor, wrong: Tensor) -> tuple[Tensor, Tensor]:
         """p_error and the beliefs. `wrong` marks which of those truths make the decision wrong."""
@@ -82,7 +97,7 @@ class Fuser:
     def beliefs(self, features: Features, posteriors: Tensor) -> Tensor:
         """The probability of unknown, then of each candidate. The runners-up stand for the rest."""
         columns = features.stack(self.inputs)
-        known = self.known(columns)[:, None]
+        known = (self.known.log_odds(columns) + self.shift).sigmoid()[:, None]
         if posteriors.shape[1] == 1:
             return torch.cat([1 - known, known], 1)
         named = self.named(columns)[:, None]

@@ -1,5 +1,7 @@
 """What a worker needs of a gallery, loaded from Redis and never changed."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,6 +13,7 @@ from torch import OutOfMemoryError
 
 from holue_gallery.corrections import Corrections
 from holue_gallery.errors import HolueError
+from holue_gallery.model.fuser import log_odds_of_known
 from holue_gallery.model.increments import Increment, extended
 from holue_gallery.model.model import ClassActions, Model
 from holue_gallery.policy import Policy
@@ -33,6 +36,11 @@ class ServedModel(NamedTuple):
     model: Model
     actions: ClassActions
 
+    def shifted(self, shift: float) -> ServedModel:
+        """The same, with this shift of its fuser's log-odds in place of any earlier one."""
+        fuser = replace(self.model.fuser, shift=shift)
+        return self._replace(model=replace(self.model, fuser=fuser))
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -45,6 +53,21 @@ class Snapshot:
     corrections: Corrections
     languages: Mapping[str, list[str]]  # by class: the foreign ones that it has examples in
     chunks: dict[str, bytes]  # so that the next version fetches only what is new
+    estimated_share: float | None = None  # if its models are moved from the share of their fit
+
+    @property
+    def unknown_share(self) -> float:
+        """The share of traffic in no class that its `p_error` is for."""
+        return self.estimated_share or self.policy.unknown_share
+
+    def at_share(self, unknown_share: float) -> Snapshot:
+        """The same version for another unknown share, which changes no score and no threshold."""
+        if unknown_share == self.unknown_share:
+            return self
+        shift = log_odds_of_known(unknown_share) - log_odds_of_known(self.policy.unknown_share)
+        live = self.live.shifted(shift) if self.live else None
+        shadow = self.shadow.shifted(shift) if self.shadow else None
+        return replace(self, live=live, shadow=shadow, estimated_share=unknown_share)
 
     @property
     def version(self) -> int:

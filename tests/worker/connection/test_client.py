@@ -19,6 +19,7 @@ from galleries import DELIVERY, SCAM, examples
 from holue.connection import connect
 from holue.connection.client import Refused, open_client
 from holue.scoring.watcher import Watcher
+from holue.settings import Settings
 from holue.stream.running import run_worker
 from holue.stream.traffic import Traffic
 from holue.stream.worker import Worker
@@ -215,7 +216,7 @@ def test_a_client_leaves_a_demoted_server_when_its_address_leads_elsewhere(tmp_p
 def test_a_worker_notices_that_its_version_was_lost_and_its_number_reused(admin, abuse, redis):
     backup = {key: redis.dump(key) for key in redis.scan_iter()}
     abuse.edit(lambda old: old.set_classes(["harassment"], action="block"))
-    watcher = Watcher(admin.store, [], admin.embedder.fingerprint, "cpu")
+    watcher = Watcher(admin.store, Settings(), admin.embedder.fingerprint, "cpu")
     (lost,) = watcher.refresh()
     for key, value in backup.items():
         redis.restore(key, 0, value, replace=True)

@@ -4,7 +4,7 @@ import pytest
 
 from galleries import DELIVERY, SCAM, examples
 from holue.review import learning
-from holue.review.error_rates import measure
+from holue.review.error_rates import measure, note_spot_checks
 from holue.review.intake import keep_samples
 from holue.review.items import Delivery
 from holue.review.policies import Policies
@@ -71,8 +71,16 @@ def test_only_random_samples_measure_the_error_rate(office, abuse, store, redis)
         keep_samples(office.queue, 1e9, [Delivery(sample)])
     while case := office.next("a"):
         office.settle("a", "crypto_scam" if case.id in ["0", "1", "2", "3"] else None)
-    (found,) = measure(office.queue, Policies(store))
+    note_spot_checks(office.queue, Policies(store), store, "holue")
+    (found,) = measure(office.queue, Policies(store), store, "holue")
     assert (found.verdicts, found.measured_error) == (40, 0.1)
     assert found.predicted_error == pytest.approx(0.05)
     assert found.interval == pytest.approx((0.04, 0.23), abs=0.005)
-    assert found.suggested_unknown_share == pytest.approx(0.9, abs=0.015)
+    assert (found.unknown_share, found.unknown_share_source) == (0.8, "set")
+    # 36 of the 40 are in no class, and the presumed 0.95 counts as 100 more.
+    assert found.suggested_unknown_share == round((36 + 95) / 140, 4)
+
+    office.now += 8 * 86400
+    note_spot_checks(office.queue, Policies(store), store, "holue")
+    (found,) = measure(office.queue, Policies(store), store, "holue")
+    assert (found.verdicts, found.suggested_unknown_share) == (40, None)

@@ -259,7 +259,7 @@ def test_scoring_gives_each_items_vector_and_zeros_for_one_that_breaks_it(abuse,
     scorer = Scorer(Settings(), store)
     texts, prepare = [SCAM, "breaks", f"{SCAM}!", HARMLESS], scorer.encoder.prepare
     scorer.encoder.prepare = lambda items: 1 / 0 if ["breaks"] in items else prepare(items)
-    decisions, _, vectors = scorer.score([item(text) for text in texts])
+    decisions, _, vectors, _ = scorer.score([item(text) for text in texts])
     assert [each.reasons == ["scoring_failed"] for each in decisions] == [False, True, False, False]
     assert vectors.norm(dim=1).tolist() == pytest.approx([1, 0, 1, 1], abs=1e-5)
     assert vectors[0] @ vectors[2] > 0.9 and vectors[0] @ vectors[3] < 0.3

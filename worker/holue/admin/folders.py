@@ -45,7 +45,7 @@ def as_files(contents: Contents, texts: Mapping[str, str]) -> dict[str, str]:
             else:
                 row = {"label": label, "text": text} if label else {"text": text}
                 lines[f"{stem}.jsonl"].append(json.dumps(row, ensure_ascii=False))
-    settings = contents.policy.model_dump()
+    settings = contents.policy.model_dump(by_alias=True)
     settings["classes"] = dict(sorted(settings["classes"].items()))
     files = {path: "".join(f"{line}\n" for line in some) for path, some in sorted(lines.items())}
     return {SETTINGS: tomli_w.dumps({"format": FORMAT} | settings)} | files

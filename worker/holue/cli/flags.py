@@ -24,6 +24,7 @@ FormatFlag = Annotated[
 ]
 JsonFlag = Annotated[bool, Option("--json", help="Print JSON.")]
 STREAM = "brokers group topic_prefix kafka"  # the flags that say where the topics are
+UNKNOWN_SHARE = "The share of traffic that is in no class (at first: auto, which estimates it)."
 
 HELP = {
     # Of Settings.
@@ -47,7 +48,6 @@ HELP = {
     # Of a gallery's Policy.
     "kind": "What its classes are (default: topic).",
     "fpir": "The share of ordinary texts that may match (at first: 0.01).",
-    "unknown_share": "The share of traffic that is in no class (at first: 0.95).",
     "review_on": "What counts as an error when wrong (at first: action).",
     "review_above": "The p_error from which items go to review (at first: 0.3).",
     "unknown_action": "For texts that match no class (at first: allow).",
@@ -64,6 +64,7 @@ HELP = {
 _FIELDS: Any = Settings.model_fields | Policy.model_fields | ClassPolicy.model_fields
 FLAGS = {name: (_FIELDS[name].annotation, Option(help=text)) for name, text in HELP.items()} | {
     "galleries": (list[str], Option("--gallery", help="Can be repeated. Default: every gallery.")),
+    "unknown_share": (str, Option(metavar="SHARE|auto", help=UNKNOWN_SHARE)),
     "kafka": (list[str], Option(metavar="KEY=VALUE", help="A kafka-python option; repeatable.")),
     "force": (bool, Option("--force", help="Publish even if it harms another class.")),
     "dry_run": (bool, Option("--dry-run", help="Print the effect and change nothing.")),

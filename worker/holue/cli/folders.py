@@ -119,7 +119,8 @@ def _settings(policy: Policy) -> list[str]:
         return [f"{prefix}{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in settings.items()]
 
     own = (lines(f"{name}: ", each.model_dump()) for name, each in sorted(policy.classes.items()))
-    return lines("", policy.model_dump(exclude={"classes"})) + [x for some in own for x in some]
+    general = lines("", policy.model_dump(by_alias=True, exclude={"classes"}))
+    return general + [x for some in own for x in some]
 
 
 def _print_changes(path: str, old: list[str], new: list[str]) -> None:

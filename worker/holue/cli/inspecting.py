@@ -14,6 +14,7 @@ from holue.stream.budget import ReviewBudget
 from holue.stream.traffic import Traffic, language_advice
 from holue_gallery.editing import describing
 from holue_gallery.errors import HolueError
+from holue_gallery.storage.shares import ObservedShare
 
 app = typer.Typer()
 
@@ -41,7 +42,9 @@ def show(
 ) -> None:
     """Show a gallery's classes, how well it expects to do, and what to add."""
     with session() as (settings, redis, store):
-        described = describing.describe(open_migrated(store, name, settings), per_day)
+        gallery = open_migrated(store, name, settings)
+        observed = ObservedShare(redis, settings.topic_prefix, gallery.uuid)
+        described = describing.describe(gallery, observed, per_day)
         per_hour = ReviewBudget(redis, settings.topic_prefix).per_hour
         last_day = Traffic(redis, settings.topic_prefix).read("hour", 24)
     if advice := language_advice(last_day, "day"):

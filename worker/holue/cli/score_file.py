@@ -36,14 +36,13 @@ def score_file(path: Path, kind: Format | None, settings: Settings, store: Store
         size = path.stat().st_size if path.is_file() else None
         with progress:
             task = progress.add_task("Scoring", total=size, done=0)
-            for batch in scorer.batches(items):
-                decisions = scorer.score(batch, follow=follow).decisions
+            for decisions in scorer.adapting(items, follow):
                 lines = (f"{each.model_dump_json()}\n" for each in decisions)
                 sys.stdout.buffer.write("".join(lines).encode())
                 sys.stdout.flush()
                 if follow:
                     follow.published(decisions)
-                done += len(batch)
+                done += len(decisions)
                 read = stream.tell() if size and not stream.closed else size
                 progress.update(task, completed=read, done=done)
     items.finish()

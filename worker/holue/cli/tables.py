@@ -26,8 +26,8 @@ def print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
 def print_gallery(gallery: dict[str, Any]) -> None:
     print(
         "{name}: {kind} gallery, version {version}\n"
-        "Settings: fpir {fpir:g}, unknown share {unknown_share:g}, review on {review_on} from "
-        "p_error {review_above:g}, unknown action {unknown_action}\n"
+        "Settings: fpir {fpir:g}, unknown share {unknown_share:g} ({unknown_share_source}), "
+        "review on {review_on} from p_error {review_above:g}, unknown action {unknown_action}\n"
         "Background: {background} texts. Corrections: {corrections}.".format(**gallery)
     )
     if gallery["classes"]:

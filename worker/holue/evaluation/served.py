@@ -65,17 +65,18 @@ class ServedGallery:
                 f"These labels are no acting class, so count as unknown: {', '.join(other[:20])}."
             )
         self._unknown = fmean(probe.label is None for probe in self._probes)
-        if abs(self._unknown - policy.unknown_share) > 0.05:
+        if abs(self._unknown - snapshot.unknown_share) > 0.05:
             self.notes.append(
                 f"{self._unknown:.0%} of these texts are unknown, and the gallery expects "
-                f"{policy.unknown_share:.0%}: its p_error is calibrated for that. If the file is a "
-                "fair sample of your traffic, give the gallery that --unknown-share."
+                f"{snapshot.unknown_share:.0%}: its p_error is calibrated for that. If the file "
+                "is a fair sample of your traffic, give the gallery that --unknown-share."
             )
         self._decisions = self._decide([row.text for row in unseen])
         self._refitting: Refitting | None = None
         try:
             texts = Editor(gallery, embedder).texts(contents, None)
-            self._refitting = Refitting(policy, texts, self._probes, embedder)
+            in_use = policy.model_copy(update={"share_setting": snapshot.unknown_share})
+            self._refitting = Refitting(in_use, texts, self._probes, embedder)
         except TooLittleBackground as error:
             self.notes.append(f"No other target was tried: {error}.")
 
@@ -83,7 +84,7 @@ class ServedGallery:
         policy, labels = self._policy, self._policy.live
         numbers = {label: number for number, label in enumerate([None, *labels])}
         truth = np.array([numbers[probe.label] for probe in self._probes])
-        prevalence = prevalence or round(1 - policy.unknown_share, 9)
+        prevalence = prevalence or round(1 - self._snapshot.unknown_share, 9)
         impact, served = Impact(truth, prevalence), Handling.of(self._decisions, labels)
         margins = np.array([(m := each.matches[0]).score - m.threshold for each in self._decisions])
         refitting = self._refitting

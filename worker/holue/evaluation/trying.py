@@ -86,7 +86,7 @@ class Refitting:
     def trials(self, targets: Sequence[float], unknown_share: float) -> Iterator[Trial]:
         for target in targets:
             ours, paper = (
-                self._model(fpir=target, unknown_share=unknown_share, fuser=fuser)
+                self._model(fpir=target, share_setting=unknown_share, fuser=fuser)
                 for fuser in ("full", "kl")
             )
             found = self._test.decide(ours)

@@ -9,8 +9,10 @@ from threading import Event
 
 from redis import Redis, RedisError
 
+from holue.review.error_rates import note_spot_checks
 from holue.review.expiry import Expiry
 from holue.review.intake import take_reviews, take_samples
+from holue.review.policies import Policies
 from holue.review.storage.queue import Queue
 from holue.settings import Settings, Source
 from holue.stream.routing import Router
@@ -18,10 +20,12 @@ from holue.stream.traffic import Traffic
 from holue.transport.contract import Interrupted, Transport
 from holue.transport.jobs import repeating
 from holue.transport.opening import open_transport, run_with_reconnect
+from holue_gallery.storage.store import Store
 
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 10
+COUNT_SECONDS = 60  # between counts of the spot checks
 INDEX_SECONDS = 1801  # so that the third turn comes just after the index's first hour
 
 
@@ -37,6 +41,8 @@ class ReviewJobs:
         self._settings, self._redis, self._learn = settings, redis, learn
         self._others = others
         self._queue = Queue(redis, settings, clock)
+        self._store = Store(redis)
+        self._policies = Policies(self._store)
         self._traffic = Traffic(redis, settings.topic_prefix, clock)
         self._stop, self.connected = Event(), False
 
@@ -49,6 +55,7 @@ class ReviewJobs:
             partial(self._consume, "samples", samples, []),
             self._expire,
             self._tidy_index,
+            self._count_spot_checks,
             self._learn_when_due,
             *self._others,
         ]
@@ -94,6 +101,10 @@ class ReviewJobs:
     def _tidy_index(self) -> None:
         if self._queue.take_turn("indexed", INDEX_SECONDS):
             self._queue.texts.tidy_index()
+
+    def _count_spot_checks(self) -> None:
+        if self._queue.take_turn("counted", COUNT_SECONDS):
+            note_spot_checks(self._queue, self._policies, self._store, self._settings.topic_prefix)
 
     def _learn_when_due(self) -> None:
         if (pause := self._settings.learn_minutes) and self._queue.take_turn(

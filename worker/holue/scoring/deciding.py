@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from holue.encoder.batch import Encoded
 from holue.messages import (
@@ -18,11 +20,13 @@ from holue.messages import (
     bounded,
     unreviewed,
 )
-from holue.scoring.matching import blank_match, match_posts, score_parts
+from holue.scoring.matching import LOG_ODDS, blank_match, match_posts, score_parts
+from holue.scoring.shares import Evidence
 from holue.scoring.unsupported import discount, find_unread
 from holue.text.language import language_of
 from holue.text.posts import Post
-from holue_gallery.policy import SEVERITY, Action
+from holue_gallery.model.fuser import log_odds_of_known
+from holue_gallery.policy import SEVERITY, Action, Policy
 from holue_gallery.storage.snapshot import Snapshot
 from holue_kernels import Kernel
 
@@ -67,18 +71,21 @@ def decide(
     kernel_for: KernelFor,
     handling: Handling,
     follow: Follow | None = None,
-) -> list[Decision]:
-    """A decision for each item. `encoded` has a row for each part of each post."""
+) -> tuple[list[Decision], Evidence]:
+    """A decision for each item, and what the batch says of the galleries' unknown shares.
+
+    `encoded` has a row for each part of each post.
+    """
     posts = [each.post for each in batch]
     followed = follow(batch, encoded, snapshots, kernel_for) if follow else {}
     needed = [each for each in snapshots if len(followed.get(each.gallery, ())) < len(batch)]
-    alone = _match_each(posts, encoded, needed, kernel_for)
+    alone, evidence = _match_each(posts, encoded, needed, kernel_for)
     by_gallery = [
         [followed.get(name, {}).get(n) or alone[name][n] for n in range(len(batch))]
         for name in (snapshot.gallery for snapshot in snapshots)
     ]
     now, of_parts, decisions = datetime.now(UTC), iter(encoded.problems), []
-    for read, *matches in zip(batch, *by_gallery, strict=True):
+    for place, (read, *matches) in enumerate(zip(batch, *by_gallery, strict=True)):
         (item, post, rules), chosen = read, read.chosen
         problems = _problems(post, [next(of_parts) for _ in post.parts])
         language = language_of(post)
@@ -87,22 +94,51 @@ def decide(
                 discount(match, snapshot, unread, ask=handling.unreadable == "review")
         if chosen:
             matches = [match for match in matches if match.gallery in chosen] or matches
+        if chosen or unread or problems:
+            _leave_out(evidence, place, [] if "empty" in problems else matches)
         decisions.append(combine(item, matches, problems, rules, handling, now, language.code))
-    return decisions
+    counted = {
+        snapshot.uuid: evidence[snapshot.gallery][np.isfinite(evidence[snapshot.gallery])]
+        for snapshot in snapshots
+        if snapshot.gallery in evidence
+    }
+    return decisions, counted
+
+
+def _leave_out(evidence: dict[str, NDArray[np.float32]], place: int, matches: list[Match]) -> None:
+    """A post is no part of a gallery's traffic unless the gallery was asked, and could read it."""
+    read_by = {match.gallery for match in matches if "unsupported_language" not in match.reasons}
+    for gallery in evidence.keys() - read_by:
+        evidence[gallery][place] = np.nan
 
 
 def _match_each(
     posts: Sequence[Post], encoded: Encoded, snapshots: Sequence[Snapshot], kernel_for: KernelFor
-) -> dict[str, list[Match]]:
+) -> tuple[dict[str, list[Match]], dict[str, NDArray[np.float32]]]:
+    """By gallery: each post's match, and its evidence if the gallery can estimate its share."""
     scored = [score_parts(posts, encoded, each, kernel_for(each)) for each in snapshots]
     tables = [table for each in scored for table in each]
     # Their one read-back from the device.
     widths = [table.shape[1] for table in tables]
     read = iter(torch.cat(tables, 1).cpu().split(widths, 1) if tables else [])
-    return {
-        snapshot.gallery: match_posts(posts, encoded, snapshot, [next(read).tolist() for _ in each])
-        for snapshot, each in zip(snapshots, scored, strict=True)
-    }
+    matches, evidence = {}, {}
+    for snapshot, each in zip(snapshots, scored, strict=True):
+        own = [next(read) for _ in each]
+        rows = [table.tolist() for table in own]
+        matches[snapshot.gallery] = match_posts(posts, encoded, snapshot, rows)
+        if snapshot.live and snapshot.policy.can_estimate_share:
+            evidence[snapshot.gallery] = _evidence(posts, own[0], snapshot.policy)
+    return matches, evidence
+
+
+def _evidence(posts: Sequence[Post], table: torch.Tensor, policy: Policy) -> NDArray[np.float32]:
+    """The logarithm of each post's likelihood ratio, by the most suspect part that is read."""
+    of_parts = table[:, LOG_ODDS].numpy() - np.float32(log_odds_of_known(policy.unknown_share))
+    if len(of_parts) == len(posts):
+        return of_parts
+    counts = np.array([len(post.parts) for post in posts])
+    wholes = counts.cumsum() - counts
+    return of_parts[wholes] if policy.style else np.maximum.reduceat(of_parts, wholes)
 
 
 def unscored(item: Item, snapshots: Sequence[Snapshot], handling: Handling) -> Decision:

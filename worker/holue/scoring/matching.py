@@ -18,7 +18,7 @@ from holue.text.posts import SENTENCE_SHARE, Part, Post
 from holue.text.rendering import Role
 from holue.text.structure import is_program_text
 from holue_gallery.model.matcher import Matched
-from holue_gallery.model.model import Outcomes, Shares
+from holue_gallery.model.model import Model, Outcomes, Shares
 from holue_gallery.policy import PROFANITY, SEVERITY, Policy
 from holue_gallery.probes import Probes
 from holue_gallery.storage.snapshot import Snapshot
@@ -49,6 +49,10 @@ class _Figures(NamedTuple):
     probe: float  # the row of the one that decided
     partial: float  # it covers only part of the item
     swearing: float  # the chance of it, or -1 without the starter
+    log_odds: float  # of any class, at the share that the fit presumed
+
+
+LOG_ODDS = _Figures._fields.index("log_odds")
 
 
 class _Tried(NamedTuple):
@@ -76,7 +80,8 @@ def score_parts(
     several = probes.total((~probes.is_span).long()) > 1
     for _, model, actions in filter(None, [snapshot.live, snapshot.shadow]):
         seen, found = model.decide(probes, actions, size, kernel, share)
-        tables.append(_table(seen, found, several | probes.is_span[seen.probe]))
+        partial = several | probes.is_span[seen.probe]
+        tables.append(_table(model, seen, found, partial))
     return tables
 
 
@@ -95,16 +100,17 @@ def match_accounts(
 ) -> list[Match]:
     """For tracked accounts: each a pool of so many `posts`, out of those that it has `ever` had."""
     tables = [
-        _table(*model.follow(probes, actions, size, posts, ever, kernel), size < 0).tolist()
+        _table(model, *model.follow(probes, actions, size, posts, ever, kernel), size < 0).tolist()
         for _, model, actions in filter(None, [snapshot.live, snapshot.shadow])
     ]
     return [_with_shadow(snapshot, rows) for rows in zip(*tables, strict=True)]
 
 
-def _table(seen: Matched, found: Outcomes, partial: Tensor) -> Tensor:
+def _table(model: Model, seen: Matched, found: Outcomes, partial: Tensor) -> Tensor:
     scores = seen.scores
     swearing = seen.features.get("swearing", torch.full_like(seen.kappa, -1))
     figures = [*found[:3], seen.kappa, scores.kl1, scores.kl2, seen.probe, partial, swearing]
+    figures.append(model.fuser.log_odds(seen.features))
     figures += [getattr(found, reason) for reason in REASONS]
     ranked = (
         scores.classes.float(),
@@ -260,7 +266,7 @@ def blank_match(snapshot: Snapshot, reason: str | None) -> Match:
 def _match(row: list[float], snapshot: Snapshot, labels: list[str]) -> Match:
     if not math.isfinite(sum(row)):
         return blank_match(snapshot, "non_finite")
-    outcome, severity, p_error, kappa, kl1, kl2, _, _, swearing, *rest = row
+    outcome, severity, p_error, kappa, kl1, kl2, _, _, swearing, _, *rest = row
     numbers = iter(rest[len(REASONS) :])
     candidates = [
         {

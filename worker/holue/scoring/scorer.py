@@ -16,6 +16,7 @@ from holue.encoder.files import find_backbone
 from holue.messages import Decision, Item
 from holue.scoring.deciding import Follow, Handling, Read, decide, unscored
 from holue.scoring.kernels import Kernels
+from holue.scoring.shares import Evidence, InputShares
 from holue.scoring.watcher import Watcher
 from holue.settings import Settings
 from holue.telemetry.logs import where
@@ -38,6 +39,7 @@ class Scored(NamedTuple):
     posts: list[Post | None]  # None where scoring failed
     # On the device: of each main part, or zeros.
     vectors: torch.Tensor
+    evidence: Evidence  # of the unknown shares; none if scoring failed for any of the batch
 
 
 class Scorer:
@@ -54,7 +56,7 @@ class Scorer:
         self._handling = Handling(
             settings.uncertain_action, settings.unreadable_action, files.family
         )
-        self.watcher = Watcher(store, settings.galleries, files.fingerprint, self.device)
+        self.watcher = Watcher(store, settings, files.fingerprint, self.device)
         self.encoder = Encoder(files, self.device, settings.backend, settings.repeat_cache)
         self.metrics = metrics or Metrics()
         self.metrics.registry.register(SnapshotMetrics(self.watcher.served))
@@ -67,24 +69,41 @@ class Scorer:
         scored = (self.score(batch, against) for batch in self.batches(items))
         return [decision for each in scored for decision in each.decisions]
 
+    def adapting(
+        self, items: Iterable[Item], follow: Follow | None = None
+    ) -> Iterator[list[Decision]]:
+        """Each batch's decisions, at the unknown shares that the items before it suggest."""
+        shares = InputShares()
+        for batch in self.batches(items):
+            scored = self.score(batch, follow=follow, shares=shares)
+            shares.count(scored.evidence)
+            yield scored.decisions
+
     def score(
-        self, batch: Sequence[Item], against: Sequence[Snapshot] = (), follow: Follow | None = None
+        self,
+        batch: Sequence[Item],
+        against: Sequence[Snapshot] = (),
+        follow: Follow | None = None,
+        shares: InputShares | None = None,
     ) -> Scored:
         """By default against the served galleries, and only then by the rules too.
 
         An item that breaks scoring goes to review.
         """
         try:
-            return self._score(batch, against, follow) if batch else self.give_up([], against)
+            return (
+                self._score(batch, against, follow, shares) if batch else self.give_up([], against)
+            )
         except HolueError:
             raise
         except Exception as error:
             if half := len(batch) // 2:
-                a, b = (self.score(some, against, follow) for some in (batch[:half], batch[half:]))
+                halves = batch[:half], batch[half:]
+                a, b = (self.score(some, against, follow, shares) for some in halves)
                 vectors = torch.cat([a.vectors, b.vectors])
-                return Scored(a.decisions + b.decisions, a.posts + b.posts, vectors)
+                return Scored(a.decisions + b.decisions, a.posts + b.posts, vectors, {})
             # If this fails too the fault is not the item's, and must not drain the topic.
-            self._score([replace(batch[0], texts=["Is anything wrong?"], fields=())], against, None)
+            self._score([replace(batch[0], texts=["Is anything wrong?"], fields=())], against)
             log.error("scoring %s failed: %s", batch[0].decision_id, where(error))
             return self.give_up(batch, against)
 
@@ -92,16 +111,20 @@ class Scorer:
         snapshots = against or self.watcher.refresh()
         decisions = [unscored(item, snapshots, self._handling) for item in items]
         vectors = torch.zeros(len(items), self.encoder.files.dimension, device=self.device)
-        return Scored(decisions, [None] * len(items), vectors)
+        return Scored(decisions, [None] * len(items), vectors, {})
 
     def encode(self, items: Sequence[Item]) -> Scored:
         """With no decisions, so it needs no gallery."""
         posts = read_posts(items, self._markup)
         encoded = self._encode(posts)
-        return Scored([], [*posts], _main_vectors(posts, encoded))
+        return Scored([], [*posts], _main_vectors(posts, encoded), {})
 
     def _score(
-        self, items: Sequence[Item], against: Sequence[Snapshot], follow: Follow | None
+        self,
+        items: Sequence[Item],
+        against: Sequence[Snapshot],
+        follow: Follow | None = None,
+        shares: InputShares | None = None,
     ) -> Scored:
         with self.metrics.stage.labels("read").time():
             posts = read_posts(items, self._markup)
@@ -109,10 +132,14 @@ class Scorer:
         with self.metrics.stage.labels("score").time():
             # After the backbone, which takes nearly all the time, so an edit applies to this batch.
             snapshots = against or self.watcher.refresh()
+            if shares:
+                snapshots = [shares.adapt(each) for each in snapshots]
             batch = self._with_rules(items, posts, live=not against)
             kernel_for = self._kernels.for_snapshot
-            decisions = decide(batch, encoded, snapshots, kernel_for, self._handling, follow)
-        return Scored(decisions, [*posts], _main_vectors(posts, encoded))
+            decisions, evidence = decide(
+                batch, encoded, snapshots, kernel_for, self._handling, follow
+            )
+        return Scored(decisions, [*posts], _main_vectors(posts, encoded), evidence)
 
     def _with_rules(self, items: Sequence[Item], posts: Sequence[Post], live: bool) -> list[Read]:
         rules = self.watcher.rules if live else None

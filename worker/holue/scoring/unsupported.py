@@ -51,7 +51,7 @@ def discount(match: Match, snapshot: Snapshot, unread: Unread, ask: bool) -> Non
 
     acts = bool(match.label) and match.action != "allow"
     # Or 1 - 0.9 would fall short of 0.1.
-    doubt = 0.0 if acts else max(round(1 - policy.unknown_share, 9), LEAST_DOUBT)
+    doubt = 0.0 if acts else max(round(1 - snapshot.unknown_share, 9), LEAST_DOUBT)
     if unread.wholly and not is_corrected and "disguised" not in match.reasons:
         _drop_noise(match, snapshot)
         if acts:

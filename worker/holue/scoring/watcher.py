@@ -2,14 +2,15 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from threading import Lock, Thread
 from typing import TYPE_CHECKING
 
 from redis import RedisError
 
 from holue.rules.store import RuleStore
+from holue.settings import Settings
 from holue_gallery.errors import HolueError
+from holue_gallery.storage.shares import ObservedShare, share_in_use
 from holue_gallery.storage.snapshot import NoClass, Snapshot, load_snapshot
 from holue_gallery.storage.store import Store
 
@@ -20,18 +21,21 @@ log = logging.getLogger(__name__)
 
 REPEAT_SECONDS = 60  # of a warning that still holds
 COMPARE_SECONDS = 5
+SHARE_SECONDS = 1  # between looks at a gallery's estimated share
 REDIS, RULES = "", " rules"  # in place of a gallery's name
 
 
 class Watcher:
-    """With no names, it serves every gallery that has a class, and picks up new ones."""
+    """Serves the galleries that the settings name, or else all that have a class, new ones too."""
 
-    def __init__(self, store: Store, names: Sequence[str], fingerprint: str, device: str) -> None:
-        self._store, self._names = store, list(dict.fromkeys(names))
+    def __init__(self, store: Store, settings: Settings, fingerprint: str, device: str) -> None:
+        self._store, self._names = store, list(dict.fromkeys(settings.galleries))
+        self._prefix = settings.topic_prefix
         self._fingerprint, self._device = fingerprint, device
         self._snapshots: dict[str, Snapshot] = {}
         self._confirmed: dict[str, float] = {}
         self._compared: dict[str, float] = {}
+        self._shares_read: dict[str, float] = {}
         self._problems: dict[str, str] = {}
         self._started, self._warned = False, 0.0
         self._rule_store, self._rules_mark = RuleStore(store.redis), b"0"
@@ -58,6 +62,11 @@ class Watcher:
         snapshots, now = dict(self._snapshots), time.monotonic()
         names = [name for name in self._names or sorted(snapshots) if name in snapshots]
         return [(snapshots[name], now - self._confirmed[name]) for name in names]
+
+    def at_live_share(self, snapshot: Snapshot) -> Snapshot:
+        """The snapshot at the unknown share that is in use on this stream."""
+        observed = ObservedShare(self._store.redis, self._prefix, snapshot.uuid)
+        return snapshot.at_share(share_in_use(snapshot.policy, observed).value)
 
     def _look(self, after: float = 0) -> None:
         time.sleep(after)
@@ -116,6 +125,8 @@ class Watcher:
             if gallery.manifest(new.version).at != new.at:
                 new = load_snapshot(gallery, self._fingerprint, self._device)
         self._confirmed[name] = time.monotonic()
+        if new is not old or time.monotonic() - self._shares_read[name] > SHARE_SECONDS:
+            self._snapshots[name] = self.at_live_share(new)
+            self._shares_read[name] = time.monotonic()
         if new is not old:
-            self._snapshots[name] = new
             log.info("serving %s version %d", name, new.version)

@@ -11,7 +11,7 @@ from redis import Redis, RedisError
 
 SHARE_SECONDS = 1.0
 # The seconds in a bucket, and how many buckets are kept.
-SCALES = {"minute": (60, 120), "hour": (3600, 24 * 8), "doubts": (60, 61)}
+SCALES = {"minute": (60, 120), "hour": (3600, 24 * 8), "doubts": (60, 61), "evidence": (3600, 72)}
 Bucket = dict[str, int]
 
 

@@ -20,6 +20,7 @@ from holue.stream.buckets import sharing
 from holue.stream.budget import ReviewBudget
 from holue.stream.dead_letters import Flood
 from holue.stream.decoding import Decoded, decode
+from holue.stream.live_shares import LiveShares
 from holue.stream.quarantine import Quarantine
 from holue.stream.replay import Replay
 from holue.stream.routing import Router
@@ -79,10 +80,11 @@ class Worker:
         self._settings, self._scorer, self._metrics = settings, scorer, scorer.metrics
         self._health = health or Health(settings.hung_seconds)
         self._traffic = Traffic(redis, settings.topic_prefix)
+        self._shares = LiveShares(redis, settings.topic_prefix)
         self._budget = budget = ReviewBudget(redis, settings.topic_prefix)
         self._metrics.cutoff.set_function(lambda: budget.allowed.cutoff)
         self._quarantine = Quarantine(redis, settings.group, (DEPTH + 1) * scorer.batch_size)
-        self._jobs = [budget.share, self._traffic.share]
+        self._jobs = [budget.share, self._traffic.share, self._shares.share]
         self._jobs += [] if settings.brokers else [StreamTexts(redis, settings).index]
         self._redis = redis
         self._watch = WaveWatch(settings, scorer, redis) if settings.track_waves else None
@@ -198,7 +200,9 @@ class Worker:
             self._follow.published(decisions)
         tombstones = sum(record.value is None for record, _ in batch)
         textless = len(batch) - len(decisions) - len(causes) - tombstones
-        self._traffic.count([] if self._replay else decisions)
+        if not self._replay:
+            self._traffic.count(decisions)
+            self._shares.count(flight.scored.result().evidence)
         metrics.count(decisions)
         metrics.batch.observe(len(batch))
         metrics.dead_letters.inc(len(causes))

@@ -65,7 +65,7 @@ def outcome(site: Components, edit: Edit, previewed: Collection[str] = ()) -> Ou
 
 def _preview(site: Components, edit: Edit, labels: Collection[str]) -> Preview:
     scorer, now = site.scorer, datetime.now(UTC)
-    snapshot = edit.snapshot(scorer.device)
+    snapshot = scorer.watcher.at_live_share(edit.snapshot(scorer.device))
     most = SAMPLES[scorer.device]
     items = (Item("", each.id, now, each.texts) for each in site.queue.samples.recent(most))
     batch = next(

@@ -29,7 +29,6 @@ FOR_PEOPLE = {
 }
 FIELDS = {
     "fpir": "the share of false alarms",
-    "unknown_share": "the share in no class",
     "review_above": "the chance of error from which review begins",
     "per_hour": "the number of items an hour",
     "label": "the class",

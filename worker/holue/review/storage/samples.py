@@ -1,6 +1,7 @@
 """Recent samples of traffic, for previews, and the verdicts on those that were spot-checked."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,10 +39,14 @@ class Samples:
         found = self._redis.mget([self._key("sample", id_.decode()) for id_ in ids]) if ids else []
         return [Content.model_validate_json(each) for each in found if each]
 
-    def verdicts(self) -> list[dict[str, Any]]:
-        """Each has, by gallery, the p_error, the label that was given and the right one."""
+    def verdicts(self, since: float = 0) -> dict[str, list[Any]]:
+        """By gallery: for each, the p_error, the label that was given and the right one."""
         found = {k: json.loads(v) for k, v in self._redis.hgetall(self._key("measured")).items()}
         latest = sorted(found, key=lambda id_: -found[id_]["at"])
         if old := latest[KEPT:]:
             self._redis.hdel(self._key("measured"), *old)
-        return [found[id_]["galleries"] for id_ in latest[:KEPT]]
+        by_gallery = defaultdict(list)
+        for verdict in (found[id_] for id_ in latest[:KEPT] if found[id_]["at"] >= since):
+            for gallery, facts in verdict["galleries"].items():
+                by_gallery[gallery].append(facts)
+        return by_gallery

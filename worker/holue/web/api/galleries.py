@@ -17,8 +17,9 @@ from holue_gallery.contents import Row
 from holue_gallery.editing import describing
 from holue_gallery.editing.browsing import HeldTexts, browse
 from holue_gallery.errors import HolueError
-from holue_gallery.policy import MAX_WORDING, Action, Kind, Policy, ReviewOn
+from holue_gallery.policy import MAX_WORDING, Action, Kind, ReviewOn, ShareSetting
 from holue_gallery.report import Suspect
+from holue_gallery.storage.shares import ObservedShare
 
 router = APIRouter(prefix="/v1/galleries", tags=["galleries"])
 
@@ -39,7 +40,7 @@ class Editing(Seen):
 
 class GallerySettings(Body):
     fpir: float | None = None
-    unknown_share: float | None = None
+    unknown_share: ShareSetting | None = None
     review_on: ReviewOn | None = None
     review_above: float | None = None
     unknown_action: Action | None = None
@@ -115,15 +116,16 @@ def list_galleries(site: Site, _: Admin) -> list[dict[str, Any]]:
 
 @as_fit_job(router.post("", status_code=201))
 def create_gallery(site: Site, user: Admin, new: NewGallery) -> dict[str, Any]:
-    return describing.describe(
-        edits_by(site, user, new.name).create(new.given(*Policy.model_fields))
-    )
+    settings = new.given(*GallerySettings.model_fields, "kind", "starter")
+    return describing.describe(edits_by(site, user, new.name).create(settings))
 
 
 @on_own_threads("reports", router.get("/{name}"))
 def show_gallery(site: Site, _: Admin, name: str) -> dict[str, Any]:
     """What `holue gallery show --json` prints."""
-    return describing.describe(site.store.open(name))
+    gallery = site.store.open(name)
+    observed = ObservedShare(site.redis, site.settings.topic_prefix, gallery.uuid)
+    return describing.describe(gallery, observed)
 
 
 @as_fit_job(router.patch("/{name}"))

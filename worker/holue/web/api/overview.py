@@ -136,7 +136,7 @@ def overview(site: Site, user: Moderator, period: Period = "hour") -> Overview:
         oldest_seconds=depth.oldest_seconds,
         budget=read_budget(site, user),
         drift=[found for name in site.store.names() if (found := _drift(site, name, totals))],
-        measured=measure(site.queue, site.policies),
+        measured=measure(site.queue, site.policies, site.store, site.settings.topic_prefix),
         lessons=site.queue.lessons.by_gallery(),
         language_advice=advice,
     )
