@@ -9,12 +9,13 @@ from random import Random
 import pytest
 
 from consoles import PASSWORD, console, csrf
-from galleries import DELIVERY, item
+from galleries import DELIVERY, SCAM, item
 from holue import Holue
 from holue.demo import sample_posts
 from holue.review.intake import keep_samples
 from holue.review.items import Delivery
 from holue.scoring.scorer import Scorer
+from holue.scoring.shares import Tally
 from holue.settings import Settings
 from holue_gallery.storage.shares import ObservedShare
 from reviews import Office, record
@@ -113,6 +114,14 @@ def test_the_evidence_ignores_the_share_in_use_and_posts_that_were_not_read(auto
     assert after.evidence[auto.gallery.uuid].tolist() == before.evidence[auto.gallery.uuid].tolist()
     match = before.decisions[0].matches[0].model_dump()
     assert math.exp(plain) == pytest.approx(19 * odds(match), rel=0.001)
+
+
+def test_a_flood_of_copies_counts_as_a_few_posts(auto, store):
+    """A batch of another size may round a post's evidence differently."""
+    scorer, tally = Scorer(Settings(), store), Tally()
+    for size in range(1, 45):
+        tally.add(scorer.score([item(SCAM)] * size).evidence[auto.gallery.uuid])
+    assert 1 <= tally.take().sum() <= 20  # of 990
 
 
 def test_a_set_share_wins_until_it_is_auto_again(auto, observed, holue):
