@@ -34,7 +34,7 @@ class StackerConfig(Constants):
 
 
 def stacked_classes(data: Data, wide: Tensor, config: StackerConfig) -> Tensor:
-    """The starter's, and the other `wide` ones. Of too many, only those that are far the largest."""
+    """The starter's, and the other `wide` ones. Of too many, only those that are far larger."""
     sizes = data.own * (wide & ~data.starter_classes)
     ranked = sizes.sort(descending=True).values
     first_left_out = ranked[config.max_classes :][:1].sum()

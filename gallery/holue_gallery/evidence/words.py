@@ -33,7 +33,7 @@ class Words(Evidence):
 
     @classmethod
     def fit(cls, lesson: Lesson) -> Fitted | None:
-        """The folds' mean serves: a model of all the texts would be bolder than those calibrated."""
+        """The folds' mean serves, as a model of all the texts would be bolder than theirs."""
         data, count = lesson.data, len(lesson.classes)
         if not count:
             return None

@@ -1,4 +1,4 @@
-"""Chooses the kernel for each gallery. Triton serves a dimension only once it has agreed with torch."""
+"""Chooses the kernel for each gallery. Triton serves a dimension once it agrees with torch."""
 
 import logging
 

@@ -33,7 +33,7 @@ def weights_path(family: str | None) -> Path:
 
 @cache
 def model(family: str | None) -> Starter:
-    """A backbone of no known family gets the English words alone, as no network knows its vectors."""
+    """A backbone of no known family gets the English words alone: no network knows its vectors."""
     found = Starter.restore(Starter.names, read_tensors(weights_path(family).read_bytes()), "cpu")
     return found if family else replace(found, network=None)
 
