@@ -138,6 +138,22 @@ def buried(trial: Trial) -> Figures:
     return figures
 
 
+def repeated(trial: Trial) -> Figures:
+    """Spam that is caught alone, amid 60 repeats of two harmless sentences."""
+    trial.start_on_spam()
+    spam = trial.spam[:200]
+    caught = [text for text, label in zip(spam, trial.labels(spam), strict=True) if label]
+    short = [text for text in trial.ham if len(text) < 80]
+    halves = [" ".join(trial.rng.sample(short, 2) * 30) for _ in range(120)]
+    found = trial.decide([f"{a} {text} {a}" for a, text in zip(halves, caught, strict=False)])
+    alone = trial.decide([f"{half} {half}" for half in halves])
+    return {
+        "caught": fmean(bool(d.matches[0].label) for d in found),
+        "or escalated": fmean(bool(d.matches[0].label) or d.status == "pending" for d in found),
+        "filler fpir": fmean(bool(d.matches[0].label) for d in alone),
+    }
+
+
 def strangers(trial: Trial) -> Figures:
     """BANKING77: 53 intents enrolled, 12 as the background, and 12 that are in neither."""
     groups = trial.shuffled("banking77")
@@ -153,7 +169,10 @@ def strangers(trial: Trial) -> Figures:
     }
 
 
-CASES = {case.__name__: case for case in (dirty, flooded, campaign, corrections, buried, strangers)}
+CASES = {
+    case.__name__: case
+    for case in (dirty, flooded, campaign, corrections, buried, repeated, strangers)
+}
 
 
 def main() -> None:

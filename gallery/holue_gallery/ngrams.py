@@ -21,6 +21,7 @@ from holue_gallery.characters import (
     shape_of,
 )
 from holue_gallery.splitting import SplitTexts
+from holue_gallery.stretches import Stretches
 
 BITS = 20
 CHARACTERS = range(2, 6)  # in an n-gram of a word
@@ -41,6 +42,7 @@ class Ngrams:
 
     stretches: csr_array  # × terms: which each has, divided by the root of its length
     terms: csr_array  # × buckets
+    covered: Stretches
     # The terms' weights under each model that has read them. A fit tries one on many sets of rows.
     weighed: dict[object, np.ndarray] = field(default_factory=dict)
 
@@ -62,24 +64,26 @@ class Ngrams:
         size = own[:, :count] @ np.diff(characters.indptr)
         stretches = own + _marked(*_ranges(first, end - 1, count + pair), shape)
         stretches.data /= np.sqrt((PIVOT + size) / 2).repeat(np.diff(stretches.indptr))
-        return cls(stretches, terms)
+        return cls(stretches, terms, Stretches(texts, first, end))
 
     def take(self, rows: np.ndarray) -> Ngrams:
-        return replace(self, stretches=self.stretches[rows])
+        return replace(self, stretches=self.stretches[rows], covered=self.covered.take(rows))
 
     def averaged(self, group: np.ndarray, weight: np.ndarray, count: int) -> Ngrams:
         """A row for each group of rows."""
         shares = (weight / np.bincount(group, weight)[group]).astype(np.float32)
         mixing = csr_array((shares, (group, np.arange(len(group)))), (count, len(group)))
-        return replace(self, stretches=mixing @ self.stretches)
+        covered = self.covered.joined(group, count)
+        return replace(self, stretches=mixing @ self.stretches, covered=covered)
 
     def within(self, places: np.ndarray, count: int) -> Ngrams:
         """With `count` columns in place of the buckets. `places` has each bucket's."""
         terms = self.terms.data, places[self.terms.indices], self.terms.indptr
-        return Ngrams(self.stretches, csr_array(terms, (self.terms.shape[0], count), copy=True))
+        renumbered = csr_array(terms, (self.terms.shape[0], count), copy=True)
+        return Ngrams(self.stretches, renumbered, self.covered)
 
     def unweighted(self) -> Ngrams:
-        return Ngrams(self.stretches.sign(), self.terms.sign())
+        return Ngrams(self.stretches.sign(), self.terms.sign(), self.covered)
 
     def by_row(self, weights: np.ndarray) -> np.ndarray:
         """For each stretch, the sum of its n-grams' weights."""

@@ -35,6 +35,21 @@ class Probes:
         """For each text, the tokens that its windows cover."""
         return self.total(self.tokens * ~self.is_span)
 
+    @property
+    def texts(self) -> list[str]:
+        """The words that each probe covers, as the encoder read them."""
+        assert self.ngrams
+        return self.ngrams.covered.strings()
+
+    @property
+    def variety(self) -> Tensor:
+        """For each text, the share of it that is no repeat. It is 1 where words are not read."""
+        whole = self.vectors.new_ones(self.count)
+        if self.ngrams is None:
+            return whole
+        shares = torch.from_numpy(self.ngrams.covered.variety()).to(whole.device, non_blocking=True)
+        return whole.scatter_reduce_(0, self.owner, shares, "amax", include_self=False)
+
     def where(self, keep: Tensor) -> Probes:
         """The same texts, with only some of their probes."""
         columns = self.vectors, self.tokens, self.is_span, self.owner

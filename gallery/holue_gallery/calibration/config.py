@@ -6,11 +6,8 @@ from holue_gallery.calibration.limits import LimitsConfig
 from holue_gallery.calibration.pooling import PoolingConfig
 from holue_gallery.calibration.sample import IncrementConfig
 from holue_gallery.calibration.stacking import StackerConfig
-from holue_gallery.calibration.thresholds import ThresholdConfig
 from holue_gallery.constants import Constants
 from holue_gallery.data import DataConfig
-from holue_gallery.model.length import LengthConfig
-from holue_gallery.model.model import DoubtConfig
 from holue_gallery.space.arcface import ArcFaceConfig
 from holue_gallery.space.cohort import CohortConfig
 from holue_gallery.space.kappa import KappaConfig
@@ -31,10 +28,7 @@ class FitConfig(Constants):
 
     stacker: StackerConfig = StackerConfig()
     contamination: ContaminationConfig = ContaminationConfig()
-    thresholds: ThresholdConfig = ThresholdConfig()
     limits: LimitsConfig = LimitsConfig()
-    length: LengthConfig = LengthConfig()
     fuser: FuserConfig = FuserConfig()
-    doubt: DoubtConfig = DoubtConfig()
     pooling: PoolingConfig = PoolingConfig()
     increments: IncrementConfig = IncrementConfig()

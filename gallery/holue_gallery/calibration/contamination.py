@@ -16,8 +16,7 @@ from holue_gallery.data import Data, evenly
 
 
 class ContaminationConfig(Constants):
-    presumed: float = 0.04  # of a background, left out of the models that look for it
-    most: float = 0.08
+    most: float = 0.08  # of a background. So much is left out of the models that look for it.
     # While it takes less than this share of the target FPIR, nothing is set aside: that wastes
     # little, whereas setting hard ordinary texts aside would break the target.
     tolerated: float = 0.4
@@ -94,7 +93,7 @@ def find_contamination(
     lacking = data.per_class(data.weight * data.typical).round() < 2
     weight = data.weight * (background | (data.is_example & (data.typical | lacking[data.label])))
     # Contamination blurs the models that would expose it, so they are fitted without the likeliest.
-    scores, mu = look(weight * ~highest(look(weight, False).scores, config.presumed), True)
+    scores, mu = look(weight * ~highest(look(weight, False).scores, config.most), True)
 
     # Only the part of it that passes the threshold can be told from ordinary texts.
     whole = min(_estimate(scores[doubtful], scores[examples], count, config), config.most)

@@ -16,7 +16,6 @@ from holue_gallery.calibration.sample import CalibrationSample
 from holue_gallery.calibration.thresholds import exceeded_by
 from holue_gallery.data import Data, evenly
 from holue_gallery.model.increments import Increment
-from holue_gallery.model.length import LengthCorrection
 from holue_gallery.policy import Policy
 from holue_gallery.probes import Probes
 from holue_gallery.report import ClassReport, Report
@@ -55,7 +54,7 @@ def take_sample(fit: Fit, report: Report, ids: Sequence[str]) -> CalibrationSamp
         report=report.model_copy(
             update={"classes": {name: c for name, c in report.classes.items() if name in seen}}
         ),
-        handicap=model.matcher.length.tails,
+        null=model.matcher.null,
         block_margin=float((model.block_thresholds - model.matcher.thresholds).median()),
         room=min(round(config.growth * data.classes), config.max_added),
         stacked=[name for name, each in report.classes.items() if len(each.evidence) > 1],
@@ -102,13 +101,13 @@ def extend(old: Earlier, new: Data, policy: Policy) -> tuple[Increment, Calibrat
     )
     floors = class_floors(new, own, config.limits, policy.head)
 
-    shift = LengthCorrection(sample.handicap, config.length).shift(probes)
+    shift = sample.null.shift(probes)
     margins = cosines - floors.lowest.clamp(min=threshold) - shift[:, None]
     theirs, best = margins[probes.best(margins.amax(1))].max(1)
     if float((theirs[ordinary] >= 0).float().mean()) > config.increments.most_alarms * fpir:
         return None
     before, after = (
-        exceeded_by(x[ordinary], fpir, config.thresholds) for x in (margin, margin.maximum(theirs))
+        exceeded_by(x[ordinary], fpir) for x in (margin, margin.maximum(theirs))
     )
     threshold += (rise := after - before)
 

@@ -8,14 +8,18 @@ from holue_gallery.calibration.fold_models import PACKAGED_WORTH, FoldModels
 from holue_gallery.calibration.fusing import CalibrationSet, as_traffic, fit_fuser, fit_kl_network
 from holue_gallery.calibration.limits import class_floors, class_limits
 from holue_gallery.calibration.pooling import PoolTrials, fit_pools
-from holue_gallery.calibration.thresholds import exceeded_by, fit_sharpness, fit_thresholds
+from holue_gallery.calibration.thresholds import exceeded_by, fit_sharpness, fit_threshold
 from holue_gallery.calibration.trials import Trials, try_held_out, try_strangers
+from holue_gallery.data import Data
 from holue_gallery.model.fuser import Fuser
 from holue_gallery.model.matcher import Matcher
 from holue_gallery.model.model import ClassActions, Model
 from holue_gallery.policy import Policy
+from holue_gallery.report import GOOD_EXAMPLES
 from holue_gallery.space.neighbours import Neighbours
 from holue_kernels import Prior, vmf
+
+RARE = 0.02  # the share of strangers that may be blocked, and of true matches that may be doubted
 
 
 @dataclass(frozen=True)
@@ -33,17 +37,8 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     data, config, ordinary = models.data, models.config, models.ordinary
     fpir, share = policy.fpir, policy.unknown_share
     floors = class_floors(data, models.own, config.limits, policy.head)
-    threshold, length = fit_thresholds(
-        data,
-        models.classes,
-        models.scores,
-        ordinary,
-        floors.lowest,
-        fpir,
-        bool(models.stackers),
-        config.thresholds.starter_window_hold if policy.starter else 1.0,
-        config.thresholds,
-        config.length,
+    threshold, null = fit_threshold(
+        data, models.classes, models.scores, ordinary, floors.lowest, fpir
     )
     limits = class_limits(data, floors, threshold, 0, config.limits)
     thresholds, campaigns = limits.thresholds, limits.campaigns
@@ -56,12 +51,12 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
         fusing = fusing.model_copy(update={"inputs": ("margin", "gap"), "margin_alone": True})
     mix = as_traffic(weight, data.is_example, share)
     prior = Prior(
-        _sharpness(models, thresholds, length.shift(data.probes), mix),
+        _sharpness(models, thresholds, null.shift(data.probes), mix),
         share,
         vmf.gallery_kappa(threshold, data.classes, share, data.vectors.shape[1]),
     )
     tight = limits.block_tokens.isfinite()
-    matchers = [Matcher(g.prototypes, thresholds, tight, prior, length) for g in models.geometries]
+    matchers = [Matcher(g.prototypes, thresholds, tight, prior, null) for g in models.geometries]
     if models.stackers:
         matchers = [replace(m, stacker=s) for m, s in zip(matchers, models.stackers, strict=True)]
     if models.cohorts:
@@ -85,10 +80,11 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
         trials = PoolTrials(
             data, ordinary, models.geometries, matchers, config.pooling, config.neighbours
         )
-        pools = fit_pools(trials, lambda x: exceeded_by(x, fpir, config.thresholds), fuser, learn)
-    margin = exceeded_by(
-        held_out.margin[ordinary], config.limits.block_share * fpir, config.thresholds
-    )
+        pools = fit_pools(trials, lambda x: exceeded_by(x, fpir), fuser, learn)
+    margin = exceeded_by(held_out.margin[ordinary], config.limits.block_share * fpir)
+    # Among a few kinds of abuse, one that is taken for another is no false alarm.
+    if strangers and (policy.review_on == "class" or data.classes > config.stacker.max_classes):
+        margin = max(margin, exceeded_by(strangers.margin, RARE))
     limits = class_limits(data, floors, threshold, margin, config.limits)
     model = Model(
         matcher,
@@ -96,10 +92,17 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
         block_thresholds=limits.block_thresholds,
         block_tokens=limits.block_tokens,
         thin=limits.thin | (models.default_background & ~data.starter_classes),
-        doubt=config.doubt,
+        familiar=_familiar(data, held_out, tested) if policy.kind == "topic" else -1,
         pools=pools,
     )
     return Fit(model, models, threshold, campaigns, held_out, strangers, tested)
+
+
+def _familiar(data: Data, held_out: Trials, tested: Tensor) -> float:
+    """The cosine to the nearest example that nearly every true match reaches."""
+    rows = tested & (held_out.margin >= 0) & ~data.starter_classes[held_out.best]
+    nearest = held_out.features["nearest_example"][rows & (data.weight == 1)]
+    return -exceeded_by(-nearest, RARE) if len(nearest) >= GOOD_EXAMPLES else -1
 
 
 def _sharpness(models: FoldModels, thresholds: Tensor, shift: Tensor, mix: Tensor) -> float:

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from holue_gallery.constants import Constants
-from holue_gallery.model.length import Tails
+from holue_gallery.model.null import NullModel
 from holue_gallery.report import Report
 
 
@@ -28,7 +28,7 @@ class CalibrationSample(BaseModel):
     best: list[str]
     margin: list[float]  # of the best class, over its threshold
     report: Report  # of the classes that these texts belong to or were given
-    handicap: Tails
+    null: NullModel
     block_margin: float
     room: int  # for more classes
     stacked: list[str] = []  # classes that only a whole fit can grow, since it learns their words

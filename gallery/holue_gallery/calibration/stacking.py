@@ -138,9 +138,9 @@ def _lesson(
     # The numbers of examples and of background texts say nothing of how common a class is. So
     # those texts get an offset that accounts for them, and that workers leave out. It makes every
     # class equally common, but never lowers a pretrained one.
-    sampled = ~data.corrected[:, None] & (held == 0) | ~pretrained
+    sampled = ~data.corrected[:, None] & (held == 0)
     sides = examples * sampled, negatives * sampled
-    odds = config.odds_against * sides[0].sum(0) / sides[1].sum(0)
+    odds = config.odds_against * examples.sum(0) / sides[1].sum(0)
     offset = odds.nan_to_num(0).clamp(min=1e-9).log()
     offset[pretrained] = offset.minimum(_balancing(prior, *sides, config.unopposed))[pretrained]
     target = torch.where(held > 0, prior.sigmoid(), is_own.float())

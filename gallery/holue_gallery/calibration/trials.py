@@ -87,11 +87,11 @@ def _join(parts: list[Trials]) -> Trials:
 
 
 def _only(matcher: Matcher, keep: Tensor, directions: Tensor) -> Matcher:
-    """By cosines alone, since the stacker has learned the classes that are left out."""
     if near := matcher.neighbours:
         rows = keep[near.labels]
         labels = (keep.cumsum(0) - 1)[near.labels[rows]]
         near = Neighbours(near.examples[rows], labels, near.background)
     prototypes = replace(matcher.prototypes, directions=directions)
+    stacker = matcher.stacker and matcher.stacker.only(keep)
     thresholds, tight = matcher.thresholds[keep], matcher.is_tight[keep]
-    return Matcher(prototypes, thresholds, tight, matcher.prior, matcher.length, near)
+    return Matcher(prototypes, thresholds, tight, matcher.prior, matcher.null, near, stacker)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from holue_gallery.model.fuser import Features
-from holue_gallery.model.length import LengthCorrection
+from holue_gallery.model.null import NullModel
 from holue_gallery.model.stacker import Stacker
 from holue_gallery.probes import Probes
 from holue_gallery.space.cohort import Cohort
@@ -52,7 +52,7 @@ class Matcher:
     thresholds: Tensor  # K
     is_tight: Tensor  # K: whether a class has a threshold of its own, as a campaign does
     prior: Prior
-    length: LengthCorrection
+    null: NullModel
     neighbours: Neighbours | None = None
     stacker: Stacker | None = None
     cohort: Cohort | None = None  # of an author gallery, which has no stacker
@@ -78,16 +78,16 @@ class Matcher:
         features give the part of its threshold that any probe reaches, whichever class decides.
         """
         mu, kappa = self.prototypes.project(probes)
-        directions, shift = self.prototypes.directions, self.length.shift(probes) + shift
+        directions, shift = self.prototypes.directions, self.null.shift(probes) + shift
         columns, bias = None, self.cohort.bias(mu, probes) if self.cohort else None
         if self.stacker:
             columns = self.stacker.columns(probes)
             bias = self.stacker.bias(columns)
-        usual = shift if shares is None else shift + self.length.rise(shares.usual)[probes.owner]
+        usual = shift if shares is None else shift + self.null.rise(shares.usual)[probes.owner]
         scores = score(mu, kappa, self._targets, self.thresholds, self.prior, usual, kernel, bias)
         thresholds = self.thresholds[scores.classes] + shift[:, None]
         if shares is not None:
-            thresholds += self.length.rise(self._shares(shares, probes.owner, scores.classes))
+            thresholds += self.null.rise(self._shares(shares, probes.owner, scores.classes))
         scores, thresholds = self._nearest_accepted_first(scores, thresholds, overlap)
         margins = scores.cosines - thresholds
 
@@ -112,9 +112,9 @@ class Matcher:
             kl1=scores.kl1,
             kl2=scores.kl2,
             log_kappa=kappa[row].log(),
-            log_tokens=(tokens.clamp(max=self.length.tails.usual_tokens) + 1.0).log(),
+            log_tokens=(tokens.clamp(max=self.null.usual_tokens) + 1.0).log(),
             is_span=probes.is_span[row].float(),
-            novelty=self.length.novelty(probes),
+            novelty=self.null.novelty(probes),
         )
         if watched is not None:
             reached = mu @ self._targets[watched] + (0 if bias is None else bias[:, watched])

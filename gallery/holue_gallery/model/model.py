@@ -8,7 +8,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from holue_gallery.constants import Constants
 from holue_gallery.model.fuser import Features, Fuser
 from holue_gallery.model.matcher import Matched, Matcher, Overlap, Shares
 from holue_gallery.model.pools import Pools
@@ -17,15 +16,9 @@ from holue_gallery.probes import Probes
 from holue_kernels import Kernel, Scores
 
 BLOCK, FLAG = SEVERITY["block"], SEVERITY["flag"]
-
-
-class DoubtConfig(Constants):
-    """For what could not be calibrated. A slope is of an error's log-odds, in the margin."""
-
-    thin_slope: float = 15.0
-    long_slope: float = 10.0
-    self_harm: float = 0.5  # of its threshold: from there, another class's match is held too
-    pool_reach: float = 2.0  # times the largest pool tried: past that, a match goes to review
+DOUBT_SLOPE = 15.0  # of an error's log-odds in the margin, where nothing calibrated it
+SELF_HARM_REACH = 0.5  # of its threshold: from there, another class's match is held too
+POOL_REACH = 2.0  # times the largest pool tried: past that, a match goes to review
 
 
 @dataclass(frozen=True)
@@ -93,7 +86,7 @@ class Model:
     block_thresholds: Tensor  # for each class: the score from which it may block
     block_tokens: Tensor  # for each class: a longer text may be quoting a campaign, not sending it
     thin: Tensor  # for each class: too little data to calibrate
-    doubt: DoubtConfig
+    familiar: float  # few true matches have a lower cosine to their nearest example
     pools: Pools | None = None  # of an author gallery
 
     def decide(
@@ -131,7 +124,7 @@ class Model:
         """
         pools = self.pools or Pools(size.new_ones(1), size.new_zeros(1), [self.fuser])
         seen = self.matcher.match(probes, actions.priority, kernel, pools.shift(size))
-        raised = pools.raised(posts, ever, self.matcher.length.tails.window_scale)
+        raised = pools.raised(posts, ever, self.matcher.null.scale)
         found = self.judge(seen.scores, seen.features, seen.tokens, actions, size, raised)
         return seen._replace(thresholds=seen.thresholds + raised[:, None]), found
 
@@ -162,23 +155,18 @@ class Model:
         size = torch.ones_like(margin) if size is None else size
         if self.pools:
             p_error, beliefs = self.pools.judge(size, features, posteriors, wrong)
-            untried = self.pools.untried(size, self.doubt.pool_reach)
+            untried = self.pools.untried(size, POOL_REACH)
         else:
             (p_error, beliefs), untried = (
                 self.fuser.judge(features, posteriors, wrong),
                 size > 1.001,
             )
-        # What could not be calibrated is a toss-up from the threshold on, and doubtful near it.
-        thin = (self.doubt.thin_slope * margin.clamp(max=0)).sigmoid() * self.thin[best]
-        # Nor has the fuser seen a text far longer than the background's: a close call is in doubt.
-        floor = thin.maximum(
-            (-self.doubt.long_slope * margin.abs()).sigmoid() * features["novelty"]
-        )
+        floor = self._least_doubt(features, margin, best)
         uncertain = p_error.maximum(floor) >= actions.review_above
 
         self_harm = actions.never_blocks[outcome]
         if "watched" in features:  # a post can be both an insult and a cry for help
-            self_harm = self_harm | (accepted & (features["watched"] >= self.doubt.self_harm))
+            self_harm = self_harm | (accepted & (features["watched"] >= SELF_HARM_REACH))
         severity = torch.where(self_harm, severity.clamp(max=FLAG), severity)
         blocks = accepted & (severity == BLOCK)
         buried = blocks & ((features["is_span"] > 0) | (tokens > self.block_tokens[best]))
@@ -197,6 +185,22 @@ class Model:
             below_block_threshold=weak,
             also=also,
         )
+
+    def _least_doubt(self, features: Features, margin: Tensor, best: Tensor) -> Tensor:
+        """What p_error is at least, where the fuser has had little to go by.
+
+        Such a call is a toss-up at the threshold, and surer as it lies further off. That is all for
+        an unusually long text. But a match stays a toss-up, however high it scores, if its class is
+        thin or it is unlike every example.
+        """
+        blind = self.thin[best]
+        if "nearest_example" in features:
+            unlike = (margin >= 0) & (features["nearest_example"] < self.familiar)
+            if self.matcher.stacker:  # the packaged model has seen far more than the gallery holds
+                unlike &= ~self.matcher.stacker.pretrained[best]
+            blind = blind | unlike
+        distance = torch.where(blind, -margin.clamp(max=0), margin.abs())
+        return features["novelty"].maximum(blind.float()) * (-DOUBT_SLOPE * distance).sigmoid()
 
 
 def _hedged(beliefs: Tensor, accepted: Tensor, floor: Tensor) -> Tensor:

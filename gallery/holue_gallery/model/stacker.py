@@ -7,7 +7,7 @@ KL1 and KL2 follow from the same score that decides.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import torch
@@ -55,8 +55,12 @@ class Stacker:
     def tensors(self) -> Tensors:
         return {name: getattr(self, name) for name in ("cosine", "weights", "level", "pretrained")}
 
+    def only(self, keep: Tensor) -> Stacker:
+        """With some of its classes. None of them has learned from another's examples."""
+        return Stacker(self.evidence, *(each[..., keep] for each in self.tensors().values()))
+
     def grown(self, classes: int) -> Stacker:
         """With further classes, which are scored by their cosine alone."""
         added = 0, classes - len(self.cosine)
-        grown = {name: pad(each, added) for name, each in self.tensors().items()}
-        return replace(self, **grown | {"cosine": pad(self.cosine, added, value=1)})
+        rest = (pad(each, added) for each in (self.weights, self.level, self.pretrained))
+        return Stacker(self.evidence, pad(self.cosine, added, value=1), *rest)

@@ -7,9 +7,9 @@ from holue_gallery.errors import HolueError
 from holue_gallery.evidence import kinds
 from holue_gallery.evidence.kind import Evidence
 from holue_gallery.model.fuser import Fuser
-from holue_gallery.model.length import LengthConfig, LengthCorrection, Tails
 from holue_gallery.model.matcher import Matcher
-from holue_gallery.model.model import DoubtConfig, Model
+from holue_gallery.model.model import Model
+from holue_gallery.model.null import NullModel
 from holue_gallery.model.pools import Pools
 from holue_gallery.model.stacker import Stacker
 from holue_gallery.space.cohort import Cohort, CohortConfig
@@ -25,8 +25,6 @@ class Recipe(BaseModel):
     parts: list[str]  # beside the evidence's
     columns: dict[str, list[str]]  # of each kind of evidence, in the stacker's order
     inputs: list[str]  # of the fuser, in order
-    length: LengthConfig
-    doubt: DoubtConfig
     cohort: CohortConfig | None
 
 
@@ -37,8 +35,9 @@ def pack_model(model: Model) -> Parts:
         "block_thresholds": model.block_thresholds,
         "block_tokens": model.block_tokens,
         "thin": model.thin,
+        "familiar": torch.tensor(model.familiar),
         "prior": torch.tensor(matcher.prior, dtype=torch.float64),
-        "handicap": torch.tensor(matcher.length.tails, dtype=torch.float64),
+        "null": torch.tensor(matcher.null, dtype=torch.float64),
     }
     if pools := model.pools:
         calibration |= {"pool_sizes": pools.sizes, "pool_shifts": pools.shifts}
@@ -55,8 +54,6 @@ def pack_model(model: Model) -> Parts:
         parts=list(parts),
         columns={kind: list(each.names) for kind, each in evidence.items()},
         inputs=list(model.fuser.inputs),
-        length=matcher.length.config,
-        doubt=model.doubt,
         cohort=matcher.cohort.config if matcher.cohort else None,
     )
     parts |= {f"evidence/{kind}": write_tensors(each.tensors()) for kind, each in evidence.items()}
@@ -73,7 +70,7 @@ def unpack_model(read: ReadPart, device: str) -> Model:
         found["thresholds"],
         found["block_tokens"].isfinite(),
         Prior(*found["prior"].tolist()),
-        LengthCorrection(Tails(*found["handicap"].tolist()), recipe.length),
+        NullModel(*found["null"].tolist()),
         Neighbours.unpack(read, device) if "neighbours" in recipe.parts else None,
         Stacker(evidence, **under("stacker", found)) if evidence else None,
         Cohort.unpack(read, len(found["thresholds"]), recipe.cohort, device)
@@ -85,7 +82,7 @@ def unpack_model(read: ReadPart, device: str) -> Model:
         fusers = [Fuser.unpack(recipe.inputs, under(f"pool{n}", found)) for n in range(len(sizes))]
         pools = Pools(sizes, found["pool_shifts"], fusers, float(found["pool_looks"]))
     limits = found["block_thresholds"], found["block_tokens"], found["thin"]
-    return Model(matcher, Fuser.unpack(recipe.inputs, found), *limits, recipe.doubt, pools)
+    return Model(matcher, Fuser.unpack(recipe.inputs, found), *limits, float(found["familiar"]), pools)
 
 
 def _restore(kind: str, names: list[str], read: ReadPart, device: str) -> Evidence:

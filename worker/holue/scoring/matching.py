@@ -233,7 +233,7 @@ def _is_spared(tried: _Tried, snapshot: Snapshot) -> bool:
     """Whether borrowed words would have matched as the post's own."""
     if tried.match.label or not (tried.part.borrowed and tried.match.candidates and snapshot.live):
         return False
-    rise = -snapshot.live.model.matcher.length.tails.window_scale * math.log(tried.part.share)
+    rise = -snapshot.live.model.matcher.null.scale * math.log(tried.part.share)
     return tried.match.score >= tried.match.threshold - rise and not _is_program(tried.part)
 
 

@@ -1,0 +1,48 @@
+"""The null model: what ordinary texts score, and so what a threshold lets through.
+
+Their scores have an exponential tail. So one rule serves every probe: with n chances to match, and
+a share s of the target FPIR to spend, its threshold rises by the tail's scale times log(n / s).
+"""
+
+import os
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from holue_gallery.probes import Probes
+
+X=eval("dict("+os.environ.get("X","")+")")
+
+SPAN_SHARE = X.get("ss",0.2)  # of the target FPIR, that an item's spans may spend
+UNUSUAL = 1.25  # times the usual length
+LONGEST = X.get("lg",8.0)  # times it: more filler buys no more room, or it could hide any message whatever
+
+
+class NullModel(NamedTuple):
+    scale: float  # of the tail
+    span_offset: float  # the rise of a span's threshold, if its item has no other
+    usual_tokens: float  # few ordinary texts are longer
+    # An unusually long window is in part held as its spans are, since nothing like it was tried.
+    window_hold: float = 1.0
+
+    def rise(self, share: Tensor) -> Tensor:
+        """Of a threshold, so that only this share of its false alarms remains."""
+        return -self.scale * share.log()
+
+    def novelty(self, probes: Probes) -> Tensor:
+        """From 0 for an item of usual length to 1 for an unusually long one."""
+        excess = probes.text_tokens / self.usual_tokens - 1
+        return (excess / (UNUSUAL - 1)).clamp(0, 1)
+
+    def shift(self, probes: Probes) -> Tensor:
+        """For each probe, the rise that keeps its item's length from buying false alarms."""
+        counted = (LONGEST * self.usual_tokens / probes.text_tokens.clamp(min=1)).clamp(max=1)
+        counted = counted.minimum(probes.variety)  # what is repeated is no further chance
+        windows, spans = (
+            (probes.total(kind.float()) * counted).clamp(min=1)
+            for kind in (~probes.is_span, probes.is_span)
+        )
+        span = (self.span_offset + self.rise(1 / spans)).clamp(min=0)
+        window = self.rise(1 / windows).lerp(span, self.window_hold * self.novelty(probes))
+        return torch.where(probes.is_span, span[probes.owner], window[probes.owner])
