@@ -106,9 +106,7 @@ def extend(old: Earlier, new: Data, policy: Policy) -> tuple[Increment, Calibrat
     theirs, best = margins[probes.best(margins.amax(1))].max(1)
     if float((theirs[ordinary] >= 0).float().mean()) > config.increments.most_alarms * fpir:
         return None
-    before, after = (
-        exceeded_by(x[ordinary], fpir) for x in (margin, margin.maximum(theirs))
-    )
+    before, after = (exceeded_by(x[ordinary], fpir) for x in (margin, margin.maximum(theirs)))
     threshold += (rise := after - before)
 
     limits = class_limits(new, floors, threshold, sample.block_margin, config.limits)

@@ -100,6 +100,8 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
 
 def _familiar(data: Data, held_out: Trials, tested: Tensor) -> float:
     """The cosine to the nearest example that nearly every true match reaches."""
+    if "nearest_example" not in held_out.features:
+        return -1
     rows = tested & (held_out.margin >= 0) & ~data.starter_classes[held_out.best]
     nearest = held_out.features["nearest_example"][rows & (data.weight == 1)]
     return -exceeded_by(-nearest, RARE) if len(nearest) >= GOOD_EXAMPLES else -1

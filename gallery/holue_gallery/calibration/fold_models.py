@@ -9,7 +9,7 @@ from holue_gallery.calibration.config import FitConfig
 from holue_gallery.calibration.contamination import Look, find_contamination, find_known_abuse
 from holue_gallery.calibration.folds import Folds, MakeGeometry, fit_folds
 from holue_gallery.calibration.limits import class_floors
-from holue_gallery.calibration.stacking import fit_stackers, stacked_classes
+from holue_gallery.calibration.stacking import fit_stackers, level_with_cosines, stacked_classes
 from holue_gallery.data import Data
 from holue_gallery.evidence.starter import Starter
 from holue_gallery.model.stacker import Stacker
@@ -59,7 +59,9 @@ def fit_fold_models(
 
         def look(weight: Tensor, thorough: bool) -> Look:
             folds = fit_folds(data, weight, plain)
-            stackers = _stackers(data, folds, weight, starter, config) if thorough else None
+            stackers = (
+                _stackers(data, folds, weight, starter, policy.fpir, config) if thorough else None
+            )
             return Look(folds.score(data, data.whole, stackers)[1][:, 0], folds.geometries[0].mu)
 
         suspect = background & data.typical & ~set_aside
@@ -72,7 +74,7 @@ def fit_fold_models(
     placing = torch.where(data.packaged & data.is_example, PACKAGED_WORTH * weight, weight)
     make = _geometry_maker(data, policy, default, device, config)
     folds = fit_folds(data, placing, make)
-    stackers = _stackers(data, folds, weight, starter, config)
+    stackers = _stackers(data, folds, weight, starter, policy.fpir, config)
     geometries = [*folds.geometries, make(placing)]
     cohorts = [Cohort.fit(data, each, config.cohort) for each in geometries] if has_cohort else None
     return FoldModels(
@@ -90,13 +92,22 @@ def fit_fold_models(
 
 
 def _stackers(
-    data: Data, folds: Folds, weight: Tensor, starter: Starter | None, config: FitConfig
+    data: Data,
+    folds: Folds,
+    weight: Tensor,
+    starter: Starter | None,
+    fpir: float,
+    config: FitConfig,
 ) -> list[Stacker] | None:
     """A campaign or a thin class is matched by its cosine: it has no kind to learn."""
     wide = class_floors(data, folds.own, config.limits, "whitening").lowest == -1
-    wide &= data.per_class(weight).round() >= config.limits.min_distinct
-    stacked = stacked_classes(data, wide, config.stacker)
-    return fit_stackers(data, folds.geometries, weight, stacked, starter, config.stacker)
+    enough = data.per_class(weight).round() >= config.limits.min_distinct
+    stacked = stacked_classes(data, wide & enough, config.stacker)
+    if not (stacked.any() and data.whole.ngrams):
+        return None
+    stackers = fit_stackers(data, folds.geometries, weight, stacked, starter, config.stacker)
+    ordinary = data.typical & ~data.is_example & (weight > 0)
+    return level_with_cosines(stackers, data, folds.geometries, wide & ~stacked, ordinary, fpir)
 
 
 def _geometry_maker(

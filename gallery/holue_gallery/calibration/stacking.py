@@ -5,11 +5,13 @@ multiple of its cosine. The residual is one ridge regression on columns that are
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from holue_gallery.calibration.logistic import fit_ridge
+from holue_gallery.calibration.thresholds import exceeded_by
 from holue_gallery.constants import Constants
 from holue_gallery.data import Data
 from holue_gallery.evidence import kinds
@@ -25,7 +27,7 @@ LEVEL_SPREAD = 3.0  # of log-odds: so wide that the texts settle it
 
 class StackerConfig(Constants):
     odds_against: float = 3.0  # any class, before a text is read: about as the packaged model has
-    unopposed: float = 3.0  # examples: so many may raise a pretrained class with nothing against
+    unopposed: float = 3.0  # examples: so many may raise a pretrained class with no background
     cosine: float = 8.0  # log-odds for each unit of it, in a class that the starter lacks
     # How far the data may be expected to move a weight: the cosine's, and a standardised column's.
     cosine_spread: float = 2.0
@@ -48,10 +50,8 @@ def fit_stackers(
     stacked: Tensor,
     starter: Starter | None,
     config: StackerConfig,
-) -> list[Stacker] | None:
-    """One that has not seen each fold, then the one that serves. None if no class is `stacked`."""
-    if not (stacked.any() and data.whole.ngrams):
-        return None
+) -> list[Stacker]:
+    """One that has not seen each fold, then the one that serves."""
     pretrained = data.starter_classes & bool(starter)
     has_examples = data.per_class(weight * (data.corrected | ~data.packaged)) > 0
     has_allowed = (weight * data.corrected * ~data.is_example).any()
@@ -81,6 +81,31 @@ def fit_stackers(
     return stackers
 
 
+def level_with_cosines(
+    stackers: list[Stacker],
+    data: Data,
+    geometries: Sequence[Geometry],
+    plain: Tensor,
+    ordinary: Tensor,
+    fpir: float,
+) -> list[Stacker]:
+    """Raises the stacked classes until ordinary texts reach as far in them as in the `plain` ones.
+
+    The best of many cosines lies far out. It would lift the shared threshold past their log-odds.
+    """
+    stacked, scores = stackers[-1].is_stacked, []
+    if not plain.any():
+        return stackers
+    for fold, geometry in enumerate(geometries):
+        stacker, held = stackers[fold], ordinary & (data.fold == fold)
+        found = geometry.mu[held] @ stacker.prototypes(geometry.prototypes.directions).T
+        found += stacker.bias(stacker.columns(data.whole.where(held)))
+        scores.append(torch.stack([found[:, each].amax(1) for each in (plain, stacked)]))
+    theirs, ours = (exceeded_by(each, fpir) for each in torch.cat(scores, 1))
+    rise = max(theirs - ours, 0) * stacked
+    return [replace(each, level=each.level + rise) for each in stackers]
+
+
 class _Regressions:
     """For each of a lesson's classes, a ridge regression on columns that are out of fold."""
 
@@ -101,7 +126,10 @@ class _Regressions:
         self._centre = lesson.harmless @ self._columns / lesson.harmless.sum()
 
     def residual(self, place: int, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """In log-odds, from the `seen` texts: the cosine's weight, the columns', and a level."""
+        """In log-odds, from the `seen` texts: the cosine's weight, the columns', and a level.
+
+        Corrections have no say in these, which act on every text. They teach the evidence alone.
+        """
         lesson, weights = self._lesson, self._presumed[place].clone()
         free = self._spreads[place] > 0
         centred = (self._columns - self._centre)[:, free]
@@ -111,7 +139,7 @@ class _Regressions:
         found = fit_ridge(
             inputs,
             lesson.target[:, place],
-            lesson.weight[:, place] * seen,
+            lesson.weight[:, place] * seen * ~lesson.corrected[:, place],
             presumed,
             penalty=torch.tensor(spreads) ** -2,
             offset=lesson.prior[:, place] + self._columns[:, ~free] @ weights[~free],
@@ -135,28 +163,31 @@ def _lesson(
     examples = (weight * (data.corrected | ~data.packaged))[:, None] * is_own
     negatives = harmless[:, None] * (held == 0)
 
+    has_others = pretrained | (examples * ~data.corrected[:, None]).any(0)
+    corrected = data.corrected[:, None] & (has_others | ~is_own)
+
     # The numbers of examples and of background texts say nothing of how common a class is. So
     # those texts get an offset that accounts for them, and that workers leave out. It makes every
     # class equally common, but never lowers a pretrained one.
-    sampled = ~data.corrected[:, None] & (held == 0)
+    sampled = ~corrected & (held == 0)
     sides = examples * sampled, negatives * sampled
-    odds = config.odds_against * examples.sum(0) / sides[1].sum(0)
-    offset = odds.nan_to_num(0).clamp(min=1e-9).log()
-    offset[pretrained] = offset.minimum(_balancing(prior, *sides, config.unopposed))[pretrained]
+    odds = config.odds_against * sides[0].sum(0) / sides[1].sum(0)
+    equal = odds.nan_to_num(0).clamp(min=1e-9).log()
+    balancing = _balancing(prior, *sides, config.unopposed)
+    prior = prior + sampled * torch.where(pretrained, equal.minimum(balancing), equal)
+
     target = torch.where(held > 0, prior.sigmoid(), is_own.float())
     weights = examples + negatives + held
-    return Lesson(
-        data, classes, prior + sampled * offset, target, weights, examples, harmless, starter
-    )
+    return Lesson(data, classes, prior, target, weights, corrected, examples, harmless, starter)
 
 
-def _balancing(prior: Tensor, examples: Tensor, negatives: Tensor, unopposed: float) -> Tensor:
-    """For each class, the offset at which its examples pull up as hard as the rest pull down."""
+def _balancing(prior: Tensor, examples: Tensor, negatives: Tensor, pull: float) -> Tensor:
+    """For each class, the offset at which its examples pull up so much harder than the rest down."""
     low, high = prior.new_full(prior.shape[1:], -20), prior.new_full(prior.shape[1:], 20)
     for _ in range(20):
         middle = (low + high) / 2
         chance = (prior + middle).sigmoid()
-        rising = (examples * (1 - chance) - negatives * chance).sum(0) > unopposed
+        rising = (examples * (1 - chance) - negatives * chance).sum(0) > pull
         low, high = torch.where(rising, middle, low), torch.where(rising, high, middle)
     return low
 

@@ -29,9 +29,10 @@ def exceeded_by(scores: Tensor, share: float) -> float:
     if rank < 3 and share < TAIL:
         start, scale = _tail(scores)
         return start + scale * math.log(TAIL / share)
-    ranked = scores.sort(descending=True).values
-    above = min(max(int(rank), 1), len(ranked))
-    return float(ranked[above - 1].lerp(ranked[min(above, len(ranked) - 1)], rank % 1))
+    # Its neighbours share in it, or one text that crossed the threshold would move it by a jump.
+    ranked, places = scores.sort(descending=True).values, torch.arange(1, len(scores) + 1)
+    weights = (1 - (places - rank).abs() / math.sqrt(max(rank, 1))).clamp(min=1e-12)
+    return float(weights @ ranked / weights.sum())
 
 
 def fit_threshold(

@@ -4,7 +4,6 @@ Their scores have an exponential tail. So one rule serves every probe: with n ch
 a share s of the target FPIR to spend, its threshold rises by the tail's scale times log(n / s).
 """
 
-import os
 from typing import NamedTuple
 
 import torch
@@ -12,11 +11,9 @@ from torch import Tensor
 
 from holue_gallery.probes import Probes
 
-X=eval("dict("+os.environ.get("X","")+")")
-
-SPAN_SHARE = X.get("ss",0.2)  # of the target FPIR, that an item's spans may spend
+SPAN_SHARE = 0.4  # of the target FPIR, that the spans of an item may spend
 UNUSUAL = 1.25  # times the usual length
-LONGEST = X.get("lg",8.0)  # times it: more filler buys no more room, or it could hide any message whatever
+LONGEST = 8.0  # times it: more filler buys no more room, or it could hide any message whatever
 
 
 class NullModel(NamedTuple):

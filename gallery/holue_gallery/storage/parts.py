@@ -82,7 +82,9 @@ def unpack_model(read: ReadPart, device: str) -> Model:
         fusers = [Fuser.unpack(recipe.inputs, under(f"pool{n}", found)) for n in range(len(sizes))]
         pools = Pools(sizes, found["pool_shifts"], fusers, float(found["pool_looks"]))
     limits = found["block_thresholds"], found["block_tokens"], found["thin"]
-    return Model(matcher, Fuser.unpack(recipe.inputs, found), *limits, float(found["familiar"]), pools)
+    return Model(
+        matcher, Fuser.unpack(recipe.inputs, found), *limits, float(found["familiar"]), pools
+    )
 
 
 def _restore(kind: str, names: list[str], read: ReadPart, device: str) -> Evidence:
