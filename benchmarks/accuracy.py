@@ -125,7 +125,7 @@ def growth(run: Run) -> Figures:
 def related(run: Run) -> Figures:
     """FPIR over its target, as classes are added to a background of other intents."""
     figures = {}
-    # With 4,000 texts, later classes join as increments; with fewer, each by a whole fit.
+    # With 4,000 texts, the classes after the 30th join by quick fits, while those have room.
     backgrounds = {"clinc150": 4000, "banking77": 2000}
     for (source, count), fpir in itertools.product(backgrounds.items(), [0.01, 0.05]):
         groups = run.shuffled(by_label(run.data / source))
@@ -138,7 +138,8 @@ def related(run: Run) -> Figures:
         for enrolled, size in itertools.pairwise([0, 10, 15, 20, 25, 30, *range(32, 51, 2)]):
             rows = [Row(text, name) for name in names[enrolled:size] for text in groups[name][:20]]
             editor.add(rows, {}, "add", force=True)
-            editor.complete()
+            if size <= 30:
+                editor.complete()
             if size in (20, 50):
                 alarms = fmean(accepted for _, accepted in run.label(others[count:]))
                 figures[f"{source}, {fpir}, {size} classes"] = alarms / fpir

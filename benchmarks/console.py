@@ -25,7 +25,6 @@ from holue.web.accounts import Accounts
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
-from holue_gallery.storage.manifest import SAMPLED
 from holue_gallery.storage.store import Store
 from posts import by_label, distinct_posts
 from rig import Installation, installation, until
@@ -137,9 +136,9 @@ def large_background(data: Path, redis: Any, admin: httpx.Client) -> None:
                 assert match["version"] == answer.raise_for_status().json()["version"]
                 assert path == "examples" or "corrected" in match["reasons"]
                 live = time.perf_counter() - started
-                until(lambda gallery=gallery: SAMPLED not in gallery.manifest().parts)
+                until(lambda gallery=gallery: not gallery.manifest().provisional)
                 print(
-                    f"{name}, {what}: in a decision after {live:.2f} s, off any sample after "
+                    f"{name}, {what}: in a decision after {live:.2f} s, fitted whole after "
                     f"{time.perf_counter() - started:.1f} s",
                     flush=True,
                 )

@@ -100,7 +100,7 @@ def main() -> None:
                 )
                 added, loaded = seconds(command), seconds(scorer.watcher.refresh)
                 assert "new" in scorer.watcher.refresh()[0].policy.classes
-                how = "an increment" if "added/0/model" in gallery.manifest().parts else "a fit"
+                how = "a quick fit" if gallery.manifest().provisional else "a whole fit"
                 memory = psutil.Process(worker.pid).memory_info().rss, peak_memory(worker.pid)
             print(
                 f"{size:>7,} authors: fitted in {fitted:.0f} s; `gallery add` {added:.1f} s, "

@@ -16,10 +16,12 @@ def read(path: Path) -> list[dict[str, str]]:
         return list(map(json.loads, lines))
 
 
-def by_label(folder: Path) -> dict[str, list[str]]:
+def by_label(folder: Path, skipped: str | None = None) -> dict[str, list[str]]:
     """The distinct texts of each label, from a folder of gzipped JSON Lines."""
     labels: dict[str, str] = {}
     for path in sorted(folder.glob("*.jsonl.gz")):
+        if path.name == f"{skipped}.jsonl.gz":
+            continue
         labels |= {row["text"]: row["label"] for row in read(path)}
     if not labels:
         sys.exit(f"{folder} has no *.jsonl.gz with the fields text and label")

@@ -11,8 +11,6 @@ from holue_gallery.policy import Policy
 MIN_BACKGROUND = 50  # distinct texts; with fewer, the default background is added
 KINDS, GOOD_EXAMPLES = 3, 10  # distinct examples: for more than one campaign, and enough
 MARGIN_STEP, MARGIN_BINS = 0.05, 20  # of score less threshold, centred on 0; the ends are open
-HARM = 0.3  # of recall
-HARMED_EXAMPLES = 3  # so that one example's luck refuses no edit
 
 
 class ClassReport(BaseModel):
@@ -23,6 +21,7 @@ class ClassReport(BaseModel):
     threshold: float
     block_threshold: float
     recall: float | None
+    missed: float = 0  # the share of its examples that match no class at all
     false_alarms: float  # the share of ordinary texts that it accepts
     taken_by: str | None  # the class that most of its misnamed examples go to
     taken: float  # the share that goes there
@@ -42,12 +41,6 @@ class ClassReport(BaseModel):
             block_threshold=0, recall=None, false_alarms=0, taken_by=None, taken=0,
             evidence=["starter"],
         )  # fmt: skip
-
-    def raised(self, threshold: float) -> "ClassReport":
-        if (rise := threshold - self.threshold) <= 0:
-            return self
-        changes = {"threshold": threshold, "block_threshold": self.block_threshold + rise}
-        return self.model_copy(update=changes)
 
 
 class Rates(BaseModel):
@@ -100,8 +93,7 @@ def read_report(part: Callable[[str], bytes | None]) -> Report | None:
         for name in ("report", "shadow/report", "added/report")
     )
     if live and later:
-        classes = {name: each.raised(later.threshold) for name, each in live.classes.items()}
-        return later.model_copy(update={"classes": classes | later.classes})
+        live = later.model_copy(update={"classes": live.classes | later.classes})
     if live and trial:
         return live.model_copy(update={"classes": trial.classes | live.classes})
     return live or trial
@@ -162,36 +154,3 @@ def advice(policy: Policy, report: Report | None) -> list[str]:
             rest = f" and {len(names) - 5} more" if len(names) > 5 else ""
             lines.append(f"{', '.join(names[:5])}{rest}: {problem}.")
     return lines
-
-
-def harms(before: Report, after: Report, names: list[str]) -> list[str]:
-    """Which of these classes the edit costs much of their recall, and why."""
-    found = []
-    for name in names if not before.stand_in else []:
-        old, new = before.classes.get(name), after.classes.get(name)
-        if not old or not new or old.recall is None or new.recall is None:
-            continue
-        loss = old.recall - new.recall
-        count = new.examples if new.campaign else new.distinct
-        if loss < HARM - 1e-6 or round(loss * count) < HARMED_EXAMPLES:
-            continue
-        if new.taken - old.taken * (old.taken_by == new.taken_by) >= loss / 2:
-            cause = f"{new.taken_by} takes {new.taken:.0%} of its examples"
-        elif after.background_distinct > before.background_distinct:
-            cause = "the new background texts resemble it"
-        else:
-            cause = _widest(before, after, name)
-        found.append(
-            f"{name}'s recall would fall from {old.recall:.2f} to {new.recall:.2f}: {cause}"
-        )
-    return found
-
-
-def _widest(before: Report, after: Report, harmed: str) -> str:
-    def gain(name: str) -> float:
-        old = before.classes.get(name)
-        return after.classes[name].false_alarms - (old.false_alarms if old else 0)
-
-    widest = max(after.classes.keys() - {harmed}, key=gain, default=None)
-    change = f"the threshold goes from {before.threshold:.2f} to {after.threshold:.2f}"
-    return f"{widest} resembles ordinary traffic, so {change}" if widest else change

@@ -1,5 +1,6 @@
 """Scoring and enrolling from Python. docs/python.md is its manual."""
 
+import logging
 import uuid
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +22,7 @@ from holue.settings import Settings
 from holue.text.examples import class_name, readable
 from holue.text.json_values import SURROGATE
 from holue_gallery.contents import Row
-from holue_gallery.editing.describing import describe
+from holue_gallery.describing import describe
 from holue_gallery.editing.editor import Edit
 from holue_gallery.errors import HolueError, invalid
 from holue_gallery.policy import Action, Kind
@@ -29,6 +30,8 @@ from holue_gallery.storage.shares import ObservedShare
 from holue_gallery.storage.store import Store
 
 __all__ = ["Decision", "Holue", "HolueError"]
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -143,4 +146,6 @@ def _version(edit: Edit) -> int:
         raise HolueError(
             f"nothing was changed. {'. '.join(edit.harms)}. force=True publishes anyway"
         )
+    for cost in *edit.harms, *edit.costs:
+        log.warning("%s", cost)
     return edit.published.version

@@ -4,7 +4,7 @@ from holue_gallery.calibration.contamination import ContaminationConfig
 from holue_gallery.calibration.fusing import FuserConfig
 from holue_gallery.calibration.limits import LimitsConfig
 from holue_gallery.calibration.pooling import PoolingConfig
-from holue_gallery.calibration.sample import IncrementConfig
+from holue_gallery.calibration.sample import QuickConfig
 from holue_gallery.calibration.stacking import StackerConfig
 from holue_gallery.calibration.thresholds import ThresholdConfig
 from holue_gallery.constants import Constants
@@ -37,4 +37,4 @@ class FitConfig(Constants):
     fuser: FuserConfig = FuserConfig()
     doubt: DoubtConfig = DoubtConfig()
     pooling: PoolingConfig = PoolingConfig()
-    increments: IncrementConfig = IncrementConfig()
+    quick: QuickConfig = QuickConfig()

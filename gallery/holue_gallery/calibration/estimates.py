@@ -94,6 +94,7 @@ def _classes(data: Data, fit: Fit, named: Tensor) -> dict[str, ClassReport]:
             threshold=threshold,
             block_threshold=block,
             recall=went_to[number][number] / total if total else None,
+            missed=went_to[number][-1] / total if total else 0,
             false_alarms=alarm,
             taken_by=labels[rivals[0][0]] if rivals else None,
             taken=rivals[0][1] / total if rivals else 0,

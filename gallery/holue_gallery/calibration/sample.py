@@ -1,34 +1,35 @@
-"""What a fit leaves behind so that a class can be added without another: a sample of its trials."""
+"""What the whole fit of a large gallery leaves for the quick fits after it."""
 
 from pydantic import BaseModel
 
 from holue_gallery.constants import Constants
-from holue_gallery.model.length import Tails
+from holue_gallery.model.length import LengthCorrection
 from holue_gallery.report import Report
 
 
-class IncrementConfig(Constants):
-    # Under either of these, a whole fit is worth its time.
-    min_classes: int = 30
-    min_texts: int = 4000
-    # The sample.
-    max_ordinary: int = 5000
-    max_examples: int = 3000
-    # How many classes may be added before the next whole fit: a share of them, and a number.
+class QuickConfig(Constants):
+    min_texts: int = 4000  # under that, a whole fit is quick enough
+    sampled: int = 4000  # of the ordinary texts, and of the examples
+    # What may change between whole fits: a share of the texts, and so many classes or edits.
     growth: float = 0.1
     max_added: int = 200
-    most_alarms: float = 0.5  # of the target: classes that take more may hide in the background
+    # Of the target FPIR: what one quick fit may add. None follows once they have added more.
+    alarms: float = 0.25
 
 
 class CalibrationSample(BaseModel):
-    """The lists have an entry for each sampled text. The names are the stored format."""
+    """A sample of a fit's trials, with an entry in each list for each text.
+
+    It has no texts if no class can join without a whole fit. The names are the stored format.
+    """
 
     ids: list[str]
     truth: list[str | None]
-    best: list[str]
-    margin: list[float]  # of the best class, over its threshold
-    report: Report  # of the classes that these texts belong to or were given
-    handicap: Tails
+    named: list[str | None]  # the class that the text matched
+    score: list[float]  # of its best class
+    report: Report  # of the classes that have been tried
+    length: LengthCorrection
     block_margin: float
-    room: int  # for more classes
-    stacked: list[str] = []  # classes that only a whole fit can grow, since it learns their words
+    stacked: list[str]  # the classes that are scored by more than their prototypes
+    room: int  # for changed texts
+    added_alarms: float = 0.0  # the share of ordinary texts that quick fits have made match

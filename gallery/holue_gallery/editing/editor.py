@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from datetime import UTC, datetime
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import stamina
@@ -16,18 +17,20 @@ from holue_gallery.difference import Difference
 from holue_gallery.editing import undoing
 from holue_gallery.editing.build import Embedder, EncodedText, TooLittleBackground, build_parts
 from holue_gallery.editing.consequences import consequences
-from holue_gallery.editing.deferring import for_a_sample, pinned, with_sampled_background
-from holue_gallery.editing.enrolling import enroll
-from holue_gallery.editing.history import History
+from holue_gallery.editing.costs import ActionOf, Costs, recall_costs
+from holue_gallery.editing.memory import release_memory
 from holue_gallery.editing.packaged import Packaged
-from holue_gallery.editing.progress import Progress, tell
+from holue_gallery.editing.quick import QuickFitter
 from holue_gallery.errors import Conflict, HolueError
-from holue_gallery.policy import Policy, View
-from holue_gallery.report import Report, harms, read_report
+from holue_gallery.policy import Action, Policy, View
+from holue_gallery.progress import Progress, tell
+from holue_gallery.report import Report, read_report
+from holue_gallery.storage.history import History
 from holue_gallery.storage.journal import Step
-from holue_gallery.storage.manifest import COMPLETING, MIGRATING, SAMPLED, Manifest
+from holue_gallery.storage.manifest import COMPLETING, MIGRATING, Added, Manifest
 from holue_gallery.storage.snapshot import Snapshot, assemble
 from holue_gallery.storage.store import Draft, Gallery
+from holue_gallery.tensors import Parts
 
 Change = Callable[[Contents], Contents]
 ATTEMPTS = 12
@@ -37,13 +40,14 @@ logging.getLogger("stamina").setLevel(logging.ERROR)  # its own line names no ca
 
 @dataclass(frozen=True)
 class Edit:
-    """After an increment, the policy and the reports hold only some of the gallery's classes."""
+    """After a quick fit, the policy and the reports hold only some of the gallery's classes."""
 
     based_on: int  # a version
     policy: Policy
     before: Report | None
     after: Report | None
-    harms: list[str]
+    harms: list[str]  # falls of recall that stop it, unless it is forced
+    costs: list[str]  # the other falls of recall
     consequences: list[str]  # of the settings that it changes
     published: Manifest | None  # None after a dry run, or a harm that was not forced
     erased: int  # texts that were left out, since they have been erased
@@ -65,12 +69,8 @@ class _Proposal(NamedTuple):
     draft: Draft
     before: Report | None
     after: Report | None
-    untouched: list[str]  # the classes that the edit is not about
+    costs: Costs
     old: Contents  # the draft's contents, had the edit not been made
-
-    @property
-    def harms(self) -> list[str]:
-        return harms(self.before, self.after, self.untouched) if self.before and self.after else []
 
 
 class _Overtaken(Conflict):
@@ -107,8 +107,38 @@ class Editor:
         dry_run: bool = False,
         undoes: Sequence[int] = (),
     ) -> Edit:
+        """With a whole fit."""
         propose = partial(self._refit, change=change, note=note, dry_run=dry_run)
         return self._publish(propose, force, dry_run, undoes)
+
+    def teach(
+        self,
+        change: Change,
+        note: str,
+        *,
+        force: bool = False,
+        dry_run: bool = False,
+        examples: Sequence[Row] | None = None,
+    ) -> Edit:
+        """As `edit`, but with a quick fit if one will do. Then `complete` is to follow.
+
+        Naming the `examples` that the change adds saves reading the rest of the gallery.
+        """
+
+        def propose(base: Manifest) -> _Proposal:
+            encode = partial(self._encoded, base=None if dry_run else base.version)
+            quick = QuickFitter(self._gallery, base, self._embedder, encode, self._config)
+            if not quick.is_available:
+                return self._refit(base, change, note, dry_run)
+            # Where the whole fit would follow at once, it is the one that previews and refuses.
+            stands = quick.whole_fit_due > datetime.now(UTC)
+            if stands or not dry_run:
+                proposal = self._fit_quickly(quick, change, note, examples, force)
+                if proposal and (stands or force or not proposal.costs.harms):
+                    return proposal
+            return self._refit(base, change, note, dry_run)
+
+        return self._publish(propose, force, dry_run)
 
     def add(
         self,
@@ -119,79 +149,32 @@ class Editor:
         force: bool = False,
         dry_run: bool = False,
     ) -> Edit:
-        """As `edit` with `Contents.add`; but a large gallery takes them without a whole fit.
+        def change(old: Contents) -> Contents:
+            return old.add(rows, **of_classes)
 
-        If it has few classes, it is fitted on a sample of its background: then call `complete`.
-        """
-        gallery, embedder = self._gallery, self._embedder
-
-        def propose(base: Manifest) -> _Proposal:
-            encode = partial(self._encoded, base=None if dry_run else base.version)
-            same = base.fingerprint == embedder.fingerprint
-            if same and not gallery.erased([text_id(row.text) for row in rows]):
-                found = enroll(gallery, base, rows, of_classes, encode, embedder)
-                if found:
-                    contents, parts, before, after = found
-                    draft = Draft(contents, parts, note, base.fingerprint, base.backbone, True)
-                    others = sorted(before.classes.keys() - contents.policy.classes.keys())
-                    old = contents.without(contents.new_texts)
-                    if of_classes and old.policy.classes:
-                        stored = gallery.policy(base).classes
-                        old = old.set(classes={name: stored[name] for name in old.policy.classes})
-                    return _Proposal(draft, before, after, others, old)
-            refit = partial(self._refit, base, lambda old: old.add(rows, **of_classes), note)
-            quick = refit(dry_run, sampled=same and not dry_run)
-            in_doubt = SAMPLED in quick.draft.parts and quick.harms and not force
-            return refit(dry_run) if in_doubt else quick
-
-        return self._publish(propose, force, dry_run)
-
-    def complete(self) -> Edit | None:
-        """The whole fit, if the gallery still lacks one that an edit put off."""
-
-        def propose(base: Manifest) -> _Proposal:
-            if not base.is_provisional or base.fingerprint != self._embedder.fingerprint:
-                raise _Needless
-            return self._refit(base, lambda old: old, COMPLETING, False)
-
-        with suppress(_Needless):
-            return self._publish(propose, True, False)
-        return None
-
-    def migrate(self) -> Edit | None:
-        """A fit of the latest contents, unless this encoder has a version already."""
-
-        def propose(base: Manifest) -> _Proposal:
-            if self._embedder.fingerprint in self._gallery.current():
-                raise _Needless
-            return self._refit(base, lambda old: old, MIGRATING, False)
-
-        with suppress(_Needless):
-            return self._publish(propose, True, False)
-        return None
+        return self.teach(change, note, force=force, dry_run=dry_run, examples=rows)
 
     def correct(
         self, rows: Sequence[Row], note: str, *, force: bool = False, dry_run: bool = False
     ) -> Edit:
-        """As `edit` with `Contents.correct`; but a large gallery takes a few without a fit."""
-        gallery, embedder, large = self._gallery, self._embedder, self._config.increments.min_texts
+        """A quick fit learns nothing from corrections, so a dry run shows the whole one."""
+        apply = self.edit if dry_run else self.teach
+        return apply(lambda old: old.correct(rows), note, force=force, dry_run=dry_run)
 
-        def propose(base: Manifest) -> _Proposal:
-            old = gallery.contents(base)
-            if (
-                len(old.entries) >= large
-                and not dry_run
-                and base.fingerprint == embedder.fingerprint
-            ):
-                new = old.correct(rows)
-                erased = gallery.erased([*new.entries])
-                if not erased and (parts := pinned(gallery, base, old, new, embedder)):
-                    draft = Draft(new, parts, note, base.fingerprint, base.backbone, True)
-                    report = gallery.report(base)
-                    return _Proposal(draft, report, report, [], old)
-            return self._refit(base, lambda old: old.correct(rows), note, dry_run)
+    def complete(self) -> Edit | None:
+        """The whole fit after quick ones, if it is still to be made.
 
-        return self._publish(propose, force, dry_run)
+        It is held back if it harms a class that they were not about, unless one was forced.
+        """
+        fingerprint = self._embedder.fingerprint
+        return self._refit_if(
+            lambda base: bool(base.provisional) and base.fingerprint == fingerprint, COMPLETING
+        )
+
+    def migrate(self) -> Edit | None:
+        """A fit of the latest contents, unless this encoder has a version already."""
+        fingerprint = self._embedder.fingerprint
+        return self._refit_if(lambda _: fingerprint not in self._gallery.current(), MIGRATING)
 
     def undo(
         self, steps: Sequence[Step], note: str, *, force: bool = False, dry_run: bool = False
@@ -227,7 +210,16 @@ class Editor:
         texts = {key: known[key] for key in contents.entries}
         return self._encoded(texts, contents.entries, contents.policy.view, base)
 
-    @stamina.retry(on=_Overtaken, attempts=ATTEMPTS, timeout=None, wait_max=0.2, wait_jitter=0.1)
+    def _refit_if(self, is_needed: Callable[[Manifest], bool], note: str) -> Edit | None:
+        def propose(base: Manifest) -> _Proposal:
+            if not is_needed(base):
+                raise _Needless
+            return self._refit(base, lambda old: old, note, False)
+
+        with suppress(_Needless):
+            return self._publish(propose, False, False)
+        return None
+
     def _publish(
         self,
         propose: Callable[[Manifest], _Proposal],
@@ -235,20 +227,33 @@ class Editor:
         dry_run: bool,
         undoes: Sequence[int] = (),
     ) -> Edit:
+        try:
+            return self._attempt(propose, force, dry_run, undoes)
+        finally:
+            self._vectors.clear()
+            release_memory()
+
+    @stamina.retry(on=_Overtaken, attempts=ATTEMPTS, timeout=None, wait_max=0.2, wait_jitter=0.1)
+    def _attempt(
+        self,
+        propose: Callable[[Manifest], _Proposal],
+        force: bool,
+        dry_run: bool,
+        undoes: Sequence[int],
+    ) -> Edit:
         gallery, base = self._gallery, self._gallery.manifest()
         self._check(gallery)
         overtaken = _Overtaken(
             f"{gallery.name} keeps changing, so this edit was not made; try again"
         )
         try:
-            draft, before, after, _, old = proposal = propose(base)
+            draft, before, after, costs, old = propose(base)
         except HolueError as error:
             if gallery.head() == base.version:
                 raise
             raise overtaken from error  # what it read may have been deleted by the editor that won
         tell(Progress("finishing"))
-        found = proposal.harms
-        held = dry_run or bool(found and not force)
+        held = dry_run or bool(costs.harms and not force)
         published = None
         if not held:
             difference = Difference.between(old, draft.contents)
@@ -258,18 +263,37 @@ class Editor:
             published = gallery.publish(base, replace(draft, difference=difference, undoes=undoes))
         if not (held or published):
             raise overtaken
-        parts = base.parts if draft.is_increment else {}
+        parts = base.parts if draft.provisional else {}
         kept = base.model_copy(update={"parts": parts, "fingerprint": draft.fingerprint})
         snapshot = partial(assemble, gallery, kept, draft.stored)
         policy = draft.contents.policy
         said = consequences(old.policy, policy)
         return Edit(
-            base.version, policy, before, after, found, said, published, self._erased, snapshot
+            base.version, policy, before, after, *costs, said, published, self._erased, snapshot
         )
 
-    def _refit(
-        self, base: Manifest, change: Change, note: str, dry_run: bool, sampled: bool = False
-    ) -> _Proposal:
+    def _fit_quickly(
+        self,
+        quick: QuickFitter,
+        change: Change,
+        note: str,
+        examples: Sequence[Row] | None,
+        force: bool,
+    ) -> _Proposal | None:
+        base, old = quick.base, quick.concerning(examples)
+        new = change(old)
+        found = quick.fit(old, new, force)
+        if found is None:
+            return None
+        draft = Draft(new, found.parts, note, base.fingerprint, base.backbone, quick.whole_fit_due)
+        # A starter's classes may be exempt, which only all of its contents can tell.
+        protected = found.before.classes.keys() - _touched(old, new)
+        if new.policy.starter:
+            protected &= _guarded(self._gallery.contents(base))
+        costs = recall_costs(found.before, found.after, protected, self._actions(base, new.policy))
+        return _Proposal(draft, found.before, found.after, costs, old)
+
+    def _refit(self, base: Manifest, change: Change, note: str, dry_run: bool) -> _Proposal:
         """A whole fit of the changed contents."""
         gallery, embedder = self._gallery, self._embedder
         version, old = None if dry_run else base.version, gallery.contents(base)
@@ -280,29 +304,41 @@ class Editor:
         erased = gallery.erased([*contents.entries, *old.new_texts])
         self._erased = len(erased & contents.entries.keys())
         contents = contents.without(erased) if erased else contents
-        sample = sampled and with_sampled_background(contents, self._config.increments.min_texts)
-        policy, texts = contents.policy, self.texts(sample or contents, version)
-        config = for_a_sample(self._config) if sample else self._config
-        tell(Progress("fitting", total=len(texts)))
-        try:
-            parts = build_parts(policy, texts, embedder, config)
-        except TooLittleBackground:
-            extra = {text_id(text): text for text in embedder.default_background()}
-            entries = dict.fromkeys(extra, Entry(None, packaged=True))
-            texts += self._encoded(extra, entries, policy.view, version)
-            tell(Progress("fitting", total=len(texts)))
-            parts = build_parts(policy, texts, embedder, config)
-        if sample:
-            parts[SAMPLED] = b"%d" % (len(contents.entries) - len(sample.entries))
-        parts |= packaged.parts(old, contents)
-        before = gallery.fit_of(base, embedder.fingerprint)
+        parts = self._build(contents, version) | packaged.parts(old, contents)
+        earlier = gallery.fit_of(base, embedder.fingerprint)
+        before, after = gallery.report(earlier or base), read_report(parts.get)
+        protected = _protected(old, contents) if earlier else set()
+        if note == COMPLETING:
+            protected = _protected_after(gallery.added(base), contents)
         return _Proposal(
             Draft(contents, parts, note, embedder.fingerprint, embedder.backbone),
-            gallery.report(before or base),
-            read_report(parts.get),
-            _untouched(old, contents) if before else [],
+            before,
+            after,
+            recall_costs(before, after, protected, contents.policy.action),
             old.without(erased) if erased else old,
         )
+
+    def _build(self, contents: Contents, base: int | None) -> Parts:
+        policy, texts = contents.policy, self.texts(contents, base)
+        tell(Progress("fitting", total=len(texts)))
+        try:
+            return build_parts(policy, texts, self._embedder, self._config)
+        except TooLittleBackground:
+            extra = {text_id(text): text for text in self._embedder.default_background()}
+            entries = dict.fromkeys(extra, Entry(None, packaged=True))
+            texts += self._encoded(extra, entries, policy.view, base)
+            tell(Progress("fitting", total=len(texts)))
+            return build_parts(policy, texts, self._embedder, self._config)
+
+    def _actions(self, base: Manifest, edited: Policy) -> ActionOf:
+        """The stored policy is read only for a class that the edited one leaves out."""
+        stored = cache(partial(self._gallery.policy, base))
+
+        def action(label: str | None) -> Action:
+            policy = edited if label is None or label in edited.classes else stored()
+            return policy.action(label)
+
+        return action
 
     def _vectors_of(
         self, texts: Mapping[str, str], view: View, base: int | None
@@ -340,16 +376,29 @@ class Editor:
         return [EncodedText(k, entries[k], plain[k], vectors[k], targets.get(k, "")) for k in texts]
 
 
-def _untouched(old: Contents, new: Contents) -> list[str]:
-    """The classes that the edit is not about. A change of settings is about all of them.
-
-    An admin's class may take over from one that has only the starter's texts, but for self-harm.
-    """
+def _protected(old: Contents, new: Contents) -> set[str]:
+    """The classes that an edit may not harm. A change of settings is about all of them."""
     if old.entries == new.entries and old.policy.live == new.policy.live:
-        return []
+        return set()
+    return (_guarded(new) & set(old.policy.live)) - _touched(old, new)
+
+
+def _protected_after(increments: Sequence[Added], contents: Contents) -> set[str]:
+    """The classes that the whole fit after these quick ones may not harm."""
+    if any(each.forced for each in increments):
+        return set()
+    touched = {entry.label for each in increments for entry in each.entries.values() if entry}
+    return _guarded(contents) - touched
+
+
+def _guarded(contents: Contents) -> set[str]:
+    """An admin's class may take over from one that has only the starter's texts, but self-harm."""
+    policy, entries = contents.policy, contents.entries.values()
+    own = {each.label for each in entries if not each.packaged or policy.never_blocks(each.label)}
+    return {name for name in policy.live if name in own}
+
+
+def _touched(old: Contents, new: Contents) -> set[str | None]:
+    """The classes that an edit is about."""
     added = {entry.label for key, entry in new.entries.items() if old.entries.get(key) != entry}
-    removed = {entry.label for key, entry in old.entries.items() if key not in new.entries}
-    kept = {
-        e.label for e in new.entries.values() if not e.packaged or new.policy.never_blocks(e.label)
-    }
-    return sorted(set(old.policy.live) & set(new.policy.live) & kept - added - removed)
+    return added | {entry.label for key, entry in old.entries.items() if key not in new.entries}

@@ -1,4 +1,4 @@
-"""Classes that joined a large gallery, or grew, without its being fitted again."""
+"""The prototypes that a quick fit adds to a model, or replaces in it."""
 
 from __future__ import annotations
 
@@ -24,7 +24,6 @@ class Increment:
     thin: Tensor
     examples: Tensor  # μ of each distinct one
     labels: Tensor  # their classes, counted within the increment
-    shared_threshold: Tensor  # which the earlier classes rise to
 
     def pack(self) -> bytes:
         return write_tensors(vars(self))
@@ -56,8 +55,6 @@ def extended(
             near = Neighbours(
                 torch.cat([near.examples[stay], each.examples]), labels, near.background
             )
-        rise = (each.shared_threshold - thresholds).clamp(min=0)
-        thresholds, blocking = thresholds + rise, blocking + rise
         prototypes[places], thresholds[places] = each.prototypes, each.thresholds
         blocking[places] = each.block_thresholds
         tokens[places] = each.block_tokens

@@ -3,17 +3,16 @@
 import json
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
+from holue_gallery.contents import Entry
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import ClassPolicy
 
 FORMAT = 6  # of an earlier format, only the policy and the entries are read
-# Parts that say what the next whole fit will add: the number of background texts that this fit
-# left out, and of corrections that came after it.
-SAMPLED, UNFITTED = "sampled", "unfitted"
-COMPLETING = "fit: completing the last edit"  # the note of that fit's version
+COMPLETING = "fit: completing the last edit"  # the note of the whole fit after quick ones
 MIGRATING = f"migrate: to format {FORMAT}"  # the note of a migration's version
 LEARNING = "learn:"  # begins the note of a batch of verdicts
 ERASING = "erase"  # the note of the fit that leaves out erased texts
@@ -29,6 +28,7 @@ class Manifest(BaseModel):
     fingerprint: str | None  # of the encoder; None until there is something to encode
     backbone: str | None
     parts: dict[str, list[str]]
+    provisional: datetime | None = None  # after a quick fit: when the whole fit is due
 
     @property
     def has_model(self) -> bool:
@@ -42,10 +42,6 @@ class Manifest(BaseModel):
     def is_outdated(self) -> bool:
         """Whether it has a model that only an earlier release can load."""
         return self.is_of_earlier_format and self.has_model
-
-    @property
-    def is_provisional(self) -> bool:
-        return SAMPLED in self.parts or UNFITTED in self.parts
 
 
 class Outdated(Conflict):
@@ -70,16 +66,27 @@ def digests(manifests: Iterable[Manifest]) -> set[str]:
 
 
 class Added(BaseModel):
-    """What an increment adds to the policy and the entries."""
+    """What a quick fit's increment changes in the policy and the entries."""
 
     classes: dict[str, ClassPolicy]
-    examples: dict[str, str | None]  # the class of each text id
+    entries: dict[str, Entry | None]  # by text id; None for one that leaves
+    placed: list[str] = []  # the classes that it has prototypes for, in their order
     languages: dict[str, list[str]] = {}  # by class: the foreign ones that it has examples in
+    forced: bool = False  # then no harm holds the whole fit back either
+
+    @model_validator(mode="before")
+    @classmethod
+    def _of_earlier_formats(cls, given: Any) -> Any:
+        """Formats 1 to 5 stored the class of each text id, under `examples`."""
+        if isinstance(given, dict) and "examples" in given:
+            entries = {key: Entry(label) for key, label in given["examples"].items()}
+            return given | {"entries": entries}
+        return given
 
 
 def increment_names(parts: Collection[str]) -> list[str]:
-    """Oldest first. Each has the parts NAME/classes and NAME/model."""
-    count = sum(name.startswith("added/") and name.endswith("/model") for name in parts)
+    """Oldest first. Each has the part NAME/classes and, if it places any, NAME/model."""
+    count = sum(name.startswith("added/") and name.endswith("/classes") for name in parts)
     return [f"added/{number}" for number in range(count)]
 
 

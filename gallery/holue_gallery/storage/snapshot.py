@@ -24,7 +24,7 @@ from holue_gallery.tensors import ReadPart
 
 BACKGROUND = ""  # stands for it among the classes of `Snapshot.languages`
 KEPT_CHUNKS = 16  # a part with more is not kept twice in memory
-UNREAD = {"reference", "added/report"}  # parts that every increment replaces
+REPLACED = {"reference", "added/report", "corrections"}  # parts that a quick fit may replace
 
 
 class NoClass(HolueError):
@@ -32,7 +32,7 @@ class NoClass(HolueError):
 
 
 class ServedModel(NamedTuple):
-    labels: list[str]
+    labels: list[str]  # of its prototypes; after a quick fit, a stacked class may have two
     model: Model
     actions: ClassActions
 
@@ -139,6 +139,8 @@ def assemble(
     names = increment_names({*manifest.parts, *unpublished})
     if previous and _only_adds(previous.manifest, manifest):
         snapshot, names = previous, names[len(increment_names(previous.manifest.parts)) :]
+        if manifest.parts.get("corrections") != previous.manifest.parts.get("corrections"):
+            snapshot = replace(snapshot, corrections=Corrections(read("corrections")))
     else:
         policy = Policy.model_validate_json(read("policy"))
         live, shadow = _served_models(policy, read, device)
@@ -158,7 +160,7 @@ def _had_a_class(gallery: Gallery) -> bool:
 
 
 def _only_adds(old: Manifest, new: Manifest) -> bool:
-    return all(new.parts.get(name) == old.parts[name] for name in old.parts.keys() - UNREAD)
+    return all(new.parts.get(name) == old.parts[name] for name in old.parts.keys() - REPLACED)
 
 
 def _served_models(
@@ -176,18 +178,32 @@ def _served_models(
 
 def _with_increments(snapshot: Snapshot, names: list[str], read: ReadPart, device: str) -> Snapshot:
     assert snapshot.live  # only a fitted gallery takes increments
-    stored = [Added.model_validate_json(read(f"{name}/classes")) for name in names]
-    taught = {label: codes for each in stored for label, codes in each.languages.items()}
-    languages = {**snapshot.languages, **taught}
-    added = [each.classes for each in stored]
-    classes = {label: each[label] for each in added for label in sorted(each)}
-    policy = snapshot.policy.model_copy(update={"classes": snapshot.policy.classes | classes})
-    labels = list(dict.fromkeys([*snapshot.live.labels, *classes]))
-    number = {label: n for n, label in enumerate(labels) if label in classes}
-    increments = (
-        (Increment.unpack(read(f"{name}/model"), device), [number[label] for label in sorted(each)])
-        for name, each in zip(names, added, strict=True)
-    )
-    model = extended(snapshot.live.model, increments, len(labels))
+    stored = {name: Added.model_validate_json(read(f"{name}/classes")) for name in names}
+    classes, languages = dict(snapshot.policy.classes), dict(snapshot.languages)
+    if not any(each.classes or each.placed for each in stored.values()):
+        return snapshot
+    labels, model, _ = snapshot.live
+    labels, numbers = list(labels), _replaceable(snapshot.live)
+    increments = []
+    for name, added in stored.items():
+        classes |= added.classes
+        for label, codes in added.languages.items():
+            languages[label] = sorted({*languages.get(label, []), *codes})
+        for label in added.placed:
+            if label not in numbers:
+                numbers[label] = len(labels)
+                labels.append(label)
+        if added.placed:
+            increment = Increment.unpack(read(f"{name}/model"), device)
+            increments.append((increment, [numbers[label] for label in added.placed]))
+    policy = snapshot.policy.model_copy(update={"classes": classes})
+    model = extended(model, increments, len(labels))
     live = ServedModel(labels, model, ClassActions.of(policy, labels, device))
     return replace(snapshot, policy=policy, live=live, languages=languages)
+
+
+def _replaceable(served: ServedModel) -> dict[str, int]:
+    """The number of each class's prototype, unless the stacker's weights depend on it."""
+    stacker = served.model.matcher.stacker
+    stacked = set(stacker.is_stacked.nonzero()[:, 0].tolist() if stacker else [])
+    return {label: number for number, label in enumerate(served.labels) if number not in stacked}

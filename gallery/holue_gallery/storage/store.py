@@ -51,22 +51,23 @@ class Draft:
     note: str
     fingerprint: str | None = None
     backbone: str | None = None
-    is_increment: bool = False  # its parts join those of the last version, and no text leaves
+    # Of a quick fit, whose parts join those of the last version: when the whole fit is due.
+    provisional: datetime | None = None
     difference: Difference = field(default_factory=Difference)
     undoes: Sequence[int] = ()  # the versions that it takes back
 
     @cached_property
     def stored(self) -> dict[str, bytes]:
-        if self.is_increment:
+        if self.provisional:
             return dict(self.parts)
         return {
             **self.parts,
             "policy": self.contents.policy.model_dump_json().encode(),
-            "entries": pack_entries(self.contents.entries),
+            "entries": _pack_entries(self.contents.entries),
         }
 
 
-def pack_entries(entries: Mapping[str, Entry]) -> bytes:
+def _pack_entries(entries: Mapping[str, Entry]) -> bytes:
     return json.dumps([[key, *entry] for key, entry in entries.items()]).encode()
 
 
@@ -189,7 +190,11 @@ class Gallery:
         entry = lru_cache(Entry)  # nearly all are alike
         entries = {key: entry(*rest) for key, *rest in json.loads(self.part(manifest, "entries"))}
         for added in self.added(manifest):
-            entries |= {key: Entry(label) for key, label in added.examples.items()}
+            for key, changed in added.entries.items():
+                if changed:
+                    entries[key] = changed
+                else:
+                    del entries[key]
         return Contents(self.policy(manifest), entries)
 
     def policy(self, manifest: Manifest) -> Policy:
@@ -266,7 +271,8 @@ class Gallery:
             note=draft.note,
             fingerprint=draft.fingerprint,
             backbone=draft.backbone,
-            parts=base.parts | parts if base and draft.is_increment else parts,
+            parts=base.parts | parts if base and draft.provisional else parts,
+            provisional=draft.provisional,
         )
         with self._redis.pipeline() as transaction:
             transaction.watch(self.key("head") if base else NAMES)
@@ -284,8 +290,11 @@ class Gallery:
                 transaction.persist(self.key("chunk", digest))
             if base:
                 self._prune(transaction, manifest)
-            if base and not draft.is_increment:
+            if base and not draft.provisional:
                 self._expire_texts(transaction, base, draft.contents.entries)
+            elif base and draft.difference.removed:  # a later whole fit deletes them
+                left = dict.fromkeys(draft.difference.removed, base.version)
+                transaction.zadd(self.key("expiring"), left)
             self._write_journal(transaction, manifest, draft)
             try:
                 transaction.execute()

@@ -4,13 +4,17 @@ import io
 
 import pytest
 
+from holue.admin.edits import GalleryEdits
+from holue.review.completing import Completing
 from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor
-from holue_gallery.editing.history import History
+from holue_gallery.errors import HolueError
 from holue_gallery.policy import Policy
 from holue_gallery.storage.archive import export_gallery, import_gallery
+from holue_gallery.storage.history import History
 from holue_gallery.storage.snapshot import load_snapshot
+from reviews import Office
 from worlds import Synthetic, rows, texts
 
 NAMES = [f"c{number}" for number in range(40)]
@@ -20,7 +24,7 @@ ORDINARY = texts("", 4000, 5000)
 @pytest.fixture
 def large(store):
     gallery, world = store.create("large", Policy(fpir=0.05, review_on="class")), Synthetic()
-    editor = Editor(gallery, world, FitConfig(increments={"min_texts": 1000}))
+    editor = Editor(gallery, world, FitConfig(quick={"min_texts": 1000, "max_added": 4}))
     editor.edit(lambda old: old.background(map(Row, texts("", 1500))).add(rows(NAMES, 10)), "all")
     return gallery, editor, world
 
@@ -78,24 +82,41 @@ def test_more_examples_replace_a_classs_prototype_and_keep_its_rules(large):
     assert len(gallery.contents(edit.published).entries) == 1500 + 400 + 63
 
 
-def test_increments_raise_the_threshold_and_end_in_a_refit(large):
+def test_increments_keep_the_false_alarms_down_and_end_in_a_whole_fit(large):
     gallery, editor, world = large
     first = load_snapshot(gallery, "synthetic")
     edits = [editor.add(rows([f"new{n}"], 10), {}, "add") for n in range(4)]
     grown = load_snapshot(gallery, "synthetic", previous=first)
-    assert edits[-1].after.threshold > edits[0].before.threshold
-    assert alarms(world, grown) == pytest.approx(alarms(world, first), abs=0.005)
+    assert grown.live.model.matcher.thresholds[:40].equal(first.live.model.matcher.thresholds)
+    assert alarms(world, grown) == pytest.approx(alarms(world, first), abs=0.25 * 0.05)
 
     refitted = editor.add(rows(["one too many"], 10), {}, "add").published
-    assert "added/0/model" in edits[-1].published.parts and "added/0/model" not in refitted.parts
-    assert len(gallery.contents(refitted).entries) == 1500 + 45 * 10
+    assert edits[-1].published.provisional and not refitted.provisional
+    assert len(gallery.contents(refitted).entries) == 1500 + 400 + 5 * 10
+
+
+def test_among_many_classes_one_whole_fit_follows_several_enrollments(large, store, redis):
+    gallery, _, world = large
+    edits, office = GalleryEdits(store, lambda: world, "large"), Office(redis)
+    completing = Completing(office.queue, store, world)
+    first, second = (edits.add(rows([name], 10)).published for name in ("one", "two"))
+    completing.those_due()
+    assert gallery.head() == second.version and first.provisional == second.provisional
+    office.now = first.provisional.timestamp() + 1
+    completing.those_due()
+    assert (gallery.head(), gallery.manifest().provisional) == (second.version + 1, None)
+
+
+def test_a_class_that_is_spelled_like_another_is_refused(large):
+    with pytest.raises(HolueError, match="typed in two ways"):
+        large[1].add(rows(["C7"], 10, 100), {}, "add")
 
 
 @pytest.mark.parametrize(
     ("examples", "of_classes"),
     [
         (rows(["new"], 5), {"shadow": True}),
-        ([Row(text, "new") for text in texts("", 5)], {}),
+        ([Row(text, "new") for text in texts("c0", 5)], {}),
     ],
     ids=["a shadow", "texts that move"],
 )

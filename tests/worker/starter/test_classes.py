@@ -7,7 +7,7 @@ from holue.demo import sample_posts
 from holue.starter import default_background
 from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row
-from holue_gallery.editing.describing import describe
+from holue_gallery.describing import describe
 from holue_gallery.editing.editor import Editor
 from holue_gallery.storage.snapshot import load_snapshot
 
@@ -90,9 +90,9 @@ def test_swearing_is_found_in_a_reply_under_a_quote(started):
 
 def test_a_large_starter_takes_quick_edits_beside_profanity(started):
     config = FitConfig()
-    small = config.increments.model_copy(update={"min_texts": 100, "min_classes": 2})
+    small = config.quick.model_copy(update={"min_texts": 100})
     editor = Editor(
-        started.gallery, started.admin.embedder, config.model_copy(update={"increments": small})
+        started.gallery, started.admin.embedder, config.model_copy(update={"quick": small})
     )
     editor.edit(
         lambda old: old.background(map(Row, default_background())).correct(
@@ -105,7 +105,12 @@ def test_a_large_starter_takes_quick_edits_beside_profanity(started):
     ]
     editor.add([Row(text, "recipes") for text in recipes], {}, "a class", force=True)
     editor.correct([Row(HARMLESS)], "a correction", force=True)
-    assert "unfitted" in started.gallery.manifest().parts
+    refunds = [f"Claim your {x} refund now at refunds.example" for x in ("tax", "water bill")]
+    editor.add([Row(text, "spam") for text in refunds], {}, "more", force=True)
+    assert "added/2/model" in started.gallery.manifest().parts
+    refund = match(started, refunds[0])
+    named = [each.label for each in refund.candidates]
+    assert refund.label == "spam" and len(named) == len(set(named))
     assert match(started, SWEARING_INSULT).label == "profanity"
     editor.edit(lambda old: old.set_classes(["profanity"], action="flag"), "forbid", force=True)
     editor.add([Row(CHEER, "profanity")], {}, "an example", force=True)

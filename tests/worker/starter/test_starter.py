@@ -13,8 +13,8 @@ from holue.review import revising
 from holue.starter import default_background
 from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row
+from holue_gallery.describing import describe, suspects
 from holue_gallery.editing.build import prepare
-from holue_gallery.editing.describing import describe, suspects
 from holue_gallery.evidence.starter import Starter
 from holue_gallery.policy import STARTER_CLASSES
 

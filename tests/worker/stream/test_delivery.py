@@ -104,6 +104,18 @@ def test_a_worker_waits_for_a_gallery_and_says_why(stream, admin, tmp_path):
         assert stream.decisions(1)["0"]["matches"][0]["label"] == "crypto_scam"
 
 
+def test_a_worker_loads_no_training_code(stream, abuse, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")  # which lists every import in the log
+    stream.send_texts([SCAM])
+    with stream.process(tmp_path / "log", "--gallery", "late"):
+        until(lambda: "there is no gallery late" in (tmp_path / "log").read_text())
+        abuse.admin.create("late").add(examples("crypto_scam"))
+        stream.decisions(1)
+    imports = (tmp_path / "log").read_text()
+    assert "holue.admin.migrating" in imports and "holue_gallery.model.stacker" in imports
+    assert "holue_gallery.calibration" not in imports and "holue_gallery.editing" not in imports
+
+
 def test_a_slow_batch_is_not_given_to_another_worker(stream, abuse):
     def slow(scorer):
         def score(items, score=scorer.score, **how):

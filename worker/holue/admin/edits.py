@@ -6,15 +6,16 @@ import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from holue import starter
 from holue_gallery.contents import Contents, Entry, Row, spelling, text_id
-from holue_gallery.editing.history import UNDOING, History
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import WORDING, Policy
+from holue_gallery.storage.history import UNDOING, History
 from holue_gallery.storage.journal import Step
-from holue_gallery.storage.manifest import SAMPLED, UNFITTED, Manifest, is_an_admins
+from holue_gallery.storage.manifest import Manifest, is_an_admins
 from holue_gallery.storage.store import Gallery, Store
 
 if TYPE_CHECKING:  # they need torch, which making an empty gallery does not
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 
 LoadEmbedder = Callable[[], "Embedder"]  # called only if there is something to fit
 QUOTED = 10  # of the texts that an edit moves or removes
+HELD_BACK = "The whole fit would harm a class, and is held back; `holue gallery fit` makes it"
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class GalleryEdits:
     dry_run: bool = False
     by: str | None = None  # for the history
     seen_version: int | None = None  # the edit is refused if an admin has edited since
-    waits: bool = True  # for the whole fit that follows a sampled one; the service has a job for it
+    waits: bool = True  # for the whole fit that follows a quick one; the service has a job for it
 
     @property
     def gallery(self) -> Gallery:
@@ -63,18 +65,19 @@ class GalleryEdits:
         self._refuse_none(labels)
         note = self._signed(f"add: {len(rows)} examples of {_listed(labels)}")
         edit = self._editor().add(rows, of_classes, note, force=self.force, dry_run=self.dry_run)
-        if not (edit.published and SAMPLED in edit.published.parts):
+        due = edit.published.provisional if edit.published else None
+        if not due:
             return edit
-        if self.waits:
-            log.info("version %d is live; fitting its whole background", edit.published.version)
-            with suppress(Conflict):  # the examples are in, whoever else is editing
-                if whole := replace(self, seen_version=None)._editor().complete():
-                    return replace(
-                        edit, after=whole.after, published=whole.published, snapshot=whole.snapshot
-                    )
-        return _saying(
-            edit, "These figures are from a sample of the background. A whole fit follows"
-        )
+        whole = self._complete() if self.waits and due <= datetime.now(UTC) else None
+        if whole and whole.published:
+            from holue_gallery.editing.costs import recall_costs
+
+            costs = recall_costs(edit.before, whole.after, (), whole.policy.action).others
+            edit = replace(edit, after=whole.after, harms=[], costs=costs)
+            return replace(edit, published=whole.published, snapshot=whole.snapshot)
+        if whole:
+            return _saying(replace(edit, harms=whole.harms), HELD_BACK)
+        return _saying(edit, "These figures are from a quick fit. A whole fit follows")
 
     def background(self, rows: Sequence[Row], replace_all: bool = False) -> Edit:
         """It says if texts stay what they were."""
@@ -110,7 +113,7 @@ class GalleryEdits:
     def correct(self, rows: Sequence[Row]) -> Edit:
         note = self._signed(f"correct: {len(rows)} texts")
         edit = self._editor().correct(rows, note, force=self.force, dry_run=self.dry_run)
-        if edit.published and UNFITTED in edit.published.parts:
+        if edit.published and edit.published.provisional:
             return _saying(edit, "Corrections act at once. The figures change with the next fit")
         return edit
 
@@ -166,6 +169,12 @@ class GalleryEdits:
         return self._editor().edit(
             change, self._signed(note), force=self.force, dry_run=self.dry_run
         )
+
+    def _complete(self) -> Edit | None:
+        log.info("the edit is live in %s; making the whole fit", self.name)
+        with suppress(Conflict):  # the examples are in, whoever else is editing
+            return replace(self, seen_version=None)._editor().complete()
+        return None
 
     def _editor(self) -> Editor:
         from holue.admin.migrating import migrate

@@ -9,7 +9,7 @@ from threading import Lock
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from holue_gallery.editing.progress import Progress, listener
+from holue_gallery.progress import Progress, listener
 
 T = TypeVar("T")
 

@@ -1,23 +1,26 @@
 """Brings the galleries that an earlier release stored to this one, by fitting them again."""
 
+from __future__ import annotations
+
 import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from threading import Event, Thread
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from redis import RedisError
 
 from holue.encoder import DEFAULT_BACKBONE
 from holue.encoder.fingerprints import without_edition
 from holue.encoder.hub import ENGLISH_BASE
-from holue_gallery.editing.build import Embedder
-from holue_gallery.editing.editor import Editor
-from holue_gallery.editing.progress import Progress, listener
 from holue_gallery.errors import HolueError, Missing
+from holue_gallery.progress import Progress, listener
 from holue_gallery.storage.manifest import Manifest
 from holue_gallery.storage.store import Gallery, Store
+
+if TYPE_CHECKING:
+    from holue_gallery.editing.build import Embedder
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +103,8 @@ def _try_to_migrate(
         return True
     if not is_due(gallery, embedder):
         return True
+    from holue_gallery.editing.editor import Editor  # a worker loads it only to migrate
+
     # The lock only saves work: of two processes that both fit a gallery, one publishes.
     lock = gallery.lock("migrating", LOCK_SECONDS)
     if not lock.acquire(blocking=False):

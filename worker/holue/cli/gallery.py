@@ -15,7 +15,7 @@ from holue.cli.session import load_embedder, load_settings, session
 from holue.settings import Settings
 from holue.text.examples import overridden
 from holue_gallery.contents import Row
-from holue_gallery.editing.describing import describe
+from holue_gallery.describing import describe
 from holue_gallery.errors import HolueError
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ from holue.cli.flags import JsonFlag, Name
 from holue.cli.session import open_migrated, session
 from holue.stream.budget import ReviewBudget
 from holue.stream.traffic import Traffic, language_advice
-from holue_gallery.editing import describing
-from holue_gallery.editing.history import History
+from holue_gallery import describing
 from holue_gallery.errors import HolueError
+from holue_gallery.storage.history import History
 from holue_gallery.storage.shares import ObservedShare
 
 app = typer.Typer()

@@ -66,6 +66,8 @@ def print_edit(gallery: Gallery, edit: "Edit", dry_run: bool) -> None:
         print(f"{line}.")
     if edit.erased:
         print(f"{edit.erased} texts were left out, since they have been erased.")
+    for cost in edit.costs:
+        print(f"Warning: {cost}.")
     if edit.harms and not edit.published and not dry_run:
         raise HolueError(f"nothing was changed. {'. '.join(edit.harms)}. --force publishes anyway")
     for harm in edit.harms:

@@ -1,4 +1,4 @@
-"""Makes the whole fits that quick edits of large galleries have put off."""
+"""Makes the whole fits that follow quick ones."""
 
 import logging
 
@@ -6,24 +6,41 @@ from holue.review.storage.queue import Queue
 from holue_gallery.editing.build import Embedder
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
-from holue_gallery.storage.manifest import SAMPLED
-from holue_gallery.storage.store import Store
+from holue_gallery.storage.store import Gallery, Store
 
 log = logging.getLogger(__name__)
 
-QUIET_SECONDS = 60  # after a correction, since more may follow
 TURN_SECONDS = 120  # before a version is tried again, as by another copy of the service
 
 
-def complete_fits(queue: Queue, store: Store, embedder: Embedder) -> None:
-    for name in store.names():
-        try:
-            latest = (gallery := store.open(name)).manifest()
-        except HolueError:  # it is gone, or cannot be read, which whoever serves it reports
-            continue
-        quiet = queue.clock() - latest.at.timestamp() > QUIET_SECONDS
-        due = SAMPLED in latest.parts or (latest.is_provisional and quiet)
-        if due and queue.take_turn(f"completing:{gallery.uuid}:{latest.version}", TURN_SECONDS):
-            edit = Editor(gallery, embedder).complete()
-            if edit and edit.published:
-                log.info("%s is fitted whole: version %d", name, edit.published.version)
+class Completing:
+    def __init__(self, queue: Queue, store: Store, embedder: Embedder) -> None:
+        self._queue, self._store, self._embedder = queue, store, embedder
+        self._refused: dict[str, int] = {}  # by UUID: a version whose whole fit would do harm
+
+    def those_due(self) -> None:
+        for name in self._store.names():
+            try:
+                gallery = self._store.open(name)
+                latest = gallery.manifest()
+            except HolueError:  # it is gone, or cannot be read, which whoever serves it reports
+                continue
+            if not latest.provisional or latest.provisional.timestamp() > self._queue.clock():
+                continue
+            if self._refused.get(gallery.uuid) == latest.version:
+                continue
+            if self._queue.take_turn(f"completing:{gallery.uuid}:{latest.version}", TURN_SECONDS):
+                self._complete(gallery)
+
+    def _complete(self, gallery: Gallery) -> None:
+        edit = Editor(gallery, self._embedder).complete()
+        if edit is None:
+            return
+        if edit.published:
+            log.info("%s is fitted whole: version %d", gallery.name, edit.published.version)
+        else:
+            self._refused[gallery.uuid] = edit.based_on
+        outcome = "whole fit" if edit.published else "whole fit held back"
+        for cost in *edit.harms, *edit.costs:
+            log.warning("%s, %s: %s", gallery.name, outcome, cost)
+            self._queue.log.write(f"{outcome}: {cost}", None, id=gallery.name)

@@ -50,11 +50,13 @@ def learn(
 
     version, note = None, f"{LEARNING} {count} verdicts"
     if change(contents).entries != contents.entries:
-        edit = Editor(gallery, embedder).edit(change, note, force=force)
+        edit = Editor(gallery, embedder).teach(change, note, force=force)
         if not edit.published:
             queue.lessons.hold(name, edit.harms)
             return None
         version = edit.published.version
+        for cost in *edit.harms, *edit.costs:
+            queue.log.write(f"verdicts learned: {cost}", None, id=name)
     if lost := len(lessons) - count:
         log.warning("%s cannot learn from %d verdicts, whose texts are gone", name, lost)
         queue.log.write(f"{lost:,} verdicts not learned, as their texts are gone", None, id=name)

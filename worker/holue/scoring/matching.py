@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -289,12 +289,22 @@ def _match(row: list[float], snapshot: Snapshot, labels: list[str]) -> Match:
             "kl2": kl2,
             "p_error": p_error,
             "reasons": list(compress(REASONS, rest)),
-            "candidates": candidates,
+            "candidates": _one_for_each_class(candidates),
         }
     )
     if swearing >= 0:
         _add_overlapping(match, swearing, snapshot.policy)
     return match
+
+
+def _one_for_each_class(candidates: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """After a quick fit, a class may have two prototypes. The better one stands for both."""
+    merged: dict[str, dict[str, Any]] = {}
+    for each in candidates:
+        first = merged.setdefault(each["label"], each)
+        if first is not each:
+            first["probability"] = min(first["probability"] + each["probability"], 1.0)
+    return list(merged.values())
 
 
 def _add_overlapping(match: Match, swearing: float, policy: Policy) -> None:

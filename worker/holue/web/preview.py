@@ -39,7 +39,8 @@ class Outcome(BaseModel):
     version: int | None = Field(description="Null after a dry run, or a harm that was not forced.")
     based_on: int = Field(description="The version that it was applied to.")
     classes: list[ClassChange]
-    harms: list[str]
+    harms: list[str] = Field(description="Falls of recall that stop the edit, unless it is forced.")
+    costs: list[str] = Field(description="Every other fall of a class's recall, with its cause.")
     consequences: list[str] = Field(description="Of the settings that it changes, in plain words.")
     advice: list[str]
     erased: int = Field(description="Texts that were left out, since they have been erased.")
@@ -56,6 +57,7 @@ def outcome(site: Components, edit: Edit, previewed: Collection[str] = ()) -> Ou
             for name in edit.most_changed(CLASSES)
         ],
         harms=edit.harms,
+        costs=edit.costs,
         consequences=edit.consequences,
         advice=advice(edit.policy, edit.after),
         erased=edit.erased,

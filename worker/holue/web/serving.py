@@ -19,6 +19,7 @@ from holue.web.app import create_app
 from holue.web.connections import TimedConnection
 from holue.web.site import Components
 from holue.webhooks.jobs import WebhookJobs
+from holue_gallery.editing.memory import keep_large_blocks_apart
 from holue_gallery.errors import HolueError
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ def migrate_galleries(components: Components, stop: Event) -> None:
 @contextmanager
 def serving(components: Components) -> Iterator[str]:
     """Gives its address. Port 0 is any free one."""
+    keep_large_blocks_apart()
     host, port = components.settings.host, components.settings.port
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

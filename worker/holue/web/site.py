@@ -15,7 +15,7 @@ from holue.admin.erasing import Eraser
 from holue.admin.jobs import FitJobs
 from holue.records.database import Database
 from holue.records.recorder import Recorder
-from holue.review.completing import complete_fits
+from holue.review.completing import Completing
 from holue.review.jobs import ReviewJobs
 from holue.review.learning import learn
 from holue.review.policies import Policies
@@ -77,7 +77,7 @@ class Components:
         self.learn = partial(learn, self.queue, self.store, self.embedder)
         self.waves, self.tracked = WaveStore(redis, settings), AccountStore(redis, settings)
         redecide = Redeciding(settings, redis, self.scorer).those_due
-        complete = partial(complete_fits, self.queue, self.store, self.embedder)
+        complete = Completing(self.queue, self.store, self.embedder).those_due
         self.jobs = ReviewJobs(settings, redis, self.learn, [redecide, complete], clock)
         self.sender = Sender(settings, redis)
 

@@ -13,13 +13,13 @@ from holue.web.api.bodies import Body
 from holue.web.guard import Admin
 from holue.web.preview import Outcome, outcome
 from holue.web.site import Site, as_fit_job, on_own_threads
+from holue_gallery import describing
 from holue_gallery.contents import Row
-from holue_gallery.editing import describing
 from holue_gallery.editing.browsing import HeldTexts, browse
-from holue_gallery.editing.history import History
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import MAX_WORDING, Action, Kind, ReviewOn, ShareSetting
 from holue_gallery.report import Suspect
+from holue_gallery.storage.history import History
 from holue_gallery.storage.shares import ObservedShare
 
 router = APIRouter(prefix="/v1/galleries", tags=["galleries"])

@@ -14,7 +14,8 @@ from holue_gallery.storage.store import Gallery
 
 PROVISIONAL = (
     "The last edit acts, but its whole fit is still to come, and may change these figures. The "
-    "review service makes it by itself. Without one, fit the gallery: `holue gallery fit`."
+    "review service makes it by itself, unless it would harm a class, which its log then says. "
+    "You can make it now: `holue gallery fit`."
 )
 FORECAST = (
     "The forecast is for an unknown share of {:g}, and not for the estimate. Once a share is set, "
@@ -54,7 +55,7 @@ def describe(
         ],
         "advice": advice(contents.policy, report),
     }
-    if manifest.is_provisional:
+    if manifest.provisional:
         described["advice"].insert(0, PROVISIONAL)
     if per_day and rates and contents.policy.live:
         counts = {name: round(rate * per_day) for name, rate in rates.items()}
