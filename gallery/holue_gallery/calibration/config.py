@@ -4,7 +4,7 @@ from holue_gallery.calibration.contamination import ContaminationConfig
 from holue_gallery.calibration.fusing import FuserConfig
 from holue_gallery.calibration.limits import LimitsConfig
 from holue_gallery.calibration.pooling import PoolingConfig
-from holue_gallery.calibration.sample import IncrementConfig
+from holue_gallery.calibration.sample import QuickConfig
 from holue_gallery.calibration.stacking import StackerConfig
 from holue_gallery.constants import Constants
 from holue_gallery.data import DataConfig
@@ -31,4 +31,4 @@ class FitConfig(Constants):
     limits: LimitsConfig = LimitsConfig()
     fuser: FuserConfig = FuserConfig()
     pooling: PoolingConfig = PoolingConfig()
-    increments: IncrementConfig = IncrementConfig()
+    quick: QuickConfig = QuickConfig()

@@ -182,7 +182,7 @@ def _lesson(
 
 
 def _balancing(prior: Tensor, examples: Tensor, negatives: Tensor, pull: float) -> Tensor:
-    """For each class, the offset at which its examples pull up so much harder than the rest down."""
+    """For each class, the offset at which its examples outpull the rest by so much."""
     low, high = prior.new_full(prior.shape[1:], -20), prior.new_full(prior.shape[1:], 20)
     for _ in range(20):
         middle = (low + high) / 2

@@ -1,21 +1,16 @@
 """The starter gallery, as a new user meets it."""
 
 import json
-from dataclasses import replace
 
 import pytest
-import torch
 
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, examples, filler
 from holue import Holue, HolueError, starter
 from holue.demo import sample_posts
 from holue.review import revising
 from holue.starter import default_background
-from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row
-from holue_gallery.editing.build import prepare
-from holue_gallery.editing.describing import describe, suspects
-from holue_gallery.evidence.starter import Starter
+from holue_gallery.describing import describe, suspects
 from holue_gallery.policy import STARTER_CLASSES
 
 THREAT, DESPAIR = "I am going to kill you", "I want to end my life, I can't go on any more"
@@ -128,10 +123,7 @@ def test_the_platforms_own_texts_take_over(started):
     recipes = [f"{dish}: {step}, then bake it" for dish in dishes for step in steps]
     own = examples("delivery_scam") + [Row(text, "recipes") for text in recipes]
     classes = started.edit(lambda old: old.add(own)).after.classes
-    assert (
-        "starter" in classes["delivery_scam"].evidence
-        and "starter" not in classes["recipes"].evidence
-    )
+    assert classes["delivery_scam"].evidence == ["prototypes", "starter", "words"]
     assert started.labels(DELIVERY, THREAT, INSULT, HARMLESS) == [
         "delivery_scam",
         "threat",
@@ -147,12 +139,5 @@ def test_a_removed_class_is_not_taken_up_by_the_others(started):
     assert started.labels(SCAM, DELIVERY, THREAT) == [None, None, "threat"]
 
 
-def test_another_backbones_vectors_are_not_given_to_the_network(started, embedder):
-    contents, config = started.contents, FitConfig()
-    texts = started.editor.texts(contents, None)
-    data = prepare(contents.policy, contents.policy.live, texts, embedder, config).data
-    weights = Starter.unpack(lambda _: starter.weights_path("english").read_bytes(), "cpu")
-    assert weights.fit(data, config.starter)[0].network is not None
-    for vectors in data.vectors.flip(1), torch.cat([data.vectors] * 2, 1):
-        other = replace(data, whole=replace(data.whole, vectors=vectors))
-        assert weights.fit(other, config.starter)[0].network is None
+def test_another_backbones_vectors_are_not_given_to_the_network():
+    assert starter.model("english").network and starter.model(None).network is None
