@@ -22,6 +22,12 @@ def examples(name, label=None, count=20):
     return [Row(text, label or name) for text in sample_posts(name)[:count]]
 
 
+def reordered(name):
+    """A class's examples with their words in other orders: no near-copies, but all their words."""
+    words = [row.text.split() for row in examples(name)]
+    return [" ".join(order) for each in words for order in (each[::-1], sorted(each))]
+
+
 def filler(characters, seed=0):
     rng, posts, text = random.Random(seed), sample_posts("ordinary")[:30], ""
     while len(text) < characters:

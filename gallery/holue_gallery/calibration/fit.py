@@ -2,13 +2,19 @@
 
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 from holue_gallery.calibration.fold_models import PACKAGED_WORTH, FoldModels
 from holue_gallery.calibration.fusing import CalibrationSet, as_traffic, fit_fuser, fit_kl_network
 from holue_gallery.calibration.limits import class_floors, class_limits
 from holue_gallery.calibration.pooling import PoolTrials, fit_pools
-from holue_gallery.calibration.thresholds import exceeded_by, fit_sharpness, fit_threshold
+from holue_gallery.calibration.thresholds import (
+    exceeded_by,
+    fit_sharpness,
+    fit_threshold,
+    null_samples,
+)
 from holue_gallery.calibration.trials import Trials, try_held_out, try_strangers
 from holue_gallery.data import Data
 from holue_gallery.model.fuser import Fuser
@@ -37,8 +43,9 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     data, config, ordinary = models.data, models.config, models.ordinary
     fpir, share = policy.fpir, policy.unknown_share
     floors = class_floors(data, models.own, config.limits, policy.head)
+    samples = null_samples(data, ordinary)
     threshold, null = fit_threshold(
-        data, models.classes, models.scores, ordinary, floors.lowest, fpir
+        data, models.classes, models.scores, samples, floors.lowest, fpir
     )
     limits = class_limits(data, floors, threshold, 0, config.limits)
     thresholds, campaigns = limits.thresholds, limits.campaigns
@@ -46,6 +53,8 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     tested = models.own.isfinite() & data.typical & (campaigns | (data.distinct > 1))[data.label]
     weight = data.weight * (tested | ordinary)
     fusing = config.fuser
+    if (unlike := samples[-1] & ~ordinary).any():  # they stand for what the background lacks
+        weight[unlike] = min(fusing.stranger_share * int(ordinary.sum()) / int(unlike.sum()), 1)
     if (written := tested & data.packaged).any():
         weight[written] *= PACKAGED_WORTH
         fusing = fusing.model_copy(update={"inputs": ("margin", "gap"), "margin_alone": True})
@@ -81,10 +90,10 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
             data, ordinary, models.geometries, matchers, config.pooling, config.neighbours
         )
         pools = fit_pools(trials, lambda x: exceeded_by(x, fpir), fuser, learn)
-    margin = exceeded_by(held_out.margin[ordinary], config.limits.block_share * fpir)
+    margin = _block_margins(data, held_out, samples, config.limits.block_share * fpir)
     # Among a few kinds of abuse, one that is taken for another is no false alarm.
     if strangers and (policy.review_on == "class" or data.classes > config.stacker.max_classes):
-        margin = max(margin, exceeded_by(strangers.margin, RARE))
+        margin = margin.clamp(min=exceeded_by(strangers.margin, RARE))
     limits = class_limits(data, floors, threshold, margin, config.limits)
     model = Model(
         matcher,
@@ -96,6 +105,18 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
         pools=pools,
     )
     return Fit(model, models, threshold, campaigns, held_out, strangers, tested)
+
+
+def _block_margins(data: Data, held_out: Trials, samples: list[Tensor], share: float) -> Tensor:
+    """For each class, the margin that only this share of ordinary texts reaches.
+
+    The starter's classes and the platform's own err on different texts, so each sort has its own.
+    """
+    margins = torch.zeros(data.classes)
+    for classes in data.starter_classes, ~data.starter_classes:
+        theirs = held_out.margin.where(classes[held_out.best], held_out.margin.clamp(max=0))
+        margins[classes] = max(exceeded_by(theirs[each], share) for each in samples)
+    return margins
 
 
 def _familiar(data: Data, held_out: Trials, tested: Tensor) -> float:

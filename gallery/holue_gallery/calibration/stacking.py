@@ -113,10 +113,11 @@ class _Regressions:
         self, lesson: Lesson, cosines: Tensor, fitted: Sequence[Fitted], config: StackerConfig
     ) -> None:
         self._lesson, self._cosines, self._config = lesson, cosines, config
+        used = (lesson.harmless > 0) | lesson.data.is_example
         tables, presumed, spreads = [], [], []
         for each in fitted:
             tables.append(table := _out_of_fold(lesson.data, each))
-            deviation = table.std(0).expand(len(lesson.classes), -1)
+            deviation = table[used].std(0).expand(len(lesson.classes), -1)
             usual = torch.where(deviation > 0, config.column_spread / deviation, 0)
             presumed.append(torch.zeros_like(usual) if each.presumed is None else each.presumed)
             spreads.append(usual if each.spread is None else each.spread)

@@ -35,17 +35,23 @@ def exceeded_by(scores: Tensor, share: float) -> float:
     return float(weights @ ranked / weights.sum())
 
 
-def fit_threshold(
-    data: Data, classes: Tensor, scores: Tensor, ordinary: Tensor, floors: Tensor, fpir: float
-) -> tuple[float, NullModel]:
-    """The shared threshold and null model that together accept `fpir` of ordinary texts.
+def null_samples(data: Data, ordinary: Tensor) -> list[Tensor]:
+    """The texts that a rate of false alarms must hold on: the ordinary ones, then any packaged.
 
-    `classes` and `scores` are each probe's best few. A background may lack what is harmless but
-    hard, such as jargon. If there are packaged texts, the target holds on them too, and the null
-    model is theirs, so that it does not change with the draw of the background.
+    A background may lack what is harmless but hard, such as jargon, which the packaged texts have.
     """
     packaged = data.packaged & ~data.is_example & (data.weight > 0)
-    samples = [ordinary, packaged] if packaged.sum() >= MIN_BACKGROUND else [ordinary]
+    return [ordinary, packaged] if packaged.sum() >= MIN_BACKGROUND else [ordinary]
+
+
+def fit_threshold(
+    data: Data, classes: Tensor, scores: Tensor, samples: list[Tensor], floors: Tensor, fpir: float
+) -> tuple[float, NullModel]:
+    """The shared threshold and null model that together accept `fpir` of each sample, at most.
+
+    `classes` and `scores` are each probe's best few. The null model is the last sample's, so in a
+    starter it does not change with the draw of the background.
+    """
     null = _fit_null(data, scores[:, 0], samples[-1], fpir)
     shift = null.shift(data.probes)
 

@@ -387,8 +387,8 @@ def _protected_after(increments: Sequence[Added], contents: Contents) -> set[str
     """The classes that the whole fit after these quick ones may not harm."""
     if any(each.forced for each in increments):
         return set()
-    touched = {entry.label for each in increments for entry in each.entries.values() if entry}
-    return _guarded(contents) - touched
+    entries = (entry for each in increments for entry in each.entries.values())
+    return _guarded(contents) - {entry.label for entry in entries if entry and not entry.learned}
 
 
 def _guarded(contents: Contents) -> set[str]:
@@ -399,6 +399,7 @@ def _guarded(contents: Contents) -> set[str]:
 
 
 def _touched(old: Contents, new: Contents) -> set[str | None]:
-    """The classes that an edit is about."""
-    added = {entry.label for key, entry in new.entries.items() if old.entries.get(key) != entry}
-    return added | {entry.label for key, entry in old.entries.items() if key not in new.entries}
+    """The classes that an edit is about. Verdicts may not harm even the class that they name."""
+    added = (entry for key, entry in new.entries.items() if old.entries.get(key) != entry)
+    removed = (entry for key, entry in old.entries.items() if key not in new.entries)
+    return {entry.label for entry in added if not entry.learned} | {e.label for e in removed}

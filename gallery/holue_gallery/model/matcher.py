@@ -102,13 +102,10 @@ class Matcher:
         row = probes.best(rank)
 
         scores, margins = Scores(*(column[row] for column in scores)), margins[row]
-        gap = torch.full_like(margins[:, 0], MAX_GAP)
-        if margins.shape[1] > 1:
-            gap = (-margins.diff()[:, 0]).maximum(-scores.cosines.diff()[:, 0]).minimum(gap)
         tokens, best = probes.text_tokens, scores.classes[:, 0]
         features = Features(
             margin=margins[:, 0],
-            gap=gap,
+            gap=self._gap(scores, margins),
             kl1=scores.kl1,
             kl2=scores.kl2,
             log_kappa=kappa[row].log(),
@@ -128,6 +125,17 @@ class Matcher:
             features |= self.neighbours.features(mu[row], best, (mu[row] * directions[best]).sum(1))
         return Matched(row, scores, thresholds[row], kappa[row], tokens, features)
 
+    def _gap(self, scores: Scores, margins: Tensor) -> Tensor:
+        """By how much the first candidate leads the second."""
+        gap = torch.full_like(margins[:, 0], MAX_GAP)
+        if margins.shape[1] == 1:
+            return gap
+        second = margins[:, 1]
+        if self.stacker:  # an admin's kind of spam is no less likely for being spam
+            pretrained = self.stacker.pretrained[scores.classes]
+            second = torch.where(pretrained[:, 1] & ~pretrained[:, 0], second.clamp(max=0), second)
+        return (margins[:, 0] - second).maximum(-scores.cosines.diff()[:, 0]).minimum(gap)
+
     def _shares(self, shares: Shares, owner: Tensor, classes: Tensor) -> Tensor:
         """For each probe and candidate. A tight class is already far above any ordinary text."""
         share = shares.usual[owner, None]
@@ -142,6 +150,7 @@ class Matcher:
         """A campaign's high threshold leaves it little margin: a wider class would win on that.
 
         But if the nearest class overlaps with others, the most severe that accepts is first.
+        Of equals, an admin's class comes before the starter's, since it says more.
         """
         margins, nearness = scores.cosines - thresholds, scores.cosines
         if self.stacker:
@@ -152,6 +161,8 @@ class Matcher:
             nearest = scores.classes.gather(1, rank.argmax(1, keepdim=True))
             severity = overlap.severity[scores.classes] * (margins >= 0)
             rank = rank + 4 * severity * overlap.shares[nearest]
+        if self.stacker:
+            rank = rank + 2 * (~self.stacker.pretrained[scores.classes] & (margins >= 0))
         order = rank.argsort(dim=1, descending=True, stable=True)
         ranked = Scores(*(x.gather(1, order) if x.ndim > 1 else x for x in scores))
         return ranked, thresholds.gather(1, order)

@@ -138,7 +138,7 @@ class Model:
         raised: Tensor | float = 0.0,
     ) -> Outcomes:
         classes, posteriors = scores.classes, scores.posteriors
-        margin, best, score = features["margin"] - raised, classes[:, 0], scores.cosines[:, 0]
+        margin, best = features["margin"] - raised, classes[:, 0]
         accepted = margin >= 0
         outcome = (best + 1) * accepted
         severity = actions.severity[outcome]
@@ -170,7 +170,9 @@ class Model:
         severity = torch.where(self_harm, severity.clamp(max=FLAG), severity)
         blocks = accepted & (severity == BLOCK)
         buried = blocks & ((features["is_span"] > 0) | (tokens > self.block_tokens[best]))
-        weak = blocks & ~buried & ~uncertain & (score < self.block_thresholds[best])
+        may_block = actions.severity[classes + 1] == BLOCK
+        strong = (may_block & (scores.cosines >= self.block_thresholds[classes])).any(1)
+        weak = blocks & ~buried & ~uncertain & ~strong
         return Outcomes(
             outcome=outcome,
             severity=severity.masked_fill(weak, FLAG),

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from galleries import DELIVERY, HARMLESS, SCAM, examples
+from galleries import DELIVERY, HARMLESS, SCAM, examples, reordered
 from holue.demo import sample_posts
 from holue.scoring.overruling import apply_correction
 from holue.starter import default_background
@@ -222,7 +222,7 @@ def test_reported_false_alarms_do_not_count_as_typical_traffic(abuse):
 
 
 def test_an_edit_that_harms_another_class_needs_force_and_names_the_cause(abuse):
-    twins = [Row(f"{text}.", "twin") for text in sample_posts("harassment")]
+    twins = [Row(text, "twin") for text in reordered("harassment")]
     refused = abuse.edit(lambda old: old.add(twins))
     assert refused.published is None and abuse.gallery.manifest().version == 2
     assert refused.harms[0].startswith("harassment's recall would fall from")

@@ -165,7 +165,7 @@ def test_a_whole_fit_that_would_harm_a_class_is_held_back(edits, editor, service
     service.complete()
     assert quick.provisional and (edits.gallery.head() > quick.version) == force
     said = [entry["event"] for entry in service.stream("log", b"entry")]
-    assert any("a's recall would fall" in event for event in said)
+    assert any("b's recall would fall" in event for event in said)
     if not force:
         service.now += 600
         service.complete()

@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from galleries import DELIVERY, HARMLESS, INSULT, SCAM
+from galleries import DELIVERY, HARMLESS, INSULT, SCAM, reordered
 from holue.cli.session import load_settings
 from holue.demo import sample_posts
 from holue.starter import default_background
@@ -92,7 +92,7 @@ def test_an_audit_goes_through_a_spreadsheet_and_back(holue, abuse, write, tmp_p
 
 
 def test_dry_run_and_force(holue, abuse, write):
-    twins = write("twins.txt", [f"{text}." for text in sample_posts("harassment")])
+    twins = write("twins.txt", reordered("harassment"))
     add = "gallery", "add", "abuse", twins, "--class", "twin"
     assert "Warning: harassment's recall" in holue(*add, "--dry-run").stdout
     assert "--force publishes anyway" in holue(*add, status=1).stderr

@@ -53,7 +53,9 @@ def test_a_spot_check_asks_about_every_gallery_and_measures_only_the_answers(off
     keep_samples(office.queue, 1e9, [Delivery(both)])
     assert office.next("a").suggested.keys() == {"abuse", "other"}
     office.decide("a", [both.decision_id], NONE)
-    assert [each.gallery for each in measure(office.queue, Policies(store))] == ["abuse"]
+    assert [each.gallery for each in measure(office.queue, Policies(store), store, "x")] == [
+        "abuse"
+    ]
 
 
 @pytest.mark.parametrize("held", [False, True])

@@ -46,7 +46,7 @@ def demo_settings(user: Settings, home: Path) -> Settings:
 
 def make_gallery(store: Store, embedder: TextEmbedder) -> GalleryEdits:
     edits = GalleryEdits(store, lambda: embedder, "demo", force=True)
-    edits.create({"fpir": 0.02, "unknown_share": 0.7})
+    edits.create({"unknown_share": 0.7})
     edits.background([Row(text) for text in sample_posts("background")])
     for name, action in CLASSES.items():
         edits.add([Row(text, name) for text in sample_posts(name)[:ENROLLED]], action=action)
