@@ -24,8 +24,8 @@ def examples(name, label=None, count=20):
 
 def reordered(name):
     """A class's examples with their words in other orders: no near-copies, but all their words."""
-    words = [row.text.split() for row in examples(name)]
-    return [" ".join(order) for each in words for order in (each[::-1], sorted(each))]
+    rng, words = random.Random(0), [row.text.split() for row in examples(name)]
+    return [" ".join(rng.sample(each, len(each))) for each in words for _ in range(5)]
 
 
 def filler(characters, seed=0):

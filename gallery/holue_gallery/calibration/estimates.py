@@ -98,7 +98,7 @@ def _classes(data: Data, fit: Fit, named: Tensor) -> dict[str, ClassReport]:
             false_alarms=alarm,
             taken_by=labels[rivals[0][0]] if rivals else None,
             taken=rivals[0][1] / total if rivals else 0,
-            evidence=["prototypes", *(stacker.kinds(number) if stacker else []), *cohort],
+            evidence=stacker.kinds(number) if stacker else ["prototypes", *cohort],
         )
     return reports
 

@@ -50,7 +50,8 @@ class Stacker:
     def kinds(self, number: int) -> list[str]:
         """The kinds of evidence that this class reads."""
         weights = self.weights[:, number].split([len(e.names) for e in self.evidence.values()])
-        return [kind for kind, own in zip(self.evidence, weights, strict=True) if own.any()]
+        read = [kind for kind, own in zip(self.evidence, weights, strict=True) if own.any()]
+        return ["prototypes", *read] if self.cosine[number] else read
 
     def tensors(self) -> Tensors:
         return {name: getattr(self, name) for name in ("cosine", "weights", "level", "pretrained")}

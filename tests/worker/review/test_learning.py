@@ -2,9 +2,8 @@
 
 import pytest
 
-from galleries import DELIVERY, SCAM, examples
+from galleries import DELIVERY, SCAM, examples, reordered
 from holue.admin.edits import GalleryEdits
-from holue.demo import sample_posts
 from holue.review import learning
 from holue.review.error_rates import measure, note_spot_checks
 from holue.review.intake import keep_samples
@@ -45,14 +44,16 @@ def test_an_undone_verdict_is_unlearned_and_an_admins_example_stays(office, admi
 
 
 def test_a_batch_that_would_harm_a_class_waits_for_an_admin(office, admin, abuse):
-    """A moderator takes ordinary posts for insults, which would drown the real ones."""
+    """A moderator takes reworded insults for scams, which would cost harassment its examples."""
     before = abuse.gallery.head()
-    for number, post in enumerate(sample_posts("background")[:200]):
-        office.receive(record(number, post))
-        office.settle("a", "harassment")
+    for number, insult in enumerate(reordered("harassment")):
+        office.receive(record(number, insult))
+        office.settle("a", "crypto_scam")
     assert (learn(office, admin), abuse.gallery.head()) == (None, before)
     held = office.queue.lessons.by_gallery()["abuse"]
-    assert held.waiting == 200 and held.held_because[0].startswith("harassment's recall would fall")
+    assert held.waiting == len({*reordered("harassment")}) and held.held_because[0].startswith(
+        "harassment's recall would fall"
+    )
     assert learn(office, admin, force=True) == before + 1 and not office.queue.lessons.by_gallery()
 
 

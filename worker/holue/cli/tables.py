@@ -110,9 +110,7 @@ def _class_row(each: dict[str, Any]) -> dict[str, Any]:
         "action": each["action"],
         "examples": each["examples"],
         "distinct": each["distinct"],
-        "threshold": f"{each['threshold']:.2f}{block}"
-        if "prototypes" in each["evidence"]
-        else "n/a",
+        "threshold": f"{each['threshold']:.2f}{block}" if each["threshold"] else "n/a",
         "recall": figure(each["recall"], ".2f"),
         "false alarms": figure(each["false_alarms"], ".2%"),
         "evidence": ", ".join(each["evidence"]),
