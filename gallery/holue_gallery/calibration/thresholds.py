@@ -26,11 +26,13 @@ def _tail(scores: Tensor) -> tuple[float, float]:
 def exceeded_by(scores: Tensor, share: float) -> float:
     """The value that this share of new scores would exceed; too few scores are extrapolated."""
     rank = share * (len(scores) + 1)
+    ranked = scores.sort(descending=True).values
     if rank < 3 and share < TAIL:
         start, scale = _tail(scores)
-        return start + scale * math.log(TAIL / share)
+        seen = ranked[min(math.ceil(rank), len(ranked) - 1)]  # a few hard texts are not in the tail
+        return max(start + scale * math.log(TAIL / share), float(seen))
     # Its neighbours share in it, or one text that crossed the threshold would move it by a jump.
-    ranked, places = scores.sort(descending=True).values, torch.arange(1, len(scores) + 1)
+    places = torch.arange(1, len(scores) + 1)
     weights = (1 - (places - rank).abs() / math.sqrt(max(rank, 1))).clamp(min=1e-12)
     return float(weights @ ranked / weights.sum())
 

@@ -23,7 +23,7 @@ class Mirrors(Evidence):
     names = [*(f"letter {n}" for n in range(40)), "mirrored"]
 
     def columns(self, probes):
-        table = [[*map(ord, text.ljust(40)[:40]), text[:3] == text[:-4:-1]] for text in probes.texts]
+        table = [[*map(ord, t.ljust(40)[:40]), t[:3] == t[:-4:-1]] for t in probes.texts]
         return torch.tensor(table, dtype=torch.float, device=probes.vectors.device)
 """
 
