@@ -88,6 +88,7 @@ PLATFORM = ("sms_spam", "davidson", "edos", "wiki_toxic")
 HISTORIES = {
     "sms-20": History(("sms_spam",), 20, 1000, 0.01),
     "sms-200": History(("sms_spam",), 200, 2000, 0.01),
+    "janitr-20": History(("janitr",), 20, 1000, 0.01),
     "wiki-20": History(("wiki_toxic",), 20, 1000, 0.01),
     "wiki-2000": History(("wiki_toxic",), 2000, 4000, 0.01),
     "edos-2000": History(("edos",), 2000, 5000, 0.05),

@@ -47,6 +47,9 @@ class Synthetic:
     def plain_texts(self, some):
         return [*map(self.plain, some)]
 
+    def main_parts(self, some, with_links):
+        return [None for _ in some]
+
     def foreign_language(self, plain):
         return None
 

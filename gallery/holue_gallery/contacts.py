@@ -2,7 +2,7 @@
 
 import regex
 
-LEAST_DIGITS = 5  # of a number that could be dialled: a short code has as many
+LEAST_DIGITS = 4  # of a number that could be dialled: a short code has as many
 NAME_WITHIN = 4  # words after a service's name, in which a handle needs no @
 
 _ADDRESS = regex.compile(

@@ -46,6 +46,19 @@ class Difference(BaseModel):
         texts += [ChangedText(key, None, new.entries[key], None) for key in added]
         return cls.model_construct(settings=settings, classes=classes, texts=texts)
 
+    def overwritten_by(self, later: Difference) -> Difference:
+        """The part of this edit that a later one changed again."""
+        texts = {each.id for each in later.texts}
+        return Difference.model_construct(
+            settings={name: pair for name, pair in self.settings.items() if name in later.settings},
+            classes={
+                name: pair
+                for name, pair in self.classes.items()
+                if all(pair) and name in later.classes
+            },
+            texts=[each for each in self.texts if each.id in texts],
+        )
+
     def __bool__(self) -> bool:
         return bool(self.settings or self.classes or self.texts)
 

@@ -88,7 +88,9 @@ def prior_variance(present: Ngrams, problems: Problems) -> np.ndarray:
     for side in ours, theirs:
         side *= total / (side.sum(0) + 1e-6)
         side += 2  # occurrences that are presumed
-    leaning = 0.25 + np.abs(np.log(ours / theirs))
+    # With hardly a text on one side, every n-gram would seem to lean far.
+    trust = (np.minimum(problems.positives.sum(0), problems.negatives.sum(0)) / 10).clip(max=1)
+    leaning = 0.25 + trust * np.abs(np.log(ours / theirs)) + 0.5 * (1 - trust)
     variance = np.square(leaning) * (rarity / 5) ** 3
     variance[-1] = 0
     return variance

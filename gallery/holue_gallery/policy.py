@@ -145,6 +145,11 @@ class Policy(Frozen):
         return (self.kind, self.head, self.view) == ("topic", "whitening", View())
 
     @property
+    def reads_parts(self) -> bool:
+        """Whether a post's parts are scored apart. Its layout belongs to its author's style."""
+        return self.kind == "topic" and not self.style
+
+    @property
     def reads_vocabulary(self) -> bool:
         return (self.kind, self.head) == ("author", "whitening")
 

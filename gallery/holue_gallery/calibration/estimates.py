@@ -54,10 +54,11 @@ def _traffic(data: Data, fit: Fit, unknown_share: float) -> Tensor:
 
 def _rates(traffic: Tensor, unknown: Tensor, found: Outcomes) -> Rates:
     blocks = (found.severity == BLOCK) & ~found.review
+    unseen = float(unknown.max()) / 2  # that a sample has no false alarm proves only that few occur
     return Rates(
         blocks=float(traffic[blocks].sum()),
         flags=float(traffic[(found.severity >= FLAG) & ~blocks].sum()),
-        false_alarms=float(unknown[found.outcome > 0].sum()),
+        false_alarms=max(float(unknown[found.outcome > 0].sum()), unseen),
         false_blocks=float(unknown[blocks].sum()),
         reviews=float(traffic[found.review].sum()),
     )

@@ -12,7 +12,7 @@ from holue_gallery.calibration.pooling import PoolTrials, fit_pools
 from holue_gallery.calibration.thresholds import (
     exceeded_by,
     fit_sharpness,
-    fit_threshold,
+    fit_thresholds,
     null_samples,
 )
 from holue_gallery.calibration.trials import Trials, try_held_out, try_strangers
@@ -26,6 +26,7 @@ from holue_gallery.space.neighbours import Neighbours
 from holue_kernels import Prior, vmf
 
 RARE = 0.02  # the share of strangers that may be blocked, and of true matches that may be doubted
+EXCUSING = 0.1  # of a class's examples: if the starter takes so many, it is wrong about their kind
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,10 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     fpir, share = policy.fpir, policy.unknown_share
     floors = class_floors(data, models.own, config.limits, policy.head)
     samples = null_samples(data, ordinary)
-    threshold, null = fit_threshold(
+    threshold, least, null = fit_thresholds(
         data, models.classes, models.scores, samples, floors.lowest, fpir
     )
-    limits = class_limits(data, floors, threshold, 0, config.limits)
+    limits = class_limits(data, floors, least, 0, config.limits)
     thresholds, campaigns = limits.thresholds, limits.campaigns
     # One message's variants say how well that campaign is caught, and nothing of a wider class.
     tested = models.own.isfinite() & data.typical & (campaigns | (data.distinct > 1))[data.label]
@@ -67,7 +68,9 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     tight = limits.block_tokens.isfinite()
     matchers = [Matcher(g.prototypes, thresholds, tight, prior, null) for g in models.geometries]
     if models.stackers:
-        matchers = [replace(m, stacker=s) for m, s in zip(matchers, models.stackers, strict=True)]
+        stopgap, excuses = limits.thin & ~tight, _excuses(models, thresholds, policy)
+        stackers = (replace(each, stopgap=stopgap, excuses=excuses) for each in models.stackers)
+        matchers = [replace(m, stacker=s) for m, s in zip(matchers, stackers, strict=True)]
     if models.cohorts:
         matchers = [replace(m, cohort=c) for m, c in zip(matchers, models.cohorts, strict=True)]
     kl = ClassActions.of(policy, data.labels) if policy.fuser == "kl" else None
@@ -94,7 +97,7 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     # Among a few kinds of abuse, one that is taken for another is no false alarm.
     if strangers and (policy.review_on == "class" or data.classes > config.stacker.max_classes):
         margin = margin.clamp(min=exceeded_by(strangers.margin, RARE))
-    limits = class_limits(data, floors, threshold, margin, config.limits)
+    limits = class_limits(data, floors, least, margin, config.limits)
     model = Model(
         matcher,
         fuser,
@@ -105,6 +108,20 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
         pools=pools,
     )
     return Fit(model, models, threshold, campaigns, held_out, strangers, tested)
+
+
+def _excuses(models: FoldModels, thresholds: Tensor, policy: Policy) -> Tensor:
+    """For each pretrained class, the classes that have many examples which it accepts."""
+    assert models.stackers
+    data, pretrained = models.data, models.stackers[-1].pretrained.nonzero()[:, 0]
+    accepted = models.scores >= thresholds[models.classes]
+    rows = []
+    for number in pretrained.tolist():
+        probes = (accepted & (models.classes == number)).any(1) & ~data.probes.is_span
+        taken = data.per_class(data.weight * (data.probes.total(probes.float()) > 0))
+        may_be = not policy.never_blocks(data.labels[number])
+        rows.append((taken >= EXCUSING * data.per_class(data.weight)) & may_be)
+    return torch.stack(rows) if rows else torch.zeros(0, data.classes, dtype=torch.bool)
 
 
 def _block_margins(data: Data, held_out: Trials, samples: list[Tensor], share: float) -> Tensor:

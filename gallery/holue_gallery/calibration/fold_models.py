@@ -71,7 +71,7 @@ def fit_fold_models(
             suspect &= ~set_aside
         set_aside |= find_contamination(data, suspect, look, policy.fpir, config.contamination)
     weight = data.weight * ~set_aside
-    placing = torch.where(data.packaged & data.is_example, PACKAGED_WORTH * weight, weight)
+    placing = _placing_weights(data, weight, policy, config)
     make = _geometry_maker(data, policy, default, device, config)
     folds = fit_folds(data, placing, make)
     stackers = _stackers(data, folds, weight, starter, policy.fpir, config)
@@ -89,6 +89,19 @@ def fit_fold_models(
         set_aside=set_aside,
         default_background=default,
     )
+
+
+def _placing_weights(data: Data, weight: Tensor, policy: Policy, config: FitConfig) -> Tensor:
+    """Each text's weight in the space and the prototypes.
+
+    Corrections lie at a class's edge, or are of another kind, and would draw its prototype away
+    from its examples. So where words can learn them, they count for next to nothing here.
+    """
+    enough = data.per_class(weight * ~data.corrected).round() >= config.limits.min_distinct
+    learns_words = enough & stacked_classes(data, enough, config.stacker) & policy.reads_words
+    placing = torch.where(data.packaged & data.is_example, PACKAGED_WORTH * weight, weight)
+    at_the_edge = data.is_example & data.corrected & ~data.typical & learns_words[data.label]
+    return torch.where(at_the_edge, 1e-3 * weight, placing)
 
 
 def _stackers(

@@ -53,7 +53,11 @@ def class_floors(data: Data, own: Tensor, config: LimitsConfig, head: Head) -> F
 
 
 def class_limits(
-    data: Data, floors: Floors, threshold: float, block_margin: Tensor | float, config: LimitsConfig
+    data: Data,
+    floors: Floors,
+    threshold: Tensor | float,
+    block_margin: Tensor | float,
+    config: LimitsConfig,
 ) -> Limits:
     """A tight class blocks from its usual score, and any other from `block_margin` over."""
     tight, rows = floors.lowest > threshold, data.is_example

@@ -129,9 +129,12 @@ class _Regressions:
     def residual(self, place: int, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """In log-odds, from the `seen` texts: the cosine's weight, the columns', and a level.
 
-        Corrections have no say in these, which act on every text. They teach the evidence alone.
+        Corrections have no say in these, which act on every text. They teach the words.
         """
         lesson, weights = self._lesson, self._presumed[place].clone()
+        counts = lesson.weight[:, place] * seen * ~lesson.corrected[:, place]
+        if not (counts * lesson.examples[:, place]).any():  # negatives alone would only sink it
+            return torch.zeros(()), weights, torch.zeros(())
         free = self._spreads[place] > 0
         centred = (self._columns - self._centre)[:, free]
         inputs = torch.column_stack([self._cosines[:, place], centred, torch.ones(len(centred))])
@@ -140,7 +143,7 @@ class _Regressions:
         found = fit_ridge(
             inputs,
             lesson.target[:, place],
-            lesson.weight[:, place] * seen * ~lesson.corrected[:, place],
+            counts,
             presumed,
             penalty=torch.tensor(spreads) ** -2,
             offset=lesson.prior[:, place] + self._columns[:, ~free] @ weights[~free],
@@ -225,6 +228,8 @@ def _priors(
         weights=torch.zeros(width, data.classes),
         level=EVEN_SCORE * pretrained,
         pretrained=pretrained,
+        stopgap=torch.zeros_like(pretrained),  # this and the next depend on the thresholds
+        excuses=torch.zeros(int(pretrained.sum()), data.classes, dtype=torch.bool),
     )
     for number in pretrained.nonzero()[:, 0].tolist():
         column = stacker.names.index(f"starter.{data.labels[number]}")

@@ -1,6 +1,7 @@
 """The null model, the shared threshold and the sharpness, from out-of-fold scores."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ SHARPNESSES = torch.logspace(math.log10(3), math.log10(300), 21)
 TAIL = 0.1  # the share of scores that an exponential tail is fitted to
 LEAST_USUAL_TOKENS = 48.0
 HIGHEST = 0.97  # of thresholds, so that an example matches itself
+OWN_SHARE = 0.5  # of the target: the starter's harmless texts that an admin's classes may match
 PRETRAINED_HOLD = 0.15  # the starter's weights have seen long windows
 
 
@@ -46,26 +48,38 @@ def null_samples(data: Data, ordinary: Tensor) -> list[Tensor]:
     return [ordinary, packaged] if packaged.sum() >= MIN_BACKGROUND else [ordinary]
 
 
-def fit_threshold(
-    data: Data, classes: Tensor, scores: Tensor, samples: list[Tensor], floors: Tensor, fpir: float
-) -> tuple[float, NullModel]:
-    """The shared threshold and null model that together accept `fpir` of each sample, at most.
+class Thresholds(NamedTuple):
+    shared: float
+    of_classes: Tensor  # K: that, or more for an admin's class in a starter
+    null: NullModel
 
-    `classes` and `scores` are each probe's best few. The null model is the last sample's, so in a
-    starter it does not change with the draw of the background.
+
+def fit_thresholds(
+    data: Data, classes: Tensor, scores: Tensor, samples: list[Tensor], floors: Tensor, fpir: float
+) -> Thresholds:
+    """Those that accept `fpir` of each sample, at most. `classes` are each probe's best few.
+
+    The null model is the last sample's, so in a starter it does not change with the draw of the
+    background. Packaged texts are no traffic, so there the classes need not share an allowance:
+    what an admin's class makes of them raises its own threshold, and not the starter's.
     """
     null = _fit_null(data, scores[:, 0], samples[-1], fpir)
-    shift = null.shift(data.probes)
+    corrected = scores - null.shift(data.probes)[:, None]
 
-    def threshold(of_probes: Tensor) -> float:
-        best = (of_probes - shift)[data.probes.best(of_probes - shift)]
-        return max(exceeded_by(best[each], fpir) for each in samples)
+    def reached(counts: Tensor, sample: Tensor, share: float) -> float:
+        best = corrected.masked_fill(~counts, -1).amax(1)
+        return exceeded_by(best[data.probes.best(best)][sample], share)
 
-    found = threshold(scores[:, 0])
-    if (floors < found).any():
-        # A score under its class's floor is rejected anyway, and leaves the budget to the others.
-        found = threshold(scores.masked_fill(scores < floors[classes], -1).amax(1))
-    return min(found, HIGHEST), null
+    packaged, pretrained = data.packaged & samples[-1], data.starter_classes
+    lowest, own = -math.inf, torch.full((data.classes,), -math.inf)
+    if pretrained.any() and packaged.any():
+        lowest = reached(pretrained[classes], packaged, fpir)
+        own[~pretrained] = reached(~pretrained[classes], packaged, OWN_SHARE * fpir)
+        samples = samples[:1] if (samples[0] & ~packaged).any() else []
+    # A score under its class's floor is rejected anyway, and leaves the allowance to the others.
+    usable = scores >= floors.maximum(own)[classes]
+    shared = min(max([lowest, *(reached(usable, each, fpir) for each in samples)]), HIGHEST)
+    return Thresholds(shared, own.clamp(shared, HIGHEST), null)
 
 
 def _fit_null(data: Data, scores: Tensor, ordinary: Tensor, fpir: float) -> NullModel:

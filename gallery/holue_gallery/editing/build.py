@@ -30,6 +30,7 @@ from holue_gallery.storage.parts import pack_model
 from holue_gallery.tensors import Parts
 
 AT_ONCE = 2048  # texts unpacked
+MAIN = "-main"  # ends the name of the cache of main parts' vectors
 
 
 class Embedder(Protocol):
@@ -45,6 +46,9 @@ class Embedder(Protocol):
 
     def plain_texts(self, texts: Iterable[str]) -> list[str]:
         """The same for many, and sooner."""
+
+    def main_parts(self, texts: Iterable[str], with_links: bool) -> list[str | None]:
+        """Of each text, the part that workers score at the usual thresholds, unless that is all."""
 
     def foreign_language(self, plain: str) -> str | None:
         """The code of the text's language, if that is not English."""
@@ -71,12 +75,18 @@ class Embedder(Protocol):
         """Ordinary texts, for a gallery with too little background of its own."""
 
 
+class MainPart(NamedTuple):
+    plain: str
+    vectors: bytes
+
+
 class EncodedText(NamedTuple):
     id: str
     entry: Entry
     plain: str
     vectors: bytes
     targets: str = ""  # of a corrected text's links
+    main: MainPart | None = None  # if it has other parts too, such as a quote or links
 
 
 class Prepared(NamedTuple):
@@ -163,6 +173,11 @@ def prepare(
     tuned = [bool(embedder.tuned_on) and text_id(text.plain) in embedder.tuned_on for text in rows]
     entries = [_as_fitted(text.entry, policy) for text in rows]
     data = arrange(probes, entries, labels, copies, config.data, tuned, policy.kind == "author")
+    if any(text.main for text in rows):  # it learns from whole texts, and is tried as it will serve
+        mains = [text.main or text for text in rows]
+        ngrams = probes.ngrams and embedder.ngrams([each.plain for each in mains])
+        served = read_probes(policy, [each.vectors for each in mains], d)
+        data = replace(data, probes=replace(served, ngrams=ngrams))
     training = [text for text in texts if text.entry.training]
     return Prepared(
         replace(

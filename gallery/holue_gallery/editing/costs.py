@@ -86,6 +86,6 @@ def _why_missed(name: str, before: Report, after: Report) -> str:
     for other in gains.keys() & before.classes.keys():
         gains[other] -= before.classes[other].false_alarms
     widest = max(gains, key=lambda other: gains[other], default=None)
-    if widest and gains[widest] > 0:
+    if widest and gains[widest] >= NOISE / 10:
         return f"{widest} resembles ordinary traffic, so {rise}"
     return rise

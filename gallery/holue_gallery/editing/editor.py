@@ -15,7 +15,14 @@ from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Contents, Entry, Row, text_id
 from holue_gallery.difference import Difference
 from holue_gallery.editing import undoing
-from holue_gallery.editing.build import Embedder, EncodedText, TooLittleBackground, build_parts
+from holue_gallery.editing.build import (
+    MAIN,
+    Embedder,
+    EncodedText,
+    MainPart,
+    TooLittleBackground,
+    build_parts,
+)
 from holue_gallery.editing.consequences import consequences
 from holue_gallery.editing.costs import ActionOf, Costs, recall_costs
 from holue_gallery.editing.memory import release_memory
@@ -34,6 +41,10 @@ from holue_gallery.tensors import Parts
 
 Change = Callable[[Contents], Contents]
 ATTEMPTS = 12
+INHERITED = (
+    "The cause may be the last examples or verdicts, which no whole fit has learned yet; "
+    "`holue gallery history` lists them, and `undo` takes one back"
+)
 SAVE_EVERY = 512  # new vectors, so that an interrupted edit keeps its work
 logging.getLogger("stamina").setLevel(logging.ERROR)  # its own line names no cause
 
@@ -95,7 +106,7 @@ class Editor:
         check: Callable[[Gallery], None] = lambda _: None,
     ) -> None:
         self._gallery, self._embedder, self._config = gallery, embedder, config or FitConfig()
-        self._vectors: defaultdict[View, dict[str, bytes]] = defaultdict(dict)
+        self._vectors: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
         self._erased, self._check = 0, check
 
     def edit(
@@ -182,6 +193,10 @@ class Editor:
         """Take back these edits, which are given newest first, and keep everything else."""
         gallery, embedder = self._gallery, self._embedder
         differences = [gallery.difference(step.version) for step in steps]
+        if len(steps) == 1:  # what it overwrote could not be taken back while it stood
+            for earlier in History(gallery).undone_beneath(steps[0]):
+                whole = gallery.difference(earlier.version)
+                differences.append(whole.overwritten_by(differences[0]))
         other_encoder = any(step.fingerprint != embedder.fingerprint for step in steps)
         said = list[str]()
 
@@ -208,7 +223,7 @@ class Editor:
         stored = [key for key in contents.entries if key not in contents.new_texts]
         known = {**self._gallery.texts(stored), **contents.new_texts}
         texts = {key: known[key] for key in contents.entries}
-        return self._encoded(texts, contents.entries, contents.policy.view, base)
+        return self._encoded(texts, contents.entries, contents.policy, base)
 
     def _refit_if(self, is_needed: Callable[[Manifest], bool], note: str) -> Edit | None:
         def propose(base: Manifest) -> _Proposal:
@@ -308,13 +323,16 @@ class Editor:
         earlier = gallery.fit_of(base, embedder.fingerprint)
         before, after = gallery.report(earlier or base), read_report(parts.get)
         protected = _protected(old, contents) if earlier else set()
-        if note == COMPLETING:
-            protected = _protected_after(gallery.added(base), contents)
+        if base.provisional:  # this fit is the first to learn from the quick ones' texts
+            protected |= _protected_after(gallery.added(base), contents) - _touched(old, contents)
+        costs = recall_costs(before, after, protected, contents.policy.action)
+        if costs.harms and base.provisional and note != COMPLETING:
+            costs.harms.append(INHERITED)
         return _Proposal(
             Draft(contents, parts, note, embedder.fingerprint, embedder.backbone),
             before,
             after,
-            recall_costs(before, after, protected, contents.policy.action),
+            costs,
             old.without(erased) if erased else old,
         )
 
@@ -326,7 +344,7 @@ class Editor:
         except TooLittleBackground:
             extra = {text_id(text): text for text in self._embedder.default_background()}
             entries = dict.fromkeys(extra, Entry(None, packaged=True))
-            texts += self._encoded(extra, entries, policy.view, base)
+            texts += self._encoded(extra, entries, policy, base)
             tell(Progress("fitting", total=len(texts)))
             return build_parts(policy, texts, self._embedder, self._config)
 
@@ -341,10 +359,11 @@ class Editor:
         return action
 
     def _vectors_of(
-        self, texts: Mapping[str, str], view: View, base: int | None
+        self, texts: Mapping[str, str], view: View, base: int | None, suffix: str = ""
     ) -> dict[str, bytes]:
         """From the cache, an earlier attempt or the encoder. With a `base`, all are then cached."""
-        cache, vectors = self._embedder.cache(view), self._vectors[view]
+        cache = self._embedder.cache(view) + suffix
+        vectors = self._vectors[cache]
         cached = self._gallery.vectors(cache, list(texts))
         vectors |= cached
         missing = [key for key in texts if key not in vectors]
@@ -368,12 +387,31 @@ class Editor:
         return vectors
 
     def _encoded(
-        self, texts: Mapping[str, str], entries: Mapping[str, Entry], view: View, base: int | None
+        self,
+        texts: Mapping[str, str],
+        entries: Mapping[str, Entry],
+        policy: Policy,
+        base: int | None,
     ) -> list[EncodedText]:
-        embedder, vectors = self._embedder, self._vectors_of(texts, view, base)
+        embedder, vectors = self._embedder, self._vectors_of(texts, policy.view, base)
         plain = dict(zip(texts, embedder.plain_texts(texts.values()), strict=True))
         targets = {key: embedder.targets(texts[key]) for key in texts if entries[key].corrected}
-        return [EncodedText(k, entries[k], plain[k], vectors[k], targets.get(k, "")) for k in texts]
+        own = {key: text for key, text in texts.items() if not entries[key].packaged}
+        mains = self._main_parts(own, policy, base) if policy.reads_parts else {}
+        return [
+            EncodedText(k, entries[k], plain[k], vectors[k], targets.get(k, ""), mains.get(k))
+            for k in texts
+        ]
+
+    def _main_parts(
+        self, texts: Mapping[str, str], policy: Policy, base: int | None
+    ) -> dict[str, MainPart]:
+        """Of the texts that have other parts too. A starter reads links with the rest."""
+        found = self._embedder.main_parts(texts.values(), with_links=policy.starter)
+        mains = {key: main for key, main in zip(texts, found, strict=True) if main is not None}
+        vectors = self._vectors_of(mains, policy.view, base, MAIN)
+        plain = self._embedder.plain_texts(mains.values())
+        return {key: MainPart(each, vectors[key]) for key, each in zip(mains, plain, strict=True)}
 
 
 def _protected(old: Contents, new: Contents) -> set[str]:

@@ -20,8 +20,15 @@ from holue_gallery.calibration.sample import CalibrationSample
 from holue_gallery.contents import MAX_CLASSES, Contents, Entry, Row, loose_spelling, text_id
 from holue_gallery.corrections import Corrections
 from holue_gallery.difference import Difference
-from holue_gallery.editing.build import Embedder, EncodedText, languages_of, prepare, read_probes
-from holue_gallery.policy import Policy, View
+from holue_gallery.editing.build import (
+    MAIN,
+    Embedder,
+    EncodedText,
+    languages_of,
+    prepare,
+    read_probes,
+)
+from holue_gallery.policy import Policy
 from holue_gallery.report import Report
 from holue_gallery.space.prototypes import unpack_space
 from holue_gallery.storage.manifest import Added, Manifest
@@ -33,7 +40,7 @@ READ_PROTOTYPES = 8  # chunks: from more, new classes are not compared with the 
 CLASSES_A_MINUTE = 30  # for which it is put off
 LONGEST_WAIT = timedelta(days=1)
 
-Encode = Callable[[Mapping[str, str], Mapping[str, Entry], View], list[EncodedText]]
+Encode = Callable[[Mapping[str, str], Mapping[str, Entry], Policy], list[EncodedText]]
 
 
 class QuickFit(NamedTuple):
@@ -125,6 +132,7 @@ class QuickFitter:
         cached = self.gallery.vectors(self.embedder.cache(view), sample.ids)
         if len(cached) < len(sample.ids):
             return None
+        cached |= self.gallery.vectors(self.embedder.cache(view) + MAIN, sample.ids)
         probes = read_probes(policy, list(cached.values()), self.embedder.dimension(view))
         return Earlier(sample, probes, unpack_space(self._part("space")), self._rivals(placed))
 
@@ -149,7 +157,7 @@ class QuickFitter:
             for key, entry in new.entries.items()
             if entry.label in placed and (entry.label not in stacked or key in recent)
         }
-        return self.encode(self._texts(new, entries), entries, new.policy.view)
+        return self.encode(self._texts(new, entries), entries, new.policy)
 
     def _changes_pins(self, new: Contents, difference: Difference) -> bool:
         """Whether a correction comes or goes, or one would catch an example of another class."""

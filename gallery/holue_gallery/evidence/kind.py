@@ -28,7 +28,7 @@ class Lesson(NamedTuple):
     corrected: Tensor  # whether it came as a mistake, and so is no sample of anything
     examples: Tensor  # the weight that it has as one of the platform's examples of the class
     harmless: Tensor  # for each text, its weight as one that is in no class
-    packaged: Evidence | None  # the model that came with the backbone
+    starter: Evidence | None  # the model that came with the backbone
 
 
 class Fitted(NamedTuple):

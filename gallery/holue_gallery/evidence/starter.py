@@ -53,7 +53,7 @@ class Starter(Evidence):
     @classmethod
     def fit(cls, lesson: Lesson) -> Fitted | None:
         """It was trained beforehand, so every fold has the same one."""
-        return Fitted([lesson.packaged] * (lesson.data.folds + 1)) if lesson.packaged else None
+        return Fitted([lesson.starter] * (lesson.data.folds + 1)) if lesson.starter else None
 
     def tensors(self) -> Tensors:
         layers = vars(self.network) if self.network else {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -34,7 +34,7 @@ class Increment:
 
 
 def extended(
-    model: Model, increments: Iterable[tuple[Increment, list[int]]], classes: int
+    model: Model, increments: Iterable[tuple[Increment, list[int]]], labels: Sequence[str]
 ) -> Model:
     """Each increment comes with its classes' numbers: new ones, or those that it replaces.
 
@@ -42,7 +42,7 @@ def extended(
     """
 
     def grown(rows: Tensor) -> Tensor:
-        return torch.cat([rows, rows.new_zeros((classes - len(rows), *rows.shape[1:]))])
+        return torch.cat([rows, rows.new_zeros((len(labels) - len(rows), *rows.shape[1:]))])
 
     matcher, near = model.matcher, model.matcher.neighbours
     prototypes, thresholds = grown(matcher.prototypes.directions), grown(matcher.thresholds)
@@ -51,15 +51,19 @@ def extended(
         places = each.labels.new_tensor(numbers)
         if near and len(near.examples):  # a very large gallery keeps none
             stay = ~torch.isin(near.labels, places)
-            labels = torch.cat([near.labels[stay], places[each.labels]])
+            owners = torch.cat([near.labels[stay], places[each.labels]])
             near = Neighbours(
-                torch.cat([near.examples[stay], each.examples]), labels, near.background
+                torch.cat([near.examples[stay], each.examples]), owners, near.background
             )
         prototypes[places], thresholds[places] = each.prototypes, each.thresholds
         blocking[places] = each.block_thresholds
         tokens[places] = each.block_tokens
         thin[places] = each.thin
-    stacker = matcher.stacker and matcher.stacker.grown(classes)
+    stacker = matcher.stacker
+    if stacker:
+        first = {label: number for number, label in reversed(list(enumerate(labels)))}
+        is_second = thin.new_tensor([first[label] != n for n, label in enumerate(labels)])
+        stacker = stacker.grown((thin | is_second) & ~tokens.isfinite())
     placed = replace(matcher.prototypes, directions=prototypes)
     return replace(
         model,

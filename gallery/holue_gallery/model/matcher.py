@@ -9,6 +9,7 @@ from torch import Tensor
 
 from holue_gallery.model.fuser import Features
 from holue_gallery.model.null import NullModel
+from holue_gallery.model.ranking import Overlap, rank_candidates
 from holue_gallery.model.stacker import Stacker
 from holue_gallery.probes import Probes
 from holue_gallery.space.cohort import Cohort
@@ -18,14 +19,6 @@ from holue_kernels import Kernel, Prior, Scores, score
 
 MAX_GAP = 0.3  # part of what the feature `gap` means
 SWEARING = "starter.profanity"  # a column
-REACH = 0.75  # where a stacked score levels off when it is ranked, as a cosine does at 1
-
-
-class Overlap(NamedTuple):
-    """For each class of a gallery in which a text can be in several."""
-
-    shares: Tensor  # whether its texts can be in other classes too
-    severity: Tensor
 
 
 class Shares(NamedTuple):
@@ -75,7 +68,7 @@ class Matcher:
         """`priority` ranks the outcomes: unknown, then each class. An item's highest one decides.
 
         `shift` raises the thresholds, for all probes or for each. For a `watched` class, the
-        features give the part of its threshold that any probe reaches, whichever class decides.
+        features give any probe's best margin over its plain threshold, whichever class decides.
         """
         mu, kappa = self.prototypes.project(probes)
         directions, shift = self.prototypes.directions, self.null.shift(probes) + shift
@@ -88,7 +81,11 @@ class Matcher:
         thresholds = self.thresholds[scores.classes] + shift[:, None]
         if shares is not None:
             thresholds += self.null.rise(self._shares(shares, probes.owner, scores.classes))
-        scores, thresholds = self._nearest_accepted_first(scores, thresholds, overlap)
+        order, gives_way = rank_candidates(
+            scores.classes, scores.cosines, scores.cosines - thresholds, self.stacker, overlap
+        )
+        scores = Scores(*(each.gather(1, order) if each.ndim > 1 else each for each in scores))
+        thresholds = thresholds.gather(1, order)
         margins = scores.cosines - thresholds
 
         # Of probes with equal priority: a window that matches, then the highest margin.
@@ -105,7 +102,7 @@ class Matcher:
         tokens, best = probes.text_tokens, scores.classes[:, 0]
         features = Features(
             margin=margins[:, 0],
-            gap=self._gap(scores, margins),
+            gap=_gap(scores.cosines, margins, gives_way[row]),
             kl1=scores.kl1,
             kl2=scores.kl2,
             log_kappa=kappa[row].log(),
@@ -115,7 +112,7 @@ class Matcher:
         )
         if watched is not None:
             reached = mu @ self._targets[watched] + (0 if bias is None else bias[:, watched])
-            reached /= self.thresholds[watched].clamp(min=1e-3)
+            reached -= self.thresholds[watched]
             features["watched"] = reached[probes.best(reached)]
         if overlap is not None and self.stacker and SWEARING in self.stacker.names:
             assert columns is not None
@@ -125,17 +122,6 @@ class Matcher:
             features |= self.neighbours.features(mu[row], best, (mu[row] * directions[best]).sum(1))
         return Matched(row, scores, thresholds[row], kappa[row], tokens, features)
 
-    def _gap(self, scores: Scores, margins: Tensor) -> Tensor:
-        """By how much the first candidate leads the second."""
-        gap = torch.full_like(margins[:, 0], MAX_GAP)
-        if margins.shape[1] == 1:
-            return gap
-        second = margins[:, 1]
-        if self.stacker:  # an admin's kind of spam is no less likely for being spam
-            pretrained = self.stacker.pretrained[scores.classes]
-            second = torch.where(pretrained[:, 1] & ~pretrained[:, 0], second.clamp(max=0), second)
-        return (margins[:, 0] - second).maximum(-scores.cosines.diff()[:, 0]).minimum(gap)
-
     def _shares(self, shares: Shares, owner: Tensor, classes: Tensor) -> Tensor:
         """For each probe and candidate. A tight class is already far above any ordinary text."""
         share = shares.usual[owner, None]
@@ -144,25 +130,10 @@ class Matcher:
             share = torch.where(self.stacker.pretrained[classes], with_links, share)
         return torch.where(self.is_tight[classes], 1, share)
 
-    def _nearest_accepted_first(
-        self, scores: Scores, thresholds: Tensor, overlap: Overlap | None
-    ) -> tuple[Scores, Tensor]:
-        """A campaign's high threshold leaves it little margin: a wider class would win on that.
 
-        But if the nearest class overlaps with others, the most severe that accepts is first.
-        Of equals, an admin's class comes before the starter's, since it says more.
-        """
-        margins, nearness = scores.cosines - thresholds, scores.cosines
-        if self.stacker:
-            bounded = REACH * (nearness / REACH).tanh()
-            nearness = torch.where(self.stacker.is_stacked[scores.classes], bounded, nearness)
-        rank = torch.where(margins >= 0, 2 + nearness, margins)
-        if overlap is not None:
-            nearest = scores.classes.gather(1, rank.argmax(1, keepdim=True))
-            severity = overlap.severity[scores.classes] * (margins >= 0)
-            rank = rank + 4 * severity * overlap.shares[nearest]
-        if self.stacker:
-            rank = rank + 2 * (~self.stacker.pretrained[scores.classes] & (margins >= 0))
-        order = rank.argsort(dim=1, descending=True, stable=True)
-        ranked = Scores(*(x.gather(1, order) if x.ndim > 1 else x for x in scores))
-        return ranked, thresholds.gather(1, order)
+def _gap(scores: Tensor, margins: Tensor, gives_way: Tensor) -> Tensor:
+    """By how much the first candidate leads the second, or its threshold if that is no rival."""
+    if margins.shape[1] == 1:
+        return torch.full_like(margins[:, 0], MAX_GAP)
+    by_margin = margins[:, 0] - margins[:, 1].masked_fill(gives_way[:, 1], 0)
+    return by_margin.maximum(scores[:, 0] - scores[:, 1]).clamp(max=MAX_GAP)

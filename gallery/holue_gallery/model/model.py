@@ -9,15 +9,16 @@ import torch
 from torch import Tensor
 
 from holue_gallery.model.fuser import Features, Fuser
-from holue_gallery.model.matcher import Matched, Matcher, Overlap, Shares
+from holue_gallery.model.matcher import Matched, Matcher, Shares
 from holue_gallery.model.pools import Pools
+from holue_gallery.model.ranking import Overlap
 from holue_gallery.policy import SEVERITY, Policy
 from holue_gallery.probes import Probes
 from holue_kernels import Kernel, Scores
 
 BLOCK, FLAG = SEVERITY["block"], SEVERITY["flag"]
 DOUBT_SLOPE = 15.0  # of an error's log-odds in the margin, where nothing calibrated it
-SELF_HARM_REACH = 0.5  # of its threshold: from there, another class's match is held too
+CLOSE = 0.12  # under a threshold: such a score is no match, but a reason for care
 POOL_REACH = 2.0  # times the largest pool tried: past that, a match goes to review
 
 
@@ -139,6 +140,8 @@ class Model:
     ) -> Outcomes:
         classes, posteriors = scores.classes, scores.posteriors
         margin, best = features["margin"] - raised, classes[:, 0]
+        excess = scores.cosines - self.matcher.thresholds[classes]
+        margins = excess - excess[:, :1] + margin[:, None]  # corrected, as the first one is
         accepted = margin >= 0
         outcome = (best + 1) * accepted
         severity = actions.severity[outcome]
@@ -146,10 +149,8 @@ class Model:
         wrong = actions.differ(torch.nn.functional.pad(classes + 1, (1, 0)), outcome[:, None])
         also = torch.zeros_like(classes, dtype=torch.bool)
         if actions.overlap is not None:  # a threat is no less a threat for being harassment too
-            excess = scores.cosines - self.matcher.thresholds[classes]
-            is_in = excess - excess[:, :1] + margin[:, None] >= 0  # corrected, as the margin is
             shares = actions.overlap.shares[classes]
-            also = is_in & shares & shares[:, :1]
+            also = (margins >= 0) & shares & shares[:, :1]
         wrong[:, 1:] &= ~also
         asked = (also & actions.always_review[classes + 1]).any(1)
         size = torch.ones_like(margin) if size is None else size
@@ -162,11 +163,12 @@ class Model:
                 size > 1.001,
             )
         floor = self._least_doubt(features, margin, best)
+        floor = floor.maximum(self._overshadowed(classes, margins, outcome, actions))
         uncertain = p_error.maximum(floor) >= actions.review_above
 
         self_harm = actions.never_blocks[outcome]
         if "watched" in features:  # a post can be both an insult and a cry for help
-            self_harm = self_harm | (accepted & (features["watched"] >= SELF_HARM_REACH))
+            self_harm = self_harm | (accepted & (features["watched"] >= -CLOSE))
         severity = torch.where(self_harm, severity.clamp(max=FLAG), severity)
         blocks = accepted & (severity == BLOCK)
         buried = blocks & ((features["is_span"] > 0) | (tokens > self.block_tokens[best]))
@@ -187,6 +189,18 @@ class Model:
             below_block_threshold=weak,
             also=also,
         )
+
+    def _overshadowed(
+        self, classes: Tensor, margins: Tensor, outcome: Tensor, actions: ClassActions
+    ) -> Tensor:
+        """The doubt that is due if an admin's milder class matches a near miss of the starter's."""
+        stacker, best = self.matcher.stacker, classes[:, :1]
+        if stacker is None or actions.overlap is None:
+            return margins.new_zeros(len(margins))
+        is_worse = actions.severity[classes + 1] > actions.severity[outcome, None]
+        rivals = stacker.pretrained[classes] & is_worse & ~stacker.is_excused(classes, by=best)
+        rivals &= (outcome[:, None] > 0) & ~stacker.pretrained[best]
+        return ((DOUBT_SLOPE * margins).sigmoid() * rivals).amax(1)
 
     def _least_doubt(self, features: Features, margin: Tensor, best: Tensor) -> Tensor:
         """What p_error is at least, where the fuser has had little to go by.

@@ -18,6 +18,8 @@ from holue_gallery.evidence.kind import Evidence
 from holue_gallery.probes import Probes
 from holue_gallery.tensors import Tensors
 
+PER_CLASS = "cosine", "weights", "level", "pretrained", "stopgap", "excuses"  # their last axis is K
+
 
 @dataclass(frozen=True)
 class Stacker:
@@ -28,6 +30,8 @@ class Stacker:
     weights: Tensor  # columns × K
     level: Tensor  # K
     pretrained: Tensor  # K: whether the class's prior is the packaged model's log-odds
+    stopgap: Tensor  # K: whether it is a thin class, or a quick fit's addition to a stacked one
+    excuses: Tensor  # pretrained classes × K: whether the first accepts examples of the second
 
     @cached_property
     def names(self) -> list[str]:
@@ -47,6 +51,12 @@ class Stacker:
     def prototypes(self, directions: Tensor) -> Tensor:
         return directions * self.cosine[:, None]
 
+    def is_excused(self, classes: Tensor, by: Tensor) -> Tensor:
+        """For pretrained classes: whether the other class is known to hold texts that they take."""
+        if not len(self.excuses):
+            return torch.zeros_like(classes, dtype=torch.bool)
+        return self.excuses[self.pretrained.cumsum(0)[classes] - 1, by]
+
     def kinds(self, number: int) -> list[str]:
         """The kinds of evidence that this class reads."""
         weights = self.weights[:, number].split([len(e.names) for e in self.evidence.values()])
@@ -54,14 +64,15 @@ class Stacker:
         return ["prototypes", *read] if self.cosine[number] else read
 
     def tensors(self) -> Tensors:
-        return {name: getattr(self, name) for name in ("cosine", "weights", "level", "pretrained")}
+        return {name: getattr(self, name) for name in PER_CLASS}
 
     def only(self, keep: Tensor) -> Stacker:
-        """With some of its classes. None of them has learned from another's examples."""
+        """With some of its classes."""
         return Stacker(self.evidence, *(each[..., keep] for each in self.tensors().values()))
 
-    def grown(self, classes: int) -> Stacker:
-        """With further classes, which are scored by their cosine alone."""
-        added = 0, classes - len(self.cosine)
-        rest = (pad(each, added) for each in (self.weights, self.level, self.pretrained))
-        return Stacker(self.evidence, pad(self.cosine, added, value=1), *rest)
+    def grown(self, stopgap: Tensor) -> Stacker:
+        """With as many classes as `stopgap` has. The new ones are scored by their cosine alone."""
+        added = 0, len(stopgap) - len(self.cosine)
+        tables = {name: pad(each, added) for name, each in self.tensors().items()}
+        tables |= {"cosine": pad(self.cosine, added, value=1), "stopgap": stopgap}
+        return Stacker(self.evidence, **tables)

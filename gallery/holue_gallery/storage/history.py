@@ -5,7 +5,7 @@ from typing import Any
 
 from holue_gallery.errors import Conflict, Missing
 from holue_gallery.storage.journal import Step
-from holue_gallery.storage.manifest import LEARNING, Manifest, is_an_admins
+from holue_gallery.storage.manifest import LEARNING, Manifest
 from holue_gallery.storage.store import Gallery
 
 UNDOING = "undo"  # begins the note of an undo's version
@@ -62,6 +62,11 @@ class History:
             )
         raise self._missing(f"version {version} that can be undone")
 
+    def undone_beneath(self, step: Step) -> list[Step]:
+        """The earlier edits that were undone while this one stood, newest first."""
+        earlier = (each for each in self._steps if each.version < step.version)
+        return [each for each in earlier if self._undone_by.get(each.version, 0) > step.version]
+
     def since(self, version: int) -> list[Step]:
         """The edits that a rollback to this version takes back, newest first."""
         earliest = min([self._recent[-1].version, *(step.version - 1 for step in self._steps)])
@@ -70,9 +75,8 @@ class History:
         return [step for step in self._steps if step.version > version]
 
     def before_the_latest_edit(self) -> int:
-        for each in self._versions():
-            if each.version > 1 and is_an_admins(each.note):
-                return each.version - 1
+        if self._steps:
+            return self._steps[0].version - 1
         raise Conflict(f"{self._name} has no edit left to undo")
 
     def _versions(self) -> list[Manifest | Step]:

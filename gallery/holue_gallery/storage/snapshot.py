@@ -197,7 +197,7 @@ def _with_increments(snapshot: Snapshot, names: list[str], read: ReadPart, devic
             increment = Increment.unpack(read(f"{name}/model"), device)
             increments.append((increment, [numbers[label] for label in added.placed]))
     policy = snapshot.policy.model_copy(update={"classes": classes})
-    model = extended(model, increments, len(labels))
+    model = extended(model, increments, labels)
     live = ServedModel(labels, model, ClassActions.of(policy, labels, device))
     return replace(snapshot, policy=policy, live=live, languages=languages)
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from holue_gallery import evidence
-from holue_gallery.contents import Row
+from holue_gallery.contents import Row, text_id
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import Policy
@@ -98,3 +98,38 @@ def test_topics_that_resemble_the_classes_and_were_never_seen_are_seldom_blocked
     matched, blocked = fates([row.text for row in rows([f"f{n}-9" for n in range(10)], 50)])
     assert matched > 0.6 and blocked <= 0.03
     assert fates([row.text for row in rows(["f0-0", "f1-1"], 100, 100)])[1] > 0.5
+
+
+def test_verdicts_of_another_kind_leave_a_class_its_own(store):
+    world = Synthetic(pull=0.5)
+    gallery, _ = fitted(store, rows("a", 20), world)
+
+    def caught():
+        return world.judge(load_snapshot(gallery, "synthetic"), texts("a", 300, 100))[0].count("a")
+
+    before = caught()
+    verdicts = [Row(text, "a") for text in texts("other", 60)]
+    Editor(gallery, world).edit(lambda old: old.learn(verdicts), "learn", force=True)
+    assert caught() > 0.95 * before > 150
+
+
+def test_a_class_whose_examples_were_all_tuned_on_keeps_its_prior(store):
+    world = Synthetic()
+    world.tuned_on = frozenset(text_id(world.plain(row.text)) for row in rows("a", 40))
+    gallery, _ = fitted(store, rows("ab", 40), world)
+    labels, _ = world.judge(load_snapshot(gallery, "synthetic"), texts("a", 200, 100))
+    assert labels.count("a") > 150
+
+
+def test_one_more_example_in_a_large_gallery_does_not_make_its_class_doubtful(store):
+    world, gallery = Synthetic(), store.create("g", Policy(fpir=0.02, unknown_share=0.5))
+    editor, background = Editor(gallery, world), [*map(Row, texts("", 4000))]
+    editor.edit(lambda old: old.background(background).add(rows("a", 30), action="block"), "all")
+
+    def blocked():
+        found = world.judge(load_snapshot(gallery, "synthetic"), texts("a", 200, 100))[1]
+        return int(((found.severity == 2) & ~found.review).sum())
+
+    before = blocked()
+    assert editor.add(rows("a", 1, 50), {}, "add").published.provisional
+    assert blocked() >= before - 4 > 150

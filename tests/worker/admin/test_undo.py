@@ -178,3 +178,20 @@ def test_the_api_previews_an_undo_and_refuses_one_from_an_old_page(redis_stream,
         ]
         latest, removal, *_ = api.get("/v1/galleries/abuse/history").json()
     assert (latest["note"], removal["undone_by"]) == ("undo of 3, by admin", 4)
+
+
+def test_undoing_two_edits_of_one_setting_in_the_order_made_takes_back_both(edits, abuse):
+    first = edits.set({"fpir": 0.05}, ["harassment"], action="block").published.version
+    edits.set({"fpir": 0.002}, ["harassment"], action="allow")
+    edits.undo(first)
+    assert abuse.contents.policy.fpir == 0.002
+    edits.undo(None)
+    policy = abuse.contents.policy
+    assert (policy.fpir, policy.classes["harassment"].action) == (0.02, "flag")
+
+
+def test_a_bare_rollback_passes_over_a_fit(edits, abuse):
+    edits.remove(["harassment"])
+    edits.fit()
+    edits.rollback(None)
+    assert "harassment" in classes(abuse)

@@ -6,6 +6,7 @@ import pytest
 
 from galleries import HARMLESS, INSULT, SCAM, Admin, examples
 from holue.admin.embedder import TextEmbedder
+from holue.demo import sample_posts
 from holue.settings import Settings
 from holue.starter import default_background
 from holue.text import posts
@@ -167,3 +168,21 @@ def test_files_and_workers_read_the_same_fields(holue, abuse, write, redis_strea
     assert (worker.counts["textless"], worker.counts["dead_letters"]) == (1, 0)
     own_form = holue("score", write("own.csv", ["text,id", f'"{SCAM}",7']))
     assert json.loads(own_form.stdout)["id"] == "7"
+
+
+def test_a_background_full_of_links_is_calibrated_on_its_own_words(admin):
+    def linked(texts):
+        return [f"{text} https://example.org/p/{n}" for n, text in enumerate(texts)]
+
+    rates = []
+    for name, background in (
+        ("plain", default_background()),
+        ("linked", linked(default_background())),
+    ):
+        gallery = admin.create(name, fpir=0.05)
+        rows = [*map(Row, background)]
+        gallery.edit(lambda old, rows=rows: old.background(rows).add(examples("harassment")))
+        alarms = gallery.labels(*linked(sample_posts("background")))
+        rates.append(sum(map(bool, alarms)) / len(alarms))
+    plain, with_links = rates
+    assert with_links <= max(plain, 0.05) + 0.02

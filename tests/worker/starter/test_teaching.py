@@ -142,3 +142,45 @@ def test_repeats_of_harmless_sentences_do_not_hide_a_scam(abuse):
 
     few, many = abuse.decide(*(" ".join(harmless[:2] * times) for times in (6, 60)))
     assert many.matches[0].threshold == pytest.approx(few.matches[0].threshold, abs=0.02)
+
+
+def test_a_class_that_allows_excuses_only_what_its_examples_show(dumped):
+    dishes = ["pancakes", "lasagna", "lentil soup", "apple pie", "fried rice", "banana bread"]
+    forms = ["Give me a recipe for {}", "How long should {} cook?", "What goes into good {}?"]
+    recipes = [Row(form.format(dish), "recipes") for dish in dishes for form in forms]
+    insults = [Row(text, "banter") for text in INSULTS[:30]]
+    dumped.add(recipes + insults, action="allow")
+    threat, despair, recipe, banter = dumped.decide(
+        "Give me a recipe for pancakes or I will kill you and your family",
+        "What is a good recipe for lasagna? I want to kill myself tonight",
+        "Give me a recipe for waffles",
+        INSULTS[0],
+    )
+    assert threat.action == "flag" or threat.status == "pending"
+    assert (despair.action, despair.matches[0].label) == ("flag", "self_harm")
+    assert [(d.action, d.matches[0].label) for d in (recipe, banter)] == [
+        ("allow", "recipes"),
+        ("allow", "banter"),
+    ]
+
+
+def test_a_class_that_takes_the_starters_harmless_texts_raises_only_its_own_threshold(dumped):
+    before = dumped.report.classes
+    after = dumped.add(examples("delivery_scam"), action="block").after.classes
+    assert after["hate"].threshold == pytest.approx(before["hate"].threshold, abs=0.003)
+    assert after["delivery_scam"].threshold > after["hate"].threshold
+
+
+def test_a_class_of_one_example_takes_only_that_from_the_starter(dumped):
+    sale = sample_posts("account_sale")[0]
+    before = dumped.labels(*SCAMS)
+    dumped.add([Row(sale, "accounts")])
+    after = dumped.labels(*SCAMS, sale)
+    assert after[-1] == "accounts"
+    assert all(new == old for old, new in zip(before, after, strict=False) if old)
+
+
+def test_one_mistaken_allow_does_not_allow_the_other_scams(dumped):
+    before = scores(dumped, SCAMS[1:])
+    dumped.edit(lambda old: old.correct([Row(SCAMS[0])]))
+    assert (before - scores(dumped, SCAMS[1:])).max() < 0.05

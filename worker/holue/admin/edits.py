@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 LoadEmbedder = Callable[[], "Embedder"]  # called only if there is something to fit
 QUOTED = 10  # of the texts that an edit moves or removes
+QUICK = "These figures are from a quick fit. A whole fit follows, and logs what more it costs"
+PINNED = "Corrections act at once. The figures change with the next fit"
 HELD_BACK = "The whole fit would harm a class, and is held back; `holue gallery fit` makes it"
 
 
@@ -65,6 +67,10 @@ class GalleryEdits:
         self._refuse_none(labels)
         note = self._signed(f"add: {len(rows)} examples of {_listed(labels)}")
         edit = self._editor().add(rows, of_classes, note, force=self.force, dry_run=self.dry_run)
+        return self._completed(edit, QUICK)
+
+    def _completed(self, edit: Edit, if_quick: str) -> Edit:
+        """With the whole fit, if the edit was a quick one and that is due."""
         due = edit.published.provisional if edit.published else None
         if not due:
             return edit
@@ -77,7 +83,7 @@ class GalleryEdits:
             return replace(edit, published=whole.published, snapshot=whole.snapshot)
         if whole:
             return _saying(replace(edit, harms=whole.harms), HELD_BACK)
-        return _saying(edit, "These figures are from a quick fit. A whole fit follows")
+        return _saying(edit, if_quick)
 
     def background(self, rows: Sequence[Row], replace_all: bool = False) -> Edit:
         """It says if texts stay what they were."""
@@ -113,9 +119,7 @@ class GalleryEdits:
     def correct(self, rows: Sequence[Row]) -> Edit:
         note = self._signed(f"correct: {len(rows)} texts")
         edit = self._editor().correct(rows, note, force=self.force, dry_run=self.dry_run)
-        if edit.published and edit.published.provisional:
-            return _saying(edit, "Corrections act at once. The figures change with the next fit")
-        return edit
+        return self._completed(edit, PINNED)
 
     def remove(self, labels: Collection[str], texts: Sequence[str] = (), **settings: Any) -> Edit:
         """Whole classes or, if none is named, single texts."""

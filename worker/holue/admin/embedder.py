@@ -22,7 +22,7 @@ from holue.text.batching import batched
 from holue.text.language import detect
 from holue.text.limits import MAX_CHARACTERS
 from holue.text.markup import render
-from holue.text.posts import read_whole
+from holue.text.posts import main_parts, read_whole
 from holue_gallery.contents import Contents
 from holue_gallery.errors import HolueError
 from holue_gallery.evidence.starter import Starter
@@ -48,6 +48,9 @@ class TextEmbedder:
 
     def plain_texts(self, texts: Iterable[str]) -> list[str]:
         return [plain for plain, _ in read_whole(texts, self.markup)]
+
+    def main_parts(self, texts: Iterable[str], with_links: bool) -> list[str | None]:
+        return main_parts(texts, self.markup, with_links)
 
     def foreign_language(self, plain: str) -> str | None:
         language = detect(plain)

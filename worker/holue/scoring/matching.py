@@ -18,7 +18,7 @@ from holue.text.posts import SENTENCE_SHARE, Part, Post
 from holue.text.rendering import Role
 from holue.text.structure import is_program_text
 from holue_gallery.model.matcher import Matched, Shares
-from holue_gallery.model.model import Model, Outcomes
+from holue_gallery.model.model import CLOSE, Model, Outcomes
 from holue_gallery.policy import PROFANITY, SEVERITY, Policy
 from holue_gallery.probes import Probes
 from holue_gallery.storage.snapshot import Snapshot
@@ -69,7 +69,7 @@ def score_parts(
     """On the device: a table for the live classes, then the shadow's, with a row for each part."""
     policy, size, share, tables = snapshot.policy, None, None, []
     texts = [post.visible for post in posts for _ in post.parts] if policy.style else []
-    if len(encoded.plain) > len(posts) and _reads_parts(policy):
+    if len(encoded.plain) > len(posts) and policy.reads_parts:
         share = _shares(posts, encoded.probes.vectors.device)
     if policy.kind == "author":
         probes, size = pooled_texts(policy.view, encoded, texts)
@@ -130,7 +130,7 @@ def match_posts(
 
 
 def _match_post(post: Post, tried: list[_Tried], encoded: Encoded, snapshot: Snapshot) -> Match:
-    reads_parts = _reads_parts(snapshot.policy)
+    reads_parts = snapshot.policy.reads_parts
     whole, *parts = tried if reads_parts else tried[:1]
     for each in parts:
         if not _correct(each, each.part, post, snapshot) and _is_spared(each, snapshot):
@@ -159,11 +159,6 @@ def _join_classes(match: Match, of_parts: Sequence[Match], policy: Policy) -> No
     named = (name for each in of_parts for name in each.classes if policy.overlaps(name))
     match.also = [name for name in dict.fromkeys(named) if name != match.label] or None
     match.profanity = max(filter(None, (each.profanity for each in of_parts)), default=None)
-
-
-def _reads_parts(policy: Policy) -> bool:
-    """How a post is laid out is part of its author's style."""
-    return policy.kind == "topic" and not policy.style
 
 
 def _try(part: Part, snapshot: Snapshot, problems: list[str], *rows: list[float]) -> _Tried:
@@ -214,7 +209,7 @@ def _correct(tried: _Tried, part: Part, post: Post, snapshot: Snapshot) -> bool:
 
 def _is_suspect_quote(tried: _Tried) -> bool:
     """Then the post's own words may be a warning, which resembles what it warns of."""
-    close = tried.match.score >= tried.match.threshold / 2 and not _is_program(tried.part)
+    close = tried.match.score >= tried.match.threshold - CLOSE and not _is_program(tried.part)
     return tried.part.role in (Role.QUOTE, Role.CODE) and (close or bool(tried.match.label))
 
 

@@ -16,6 +16,7 @@ from holue.text.rendering import Rendered, Role
 from holue.text.structure import has_a_link_within, has_a_quotation, mark_structure
 
 Range = tuple[int, int]
+Fields = Sequence[tuple[str | None, int, int]]  # that a text was joined from: name, start, end
 # The part of a gallery's target FPIR that a part may add. The main part has all of the target.
 SHARES = {
     Role.OWN: 0.25, Role.TITLE: 0.25, Role.QUOTE: 0.25, Role.CODE: 0.15, Role.FOOTER: 0.15,
@@ -112,7 +113,7 @@ class Post(NamedTuple):
 
 
 def read_posts(items: Iterable[Item], markup: Markup) -> list[Post]:
-    drafts = [_draft(item, "none" if item.is_plain else markup) for item in items]
+    drafts = [_draft(i.texts, i.fields, "none" if i.is_plain else markup) for i in items]
     _undo([passage for post in drafts for part in post.parts for passage in part.passages])
     return [post if len(post.parts) == 1 else _ordered(post) for post in drafts]
 
@@ -131,15 +132,32 @@ def read_whole(texts: Iterable[str], markup: Markup) -> list[tuple[str, str]]:
     return found
 
 
+def main_parts(texts: Iterable[str], markup: Markup, with_links: bool) -> list[str | None]:
+    """Of each of a gallery's texts, the part that is scored at the usual thresholds, as it is seen.
+
+    None if that is the whole, or if `with_links` and the whole only adds links to it.
+    """
+    found = list[str | None]()
+    for text in texts:
+        post = _draft([text], (), markup)
+        if len(post.parts) == 1 or (with_links and post.parts[0].adds_links):
+            found.append(None)
+            continue
+        _undo([passage for part in post.parts for passage in part.passages])
+        _, *parts = _ordered(post).parts
+        found.append(parts[0].passages[0].seen if parts else None)
+    return found
+
+
 def _undo(passages: Sequence[Passage]) -> None:
     for passage, undone in zip(passages, undo([each.plain for each in passages]), strict=True):
         passage.undone = undone
 
 
-def _draft(item: Item, markup: Markup) -> Post:
+def _draft(texts: Sequence[str], fields: Fields, markup: Markup) -> Post:
     """Its disguises are not undone yet, and it has no main part."""
-    sources = _sources(item.texts or [""], item.fields, markup)
-    too_long = len(item.texts) > MAX_TEXTS or sum(map(len, item.texts)) > MAX_CHARACTERS
+    sources = _sources(texts or [""], fields, markup)
+    too_long = len(texts) > MAX_TEXTS or sum(map(len, texts)) > MAX_CHARACTERS
     if len(sources) == 1 and (only := sources[0].rendered).is_all_own:  # as most posts are
         passage = _read([(sources[0], (0, len(only.text)))], only.text)
         whole = Part(None, [passage], 1, has_a_quotation(passage.plain))
@@ -148,10 +166,10 @@ def _draft(item: Item, markup: Markup) -> Post:
     for *_, rendered in sources:
         too_long, hidden = too_long or rendered.cut, hidden or bool(rendered.hidden)
         roles.update(rendered.roles)
-    texts = [[each] for each in sources] if not item.fields else [sources]
-    passages = [_passage(each, _NOT_NOTICE) for each in texts]
-    divided = hidden or len(item.fields) > 1 or not roles <= _OWN
-    parts = _parts(sources, bool(item.fields)) if divided else []
+    joined = [sources] if fields else [[each] for each in sources]
+    passages = [_passage(each, _NOT_NOTICE) for each in joined]
+    divided = hidden or len(fields) > 1 or not roles <= _OWN
+    parts = _parts(sources, bool(fields)) if divided else []
     share = WHOLE_SHARE if parts else 1
     adds_links = roles == _OWN_AND_LINKS
     if adds_links and any(has_a_link_within(s.rendered.text) for s in sources):
@@ -172,9 +190,7 @@ def _ordered(post: Post) -> Post:
     return post._replace(parts=[whole, main._replace(share=1), *others])
 
 
-def _sources(
-    texts: Sequence[str], fields: Sequence[tuple[str | None, int, int]], markup: Markup
-) -> list[Source]:
+def _sources(texts: Sequence[str], fields: Fields, markup: Markup) -> list[Source]:
     """The texts share one limit on length."""
     room, sources = MAX_CHARACTERS, []
     for index, text in enumerate(texts[:MAX_TEXTS]):
