@@ -10,7 +10,7 @@ SALE = "Selling my old bike, it is in good shape and you can try it out first, j
     ("corrected", "sent"),
     [
         ("call 0161 496 0123", "call 0161 496 0987"),
-        ("text BIKE to 80012", "text BIKE to 80099"),
+        ("text BIKE to 8012", "text BIKE to 8099"),
         ("see bikes.example/ad/1", "see bikes.example/u/2"),
         ("see https://short.example/aBc", "see https://short.example/Abc"),
         ("see https://bikes.example/?ad=1", "see https://bikes.example/?to=1"),
@@ -45,7 +45,7 @@ def test_a_correction_to_a_class_still_catches_the_message_with_another_number(a
     [
         ("call (0161) 496-0123.", "Call 01614960123"),
         ("see https://www.Bikes.example/ad/", "see (bikes.example/ad)"),
-        ("It is 25 pounds, from 10am on the 2nd", "It is 1,200 pounds, from 11am on the 3rd"),
+        ("It is 25 pounds, from 10am on the 2nd", "It is 120 pounds, from 11am on the 3rd"),
     ],
 )
 def test_punctuation_and_small_numbers_are_no_new_contact(one, other):

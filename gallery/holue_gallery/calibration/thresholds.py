@@ -76,9 +76,14 @@ def fit_thresholds(
         lowest = reached(pretrained[classes], packaged, fpir)
         own[~pretrained] = reached(~pretrained[classes], packaged, OWN_SHARE * fpir)
         samples = samples[:1] if (samples[0] & ~packaged).any() else []
-    # A score under its class's floor is rejected anyway, and leaves the allowance to the others.
-    usable = scores >= floors.maximum(own)[classes]
-    shared = min(max([lowest, *(reached(usable, each, fpir) for each in samples)]), HIGHEST)
+
+    def allowing(counts: Tensor) -> float:
+        return min(max([lowest, *(reached(counts, each, fpir) for each in samples)]), HIGHEST)
+
+    shared, floors = allowing(scores.isfinite()), floors.maximum(own)
+    if (floors < shared).any():
+        # A score under its class's floor is rejected anyway, and leaves the allowance to others.
+        shared = allowing(scores >= floors[classes])
     return Thresholds(shared, own.clamp(shared, HIGHEST), null)
 
 
