@@ -8,6 +8,7 @@ from torch import Tensor
 
 from holue_gallery.data import Data
 from holue_gallery.model.null import SPAN_SHARE, NullModel
+from holue_gallery.probes import Probes
 from holue_gallery.report import MIN_BACKGROUND
 
 SHARPNESSES = torch.logspace(math.log10(3), math.log10(300), 21)
@@ -50,41 +51,72 @@ def null_samples(data: Data, ordinary: Tensor) -> list[Tensor]:
 
 class Thresholds(NamedTuple):
     shared: float
-    of_classes: Tensor  # K: that, or more for an admin's class in a starter
+    of_classes: Tensor  # K: that, or in a starter more
     null: NullModel
+
+
+class _Candidates(NamedTuple):
+    """Each probe's best few classes, and their scores less the null model's shift."""
+
+    probes: Probes
+    classes: Tensor
+    scores: Tensor
+
+    def reached(self, values: Tensor, sample: Tensor, share: float) -> float:
+        """Given a value for each candidate: what a text's highest exceeds, in this share."""
+        best = values.amax(1)
+        return exceeded_by(best[self.probes.best(best)][sample], share)
 
 
 def fit_thresholds(
     data: Data, classes: Tensor, scores: Tensor, samples: list[Tensor], floors: Tensor, fpir: float
 ) -> Thresholds:
-    """Those that accept `fpir` of each sample, at most. `classes` are each probe's best few.
-
-    The null model is the last sample's, so in a starter it does not change with the draw of the
-    background. Packaged texts are no traffic, so there the classes need not share an allowance:
-    what an admin's class makes of them raises its own threshold, and not the starter's.
-    """
+    """Those that accept `fpir` of each sample, at most. `classes` are each probe's best few."""
+    if (data.packaged & samples[-1]).any() and data.starter_classes.any():
+        return _of_a_starter(data, classes, scores, samples, floors, fpir)
     null = _fit_null(data, scores[:, 0], samples[-1], fpir)
-    corrected = scores - null.shift(data.probes)[:, None]
-
-    def reached(counts: Tensor, sample: Tensor, share: float) -> float:
-        best = corrected.masked_fill(~counts, -1).amax(1)
-        return exceeded_by(best[data.probes.best(best)][sample], share)
-
-    packaged, pretrained = data.packaged & samples[-1], data.starter_classes
-    lowest, own = -math.inf, torch.full((data.classes,), -math.inf)
-    if pretrained.any() and packaged.any():
-        lowest = reached(pretrained[classes], packaged, fpir)
-        own[~pretrained] = reached(~pretrained[classes], packaged, OWN_SHARE * fpir)
-        samples = samples[:1] if (samples[0] & ~packaged).any() else []
-
-    def allowing(counts: Tensor) -> float:
-        return min(max([lowest, *(reached(counts, each, fpir) for each in samples)]), HIGHEST)
-
-    shared, floors = allowing(scores.isfinite()), floors.maximum(own)
+    found = _Candidates(data.probes, classes, scores - null.shift(data.probes)[:, None])
+    shared = max(found.reached(found.scores, each, fpir) for each in samples)
     if (floors < shared).any():
         # A score under its class's floor is rejected anyway, and leaves the allowance to others.
-        shared = allowing(scores >= floors[classes])
-    return Thresholds(shared, own.clamp(shared, HIGHEST), null)
+        usable = found.scores.masked_fill(scores < floors[classes], -1)
+        shared = max(found.reached(usable, each, fpir) for each in samples)
+    shared = min(shared, HIGHEST)
+    return Thresholds(shared, torch.full_like(floors, shared), null)
+
+
+def _of_a_starter(
+    data: Data, classes: Tensor, scores: Tensor, samples: list[Tensor], floors: Tensor, fpir: float
+) -> Thresholds:
+    """The starter's classes and texts set the null model, and the lowest thresholds.
+
+    So neither the draw of a background nor an admin's class moves those. Packaged texts are no
+    traffic, so on them the two sorts of class need not share an allowance.
+    """
+    packaged, pretrained = data.packaged & samples[-1], data.starter_classes
+    null = _fit_null(data, _among(scores, pretrained[classes]).amax(1), packaged, fpir)
+    found = _Candidates(data.probes, classes, scores - null.shift(data.probes)[:, None])
+    shared = found.reached(_among(found.scores, pretrained[classes]), packaged, fpir)
+    own = found.reached(_among(found.scores, ~pretrained[classes]), packaged, OWN_SHARE * fpir)
+    thresholds = torch.where(pretrained, shared, max(own, shared))
+    if (samples[0] & ~packaged).any():
+        thresholds += _rises(found, thresholds.maximum(floors), samples[0], fpir)
+    return Thresholds(min(shared, HIGHEST), thresholds.clamp(max=HIGHEST), null)
+
+
+def _among(scores: Tensor, counted: Tensor) -> Tensor:
+    """In place of the others, the last candidate's, which no unlisted class exceeds."""
+    return scores.where(counted, scores.amin(1, keepdim=True))
+
+
+def _rises(found: _Candidates, thresholds: Tensor, ordinary: Tensor, fpir: float) -> Tensor:
+    """Of thresholds that let too much through. A class with no false alarms keeps its own."""
+    margins = found.scores - thresholds[found.classes]
+    is_alarm = (margins > 0) & ordinary[found.probes.owner, None]
+    alarms = found.classes[is_alarm].bincount(minlength=len(thresholds))
+    blame = (alarms / alarms.max().clamp(min=1)).sqrt()
+    needed = torch.where(is_alarm, margins / blame[found.classes], margins)
+    return blame * max(found.reached(needed, ordinary, fpir), 0)
 
 
 def _fit_null(data: Data, scores: Tensor, ordinary: Tensor, fpir: float) -> NullModel:

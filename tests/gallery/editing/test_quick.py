@@ -9,6 +9,7 @@ from holue.admin.edits import HELD_BACK, GalleryEdits
 from holue.review.completing import Completing
 from holue_gallery.contents import Row, text_id
 from holue_gallery.describing import PROVISIONAL, describe
+from holue_gallery.editing import costs
 from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
 from holue_gallery.storage import store as storing
@@ -118,7 +119,8 @@ def test_a_correction_acts_at_once_and_is_learned_by_the_whole_fit(edits, servic
     old, (new,) = served(edits), texts("a", 1, 100)
     assert replace(edits, dry_run=True).correct([Row(new, "a")]).after.classes["a"].examples == 21
     near_an_example = rows("a", 1)[0].text + " no"
-    edit = edits.correct([Row(new, "a"), Row(BACKGROUND[0], "b"), Row(near_an_example)])
+    corrections = [Row(new, "a"), Row(BACKGROUND[0], "b"), Row(near_an_example)]
+    edit = replace(edits, waits=False).correct(corrections)
     assert "next fit" in edit.consequences[0]
     assert served(edits, old).live is old.live
     for found in served(edits, old), served(edits):
@@ -159,13 +161,18 @@ def test_verdicts_come_and_go_at_once_and_leave_no_text(edits, editor, monkeypat
 
 
 @pytest.mark.parametrize("force", [False, True])
-def test_a_whole_fit_that_would_harm_a_class_is_held_back(edits, editor, service, force):
-    mistaken = [Row(text, "b") for text in texts("a", 300, 100)]
+def test_a_whole_fit_that_would_harm_a_class_is_held_back(
+    edits, editor, service, force, monkeypatch
+):
+    monkeypatch.setattr(costs, "HARM", 0.05)  # even 300 mistaken verdicts cost little more
+    monkeypatch.setattr(costs, "LOST_EXAMPLES", 1)
+    editor.edit(lambda old: old.add(rows("d", 1)), "a class that verdicts will shape")
+    mistaken = [Row(text, "d") for text in texts("a", 300, 100)]
     quick = editor.teach(lambda old: old.learn(mistaken), LEARNING, force=force).published
     service.complete()
     assert quick.provisional and (edits.gallery.head() > quick.version) == force
     said = [entry["event"] for entry in service.stream("log", b"entry")]
-    assert any("b's recall would fall" in event for event in said)
+    assert any("a's recall would fall" in event for event in said)
     if not force:
         service.now += 600
         service.complete()

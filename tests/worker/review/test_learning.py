@@ -9,7 +9,7 @@ from holue.review.error_rates import measure, note_spot_checks
 from holue.review.intake import keep_samples
 from holue.review.items import Delivery
 from holue.review.policies import Policies
-from holue_gallery.contents import text_id
+from holue_gallery.contents import Row, text_id
 from reviews import Office, record
 
 
@@ -44,11 +44,12 @@ def test_an_undone_verdict_is_unlearned_and_an_admins_example_stays(office, admi
 
 
 def test_a_batch_that_would_harm_a_class_waits_for_an_admin(office, admin, abuse):
-    """A moderator takes reworded insults for scams, which would cost harassment its examples."""
+    """A moderator puts reworded insults in a thin class, which would take harassment's examples."""
+    abuse.add([Row(DELIVERY, "parcel")])
     before = abuse.gallery.head()
     for number, insult in enumerate(reordered("harassment")):
         office.receive(record(number, insult))
-        office.settle("a", "crypto_scam")
+        office.settle("a", "parcel")
     assert (learn(office, admin), abuse.gallery.head()) == (None, before)
     held = office.queue.lessons.by_gallery()["abuse"]
     assert held.waiting == len({*reordered("harassment")}) and held.held_because[0].startswith(

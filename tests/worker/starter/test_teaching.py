@@ -164,11 +164,14 @@ def test_a_class_that_allows_excuses_only_what_its_examples_show(dumped):
     ]
 
 
-def test_a_class_that_takes_the_starters_harmless_texts_raises_only_its_own_threshold(dumped):
-    before = dumped.report.classes
-    after = dumped.add([Row(text, "identity") for text in IDENTITIES[:40]]).after.classes
-    assert after["hate"].threshold == pytest.approx(before["hate"].threshold, abs=0.003)
-    assert after["identity"].threshold > after["hate"].threshold + 0.01
+def test_a_class_that_is_like_the_starters_harmless_texts_moves_none_of_its_thresholds(dumped):
+    def thresholds():
+        long = " ".join([*ORDINARY[:20], THREATS[0]])
+        return [each.matches[0].threshold for each in dumped.decide(THREATS[0], long)]
+
+    before = thresholds()
+    dumped.add([Row(text, "identity") for text in IDENTITIES[:40]])
+    assert thresholds() == pytest.approx(before, abs=0.001)
 
 
 def test_a_class_of_one_example_takes_only_that_from_the_starter(dumped):

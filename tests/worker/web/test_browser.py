@@ -79,14 +79,15 @@ def test_an_admin_adds_a_class_and_the_next_item_is_caught(redis_stream, abuse, 
         page.click("text=Correct the labelled")
         expect(page.locator("h1")).to_contain_text("version 5")
         page.goto("/galleries/abuse")
-        page.click("#history button[value='2']")
+        page.click("[aria-label='Undo version 3']")
+        page.click("button:text('Publish')")
         expect(page.locator("h1")).to_contain_text("version 6")
         assert "parcel" not in abuse.contents.policy.classes
         page.reload()
         expect(page.locator(".heading").first).to_contain_text("gallery, version 6")
 
         abuse.edit(lambda old: old.set_classes(["harassment"], action="block"))  # another admin
-        page.click("#history button[value='2']")
+        page.click("[aria-label='Undo version 5']")
         expect(page.locator("main")).to_contain_text("has changed since you looked at it")
         page.goto("/galleries/abuse")
         page.fill("[name=fpir]", "0.5")
