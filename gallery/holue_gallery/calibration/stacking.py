@@ -15,7 +15,7 @@ from holue_gallery.calibration.thresholds import exceeded_by
 from holue_gallery.constants import Constants
 from holue_gallery.data import Data
 from holue_gallery.evidence import kinds
-from holue_gallery.evidence.kind import Evidence, Fitted, Lesson
+from holue_gallery.evidence.kind import Evidence, Fitted, Material
 from holue_gallery.evidence.starter import Starter
 from holue_gallery.model.stacker import Stacker
 from holue_gallery.space.prototypes import Geometry
@@ -63,9 +63,9 @@ def fit_stackers(
         known = pretrained[classes]
         places = [starter.names.index(data.labels[n]) for n in classes[known].tolist()]
         prior[:, known] = starter.columns(data.whole)[:, places]
-    lesson = _lesson(data, weight, classes, pretrained[classes], prior, starter, config)
-    fitted = {name: found for name, kind in kinds().items() if (found := kind.fit(lesson))}
-    regressions = _Regressions(lesson, cosines, list(fitted.values()), config)
+    material = _material(data, weight, classes, pretrained[classes], prior, starter, config)
+    fitted = {name: found for name, kind in kinds().items() if (found := kind.fit(material))}
+    regressions = _Regressions(material, cosines, list(fitted.values()), config)
 
     stackers = []
     for fold in range(data.folds + 1):
@@ -107,33 +107,33 @@ def level_with_cosines(
 
 
 class _Regressions:
-    """For each of a lesson's classes, a ridge regression on columns that are out of fold."""
+    """For each of a material's classes, a ridge regression on columns that are out of fold."""
 
     def __init__(
-        self, lesson: Lesson, cosines: Tensor, fitted: Sequence[Fitted], config: StackerConfig
+        self, material: Material, cosines: Tensor, fitted: Sequence[Fitted], config: StackerConfig
     ) -> None:
-        self._lesson, self._cosines, self._config = lesson, cosines, config
-        used = (lesson.harmless > 0) | lesson.data.is_example
+        self._material, self._cosines, self._config = material, cosines, config
+        used = (material.harmless > 0) | material.data.is_example
         tables, presumed, spreads = [], [], []
         for each in fitted:
-            tables.append(table := _out_of_fold(lesson.data, each))
-            deviation = table[used].std(0).expand(len(lesson.classes), -1)
+            tables.append(table := _out_of_fold(material.data, each))
+            deviation = table[used].std(0).expand(len(material.classes), -1)
             usual = torch.where(deviation > 0, config.column_spread / deviation, 0)
             presumed.append(torch.zeros_like(usual) if each.presumed is None else each.presumed)
             spreads.append(usual if each.spread is None else each.spread)
         self._columns, self._presumed, self._spreads = (
             torch.cat(each, 1) for each in (tables, presumed, spreads)
         )
-        self._centre = lesson.harmless @ self._columns / lesson.harmless.sum()
+        self._centre = material.harmless @ self._columns / material.harmless.sum()
 
     def residual(self, place: int, seen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """In log-odds, from the `seen` texts: the cosine's weight, the columns', and a level.
 
         Corrections have no say in these, which act on every text. They teach the words.
         """
-        lesson, weights = self._lesson, self._presumed[place].clone()
-        counts = lesson.weight[:, place] * seen * ~lesson.corrected[:, place]
-        if not (counts * lesson.examples[:, place]).any():  # negatives alone would only sink it
+        material, weights = self._material, self._presumed[place].clone()
+        counts = material.weight[:, place] * seen * ~material.corrected[:, place]
+        if not (counts * material.examples[:, place]).any():  # negatives alone would only sink it
             return torch.zeros(()), weights, torch.zeros(())
         free = self._spreads[place] > 0
         centred = (self._columns - self._centre)[:, free]
@@ -142,17 +142,17 @@ class _Regressions:
         spreads = [self._config.cosine_spread, *self._spreads[place, free], LEVEL_SPREAD]
         found = fit_ridge(
             inputs,
-            lesson.target[:, place],
+            material.target[:, place],
             counts,
             presumed,
             penalty=torch.tensor(spreads) ** -2,
-            offset=lesson.prior[:, place] + self._columns[:, ~free] @ weights[~free],
+            offset=material.prior[:, place] + self._columns[:, ~free] @ weights[~free],
         )
         weights[free] = found[1:-1]
         return found[0], weights, found[-1] - weights[free] @ self._centre[free]
 
 
-def _lesson(
+def _material(
     data: Data,
     weight: Tensor,
     classes: Tensor,
@@ -160,7 +160,7 @@ def _lesson(
     prior: Tensor,
     starter: Starter | None,
     config: StackerConfig,
-) -> Lesson:
+) -> Material:
     """Packaged texts hold a pretrained class where it is, and the platform's move it."""
     harmless, is_own = weight * ~data.is_example, data.label[:, None] == classes
     held = weight[:, None] * data.packaged[:, None] * ~data.corrected[:, None] * pretrained
@@ -182,7 +182,7 @@ def _lesson(
 
     target = torch.where(held > 0, prior.sigmoid(), is_own.float())
     weights = examples + negatives + held
-    return Lesson(data, classes, prior, target, weights, corrected, examples, harmless, starter)
+    return Material(data, classes, prior, target, weights, corrected, examples, harmless, starter)
 
 
 def _balancing(prior: Tensor, examples: Tensor, negatives: Tensor, pull: float) -> Tensor:

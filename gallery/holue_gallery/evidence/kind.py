@@ -13,7 +13,7 @@ from holue_gallery.probes import Probes
 from holue_gallery.tensors import Tensors
 
 
-class Lesson(NamedTuple):
+class Material(NamedTuple):
     """What a gallery's texts teach. The tables have a row for each text, a column for each class.
 
     A text that says nothing new of a class has the prior's own answer as its target, so that it
@@ -35,7 +35,7 @@ class Fitted(NamedTuple):
     """A kind of evidence, ready to be weighed."""
 
     models: Sequence[Evidence]  # one that has not seen each fold, then the one that serves
-    # For each of the lesson's classes and each column, the weight that it has until texts show
+    # For each of the material's classes and each column, the weight that it has until texts show
     # another, and how far from that they may be expected to move it. By default the first is 0,
     # and the second is the same for every column, once it is standardised.
     presumed: Tensor | None = None
@@ -52,9 +52,9 @@ class Evidence(ABC):
         """A row for each probe, on the device of `probes.vectors`."""
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Fitted | None:
+    def fit(cls, material: Material) -> Fitted | None:
         """None if it has nothing to say of this gallery."""
-        return Fitted([cls()] * (lesson.data.folds + 1))
+        return Fitted([cls()] * (material.data.folds + 1))
 
     def tensors(self) -> Tensors:
         """What a snapshot must hold of it."""

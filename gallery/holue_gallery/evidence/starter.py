@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import gelu, normalize
 
-from holue_gallery.evidence.kind import Evidence, Fitted, Lesson
+from holue_gallery.evidence.kind import Evidence, Fitted, Material
 from holue_gallery.ngram_regression import NgramRegression
 from holue_gallery.policy import PROFANITY, STARTER_CLASSES
 from holue_gallery.probes import Probes
@@ -51,9 +51,9 @@ class Starter(Evidence):
         return torch.cat([anything, harmful, odds[:, HARMFUL.stop :]], 1)
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Fitted | None:
+    def fit(cls, material: Material) -> Fitted | None:
         """It was trained beforehand, so every fold has the same one."""
-        return Fitted([lesson.starter] * (lesson.data.folds + 1)) if lesson.starter else None
+        return Fitted([material.starter] * (material.data.folds + 1)) if material.starter else None
 
     def tensors(self) -> Tensors:
         layers = vars(self.network) if self.network else {}

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from holue_gallery.data import evenly
-from holue_gallery.evidence.kind import Evidence, Fitted, Lesson
+from holue_gallery.evidence.kind import Evidence, Fitted, Material
 from holue_gallery.ngram_regression import NgramRegression, Problems, places_of, solve
 from holue_gallery.probes import Probes
 from holue_gallery.tensors import Tensors
@@ -32,12 +32,12 @@ class Words(Evidence):
         return self.regression.score(probes)
 
     @classmethod
-    def fit(cls, lesson: Lesson) -> Fitted | None:
+    def fit(cls, material: Material) -> Fitted | None:
         """The folds' mean serves, as a model of all the texts would be bolder than theirs."""
-        data, count = lesson.data, len(lesson.classes)
+        data, count = material.data, len(material.classes)
         if not count:
             return None
-        used = lesson.weight.any(1)
+        used = material.weight.any(1)
         sides = used & data.is_example, used & ~data.is_example
         rows = torch.cat([evenly(side.nonzero()[:, 0], MAX_TEXTS) for side in sides])
         assert data.whole.ngrams
@@ -51,17 +51,17 @@ class Words(Evidence):
             return table[rows].tile(data.folds)
 
         tables = (
-            for_each_fold(lesson.target),
-            for_each_fold(lesson.weight) * seen * STRENGTH,
-            for_each_fold(lesson.prior),
-            for_each_fold(lesson.examples) * seen,
-            lesson.harmless[rows, None] * seen,
+            for_each_fold(material.target),
+            for_each_fold(material.weight) * seen * STRENGTH,
+            for_each_fold(material.prior),
+            for_each_fold(material.examples) * seen,
+            material.harmless[rows, None] * seen,
         )
         weights, bias = solve(ngrams, Problems(*(each.numpy() for each in tables)), STEPS)
         weights = weights.reshape(len(weights), data.folds, count).swapaxes(0, 1)
         bias = bias.reshape(data.folds, count)
         solutions = [*zip(weights, bias, strict=True), (weights.mean(0), bias.mean(0))]
-        names = [data.labels[number] for number in lesson.classes.tolist()]
+        names = [data.labels[number] for number in material.classes.tolist()]
         models = [cls(names, NgramRegression(buckets, *each)) for each in solutions]
         own = torch.eye(count)
         return Fitted(models, WEIGHT * own, SPREAD * own)

@@ -21,7 +21,7 @@ MAX_GAP = 0.3  # part of what the feature `gap` means
 SWEARING = "starter.profanity"  # a column
 
 
-class Shares(NamedTuple):
+class Allowances(NamedTuple):
     """For each item, the part of the target FPIR that it may spend."""
 
     usual: Tensor
@@ -63,7 +63,7 @@ class Matcher:
         shift: Tensor | float = 0.0,
         watched: int | None = None,
         overlap: Overlap | None = None,
-        shares: Shares | None = None,
+        allowances: Allowances | None = None,
     ) -> Matched:
         """`priority` ranks the outcomes: unknown, then each class. An item's highest one decides.
 
@@ -76,11 +76,11 @@ class Matcher:
         if self.stacker:
             columns = self.stacker.columns(probes)
             bias = self.stacker.bias(columns)
-        usual = shift if shares is None else shift + self.null.rise(shares.usual)[probes.owner]
+        usual = shift + self.null.rise(allowances.usual)[probes.owner] if allowances else shift
         scores = score(mu, kappa, self._targets, self.thresholds, self.prior, usual, kernel, bias)
         thresholds = self.thresholds[scores.classes] + shift[:, None]
-        if shares is not None:
-            thresholds += self.null.rise(self._shares(shares, probes.owner, scores.classes))
+        if allowances:
+            thresholds += self.null.rise(self._allowances(allowances, probes.owner, scores.classes))
         order, gives_way = rank_candidates(
             scores.classes, scores.cosines, scores.cosines - thresholds, self.stacker, overlap
         )
@@ -122,11 +122,11 @@ class Matcher:
             features |= self.neighbours.features(mu[row], best, (mu[row] * directions[best]).sum(1))
         return Matched(row, scores, thresholds[row], kappa[row], tokens, features)
 
-    def _shares(self, shares: Shares, owner: Tensor, classes: Tensor) -> Tensor:
+    def _allowances(self, allowances: Allowances, owner: Tensor, classes: Tensor) -> Tensor:
         """For each probe and candidate. A tight class is already far above any ordinary text."""
-        share = shares.usual[owner, None]
+        share = allowances.usual[owner, None]
         if self.stacker:
-            with_links = shares.with_links[owner, None]
+            with_links = allowances.with_links[owner, None]
             share = torch.where(self.stacker.pretrained[classes], with_links, share)
         return torch.where(self.is_tight[classes], 1, share)
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from holue_gallery.model.fuser import Features, Fuser
-from holue_gallery.model.matcher import Matched, Matcher, Shares
+from holue_gallery.model.matcher import Allowances, Matched, Matcher
 from holue_gallery.model.pools import Pools
 from holue_gallery.model.ranking import Overlap
 from holue_gallery.policy import SEVERITY, Policy
@@ -96,7 +96,7 @@ class Model:
         actions: ClassActions,
         size: Tensor | None = None,
         kernel: Kernel = "torch",
-        shares: Shares | None = None,
+        allowances: Allowances | None = None,
     ) -> tuple[Matched, Outcomes]:
         """`size` is how many texts each item's one probe is worth, if they are pooled.
 
@@ -105,7 +105,7 @@ class Model:
         size = probes.vectors.new_ones(probes.count) if size is None else size
         shift = self.pools.shift(size) if self.pools else 0.0
         seen = self.matcher.match(
-            probes, actions.priority, kernel, shift, actions.watched, actions.overlap, shares
+            probes, actions.priority, kernel, shift, actions.watched, actions.overlap, allowances
         )
         return seen, self.judge(seen.scores, seen.features, seen.tokens, actions, size)
 

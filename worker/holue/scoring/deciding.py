@@ -21,7 +21,7 @@ from holue.messages import (
     unreviewed,
 )
 from holue.scoring.matching import LOG_ODDS, blank_match, match_posts, score_parts
-from holue.scoring.shares import Evidence
+from holue.scoring.shares import Likelihoods
 from holue.scoring.unsupported import discount, find_unread
 from holue.text.language import language_of
 from holue.text.posts import Post
@@ -71,7 +71,7 @@ def decide(
     kernel_for: KernelFor,
     handling: Handling,
     follow: Follow | None = None,
-) -> tuple[list[Decision], Evidence]:
+) -> tuple[list[Decision], Likelihoods]:
     """A decision for each item, and what the batch says of the galleries' unknown shares.
 
     `encoded` has a row for each part of each post.

@@ -17,7 +17,7 @@ from holue.scoring.overruling import apply_correction, settle
 from holue.text.posts import SENTENCE_SHARE, Part, Post
 from holue.text.rendering import Role
 from holue.text.structure import is_program_text
-from holue_gallery.model.matcher import Matched, Shares
+from holue_gallery.model.matcher import Allowances, Matched
 from holue_gallery.model.model import CLOSE, Model, Outcomes
 from holue_gallery.policy import PROFANITY, SEVERITY, Policy
 from holue_gallery.probes import Probes
@@ -70,7 +70,7 @@ def score_parts(
     policy, size, share, tables = snapshot.policy, None, None, []
     texts = [post.visible for post in posts for _ in post.parts] if policy.style else []
     if len(encoded.plain) > len(posts) and policy.reads_parts:
-        share = _shares(posts, encoded.probes.vectors.device)
+        share = _allowances(posts, encoded.probes.vectors.device)
     if policy.kind == "author":
         probes, size = pooled_texts(policy.view, encoded, texts)
     elif any(each and each.model.matcher.stacker for each in (snapshot.live, snapshot.shadow)):
@@ -85,12 +85,12 @@ def score_parts(
     return tables
 
 
-def _shares(posts: Sequence[Post], device: torch.device) -> Shares:
+def _allowances(posts: Sequence[Post], device: torch.device) -> Allowances:
     parts = [part for post in posts for part in post.parts]
     usual = np.array([part.share for part in parts], np.float32)
     adds_links = np.array([part.adds_links for part in parts])
     with_links = np.where(adds_links, usual.clip(min=SENTENCE_SHARE), usual)
-    return Shares(upload(usual, device), upload(with_links, device))
+    return Allowances(upload(usual, device), upload(with_links, device))
 
 
 def match_accounts(

@@ -16,7 +16,7 @@ from holue.encoder.files import find_backbone
 from holue.messages import Decision, Item
 from holue.scoring.deciding import Follow, Handling, Read, decide, unscored
 from holue.scoring.kernels import Kernels
-from holue.scoring.shares import Evidence, InputShares
+from holue.scoring.shares import InputShares, Likelihoods
 from holue.scoring.watcher import Watcher
 from holue.settings import Settings
 from holue.telemetry.logs import where
@@ -39,7 +39,7 @@ class Scored(NamedTuple):
     posts: list[Post | None]  # None where scoring failed
     # On the device: of each main part, or zeros.
     vectors: torch.Tensor
-    evidence: Evidence  # of the unknown shares; none if scoring failed for any of the batch
+    evidence: Likelihoods  # of the unknown shares; none if scoring failed for any of the batch
 
 
 class Scorer:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from holue_gallery.storage.shares import HIGHEST
 from holue_gallery.storage.snapshot import Snapshot
 
-Evidence = Mapping[str, NDArray[np.float32]]  # by a gallery's UUID: for each post that counts
+Likelihoods = Mapping[str, NDArray[np.float32]]  # by a gallery's UUID: for each post that counts
 Histogram = NDArray[np.float64]  # how many posts have the evidence of each of the LEVELS
 
 STEP = 0.5
@@ -106,7 +106,7 @@ class InputShares:
         self._periods = defaultdict[str, deque[Histogram]](lambda: deque(maxlen=PERIODS))
         self._adapted: dict[str, tuple[Snapshot, Snapshot]] = {}  # the served one, and ours
 
-    def count(self, evidence: Evidence) -> None:
+    def count(self, evidence: Likelihoods) -> None:
         for uuid, found in evidence.items():
             tally = self._tallies[uuid]
             tally.add(found)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from redis import Redis
 
-from holue.scoring.shares import ENOUGH, LEVELS, PERIODS, Evidence, Tally, estimate_share
+from holue.scoring.shares import ENOUGH, LEVELS, PERIODS, Likelihoods, Tally, estimate_share
 from holue.stream.buckets import Buckets
 from holue_gallery.policy import PRESUMED_SHARE
 from holue_gallery.storage.shares import ObservedShare
@@ -25,7 +25,7 @@ class LiveShares(Buckets):
         self._news = Counter[str]()  # by gallery: this worker's posts since its last estimate
         self._estimated = clock()
 
-    def count(self, evidence: Evidence) -> None:
+    def count(self, evidence: Likelihoods) -> None:
         with self._lock:
             for uuid, found in evidence.items():
                 self._tallies[uuid].add(found)
