@@ -39,7 +39,7 @@ class UnsampledClasses(NamedTuple):
 class Data:
     """A row for each text."""
 
-    probes: Probes  # of their main parts, as a worker would score them
+    probes: Probes  # as a worker would score them: of the background, the main parts
     whole: Probes  # one for each text
     label: Tensor  # the class; −1 in the background
     source: Tensor  # what varies within it is noise: the class, or a background author

@@ -46,17 +46,19 @@ class Difference(BaseModel):
         texts += [ChangedText(key, None, new.entries[key], None) for key in added]
         return cls.model_construct(settings=settings, classes=classes, texts=texts)
 
-    def overwritten_by(self, later: Difference) -> Difference:
-        """The part of this edit that a later one changed again."""
-        texts = {each.id for each in later.texts}
+    def without(self, earlier: Difference) -> Difference:
+        """This edit, had an earlier one not been made: what that overwrote is what it found."""
+        texts = {each.id: each for each in earlier.texts}
         return Difference.model_construct(
-            settings={name: pair for name, pair in self.settings.items() if name in later.settings},
-            classes={
-                name: pair
-                for name, pair in self.classes.items()
-                if all(pair) and name in later.classes
+            settings={
+                name: (_beneath(before, earlier.settings.get(name)), after)
+                for name, (before, after) in self.settings.items()
             },
-            texts=[each for each in self.texts if each.id in texts],
+            classes={
+                name: (_class_beneath(before, after, earlier.classes.get(name)), after)
+                for name, (before, after) in self.classes.items()
+            },
+            texts=[_text_beneath(each, texts.get(each.id)) for each in self.texts],
         )
 
     def __bool__(self) -> bool:
@@ -66,3 +68,31 @@ class Difference(BaseModel):
     def removed(self) -> list[str]:
         """The ids of the texts that left the gallery."""
         return [each.id for each in self.texts if not each.after]
+
+
+def _beneath(found: Any, earlier: tuple[Any, Any] | None) -> Any:
+    return earlier[0] if earlier and earlier[1] == found else found
+
+
+def _class_beneath(
+    before: ClassPolicy | None,
+    after: ClassPolicy | None,
+    earlier: tuple[ClassPolicy | None, ClassPolicy | None] | None,
+) -> ClassPolicy | None:
+    """Only the settings that the later edit changed count, or all if it removed the class."""
+    first, second = earlier or (None, None)
+    if not first:  # a class that the earlier edit made goes with its examples
+        return before
+    if not (before and second):
+        return _beneath(before, earlier)
+    changed = (name for name, value in before if not after or value != getattr(after, name))
+    pairs = {name: (getattr(first, name), getattr(second, name)) for name in changed}
+    return before.model_copy(
+        update={name: _beneath(getattr(before, name), pair) for name, pair in pairs.items()}
+    )
+
+
+def _text_beneath(text: ChangedText, earlier: ChangedText | None) -> ChangedText:
+    if earlier and earlier.after == text.before:
+        return text._replace(before=earlier.before)
+    return text

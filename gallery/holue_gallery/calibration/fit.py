@@ -45,10 +45,10 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     fpir, share = policy.fpir, policy.unknown_share
     floors = class_floors(data, models.own, config.limits, policy.head)
     samples = null_samples(data, ordinary)
-    threshold, least, null = fit_thresholds(
+    shared, of_classes, null = fit_thresholds(
         data, models.classes, models.scores, samples, floors.lowest, fpir
     )
-    limits = class_limits(data, floors, least, 0, config.limits)
+    limits = class_limits(data, floors, of_classes, 0, config.limits)
     thresholds, campaigns = limits.thresholds, limits.campaigns
     # One message's variants say how well that campaign is caught, and nothing of a wider class.
     tested = models.own.isfinite() & data.typical & (campaigns | (data.distinct > 1))[data.label]
@@ -63,7 +63,7 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     prior = Prior(
         _sharpness(models, thresholds, null.shift(data.probes), mix),
         share,
-        vmf.gallery_kappa(threshold, data.classes, share, data.vectors.shape[1]),
+        vmf.gallery_kappa(shared, data.classes, share, data.vectors.shape[1]),
     )
     tight = limits.block_tokens.isfinite()
     matchers = [Matcher(g.prototypes, thresholds, tight, prior, null) for g in models.geometries]
@@ -97,7 +97,7 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     # Among a few kinds of abuse, one that is taken for another is no false alarm.
     if strangers and (policy.review_on == "class" or data.classes > config.stacker.max_classes):
         margin = margin.clamp(min=exceeded_by(strangers.margin, RARE))
-    limits = class_limits(data, floors, least, margin, config.limits)
+    limits = class_limits(data, floors, of_classes, margin, config.limits)
     model = Model(
         matcher,
         fuser,
@@ -107,7 +107,7 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
         familiar=_familiar(data, held_out, tested) if policy.kind == "topic" else -1,
         pools=pools,
     )
-    return Fit(model, models, threshold, campaigns, held_out, strangers, tested)
+    return Fit(model, models, shared, campaigns, held_out, strangers, tested)
 
 
 def _excuses(models: FoldModels, thresholds: Tensor, policy: Policy) -> Tensor:

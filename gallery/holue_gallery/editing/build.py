@@ -86,7 +86,7 @@ class EncodedText(NamedTuple):
     plain: str
     vectors: bytes
     targets: str = ""  # of a corrected text's links
-    main: MainPart | None = None  # if it has other parts too, such as a quote or links
+    main: MainPart | None = None  # of a background text that has a quote or links too
 
 
 class Prepared(NamedTuple):

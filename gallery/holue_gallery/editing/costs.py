@@ -77,7 +77,7 @@ def _why_missed(name: str, before: Report, after: Report) -> str:
     old, new = before.classes[name], after.classes[name]
     if new.examples != old.examples:
         return "it is now measured on other examples"
-    if after.background_distinct > before.background_distinct:
+    if after.background_distinct > 1.01 * before.background_distinct:
         return "the new background texts resemble it"
     if round(new.threshold, 2) <= round(old.threshold, 2):
         return "they score lower in the new fit"

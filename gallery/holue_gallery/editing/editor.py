@@ -195,8 +195,7 @@ class Editor:
         differences = [gallery.difference(step.version) for step in steps]
         if len(steps) == 1:  # what it overwrote could not be taken back while it stood
             for earlier in History(gallery).undone_beneath(steps[0]):
-                whole = gallery.difference(earlier.version)
-                differences.append(whole.overwritten_by(differences[0]))
+                differences[0] = differences[0].without(gallery.difference(earlier.version))
         other_encoder = any(step.fingerprint != embedder.fingerprint for step in steps)
         said = list[str]()
 
@@ -322,8 +321,10 @@ class Editor:
         parts = self._build(contents, version) | packaged.parts(old, contents)
         earlier = gallery.fit_of(base, embedder.fingerprint)
         before, after = gallery.report(earlier or base), read_report(parts.get)
-        protected = _protected(old, contents) if earlier else set()
-        if base.provisional:  # this fit is the first to learn from the quick ones' texts
+        is_checked = bool(earlier) and _changes_texts(old, contents)
+        protected = _protected(old, contents) if is_checked else set()
+        # This fit is the first to learn from the quick ones' texts.
+        if base.provisional and (is_checked or note == COMPLETING):
             protected |= _protected_after(gallery.added(base), contents) - _touched(old, contents)
         costs = recall_costs(before, after, protected, contents.policy.action)
         if costs.harms and base.provisional and note != COMPLETING:
@@ -396,8 +397,9 @@ class Editor:
         embedder, vectors = self._embedder, self._vectors_of(texts, policy.view, base)
         plain = dict(zip(texts, embedder.plain_texts(texts.values()), strict=True))
         targets = {key: embedder.targets(texts[key]) for key in texts if entries[key].corrected}
-        own = {key: text for key, text in texts.items() if not entries[key].packaged}
-        mains = self._main_parts(own, policy, base) if policy.reads_parts else {}
+        # An example's abuse may lie in any of its parts, so it is tried whole.
+        ordinary = {k: texts[k] for k in texts if not (entries[k].packaged or entries[k].label)}
+        mains = self._main_parts(ordinary, policy, base) if policy.reads_parts else {}
         return [
             EncodedText(k, entries[k], plain[k], vectors[k], targets.get(k, ""), mains.get(k))
             for k in texts
@@ -414,10 +416,13 @@ class Editor:
         return {key: MainPart(each, vectors[key]) for key, each in zip(mains, plain, strict=True)}
 
 
+def _changes_texts(old: Contents, new: Contents) -> bool:
+    """Or which classes act. Any other change of settings is about all classes, and harms none."""
+    return old.entries != new.entries or old.policy.live != new.policy.live
+
+
 def _protected(old: Contents, new: Contents) -> set[str]:
-    """The classes that an edit may not harm. A change of settings is about all of them."""
-    if old.entries == new.entries and old.policy.live == new.policy.live:
-        return set()
+    """The classes that an edit may not harm."""
     return (_guarded(new) & set(old.policy.live)) - _touched(old, new)
 
 

@@ -9,6 +9,7 @@ from holue_gallery.storage.manifest import LEARNING, Manifest
 from holue_gallery.storage.store import Gallery
 
 UNDOING = "undo"  # begins the note of an undo's version
+STARTING = "starter"  # and of the one that fills a starter, which is undone only by its number
 
 
 class History:
@@ -45,7 +46,8 @@ class History:
         """By default the latest edit that stands and is no undo, so each goes further back."""
         if version is None:
             for step in self._steps:
-                if step.version not in self._undone_by and not step.note.startswith(UNDOING):
+                is_edit = not step.note.startswith((UNDOING, STARTING))
+                if is_edit and step.version not in self._undone_by:
                     return step
             raise Conflict(f"{self._name} has no edit left to undo")
         if version in self._undone_by:
@@ -75,7 +77,7 @@ class History:
         return [step for step in self._steps if step.version > version]
 
     def before_the_latest_edit(self) -> int:
-        if self._steps:
+        if self._steps and not self._steps[0].note.startswith(STARTING):
             return self._steps[0].version - 1
         raise Conflict(f"{self._name} has no edit left to undo")
 

@@ -182,6 +182,15 @@ def test_a_whole_fit_that_would_harm_a_class_is_held_back(
         assert not edits.fit().published.provisional
 
 
+def test_a_pending_whole_fit_holds_back_no_change_of_settings_and_no_migration(edits, editor):
+    assert editor.correct([Row(ORDINARY[0])], "correct").published.provisional
+    weaker = Synthetic(pull=0.1)
+    weaker.fingerprint = "weaker"
+    strict = editor.edit(lambda old: old.set(fpir=1e-5), "set", dry_run=True)
+    assert not strict.harms and not any("background" in cost for cost in strict.costs)
+    assert Editor(edits.gallery, weaker).migrate().published
+
+
 @pytest.mark.parametrize(
     "corrections",
     [[Row(rows("a", 1)[0].text)], [*map(Row, ORDINARY[:500])]],

@@ -170,7 +170,7 @@ def test_the_api_previews_an_undo_and_refuses_one_from_an_old_page(redis_stream,
 
         preview = undo(dry_run=True).json()
         assert preview["version"] is None
-        assert preview["consequences"][0] == "Version 3 is undone (remove: harassment)"
+        assert preview["consequences"][0] == "This undoes version 3 (remove: harassment)"
         assert undo(seen_version=3).json()["version"] == 4
         assert [undo(**body).status_code for body in ({"seen_version": 3}, {"version": 9})] == [
             409,
@@ -195,3 +195,47 @@ def test_a_bare_rollback_passes_over_a_fit(edits, abuse):
     edits.fit()
     edits.rollback(None)
     assert "harassment" in classes(abuse)
+
+
+def test_an_undo_leaves_what_was_undone_and_then_done_again(edits, abuse):
+    sales = examples("account_sale", "crypto_scam")[:5]
+    ids = [text_id(row.text) for row in sales]
+
+    def first():
+        return abuse.editor.edit(
+            lambda old: old.add(sales, action="allow").set(fpir=0.05), "first", force=True
+        )
+
+    def second(old):
+        moved = old.move(ids, "harassment").set(fpir=0.002)
+        return moved.set_classes(["crypto_scam"], always_review=True)
+
+    first(), abuse.editor.edit(second, "second", force=True)
+    edits.undo(3), first(), edits.undo(4)
+    policy, entries = abuse.contents.policy, abuse.contents.entries
+    scam = policy.classes["crypto_scam"]
+    assert (policy.fpir, scam.action, scam.always_review) == (0.05, "allow", False)
+    assert {entries[key].label for key in ids} == {"crypto_scam"}
+
+
+def test_undoing_a_removal_and_then_a_new_class_of_that_name_brings_the_old_one_back(edits, abuse):
+    before = abuse.contents
+    edits.remove(["harassment"])
+    edits.add(examples("harassment")[:5] + examples("account_sale", "harassment"), action="block")
+    edits.undo(3), edits.undo(4)
+    assert (abuse.contents.policy, abuse.contents.entries) == (before.policy, before.entries)
+
+
+def test_undoing_a_new_class_and_then_its_removal_leaves_no_class(edits, abuse):
+    before = abuse.contents
+    edits.add(examples("delivery_scam"))
+    edits.remove(["delivery_scam"])
+    edits.undo(3), edits.undo(4)
+    assert (abuse.contents.policy, abuse.contents.entries) == (before.policy, before.entries)
+
+
+def test_one_undo_too_many_does_not_empty_a_starter(started, store, embedder):
+    edits = GalleryEdits(store, lambda: embedder, started.gallery.name)
+    for take_back in edits.undo, edits.rollback:
+        with pytest.raises(Conflict, match="no edit left to undo"):
+            take_back(None)

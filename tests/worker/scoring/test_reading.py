@@ -186,3 +186,14 @@ def test_a_background_full_of_links_is_calibrated_on_its_own_words(admin):
         rates.append(sum(map(bool, alarms)) / len(alarms))
     plain, with_links = rates
     assert with_links <= max(plain, 0.05) + 0.02
+
+
+def test_a_class_whose_abuse_is_in_its_links_shows_the_recall_that_workers_get(admin):
+    posts = [
+        f"{text} https://free-casino-win{n}.example/claim-prize-now?ref={n * 77}"
+        for n, text in enumerate(sample_posts("ordinary")[:48])
+    ]
+    gallery, spam = admin.create("links"), [Row(text, "spam") for text in posts[:24]]
+    gallery.edit(lambda old: old.background(map(Row, default_background())).add(spam))
+    caught = gallery.labels(*posts[24:]).count("spam") / 24
+    assert gallery.report.classes["spam"].recall == pytest.approx(caught, abs=0.15) and caught > 0.8

@@ -13,7 +13,7 @@ from holue import starter
 from holue_gallery.contents import Contents, Entry, Row, spelling, text_id
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import WORDING, Policy
-from holue_gallery.storage.history import UNDOING, History
+from holue_gallery.storage.history import STARTING, UNDOING, History
 from holue_gallery.storage.journal import Step
 from holue_gallery.storage.manifest import Manifest, is_an_admins
 from holue_gallery.storage.store import Gallery, Store
@@ -55,7 +55,7 @@ class GalleryEdits:
         gallery = self.store.create(self.name, policy)
         try:
             if policy.starter:
-                self._edit(self.embedder().fill_starter, "starter")
+                self._edit(self.embedder().fill_starter, STARTING)
         except BaseException:
             gallery.delete()
             raise
@@ -147,7 +147,7 @@ class GalleryEdits:
         step = History(self.gallery).to_undo(version)
         note = self._signed(f"{UNDOING} of {step.version}")
         edit = self._editor().undo([step], note, force=self.force, dry_run=self.dry_run)
-        return _saying(edit, f"Version {step.version} is undone ({step.note})")
+        return _saying(edit, f"This undoes version {step.version} ({step.note})")
 
     def rollback(self, version: int | None) -> Edit:
         """Take back the admins' edits since a version: by default, only the latest."""
@@ -155,7 +155,7 @@ class GalleryEdits:
             version = History(self.gallery).before_the_latest_edit()
         note = self._signed(f"rollback to {version}")
         edit = replace(self, force=True)._editor().rollback(version, note, dry_run=self.dry_run)
-        return _saying(edit, f"Admins' edits since version {version} are undone, and verdicts stay")
+        return _saying(edit, f"This undoes admins' edits since version {version}. Verdicts stay")
 
     def _each(self, ids: Collection[str], fate: str) -> list[str]:
         texts = self.gallery.texts([*ids][:QUOTED]).values()

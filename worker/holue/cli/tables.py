@@ -47,6 +47,8 @@ def print_gallery(gallery: dict[str, Any]) -> None:
             "{reviews:,} reviews.\nAbout {false_alarms:,} matches will be false alarms, "
             "{false_blocks:,} of them blocked unreviewed.".format(**gallery["per_day"])
         )
+        if not gallery["estimated_fpir"]:
+            print("No background text matches, so this presumes a rate too low for it to show.")
         if over := gallery["per_day"].get("over_budget"):
             print(
                 f"The review budget leaves out {over:,} more reviews, but none that cannot be "
