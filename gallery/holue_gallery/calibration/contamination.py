@@ -28,7 +28,7 @@ class ContaminationConfig(Constants):
     # They stand clear of it if this share of the examples is so many deviations above its median.
     # The ratio is then read there, where more texts make it surer.
     further: float = 0.7
-    clear: float = 5.0
+    clear: float = 4.0
     # Standard errors taken off the estimate, times the share of examples that are missed. Where
     # classes overlap ordinary traffic, setting too much aside buys little and breaks the target.
     caution: float = 2.0
@@ -97,8 +97,8 @@ def find_contamination(
 
     # Only the part of it that passes the threshold can be told from ordinary texts.
     whole = min(_estimate(scores[doubtful], scores[examples], count, config), config.most)
-    recall = 0.5
-    for _ in range(4):
+    recall = 1.0  # from below, it would stall at a threshold that lies among the hidden texts
+    for _ in range(8):
         threshold = scores[background].quantile(max(1 - whole * recall - fpir * (1 - whole), 0))
         recall = float((scores[examples] > threshold).float().mean())
     share = whole * recall
