@@ -8,7 +8,7 @@ from holue.evaluation.protocols import Split
 from holue_gallery.contents import Row
 from posts import by_label
 
-HARMLESS = {"ham", "neither", "not sexist", "ok", "nothate"}
+HARMLESS = {"ham", "neither", "not sexist", "ok", "nothate", "CounterSpeech", "normal"}
 
 
 class History(NamedTuple):
@@ -94,6 +94,11 @@ HISTORIES = {
     "edos-2000": History(("edos",), 2000, 5000, 0.05),
     "mixed-100": History(PLATFORM, 100, 1500, 0.01, dirty=0.05),
     "mixed-1500": History(PLATFORM, 1500, 1500, 0.01, dirty=0.05),
+    # No packaged model has learned from these sets.
+    "cad-100": History(("cad",), 100, 1500, 0.02),
+    "cad-2000": History(("cad",), 2000, 4000, 0.02),
+    "gametox-500": History(("gametox",), 500, 2000, 0.02),
+    "dynahate-2000": History(("dynahate",), 2000, 4000, 0.05),
 }
 FEW_SHOTS = {
     "sms": FewShot("sms_spam", "ham", 20, 0.01, "action"),
