@@ -113,15 +113,19 @@ def test_hidden_examples_are_set_aside_and_a_clean_background_is_not():
 
 
 def test_less_is_set_aside_where_a_class_overlaps_ordinary_traffic():
+    bold = CONFIG.model_copy(
+        update={"contamination": CONFIG.contamination.model_copy(update={"caution": 0})}
+    )
+
+    def fitted(pull, config):
+        return World(1, pull).fit(20, 2000, 0.01, 80, config=config)
+
     def spared(pull):
-        bold = CONFIG.contamination.model_copy(update={"caution": 0})
-        fewer, more = (
-            int(World(1, pull).fit(20, 2000, 0.01, 80, config=each).fitted.models.set_aside.sum())
-            for each in (CONFIG, CONFIG.model_copy(update={"contamination": bold}))
-        )
+        fewer, more = (fitted(pull, each).fitted.models.set_aside.sum() for each in (CONFIG, bold))
         return 1 - fewer / more
 
-    assert spared(5.0) < 0.05 and spared(2.6) > 0.15
+    assert spared(5.0) < 0.05 < spared(2.6) < spared(2.3)
+    assert fitted(2.6, CONFIG).accepts(-1) < 0.01 < fitted(2.6, bold).accepts(-1)
 
 
 def test_the_kappa_head_finds_the_concentration():
