@@ -34,6 +34,9 @@ class ContaminationConfig(Constants):
     caution: float = 2.0
     neighbours: int = 10
     max_compared: int = 1000  # of the examples, and of the suspects
+    # A text is rough if it outscores this share of the packaged harmless texts. Hidden abuse
+    # makes no more of a background rough than `most`: past that, its ordinary texts are rough.
+    rough: float = 0.95
 
 
 class Look(NamedTuple):
@@ -41,7 +44,9 @@ class Look(NamedTuple):
     mu: Tensor
 
 
-def find_known_abuse(data: Data, background: Tensor, odds: Tensor, fpir: float) -> Tensor:
+def find_known_abuse(
+    data: Data, background: Tensor, odds: Tensor, fpir: float, config: ContaminationConfig
+) -> Tensor:
     """A mask of the background texts that the packaged model's log-odds give away.
 
     The packaged examples show how abuse scores, and the packaged harmless texts where a match
@@ -53,7 +58,9 @@ def find_known_abuse(data: Data, background: Tensor, odds: Tensor, fpir: float) 
     )
     if not (doubtful.any() and len(examples) and len(harmless)):
         return torch.zeros_like(background)
-    hidden = 2 * (odds[doubtful] > examples.median()).sum()  # few harmless texts get so far
+    # Few harmless texts get as far as the median example, unless ordinary traffic is itself rough.
+    rough = (odds[doubtful] > harmless.quantile(config.rough)).sum() - config.most * doubtful.sum()
+    hidden = (2 * (odds[doubtful] > examples.median()).sum() - rough.clamp(min=0)).clamp(min=0)
     lowest = threshold = harmless.quantile(1 - fpir)
     for _ in range(4):  # only the part of it that passes the threshold is set aside
         count = int(hidden * (examples > threshold).float().mean())

@@ -67,7 +67,7 @@ def fit_fold_models(
         suspect = background & data.typical & ~set_aside
         if starter and policy.starter:
             odds = starter.columns(data.whole)[:, starter.names.index("any")]
-            set_aside |= find_known_abuse(data, suspect, odds, policy.fpir)
+            set_aside |= find_known_abuse(data, suspect, odds, policy.fpir, config.contamination)
             suspect &= ~set_aside
         set_aside |= find_contamination(data, suspect, look, policy.fpir, config.contamination)
     weight = data.weight * ~set_aside
