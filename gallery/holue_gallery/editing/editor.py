@@ -1,7 +1,6 @@
 """Applies an edit to a gallery: encode what is new, fit, check, and publish the next snapshot."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,26 +14,27 @@ from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Contents, Entry, Row, text_id
 from holue_gallery.difference import Difference
 from holue_gallery.editing import undoing
-from holue_gallery.editing.build import (
-    MAIN,
-    Embedder,
-    EncodedText,
-    MainPart,
-    TooLittleBackground,
-    build_parts,
-)
+from holue_gallery.editing.build import Embedder, EncodedText, TooLittleBackground, build_parts
 from holue_gallery.editing.consequences import consequences
 from holue_gallery.editing.costs import ActionOf, Costs, recall_costs
+from holue_gallery.editing.encoding import Encoding
 from holue_gallery.editing.memory import release_memory
 from holue_gallery.editing.packaged import Packaged
+from holue_gallery.editing.protection import (
+    changes_texts,
+    guarded,
+    protected_after,
+    protected_from,
+    touched,
+)
 from holue_gallery.editing.quick import QuickFitter
 from holue_gallery.errors import Conflict, HolueError
-from holue_gallery.policy import Action, Policy, View
+from holue_gallery.policy import Action, Policy
 from holue_gallery.progress import Progress, tell
 from holue_gallery.report import Report, read_report
 from holue_gallery.storage.history import History
 from holue_gallery.storage.journal import Step
-from holue_gallery.storage.manifest import COMPLETING, MIGRATING, Added, Manifest
+from holue_gallery.storage.manifest import COMPLETING, MIGRATING, Manifest
 from holue_gallery.storage.snapshot import Snapshot, assemble
 from holue_gallery.storage.store import Draft, Gallery
 from holue_gallery.tensors import Parts
@@ -45,7 +45,6 @@ INHERITED = (
     "The cause may be the last examples or verdicts, which no whole fit has learned yet; "
     "`holue gallery history` lists them, and `undo` takes one back"
 )
-SAVE_EVERY = 512  # new vectors, so that an interrupted edit keeps its work
 logging.getLogger("stamina").setLevel(logging.ERROR)  # its own line names no cause
 
 
@@ -106,7 +105,7 @@ class Editor:
         check: Callable[[Gallery], None] = lambda _: None,
     ) -> None:
         self._gallery, self._embedder, self._config = gallery, embedder, config or FitConfig()
-        self._vectors: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+        self._encoding = Encoding(gallery, embedder)
         self._erased, self._check = 0, check
 
     def edit(
@@ -137,7 +136,7 @@ class Editor:
         """
 
         def propose(base: Manifest) -> _Proposal:
-            encode = partial(self._encoded, base=None if dry_run else base.version)
+            encode = partial(self._encoding.encode, base=None if dry_run else base.version)
             quick = QuickFitter(self._gallery, base, self._embedder, encode, self._config)
             if not quick.is_available:
                 return self._refit(base, change, note, dry_run)
@@ -222,7 +221,7 @@ class Editor:
         stored = [key for key in contents.entries if key not in contents.new_texts]
         known = {**self._gallery.texts(stored), **contents.new_texts}
         texts = {key: known[key] for key in contents.entries}
-        return self._encoded(texts, contents.entries, contents.policy, base)
+        return self._encoding.encode(texts, contents.entries, contents.policy, base)
 
     def _refit_if(self, is_needed: Callable[[Manifest], bool], note: str) -> Edit | None:
         def propose(base: Manifest) -> _Proposal:
@@ -244,7 +243,7 @@ class Editor:
         try:
             return self._attempt(propose, force, dry_run, undoes)
         finally:
-            self._vectors.clear()
+            self._encoding.clear()
             release_memory()
 
     @stamina.retry(on=_Overtaken, attempts=ATTEMPTS, timeout=None, wait_max=0.2, wait_jitter=0.1)
@@ -301,9 +300,9 @@ class Editor:
             return None
         draft = Draft(new, found.parts, note, base.fingerprint, base.backbone, quick.whole_fit_due)
         # A starter's classes may be exempt, which only all of its contents can tell.
-        protected = found.before.classes.keys() - _touched(old, new)
+        protected = found.before.classes.keys() - touched(old, new)
         if new.policy.starter:
-            protected &= _guarded(self._gallery.contents(base))
+            protected &= guarded(self._gallery.contents(base))
         costs = recall_costs(found.before, found.after, protected, self._actions(base, new.policy))
         return _Proposal(draft, found.before, found.after, costs, old)
 
@@ -321,11 +320,11 @@ class Editor:
         parts = self._build(contents, version) | packaged.parts(old, contents)
         earlier = gallery.fit_of(base, embedder.fingerprint)
         before, after = gallery.report(earlier or base), read_report(parts.get)
-        is_checked = bool(earlier) and _changes_texts(old, contents)
-        protected = _protected(old, contents) if is_checked else set()
+        is_checked = bool(earlier) and changes_texts(old, contents)
+        protected = protected_from(old, contents) if is_checked else set()
         # This fit is the first to learn from the quick ones' texts.
         if base.provisional and (is_checked or note == COMPLETING):
-            protected |= _protected_after(gallery.added(base), contents) - _touched(old, contents)
+            protected |= protected_after(gallery.added(base), contents) - touched(old, contents)
         costs = recall_costs(before, after, protected, contents.policy.action)
         if costs.harms and base.provisional and note != COMPLETING:
             costs.harms.append(INHERITED)
@@ -345,7 +344,7 @@ class Editor:
         except TooLittleBackground:
             extra = {text_id(text): text for text in self._embedder.default_background()}
             entries = dict.fromkeys(extra, Entry(None, packaged=True))
-            texts += self._encoded(extra, entries, policy, base)
+            texts += self._encoding.encode(extra, entries, policy, base)
             tell(Progress("fitting", total=len(texts)))
             return build_parts(policy, texts, self._embedder, self._config)
 
@@ -358,91 +357,3 @@ class Editor:
             return policy.action(label)
 
         return action
-
-    def _vectors_of(
-        self, texts: Mapping[str, str], view: View, base: int | None, suffix: str = ""
-    ) -> dict[str, bytes]:
-        """From the cache, an earlier attempt or the encoder. With a `base`, all are then cached."""
-        cache = self._embedder.cache(view) + suffix
-        vectors = self._vectors[cache]
-        cached = self._gallery.vectors(cache, list(texts))
-        vectors |= cached
-        missing = [key for key in texts if key not in vectors]
-        unsaved = [key for key in texts if key in vectors and key not in cached]
-
-        def save() -> None:
-            if unsaved and base is not None:
-                self._gallery.cache_vectors(cache, {key: vectors[key] for key in unsaved}, base)
-            unsaved.clear()
-
-        if missing:
-            packed = self._embedder.embed([texts[key] for key in missing], view)
-            tell(Progress("encoding", 0, len(missing)))
-            for done, (key, vector) in enumerate(zip(missing, packed, strict=True), 1):
-                vectors[key] = vector
-                unsaved.append(key)
-                if len(unsaved) >= SAVE_EVERY:
-                    save()
-                tell(Progress("encoding", done, len(missing)))
-        save()
-        return vectors
-
-    def _encoded(
-        self,
-        texts: Mapping[str, str],
-        entries: Mapping[str, Entry],
-        policy: Policy,
-        base: int | None,
-    ) -> list[EncodedText]:
-        embedder, vectors = self._embedder, self._vectors_of(texts, policy.view, base)
-        plain = dict(zip(texts, embedder.plain_texts(texts.values()), strict=True))
-        targets = {key: embedder.targets(texts[key]) for key in texts if entries[key].corrected}
-        # An example's abuse may lie in any of its parts, so it is tried whole.
-        ordinary = {k: texts[k] for k in texts if not (entries[k].packaged or entries[k].label)}
-        mains = self._main_parts(ordinary, policy, base) if policy.reads_parts else {}
-        return [
-            EncodedText(k, entries[k], plain[k], vectors[k], targets.get(k, ""), mains.get(k))
-            for k in texts
-        ]
-
-    def _main_parts(
-        self, texts: Mapping[str, str], policy: Policy, base: int | None
-    ) -> dict[str, MainPart]:
-        """Of the texts that have other parts too. A starter reads links with the rest."""
-        found = self._embedder.main_parts(texts.values(), with_links=policy.starter)
-        mains = {key: main for key, main in zip(texts, found, strict=True) if main is not None}
-        vectors = self._vectors_of(mains, policy.view, base, MAIN)
-        plain = self._embedder.plain_texts(mains.values())
-        return {key: MainPart(each, vectors[key]) for key, each in zip(mains, plain, strict=True)}
-
-
-def _changes_texts(old: Contents, new: Contents) -> bool:
-    """Or which classes act. Any other change of settings is about all classes, and harms none."""
-    return old.entries != new.entries or old.policy.live != new.policy.live
-
-
-def _protected(old: Contents, new: Contents) -> set[str]:
-    """The classes that an edit may not harm."""
-    return (_guarded(new) & set(old.policy.live)) - _touched(old, new)
-
-
-def _protected_after(increments: Sequence[Added], contents: Contents) -> set[str]:
-    """The classes that the whole fit after these quick ones may not harm."""
-    if any(each.forced for each in increments):
-        return set()
-    entries = (entry for each in increments for entry in each.entries.values())
-    return _guarded(contents) - {entry.label for entry in entries if entry and not entry.learned}
-
-
-def _guarded(contents: Contents) -> set[str]:
-    """An admin's class may take over from one that has only the starter's texts, but self-harm."""
-    policy, entries = contents.policy, contents.entries.values()
-    own = {each.label for each in entries if not each.packaged or policy.never_blocks(each.label)}
-    return {name for name in policy.live if name in own}
-
-
-def _touched(old: Contents, new: Contents) -> set[str | None]:
-    """The classes that an edit is about. Verdicts may not harm even the class that they name."""
-    added = (entry for key, entry in new.entries.items() if old.entries.get(key) != entry)
-    removed = (entry for key, entry in old.entries.items() if key not in new.entries)
-    return {entry.label for entry in added if not entry.learned} | {e.label for e in removed}

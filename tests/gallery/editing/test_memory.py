@@ -50,7 +50,9 @@ def test_an_edit_lets_go_of_its_data_and_then_releases_the_memory(store, monkeyp
     editor, held = editing.Editor(store.create("gallery", Policy()), Synthetic()), []
 
     def count():
-        held.append(sum(type(each) is Data for each in gc.get_objects()) + len(editor._vectors))
+        held.append(
+            sum(type(each) is Data for each in gc.get_objects()) + len(editor._encoding._vectors)
+        )
 
     monkeypatch.setattr(editing, "release_memory", count)
     gc.collect()

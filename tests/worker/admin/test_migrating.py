@@ -23,7 +23,7 @@ from holue.review.learning import learn
 from holue.settings import Settings
 from holue.stream.running import run_worker
 from holue_gallery.contents import Row
-from holue_gallery.editing import editor
+from holue_gallery.editing import encoding
 from holue_gallery.errors import HolueError
 from reviews import Office
 from servers import HOLUE, free_ports, until
@@ -213,7 +213,7 @@ def test_the_lock_of_a_killed_process_lapses(old, own, store):
 
 
 def test_an_interrupted_migration_goes_on_where_it_stopped(old, own, store, redis, monkeypatch):
-    monkeypatch.setattr(editor, "SAVE_EVERY", 50)
+    monkeypatch.setattr(encoding, "SAVE_EVERY", 50)
     stop = Event()
     watch(own, lambda count: count == 120 and stop.set())
     assert not migrate(store, own, stop=stop).versions
