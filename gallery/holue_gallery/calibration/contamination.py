@@ -58,15 +58,27 @@ def find_known_abuse(
     )
     if not (doubtful.any() and len(examples) and len(harmless)):
         return torch.zeros_like(background)
-    # Few harmless texts get as far as the median example, unless ordinary traffic is itself rough.
-    rough = (odds[doubtful] > harmless.quantile(config.rough)).sum() - config.most * doubtful.sum()
-    hidden = (2 * (odds[doubtful] > examples.median()).sum() - rough.clamp(min=0)).clamp(min=0)
+    hidden = _count_hidden(odds[doubtful], examples, harmless, config)
     lowest = threshold = harmless.quantile(1 - fpir)
     for _ in range(4):  # only the part of it that passes the threshold is set aside
         count = int(hidden * (examples > threshold).float().mean())
         share = count / int(background.sum())
         threshold = odds[background].quantile(max((1 - share) * (1 - fpir), 0)).maximum(lowest)
     return _highest(odds, doubtful, count) & (odds > lowest)
+
+
+def _count_hidden(
+    doubtful: Tensor, examples: Tensor, harmless: Tensor, config: ContaminationConfig
+) -> Tensor:
+    """Half of the hidden abuse outscores the median example, and few harmless texts do.
+
+    That fails where ordinary traffic is itself rough, so each rough text that hidden abuse
+    cannot explain takes one off the count.
+    """
+    apparent = 2 * (doubtful > examples.median()).sum()
+    rough = (doubtful > harmless.quantile(config.rough)).sum()
+    unexplained = (rough - config.most * len(doubtful)).clamp(min=0)
+    return (apparent - unexplained).clamp(min=0)
 
 
 def _highest(scores: Tensor, among: Tensor, count: int) -> Tensor:
