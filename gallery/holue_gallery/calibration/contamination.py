@@ -34,9 +34,12 @@ class ContaminationConfig(Constants):
     caution: float = 2.0
     neighbours: int = 10
     max_compared: int = 1000  # of the examples, and of the suspects
-    # A text is rough if it outscores this share of the packaged harmless texts. Hidden abuse
-    # makes no more of a background rough than `most`: past that, its ordinary texts are rough.
+    # A text is rough if it outscores this share of the packaged harmless texts. If more than
+    # `most` of a background is, either its ordinary texts are rough or it holds much abuse.
     rough: float = 0.95
+    # The abuse that there seems to be, over the rough texts: under the first where ordinary texts
+    # are rough, and over the second where abuse is what makes the background so.
+    explained: tuple[float, float] = (0.6, 0.7)
 
 
 class Look(NamedTuple):
@@ -72,13 +75,15 @@ def _count_hidden(
 ) -> Tensor:
     """Half of the hidden abuse outscores the median example, and few harmless texts do.
 
-    That fails where ordinary traffic is itself rough, so each rough text that hidden abuse
-    cannot explain takes one off the count.
+    That fails where ordinary traffic is itself rough, so each rough text past `most` takes one
+    off the count, unless the abuse that was counted explains most of them.
     """
     apparent = 2 * (doubtful > examples.median()).sum()
     rough = (doubtful > harmless.quantile(config.rough)).sum()
-    unexplained = (rough - config.most * len(doubtful)).clamp(min=0)
-    return (apparent - unexplained).clamp(min=0)
+    excess = (rough - config.most * len(doubtful)).clamp(min=0)
+    low, high = config.explained
+    trust = ((apparent / rough.clamp(min=1) - low) / (high - low)).clamp(0, 1)
+    return torch.maximum(apparent - excess, trust * apparent)
 
 
 def _highest(scores: Tensor, among: Tensor, count: int) -> Tensor:
