@@ -116,7 +116,7 @@ class Tracker:
         names, now = {snapshot.gallery for snapshot in galleries}, self._clock()
         places = [place for place, each in enumerate(batch) if _is_tracked(each, names)]
         wholes = [*accumulate((len(each.post.parts) for each in batch), initial=0)]
-        typed = [each.post.visible for each in batch for _ in each.post.parts] if galleries else []
+        typed = [texts for each in batch for texts in each.post.typed] if galleries else []
         views = {_view(snapshot): snapshot for snapshot in galleries if places}
         pools = {
             view: _pools(encoded, snapshot, typed, [wholes[place] for place in places])

@@ -26,7 +26,7 @@ class Encoder:
         self.backbone: Backbone = load_backbone(files, device, backend)
         self.tokenizer = load_tokenizer(files)
         self._dense = load_dense(files, self.backbone.device)
-        self._recent = Recent(remembered) if remembered else None
+        self._recent = Recent(remembered, files.dimension, device) if remembered else None
 
     def encode(self, items: Sequence[Sequence[str]]) -> Encoded:
         """Each item is one text, or several of one account. Its texts share one length limit."""

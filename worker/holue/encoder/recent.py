@@ -15,9 +15,10 @@ from holue.encoder.backbone import upload
 class Recent:
     """The rows live in one ring on the backbone's device. The oldest are overwritten."""
 
-    def __init__(self, rows: int) -> None:
+    def __init__(self, rows: int, dimension: int, device: str) -> None:
         self._size, self._written, self._lock = rows, 0, Lock()
-        self._ring: Tensor | None = None
+        # Made here, and not by the first batch: one made in inference mode is read-only outside it.
+        self._ring = torch.empty(rows, dimension, device=device)
         self._starts: OrderedDict[bytes, int] = OrderedDict()
 
     def through(
@@ -28,8 +29,7 @@ class Recent:
         with self._lock:
             known = [n for tokens, n in index.items() if tokens in self._starts]
             slots = [self._starts[passes[n]] + row for n in known for row in range(sizes[n])]
-            ring = self._ring if slots else None
-            parts = [] if ring is None else [ring[self._places(slots, ring)]]
+            parts = [self._ring[self._places(slots)]] if slots else []
         if new := sorted({*index.values()} - {*known}):
             parts.append(compute(new))
             self._keep([passes[n] for n in new], [sizes[n] for n in new], parts[-1])
@@ -42,9 +42,7 @@ class Recent:
         if len(rows) > self._size:
             return
         with self._lock:
-            if self._ring is None:
-                self._ring = rows.new_empty((self._size, rows.shape[1]))
-            self._ring[self._places(range(self._written, self._written + len(rows)), rows)] = rows
+            self._ring[self._places(range(self._written, self._written + len(rows)))] = rows
             for tokens, size in zip(passes, sizes, strict=True):
                 self._starts.pop(tokens, None)
                 self._starts[tokens] = self._written
@@ -52,5 +50,5 @@ class Recent:
             while next(iter(self._starts.values())) < self._written - self._size:
                 self._starts.popitem(last=False)
 
-    def _places(self, slots: Sequence[int], beside: Tensor) -> Tensor:
-        return upload(np.array(slots) % self._size, beside.device)
+    def _places(self, slots: Sequence[int]) -> Tensor:
+        return upload(np.array(slots) % self._size, self._ring.device)

@@ -68,7 +68,7 @@ def score_parts(
 ) -> list[Tensor]:
     """On the device: a table for the live classes, then the shadow's, with a row for each part."""
     policy, size, share, tables = snapshot.policy, None, None, []
-    texts = [post.visible for post in posts for _ in post.parts] if policy.style else []
+    texts = [typed for post in posts for typed in post.typed] if policy.style else []
     if len(encoded.plain) > len(posts) and policy.reads_parts:
         share = _allowances(posts, encoded.probes.vectors.device)
     if policy.kind == "author":

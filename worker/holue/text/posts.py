@@ -78,12 +78,12 @@ class Post(NamedTuple):
     too_long: bool
 
     @property
-    def visible(self) -> list[str]:
-        """Each text as it is typed, with no markup."""
-        texts = [""] * len(self.parts[0].passages)
+    def typed(self) -> list[list[str]]:
+        """For each part, its texts as they are typed, with no markup. The whole has its notices."""
+        whole = [""] * len(self.parts[0].passages)
         for source in self.sources:
-            texts[source.number] += "\n\n" * bool(source.offset) + source.rendered.text
-        return texts
+            whole[source.number] += "\n\n" * bool(source.offset) + source.rendered.text
+        return [whole, *([each.seen for each in part.passages] for part in self.parts[1:])]
 
     @property
     def targets(self) -> list[str]:

@@ -1,0 +1,45 @@
+"""Posts and batches that once broke the scoring of author galleries."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from crowds import HABITS, posts_by
+from holue.accounts.store import InMemory
+from holue.accounts.tracker import Tracker
+from holue.scoring.scorer import Scorer
+from holue.settings import Settings
+from holue.text.fields import Fields
+
+
+def items_of(events, fields):
+    now = datetime.now(UTC)
+    return [fields.read(event, f"{n:032x}", str(n), now) for n, event in enumerate(events)]
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+@pytest.mark.parametrize("form", ["> {}", "```\n{}\n```", "Hello\n-- \n{}"])
+def test_a_part_that_two_fields_share_is_decided(evaders, store, form, tracked):
+    settings = Settings(text_field="title,body")
+    scorer = Scorer(settings, store)
+    follow = Tracker(settings, scorer, InMemory()) if tracked else None
+    body = "I agree.\n" + form.format("earlier remark")
+    event = {"title": form.format("old thread"), "body": body, "author": "ash"}
+    (decision,) = scorer.score(items_of([event], settings.fields), follow=follow).decisions
+    assert "scoring_failed" not in decision.reasons
+    assert decision.matches[0].candidates
+
+
+def test_the_repeat_cache_works_if_an_account_is_the_first_to_fill_it(evaders, abuse, store):
+    posts, accounts = items_of(posts_by("back", HABITS["shouter"], 14), Fields()), InMemory()
+
+    def worker(**given):
+        scorer = Scorer(settings := Settings(**given), store)
+        follow = Tracker(settings, scorer, accounts)
+        return lambda batch: scorer.score(batch, follow=follow).decisions
+
+    worker(galleries=["abuse"])(posts[:1])  # so the account lacks the author gallery's view
+    decide = worker(galleries=[evaders.gallery.name], repeat_cache=16)
+    decide(posts[1:13])  # too many rows to remember, and then the account is mended
+    (later,) = decide(posts[13:])
+    assert later.matches[0].label == "shouter"
