@@ -143,6 +143,7 @@ class AppliedRule(BaseModel):
     failed: bool = Field(False, exclude_if=not_)
     exempt: bool = Field(False, exclude_if=not_)
     review: bool = Field(False, exclude_if=not_)
+    overruled: bool = Field(False, exclude_if=not_)  # by a verdict, so it raises nothing
     at_least: Action | None = _optional()
     at_most: Action | None = _optional()
     galleries: list[str] | None = _optional()
@@ -151,7 +152,8 @@ class AppliedRule(BaseModel):
 def bounded(action: Action, rules: Sequence[AppliedRule]) -> Action:
     """Where rules disagree, the earlier one has the last word."""
     for rule in reversed(rules):
-        action = max(action, rule.at_least or "allow", key=SEVERITY.__getitem__)
+        if not rule.overruled:
+            action = max(action, rule.at_least or "allow", key=SEVERITY.__getitem__)
         action = min(action, rule.at_most or "block", key=SEVERITY.__getitem__)
     return action
 
@@ -173,6 +175,7 @@ class Decision(BaseModel):
     author: str | None = _optional()
     rules: list[AppliedRule] = Field([], exclude_if=not_)
     origin: str | None = _optional()  # PARTITION:OFFSET in the items topic, if it is kept
+    superseded_by: str | None = _optional()  # the decision on a later version of the post
 
     @property
     def is_kept(self) -> bool:

@@ -23,14 +23,21 @@ class Delivery(NamedTuple):
 
     @property
     def content(self) -> "Content":
-        texts, truncated = self.record.all_texts, self.record.truncated
-        return Content(id=self.record.id, texts=texts, truncated=truncated, note=self.note)
+        record = self.record
+        return Content(
+            id=record.id,
+            author=record.author,
+            texts=record.all_texts,
+            truncated=record.truncated,
+            note=self.note,
+        )
 
 
 class Content(BaseModel):
     """What users wrote. It is stored apart, and expires."""
 
     id: str
+    author: str | None = None
     texts: list[str]
     truncated: bool = False
     note: str | None = None

@@ -18,20 +18,19 @@ from holue.messages import (
     Item,
     Match,
     bounded,
-    unreviewed,
 )
 from holue.scoring.matching import LOG_ODDS, blank_match, match_posts, score_parts
 from holue.scoring.shares import Likelihoods
 from holue.scoring.unsupported import discount, find_unread
+from holue.standing import mildest, severest, standing_action
 from holue.text.language import language_of
 from holue.text.posts import Post
 from holue_gallery.model.fuser import log_odds_of_known
-from holue_gallery.policy import SEVERITY, Action, Policy
+from holue_gallery.policy import Action, Policy
 from holue_gallery.storage.snapshot import Snapshot
 from holue_kernels import Kernel
 
 REVIEWED = UNTRUSTED | IN_DOUBT | BY_RULE
-_severity = SEVERITY.__getitem__
 
 
 class Handling(NamedTuple):
@@ -156,25 +155,24 @@ def combine(
     now: datetime,
     language: str | None = None,
 ) -> Decision:
-    reasons, actions, p_error, cap = [*problems], [], 0.0, handling.cap
+    reasons, p_error = [*problems], 0.0
     for match in matches:
         reasons += match.reasons
-        sure = IN_DOUBT.isdisjoint(match.reasons)
-        actions.append(match.action if sure else min(match.action, cap, key=_severity))
         p_error = max(p_error, match.p_error)
     reasons += item.notes
+    least: Action = "allow"
     if not UNTRUSTED.isdisjoint(reasons):
-        actions.append(min("flag", cap, key=_severity))
+        least = mildest("flag", handling.cap)
     if "unsupported_language" in reasons and handling.unreadable != "review":
-        actions.append(handling.unreadable)
-    action, pending = max(actions, key=_severity), not REVIEWED.isdisjoint(reasons)
+        least = severest(least, handling.unreadable)
+    pending = not REVIEWED.isdisjoint(reasons)
     if rules:
         asked = ["rule_failed" if rule.failed else "rule" for rule in rules if rule.review]
         # Nobody is asked about what a rule has settled, unless its author may need help or
         # may have been banned.
         settled = bounded("allow", rules) == "block" or any(rule.exempt for rule in rules)
         settled &= "self_harm" not in reasons and "account" not in reasons
-        action, pending = bounded(action, rules), bool(asked) or (pending and not settled)
+        pending = bool(asked) or (pending and not settled)
         reasons += asked
     return Decision(
         decision_id=item.decision_id,
@@ -183,7 +181,7 @@ def combine(
         item_at=item.at,
         context=item.context,
         status="pending" if pending else "final",
-        action=unreviewed(action, reasons),
+        action=standing_action(matches, rules, reasons, handling.cap, least),
         p_error=p_error,
         reasons=list(dict.fromkeys(reasons)),
         matches=matches,

@@ -1,0 +1,76 @@
+"""The action that stands for an item, and what it rests on. Pure functions.
+
+Every revision gets its action here: a worker's, a verdict's and an expiry's. So does every button
+that names one.
+"""
+
+from collections.abc import Collection, Sequence
+from typing import Literal, NamedTuple
+
+from holue.messages import IN_DOUBT, AppliedRule, Decision, Match, bounded, unreviewed
+from holue_gallery.policy import SEVERITY, Action
+
+_severity = SEVERITY.__getitem__
+
+
+class Grounds(NamedTuple):
+    """What a decision's action rests on. One that allows has no matches and no rules."""
+
+    matches: list[Match]
+    rules: list[AppliedRule]
+    taken_by: Literal["holue", "person", "both"]
+
+
+def standing_action(
+    matches: Sequence[Match],
+    rules: Sequence[AppliedRule],
+    reasons: Collection[str],
+    cap: Action,
+    least: Action = "allow",
+) -> Action:
+    """A match in doubt counts for no more than `cap`, and holue's own answer is at `least` this.
+
+    Rules bound holue's own answer, and never a match that a person has judged.
+    """
+    own, judged = [least], list[Action]()
+    for match in matches:
+        if is_judged(match):
+            judged.append(match.action)
+        elif IN_DOUBT.isdisjoint(match.reasons):
+            own.append(match.action)
+        else:
+            own.append(mildest(match.action, cap))
+    automatic = unreviewed(bounded(severest(*own), rules), reasons)
+    return severest(automatic, *judged)
+
+
+def grounds(decision: Decision) -> Grounds:
+    if decision.action == "allow":
+        return Grounds([], [], "person" if decision.status == "reviewed" else "holue")
+    matches = [match for match in decision.matches if match.action != "allow"]
+    rules = [rule for rule in decision.rules if _demands(rule, decision.action)]
+    if decision.status != "reviewed":
+        return Grounds(matches, rules, "holue")
+    # A verdict upholds or overrules every rule, but it may leave a gallery's match unasked.
+    chosen = [match.action for match in matches if is_judged(match)]
+    by_a_person = bool(rules) or decision.action in chosen
+    return Grounds(matches, rules, "person" if by_a_person else "both")
+
+
+def is_judged(match: Match) -> bool:
+    """Whether it has the label that a person gave."""
+    return "reviewed" in match.reasons
+
+
+def severest(*actions: Action) -> Action:
+    return max(actions, key=_severity)
+
+
+def mildest(*actions: Action) -> Action:
+    return min(actions, key=_severity)
+
+
+def _demands(rule: AppliedRule, action: Action) -> bool:
+    if rule.failed or rule.overruled:
+        return False
+    return SEVERITY[rule.at_least or "allow"] >= SEVERITY[action]
