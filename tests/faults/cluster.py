@@ -205,6 +205,11 @@ class ReplicatedRedis:
         return int(answer(lambda: self.sentinel.sentinel_master(PRIMARY))["port"])
 
     @property
+    def replica_port(self):
+        (port,) = self.nodes.keys() - {self.port}
+        return port
+
+    @property
     def primary(self):
         return self.clients[self.port]
 
@@ -213,7 +218,8 @@ class ReplicatedRedis:
             (replica,) = self.sentinel.sentinel_slaves(PRIMARY) or [{}]
             settled = self.sentinel.sentinel_master(PRIMARY)["flags"] == "master"
             linked = settled and replica.get("flags") == "slave"
-            return linked and self.primary.info().get("slave0", {}).get("state") == "online"
+            link = self.primary.info().get("slave0", {})
+            return linked and link.get("state") == "online" and link["offset"]
 
         answer(whole)
 

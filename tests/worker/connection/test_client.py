@@ -1,10 +1,12 @@
 """A Redis that refuses writes, fails over, or whose reply is lost."""
 
 import io
+import os
 import random
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from threading import Event
 
 import httpx
@@ -180,26 +182,83 @@ def test_a_sentinel_url_gives_each_server_its_own_login():
     assert made.check_hostname
 
 
-def test_a_failover_loses_only_what_no_replica_confirmed(tmp_path):
+@pytest.fixture
+def replicated(tmp_path):
     if not shutil.which("redis-server"):
         pytest.skip("it needs redis-server, which is also the Sentinel")
     with ExitStack() as stack:
-        servers = ReplicatedRedis(tmp_path, stack, random.Random(0))
-        hasty, careful = open_client(servers.url), open_client(f"{servers.url}?replicas=1")
-        careful.pipeline().set("confirmed", 1).execute()
-        (replica,) = servers.clients.keys() - {servers.port}
-        servers.primary.acl_setuser(
-            "default", True, True, commands=["-psync", "-sync"], categories=["+@all"], keys=["*"]
-        )
-        servers.primary.client_kill_filter(_type="replica")
-        assert hasty.set("acknowledged", 1) and careful.get("acknowledged")
-        with pytest.raises(Refused, match="0 of 1 Redis replicas"):
-            careful.set("refused", 1)
-        servers.fail_over()
-        servers.until_whole()
-        assert servers.port == replica
-        for client in hasty, careful:
-            assert client.set("later", 1) and sorted(client.keys()) == [b"confirmed", b"later"]
+        yield ReplicatedRedis(tmp_path, stack, random.Random(0))
+
+
+def takes(client, key):
+    with suppress(RedisError):
+        return client.set(key, 1)
+    return False
+
+
+def test_a_failover_loses_only_what_no_replica_confirmed(replicated):
+    hasty, careful = open_client(f"{replicated.url}?replicas=0"), open_client(replicated.url)
+    careful.pipeline().set("key confirmed", 1).execute()
+    replica = replicated.replica_port
+    replicated.primary.acl_setuser(
+        "default", True, True, commands=["-psync", "-sync"], categories=["+@all"], keys=["*"]
+    )
+    replicated.primary.client_kill_filter(_type="replica")
+    assert hasty.set("key acknowledged", 1) and careful.get("key acknowledged")
+    with pytest.raises(Refused, match="0 of 1 Redis replicas"):
+        careful.set("key refused", 1)
+    replicated.fail_over()
+    replicated.until_whole()
+    assert replicated.port == replica
+    for client in hasty, careful:
+        assert client.set("key later", 1)
+        assert sorted(client.keys("key *")) == [b"key confirmed", b"key later"]
+
+
+def test_a_primary_whose_replica_was_promoted_acknowledges_nothing(replicated):
+    """Not even to a process that starts then, and has never seen the replica."""
+    old, new = (f"redis://127.0.0.1:{port}" for port in (replicated.port, replicated.replica_port))
+    open_client(old).set("before", 1)
+    replicated.clients[replicated.replica_port].replicaof("NO", "ONE")
+    until(lambda: not replicated.primary.info()["connected_slaves"])
+    with pytest.raises(Refused, match="0 of 1 Redis replicas"):
+        open_client(old).zadd("lost", {"member": 1})
+    assert open_client(new).set("after", 1)
+
+
+@pytest.mark.parametrize("end", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
+def test_writes_go_on_without_a_replica_that_has_gone(replicated, monkeypatch, end):
+    monkeypatch.setattr("holue.connection.replicas.MISSED_SECONDS", 1)
+    monkeypatch.setattr("holue.connection.client.REPLICA_MS", 200)
+    client = open_client(replicated.url)
+    until(lambda: takes(client, "before"))
+    os.kill(replicated.nodes[replicated.replica_port].child.pid, end)
+    until(lambda: takes(client, "after"), 30)  # Redis itself drops a frozen one after a minute
+
+
+def test_a_redis_without_replicas_is_never_waited_for(tmp_path, monkeypatch):
+    monkeypatch.setattr("holue.connection.client.COUNT_SECONDS", 600)
+    with connect(None, tmp_path) as redis:
+        redis.config_resetstat()
+        for number in range(100):
+            redis.set("key", number)
+        calls = {name: each["calls"] for name, each in redis.info("commandstats").items()}
+    assert calls.get("cmdstat_info", 0) <= 1 and not calls.keys() & {"cmdstat_wait", "cmdstat_get"}
+
+
+def test_a_number_of_replicas_in_the_url_is_insisted_on(redis, monkeypatch):
+    monkeypatch.setattr("holue.connection.client.REPLICA_MS", 10)
+    client = open_client(f"unix://{redis.get_connection_kwargs()['path']}?replicas=1")
+    with pytest.raises(Refused, match="0 of 1 Redis replicas"):
+        client.set("key", 1)
+
+
+def test_a_user_who_may_not_count_replicas_can_write_and_is_warned(replicated, caplog):
+    for count, command in enumerate(["info", "wait"], 1):
+        replicated.primary.execute_command(f"ACL SETUSER plain on nopass ~* +@all -{command}")
+        client = open_client(f"redis://plain:any@127.0.0.1:{replicated.port}")
+        assert client.set("first", 1) and client.set("second", 1)
+        assert caplog.text.count("cannot wait for its replicas") == count
 
 
 def test_a_client_leaves_a_demoted_server_when_its_address_leads_elsewhere(tmp_path):

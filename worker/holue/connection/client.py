@@ -3,7 +3,10 @@
 It never sends a command twice, since one whose reply was lost may have been carried out.
 """
 
+import logging
+import math
 import re
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import urlsplit
@@ -20,20 +23,27 @@ from redis.sentinel import (
     SentinelManagedSSLConnection,
 )
 
+from holue.connection.replicas import count_replicas
 from holue_gallery.errors import HolueError
+
+log = logging.getLogger(__name__)
 
 SENTINEL_PORT = 26379
 REPLICA_MS = 2000  # for the replicas to confirm a write
+COUNT_SECONDS = 1  # for which a connection goes by its last count of them
 WRITES = {
-    "EVAL", "EVALSHA", "EXEC", "SET", "DEL", "UNLINK", "HSET", "HSETNX", "HDEL", "SADD",
-    "XADD", "XDEL",
+    "EVAL", "EVALSHA", "EXEC", "DEL", "UNLINK", "RENAME", "EXPIRE", "EXPIREAT", "PERSIST",
+    "SET", "SETNX", "INCRBY", "HSET", "HSETNX", "HINCRBY", "HDEL", "SADD", "SREM", "LPUSH", "RPUSH",
+    "LREM", "ZADD", "ZREM", "XADD", "XDEL",
 }  # fmt: skip
+FORBIDDEN = re.compile("unknown command|no permissions")
 # By how its reply begins, with or without the error's code.
 REFUSALS = {
     "OOM |command not allowed when used memory": "Redis is full; raise its maxmemory, or free some",
     "READONLY |You can't write against|MASTERDOWN |Link with MASTER is down": (
         "Redis is read-only, as a replica is after a failover"
     ),
+    "UNBLOCKED force unblock|WAIT cannot be used with replica": "Redis has just failed over",
     "MISCONF ": "Redis cannot save to its disk, and takes no writes until it can",
     "NOREPLICAS ": "Redis takes no writes until enough of its replicas are connected",
     "BUSY ": "Redis is busy with a long script",
@@ -110,10 +120,12 @@ def _options(url: str, timeout: float) -> dict[str, Any]:
 
 def _guarded(pool: Any) -> type[Connection]:
     """The pool's kind of connection, which also waits for replicas and recognises refusals."""
-    replicas = int(pool.connection_kwargs.pop("replicas", 0))
+    given = pool.connection_kwargs.pop("replicas", None)
 
     class Guarded(pool.connection_class):  # type: ignore[misc]
         _replies = 0  # still to be read, of commands among which is a write
+        _counted, _counted_at = 0, -math.inf  # replicas
+        counts = given is None  # for the whole pool
 
         def send_command(self, *command: Any, **options: Any) -> None:
             super().send_command(*command, **options)
@@ -127,21 +139,45 @@ def _guarded(pool: Any) -> type[Connection]:
             self._replies -= 1
             try:
                 reply = super().read_response(*arguments, **options)
+                if not self._replies:
+                    self._confirm()
             except ResponseError as error:
                 if said := next((v for k, v in REFUSALS.items() if re.match(k, str(error))), None):
                     raise self._refusal(said) from None
                 raise
-            if replicas and not self._replies:
-                self.send_command("WAIT", replicas, REPLICA_MS)  # for this connection's writes
-                if (count := self.read_response()) < replicas:
-                    raise self._refusal(f"{count} of {replicas} Redis replicas confirmed a write")
             return reply
+
+        def _confirm(self) -> None:
+            """Wait until the replicas have this connection's writes."""
+            try:
+                wanted = self._replicas()
+                confirmed = wanted and self._ask("WAIT", wanted, REPLICA_MS)
+            except ResponseError as error:
+                if given is not None or not FORBIDDEN.search(str(error)):
+                    raise
+                Guarded.counts = False
+                log.warning("Redis forbids INFO or WAIT, so holue cannot wait for its replicas")
+                return
+            if confirmed < wanted:
+                raise self._refusal(f"{confirmed} of {wanted} Redis replicas confirmed a write")
+
+        def _replicas(self) -> int:
+            if not self.counts:
+                return int(given or 0)
+            if time.monotonic() - self._counted_at > COUNT_SECONDS:
+                self._counted, self._counted_at = count_replicas(self._ask), time.monotonic()
+            return self._counted
+
+        def _ask(self, *command: Any) -> Any:
+            super().send_command(*command)
+            return super().read_response()
 
         def _note(self, commands: list[Sequence[Any]]) -> None:
             self._replies = len(commands) * any(each[0] in WRITES for each in commands)
 
         def _refusal(self, said: str) -> Refused:
             """The address is looked up anew, since it may lead to another server by now."""
+            self._counted_at = -math.inf
             self.disconnect()
             pool.disconnect(inuse_connections=False)
             return Refused(said)
