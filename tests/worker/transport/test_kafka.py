@@ -74,7 +74,8 @@ def test_a_transaction_goes_on_after_its_coordinator_was_out_of_reach(kafka, mon
     kafka.send(b"item")
     with closing(kafka.transport(settings)) as transport:
         assert transport.publish([], until(lambda: transport.poll(1, 0.2)))
-    assert refused and kafka.acknowledged() == 1
+    assert refused
+    until(lambda: kafka.acknowledged() == 1)  # the broker marks it committed a moment later
 
 
 def test_work_starts_when_the_topic_appears(kafka, abuse, caplog):

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
@@ -10,7 +9,7 @@ from threading import Event
 
 from more_itertools import chunked
 from pydantic import ValidationError
-from redis import Redis, RedisError
+from redis import Redis
 from sqlalchemy import select, update
 
 from holue.messages import Decision, Item
@@ -23,16 +22,17 @@ from holue.settings import Settings
 from holue.stream.decoding import decode
 from holue.stream.routing import short_key
 from holue.transport.contract import Interrupted, Place, Record, Transport
+from holue.transport.following import Follower
 from holue.transport.jobs import repeating
 from holue.transport.lookup import Lookup
-from holue.transport.opening import open_transport, run_with_reconnect
+from holue.transport.opening import open_transport
 from holue_gallery.errors import HolueError
 
 log = logging.getLogger(__name__)
 
 ON_KAFKA, ON_REDIS = 4000, 256  # decisions at once. Kafka also limits a poll's bytes
 PAUSE = 0.25  # seconds, after a small batch, so that the next is worth a transaction
-CHECK_SECONDS, TIDY_SECONDS = 10, 5
+TIDY_SECONDS = 5
 TEXTS_AT_ONCE = 200
 ORIGIN = re.compile(r"([0-9]{1,9}):([0-9]{1,18}(?:-[0-9]{1,18})?)")
 
@@ -47,7 +47,12 @@ class Recorder:
             RecordTexts(database, redis, settings),
         )
         self._stop, self._tidied = Event(), -float("inf")
-        self.waiting: int | None = None  # decisions that it has yet to read; None while it cannot
+        self._follower = Follower(self._open, self._stop, "decisions before they were kept")
+
+    @property
+    def waiting(self) -> int | None:
+        """The decisions that it has yet to read, or None while it cannot read."""
+        return self._follower.lag
 
     def running(self) -> AbstractContextManager[None]:
         if not self._database.url:
@@ -102,34 +107,21 @@ class Recorder:
             self.tidy()
             self._tidied = self._clock()
 
+    def _open(self) -> Transport:
+        self._database.claim()  # so that it joins its group only once it can write
+        return open_transport(self._settings, self._redis, source="decisions")
+
     def _follow_decisions(self) -> None:
-        def reopen() -> Transport:
-            self._database.claim()  # so that it joins its group only once it can write
-            return open_transport(self._settings, self._redis, source="decisions")
-
-        try:
-            run_with_reconnect(None, reopen, self._consume, self._stop, self._away)
-        finally:
-            self._away()
-
-    def _away(self, _: object = None) -> None:
-        self.waiting = None
+        self._follower.run(self._consume)
 
     def _consume(self, transport: Transport) -> None:
-        most, checked = ON_KAFKA if self._settings.brokers else ON_REDIS, -float("inf")
-        try:
-            with closing(Lookup(self._settings, self._redis)) as lookup:
-                while not self._stop.is_set():
-                    if records := transport.poll(most, 2 * PAUSE):
-                        self.record(records, lookup)
-                        transport.publish([], records)
-                        self._stop.wait(PAUSE * (len(records) < ON_REDIS))
-                    if time.monotonic() - checked > CHECK_SECONDS:
-                        checked, (self.waiting, lost) = time.monotonic(), transport.backlog()
-                        if lost:
-                            log.error("retention deleted %d decisions before they were kept", lost)
-        except RedisError as error:
-            raise Interrupted(f"cannot use Redis: {error}") from error
+        most = ON_KAFKA if self._settings.brokers else ON_REDIS
+        with closing(Lookup(self._settings, self._redis)) as lookup:
+            while self._follower.goes_on():
+                if records := transport.poll(most, 2 * PAUSE):
+                    self.record(records, lookup)
+                    transport.publish([], records)
+                    self._stop.wait(PAUSE * (len(records) < ON_REDIS))
 
     def _with_texts(self, wanted: Mapping[str, Arrived], lookup: Lookup) -> Iterator[Arrived]:
         """From the items topic, or else from the queue.

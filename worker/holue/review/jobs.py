@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from threading import Event
 
-from redis import Redis, RedisError
+from redis import Redis
 
 from holue.review.error_rates import note_spot_checks
 from holue.review.expiry import Expiry
@@ -17,14 +17,14 @@ from holue.review.storage.queue import Queue
 from holue.settings import Settings, Source
 from holue.stream.routing import Router
 from holue.stream.traffic import Traffic
-from holue.transport.contract import Interrupted, Transport
+from holue.transport.contract import Transport
+from holue.transport.following import Follower
 from holue.transport.jobs import repeating
-from holue.transport.opening import open_transport, run_with_reconnect
+from holue.transport.opening import open_transport
 from holue_gallery.storage.store import Store
 
 log = logging.getLogger(__name__)
 
-CHECK_SECONDS = 10
 COUNT_SECONDS = 60  # between counts of the spot checks
 INDEX_SECONDS = 1801  # so that the third turn comes just after the index's first hour
 
@@ -44,15 +44,21 @@ class ReviewJobs:
         self._store = Store(redis)
         self._policies = Policies(self._store)
         self._traffic = Traffic(redis, settings.topic_prefix, clock)
-        self._stop, self.connected = Event(), False
+        self._stop = stop = Event()
+        self._reviews = Follower(partial(self._open, "review"), stop, "review records unread")
+        self._samples = Follower(partial(self._open, "samples"), stop, "samples unread")
+
+    @property
+    def connected(self) -> bool:
+        return self._reviews.up and self._samples.up
 
     def running(self) -> AbstractContextManager[None]:
         """A broker that is not there at the start is taken for a wrong setting."""
         self._queue.check_format()
-        samples = partial(take_samples, self._queue, self._settings.audits_per_hour)
+        opened = [self._open("review")]
         jobs: list[Callable[[], None]] = [
-            partial(self._consume, "review", self._exchange, [self._open("review")]),
-            partial(self._consume, "samples", samples, []),
+            lambda: self._reviews.run(self._exchange, opened.pop() if opened else None),
+            partial(self._samples.run, self._take_samples),
             self._expire,
             self._tidy_index,
             self._count_spot_checks,
@@ -64,32 +70,18 @@ class ReviewJobs:
     def _open(self, source: Source) -> Transport:
         return open_transport(self._settings, self._redis, source=source)
 
-    def _consume(
-        self, source: Source, take: Callable[[Transport], None], opened: list[Transport]
-    ) -> None:
-        def work(transport: Transport) -> None:
-            checked, self.connected = time.monotonic(), True
-            try:
-                while not self._stop.is_set():
-                    take(transport)
-                    if time.monotonic() - checked > CHECK_SECONDS:
-                        checked, lost = time.monotonic(), transport.backlog().lost
-                        if lost and source == "review":
-                            log.error("retention deleted %d review records unread", lost)
-            except RedisError as error:
-                raise Interrupted(f"cannot use Redis: {error}") from error
-
-        first = opened.pop() if opened else None
-        run_with_reconnect(first, partial(self._open, source), work, self._stop, self._away)
-
-    def _away(self, _: BaseException) -> None:
-        self.connected = False
-
     def _exchange(self, transport: Transport) -> None:
         """Revised decisions go out, and review records come in, over one connection."""
         route = Router(self._settings.topics, transport.limit, 0).decision
-        self._queue.outbox.relay(lambda some: transport.publish([[route(*x) for x in some]], []))
-        take_reviews(self._queue, transport)
+        while self._reviews.goes_on():
+            self._queue.outbox.relay(
+                lambda some: transport.publish([[route(*each) for each in some]], [])
+            )
+            take_reviews(self._queue, transport)
+
+    def _take_samples(self, transport: Transport) -> None:
+        while self._samples.goes_on():
+            take_samples(self._queue, self._settings.audits_per_hour, transport)
 
     def _expire(self) -> None:
         while Expiry(self._queue, self._settings).close_overdue() and not self._stop.is_set():

@@ -17,7 +17,9 @@ DEFAULTS = {
     "auto_offset_reset": "earliest",
     "enable_auto_commit": False,
     "isolation_level": "read_committed",
-    "session_timeout_ms": 15_000,  # how long a dead worker's partitions wait
+    # A dead member's partitions wait for the first, and the others hear of it within the second.
+    "session_timeout_ms": 12_000,
+    "heartbeat_interval_ms": 1000,
     "fetch_max_wait_ms": 100,  # a fetch that waits on one partition holds up the broker's others
     "metadata_max_age_ms": 30_000,
     "metrics_enabled": False,

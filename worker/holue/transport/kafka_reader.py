@@ -6,10 +6,10 @@ from typing import Any
 from kafka.structs import TopicPartition
 
 from holue.transport.contract import Interrupted, Record
+from holue.transport.kafka_group import Group
 
 ASK_MS = 30_000  # for an answer from the broker, before the transport is opened anew
 GLANCE_MS = 2000  # for one that can as well be asked for again later
-JOIN_MS, JOIN_SECONDS = 1000, 330  # for one poll, and in all: longer than a member may take
 STUCK_SECONDS = 15  # for which a partition may hold records that polls do not bring
 
 
@@ -20,37 +20,26 @@ def as_record(found: Any, resumed: bool = False, epoch: int = 0) -> Record:
 
 
 class Reader:
-    def __init__(self, consumer: Any) -> None:
-        self._consumer, self._coordinator = consumer, consumer._coordinator
-        self._settled, self._drained = time.monotonic(), False
+    def __init__(self, consumer: Any, group: Group) -> None:
+        self._consumer, self._group = consumer, group
+        self._drained, self._lag = False, 0
         self._stuck: dict[tuple[TopicPartition, int | None], float] = {}  # at a position, since
 
-    @property
-    def in_group(self) -> bool:
-        """Whether it could commit. A replay needs no group."""
-        group = self._coordinator
-        settled = group.stable() and not (group.rejoining or group.rejoin_needed)
-        return group.group_id is None or (settled and group.coordinator_id is not None)
-
     def fetch(self, timeout_ms: float, most: int | None) -> dict[TopicPartition, list[Any]]:
-        """kafka-python 3.0 forgets a join that ends between two polls, as after partitions were
-        added, and then neither reads nor sends heartbeats. So a join is asked for until it ends.
-        """
-        now = time.monotonic()
-        if self.in_group:
-            self._settled = now
-        elif now - self._settled > JOIN_SECONDS:
-            raise Interrupted(f"joining the consumer group has taken over {JOIN_SECONDS} s")
-        if self._coordinator.rejoining:
-            self._coordinator.request_rejoin()
-            timeout_ms = max(timeout_ms, JOIN_MS)
+        if not self._group.ready_within(timeout_ms):
+            return {}
         found = self._consumer.poll(timeout_ms=timeout_ms, max_records=most)
         self._drained |= most is not None and sum(map(len, found.values())) < most
         return found
 
     def lag(self, topic: str, partitions: int) -> int:
         """In its own partitions. Outside its group, any that are uncommitted may become its own."""
-        consumer, member = self._consumer, self.in_group
+        if not self._group.held_by_broker:  # or the question would wait as long as the join
+            self._lag = self._count(topic, partitions)
+        return self._lag
+
+    def _count(self, topic: str, partitions: int) -> int:
+        consumer, member = self._consumer, self._group.inside
         known = consumer._cluster.partitions_for_topic(topic) or ()
         if partitions > len(known):
             consumer._cluster.request_update()  # sooner than its own timer would
@@ -68,7 +57,7 @@ class Reader:
         return {each: self._consumer.position(each, GLANCE_MS) for each in partitions}
 
     def _committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, int | None]:
-        found = self._coordinator.fetch_committed_offsets(partitions, timeout_ms=ASK_MS)
+        found = self._consumer._coordinator.fetch_committed_offsets(partitions, timeout_ms=ASK_MS)
         firsts = self._consumer.beginning_offsets(partitions, ASK_MS)
         return {p: max(first, found[p].offset if p in found else 0) for p, first in firsts.items()}
 

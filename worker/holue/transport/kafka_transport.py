@@ -11,6 +11,7 @@ from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from holue.settings import Settings, Source
 from holue.transport.contract import Backlog, Output, Record
+from holue.transport.kafka_group import Group
 from holue.transport.kafka_options import client_options
 from holue.transport.kafka_reader import ASK_MS, Reader, as_record
 from holue.transport.kafka_topics import (
@@ -81,7 +82,8 @@ class KafkaTransport:
             group = settings.group_of(source) if source and not since else None
             self._consumer = KafkaConsumer(group_id=group, **consumer)
             stack.callback(self._leave)
-            self._reader = Reader(self._consumer)
+            self._group = Group(self._consumer)
+            self._reader = Reader(self._consumer, self._group)
             if since:
                 self._replay_from(since)
             self.close = stack.pop_all().close
@@ -99,7 +101,7 @@ class KafkaTransport:
     def waiting_for(self) -> str | None:
         if not self._reading:
             return f"the topic {self._topic}"
-        return None if self._reader.in_group else "its consumer group"
+        return None if self._group.inside else "its consumer group"
 
     def limit(self, topic: str) -> int:
         return self._limits[topic]
@@ -120,15 +122,19 @@ class KafkaTransport:
             return [record for each in found.items() for record in self._records(*each)]
 
     def keep_alive(self) -> None:
-        """Poll with every partition paused, since the group expels a member that stops polling."""
+        """Poll with every partition paused.
+
+        The group expels a member that stops polling, and in a rebalance all wait for its next poll.
+        """
         self._commit(after=self._commit_pause)
         consumer, since = self._consumer, time.monotonic() - self._polled
-        if not self._reading or since < consumer.config["max_poll_interval_ms"] / 4000:
+        due = since > consumer.config["max_poll_interval_ms"] / 4000 or not self._group.inside
+        if not (self._reading and due):
             return
-        consumer.pause(*consumer.assignment())
+        consumer.pause(*self._group.partitions)
         with explained(f"cannot read {self._topic}"):
             # A rebalance within this poll can bring partitions that are not paused.
-            for partition, records in self._reader.fetch(100, None).items():
+            for partition, records in self._reader.fetch(0, None).items():
                 consumer.seek(partition, records[0].offset)
         self._polled = time.monotonic()
 
@@ -184,7 +190,8 @@ class KafkaTransport:
         return False
 
     def _membership(self) -> _Membership:
-        return _Membership(self._consumer.group_metadata(), frozenset(self._consumer.assignment()))
+        partitions = self._group.partitions  # first, since a join may end in between
+        return _Membership(self._consumer.group_metadata(), partitions)
 
     def _start_over(self) -> None:
         """Void what is in hand, and go back to the committed offsets."""

@@ -12,7 +12,7 @@ from kafka import KafkaProducer, errors
 
 from holue.transport.contract import Output
 
-TRANSACTION_MS = 20_000  # how long a dead worker's open transaction holds up its readers
+TRANSACTION_MS = 10_000  # after which the broker may abort a dead worker's, which holds up readers
 TICK = 0.25
 
 
