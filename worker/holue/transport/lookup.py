@@ -1,4 +1,4 @@
-"""Reads single items from their topic again, so that nothing else need keep their texts."""
+"""Reads single records from their topic again, so that nothing else need keep their texts."""
 
 import time
 from collections import defaultdict
@@ -8,7 +8,7 @@ from typing import Any
 from more_itertools import chunked, flatten
 from redis import Redis
 
-from holue.settings import Settings
+from holue.settings import Settings, Source
 from holue.transport.contract import Interrupted, Place, Record
 from holue.transport.redis_transport import as_record
 
@@ -20,8 +20,9 @@ PAGE = 100
 class Lookup:
     """It connects when it is first used, and joins no group. One thread uses it."""
 
-    def __init__(self, settings: Settings, redis: Redis) -> None:
-        self._settings, self._topic, self._redis = settings, settings.topics.items, redis
+    def __init__(self, settings: Settings, redis: Redis, source: Source = "items") -> None:
+        self._settings, self._redis = settings, redis
+        self._topic = getattr(settings.topics, source)
         self._consumer: Any = None
 
     def read(self, places: Iterable[Place]) -> Iterator[Record]:
