@@ -43,6 +43,7 @@ class GalleryEdits:
     by: str | None = None  # for the history
     seen_version: int | None = None  # the edit is refused if an admin has edited since
     waits: bool = True  # for the whole fit that follows a quick one; the service has a job for it
+    on_published: Callable[[Manifest], None] | None = None
 
     @property
     def gallery(self) -> Gallery:
@@ -67,7 +68,7 @@ class GalleryEdits:
         self._refuse_none(labels)
         note = self._signed(f"add: {len(rows)} examples of {_listed(labels)}")
         edit = self._editor().add(rows, of_classes, note, force=self.force, dry_run=self.dry_run)
-        return self._completed(edit, QUICK)
+        return self._completed(self._announced(edit), QUICK)
 
     def _completed(self, edit: Edit, if_quick: str) -> Edit:
         """With the whole fit, if the edit was a quick one and that is due."""
@@ -86,16 +87,21 @@ class GalleryEdits:
         return _saying(edit, if_quick)
 
     def background(self, rows: Sequence[Row], replace_all: bool = False) -> Edit:
-        """It says if texts stay what they were."""
-        held = list[Entry]()
+        """It says how many texts are new, and if some stay what they were."""
+        ids, said = {text_id(row.text) for row in rows}, list[str]()
 
         def change(old: Contents) -> Contents:
-            found = filter(None, map(old.entries.get, {text_id(row.text) for row in rows}))
-            held[:] = [each for each in found if each.label and not each.learned]
-            return old.background(rows, replace_all=replace_all)
+            new = old.background(rows, replace_all=replace_all)
+            known = [old.entries[each] for each in ids if each in old.entries]
+            examples = [each for each in known if each.label and not each.learned]
+            said[:] = [_staying(examples)] if examples else []
+            said.append(
+                f"Texts that are new to the background: {len(ids) - len(known):,} of {len(rows):,}"
+            )
+            return new
 
         edit = self._edit(change, f"background: {len(rows)} texts")
-        return _saying(edit, _staying(held)) if held else edit
+        return _saying(edit, *said)
 
     def move(self, ids: Collection[str], label: str | None) -> Edit:
         """By the texts' ids: to a class, or with no label to the background."""
@@ -119,7 +125,7 @@ class GalleryEdits:
     def correct(self, rows: Sequence[Row]) -> Edit:
         note = self._signed(f"correct: {len(rows)} texts")
         edit = self._editor().correct(rows, note, force=self.force, dry_run=self.dry_run)
-        return self._completed(edit, PINNED)
+        return self._completed(self._announced(edit), PINNED)
 
     def remove(self, labels: Collection[str], texts: Sequence[str] = (), **settings: Any) -> Edit:
         """Whole classes or, if none is named, single texts."""
@@ -147,7 +153,7 @@ class GalleryEdits:
         step = History(self.gallery).to_undo(version)
         note = self._signed(f"{UNDOING} of {step.version}")
         edit = self._editor().undo([step], note, force=self.force, dry_run=self.dry_run)
-        return _saying(edit, f"This undoes version {step.version} ({step.note})")
+        return _saying(self._announced(edit), f"This undoes version {step.version} ({step.note})")
 
     def rollback(self, version: int | None) -> Edit:
         """Take back the admins' edits since a version: by default, only the latest."""
@@ -155,7 +161,10 @@ class GalleryEdits:
             version = History(self.gallery).before_the_latest_edit()
         note = self._signed(f"rollback to {version}")
         edit = replace(self, force=True)._editor().rollback(version, note, dry_run=self.dry_run)
-        return _saying(edit, f"This undoes admins' edits since version {version}. Verdicts stay")
+        return _saying(
+            self._announced(edit),
+            f"This undoes admins' edits since version {version}. Verdicts stay",
+        )
 
     def _each(self, ids: Collection[str], fate: str) -> list[str]:
         texts = self.gallery.texts([*ids][:QUOTED]).values()
@@ -170,9 +179,14 @@ class GalleryEdits:
             )
 
     def _edit(self, change: Change, note: str) -> Edit:
-        return self._editor().edit(
-            change, self._signed(note), force=self.force, dry_run=self.dry_run
-        )
+        note = self._signed(note)
+        edit = self._editor().edit(change, note, force=self.force, dry_run=self.dry_run)
+        return self._announced(edit)
+
+    def _announced(self, edit: Edit) -> Edit:
+        if edit.published and self.on_published:
+            self.on_published(edit.published)
+        return edit
 
     def _complete(self) -> Edit | None:
         log.info("the edit is live in %s; making the whole fit", self.name)

@@ -57,10 +57,15 @@ DEMANDS = {
     "finite": "must be a number",
     "date": "must be a date, such as 2026-03-31",
     "literal": "must be {expected}",
+    "string_pattern": "has characters that it cannot have, or too many",
     "extra": "is not known here",
 }
 NOT_TYPED = {
     "csrf",
+    "ticket",
+    "seen",
+    "example_ids",
+    "dry_run",
     "password",
     "carried",
     "ids",

@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 from typing import Annotated, Any
 
 from fastapi import Form, Request
@@ -15,10 +16,10 @@ Field = Annotated[str, Form()]
 
 
 def _without_commands(advice: str) -> str:
-    """Advice names commands, for which the console has forms."""
+    """Messages name commands, flags and settings, in clauses that mean nothing on a page."""
     advice = advice.replace("with `holue gallery audit`", "in the audit")
     advice = re.sub(r": `holue [^`]*`", "", advice)
-    return re.sub(r"; [^;`]*`holue [^;]*|`", "", advice)
+    return re.sub(r"; [^;`]*`(holue |--|text_field)[^;]*|`", "", advice)
 
 
 def _sentence(message: str) -> str:
@@ -54,6 +55,8 @@ _templates.filters |= {
         value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     ),
 }
+_templates.globals["new_ticket"] = secrets.token_hex
+_templates.globals["seen"] = _templates.get_template("seen.html").module.seen  # type: ignore[attr-defined]
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:

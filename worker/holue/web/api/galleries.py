@@ -1,5 +1,6 @@
 """Reading and editing galleries."""
 
+import math
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
@@ -7,7 +8,8 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from holue.admin.edits import GalleryEdits
 from holue.admin.enrolling import account_rows
-from holue.messages import MAX_ID
+from holue.messages import MAX_ID, Time
+from holue.rules.store import RuleStore
 from holue.text.examples import class_name, readable, tidy
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin
@@ -16,10 +18,11 @@ from holue.web.site import Site, as_fit_job, on_own_threads
 from holue_gallery import describing
 from holue_gallery.contents import Row
 from holue_gallery.editing.browsing import HeldTexts, browse
-from holue_gallery.errors import HolueError
+from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import MAX_WORDING, Action, Kind, ReviewOn, ShareSetting
 from holue_gallery.report import Suspect
 from holue_gallery.storage.history import History
+from holue_gallery.storage.manifest import Manifest
 from holue_gallery.storage.shares import ObservedShare
 
 router = APIRouter(prefix="/v1/galleries", tags=["galleries"])
@@ -104,6 +107,7 @@ class Rollback(Seen):
 class Learn(Body):
     force: bool = False
     discard: bool = False
+    until: Time | None = Field(None, description="Discard no verdict that is later than this.")
 
 
 class Learned(BaseModel):
@@ -122,7 +126,9 @@ def list_galleries(site: Site, _: Admin) -> list[dict[str, Any]]:
 @as_fit_job(router.post("", status_code=201))
 def create_gallery(site: Site, user: Admin, new: NewGallery) -> dict[str, Any]:
     settings = new.given(*GallerySettings.model_fields, "kind", "starter")
-    return describing.describe(edits_by(site, user, new.name).create(settings))
+    gallery = edits_by(site, user, new.name).create(settings)
+    site.queue.log.write(f"created the gallery {new.name}", user.name, id="")
+    return describing.describe(gallery)
 
 
 @on_own_threads("reports", router.get("/{name}"))
@@ -131,6 +137,20 @@ def show_gallery(site: Site, _: Admin, name: str) -> dict[str, Any]:
     gallery = site.store.open(name)
     observed = ObservedShare(site.redis, site.settings.topic_prefix, gallery.uuid)
     return describing.describe(gallery, observed)
+
+
+@as_fit_job(router.delete("/{name}", status_code=204))
+def delete_gallery(site: Site, user: Admin, name: str) -> None:
+    """For good, with its texts and history. It is refused while a rule chooses the gallery."""
+    gallery = site.store.open(name)
+    rules = RuleStore(site.redis)
+    version, _ = rules.head()
+    for rule in rules.load(version).definitions.rules if version else []:
+        if name in (rule.galleries or ()):
+            raise Conflict(f"the rule “{rule.name}” chooses this gallery; change that rule first")
+    gallery.delete()
+    site.queue.lessons.forget(name, site.queue.lessons.of(name))
+    site.queue.log.write(f"deleted the gallery {name}", user.name, id="")
 
 
 @as_fit_job(router.patch("/{name}"))
@@ -230,16 +250,31 @@ def roll_back(site: Site, user: Admin, name: str, target: Rollback) -> Outcome:
 
 
 @as_fit_job(router.post("/{name}/learn"))
-def learn_now(site: Site, _: Admin, name: str, how: Learn) -> Learned:
+def learn_now(site: Site, user: Admin, name: str, how: Learn) -> Learned:
     """Learn from the waiting verdicts now, or discard them."""
     site.store.open(name)
     if how.discard:
-        site.queue.lessons.forget(name, site.queue.lessons.of(name))
+        until = how.until.timestamp() if how.until else math.inf
+        lessons = [each for each in site.queue.lessons.of(name) if each.said["at"] <= until]
+        site.queue.lessons.forget(name, lessons)
+        site.queue.log.write(f"discarded {len(lessons):,} verdicts for {name}", user.name, id="")
     return Learned(version=site.learn(name, force=how.force))
 
 
 def edits_by(site: Site, user: Admin, name: str, how: Seen | None = None) -> GalleryEdits:
     options = how.given(*Editing.model_fields) if how else {}
+
+    def log(published: Manifest) -> None:
+        note = published.note.removesuffix(f", by {user.name}")
+        event = f"published version {published.version} of {name} ({note})"
+        site.queue.log.write(event, user.name, id="")
+
     return GalleryEdits(
-        site.store, lambda: site.embedder, name, by=user.name, waits=False, **options
+        site.store,
+        lambda: site.embedder,
+        name,
+        by=user.name,
+        waits=False,
+        on_published=log,
+        **options,
     )

@@ -95,6 +95,8 @@ def read_budget(site: Site, _: Moderator) -> BudgetInUse:
 @router.put("/budget")
 def set_budget(site: Site, user: Admin, budget: Budget) -> BudgetInUse:
     site.budget.set(budget.per_hour)
+    limit = f"{budget.per_hour:,} items an hour" if budget.per_hour else "no limit"
+    site.queue.log.write(f"set the review budget to {limit}", user.name, id="")
     return read_budget(site, user)
 
 

@@ -53,9 +53,11 @@ def add_as_harmless(site: Site, user: Admin, wave: str, how: IntoGallery) -> Out
 def dismiss(site: Site, user: Admin, wave: str) -> None:
     """Never list it, or posts like its own, again. No gallery changes."""
     site.waves.handle(wave, Handling(state="dismissed", by=user.name))
+    site.queue.log.write(f"dismissed the wave {wave}", user.name, id="")
 
 
 @router.post("/{wave}/reopen", status_code=204)
-def reopen(site: Site, _: Admin, wave: str) -> None:
+def reopen(site: Site, user: Admin, wave: str) -> None:
     """List it as open again. No gallery changes."""
     site.waves.handle(wave, Handling())
+    site.queue.log.write(f"reopened the wave {wave}", user.name, id="")

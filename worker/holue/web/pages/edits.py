@@ -1,15 +1,22 @@
 """What the pages that edit a gallery share: their forms, and the preview that sends one again."""
 
 import json
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 from fastapi import Depends, Request, Response
 from starlette.datastructures import FormData
 
 from holue.web.api.bodies import Body
+from holue.web.api.galleries import Editing
 from holue.web.guard import Admin, read_form
 from holue.web.preview import Outcome
 from holue.web.rendering import render
+from holue.web.showing import Shown, as_shown
+from holue.web.site import Components
+from holue_gallery.storage.store import Gallery
+
+NOT_SENT_AGAIN = {"csrf", "ticket", "seen", "dry_run", "force", "pasted", "file", "carried"}
 
 
 class Texts(NamedTuple):
@@ -29,18 +36,38 @@ def fields_of(form: FormData, model: type[Body]) -> dict[str, Any]:
     return {name: form[name] for name in model.model_fields if form.get(name)}
 
 
-def show_outcome(
-    request: Request, name: str, outcome: Outcome, form: FormData, texts: Texts | None = None
+def shown_gallery(gallery: Gallery) -> Shown:
+    """It changes with each edit by an admin, and not with what holue learns or fits by itself."""
+    last_edit = max((step.version for step in gallery.steps()), default=0)
+    return Shown(f"the gallery {gallery.name}", (gallery.uuid, last_edit))
+
+
+def submit(
+    request: Request,
+    site: Components,
+    name: str,
+    how: Editing,
+    edit: Callable[[], Outcome],
+    *others: Shown,
+    texts: Texts | None = None,
 ) -> Response:
-    """If nothing was published, the page can send the same edit again."""
-    again = [
-        (key, value)
-        for key, value in form.multi_items()
-        if key not in ("csrf", "dry_run", "force", "pasted", "file", "carried")
-    ]
-    if "seen_version" not in form:  # so that sending it twice undoes nobody's edit
-        again.append(("seen_version", str(outcome.based_on)))
-    again += [("carried", json.dumps(texts.rows))] if texts else []
+    """Makes the edit that `how` describes. If nothing is published, the page can send it again."""
+    form, gallery = request.state.form, site.store.open(name)
+    version, shown = gallery.head(), shown_gallery(gallery)
+    if shown.mark_in(form):
+        how.seen_version = version  # for an edit that another admin publishes during the fit
+    with as_shown(site, form, *others, shown):
+        outcome = edit()
+
+    again = [(key, value) for key, value in form.multi_items() if key not in NOT_SENT_AGAIN]
+    if texts:
+        again.append(("carried", json.dumps(texts.rows)))
     return render(
-        request, "outcome", name=name, outcome=outcome, again=again, warning=texts and texts.warning
+        request,
+        "outcome",
+        name=name,
+        outcome=outcome,
+        again=again,
+        shown=[*others, shown],
+        warning=texts and texts.warning,
     )

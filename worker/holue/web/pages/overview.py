@@ -7,7 +7,9 @@ from fastapi import APIRouter, Request, Response
 from holue.web.api import overview as api
 from holue.web.guard import Admin, Moderator
 from holue.web.pages.charts import chart
-from holue.web.rendering import Field, duration, render, see
+from holue.web.pages.edits import Form, shown_gallery
+from holue.web.rendering import duration, render, see
+from holue.web.showing import Shown, as_shown
 from holue.web.site import Site, on_own_threads
 from holue_gallery.report import MARGIN_BINS, MARGIN_STEP
 
@@ -17,7 +19,7 @@ MARGINS = [f"{(number - MARGIN_BINS // 2) * MARGIN_STEP:+.2f}" for number in ran
 
 @on_own_threads("reports of records", router.get("/overview"))
 def overview(
-    request: Request, site: Site, user: Moderator, period: api.Period = "hour"
+    request: Request, site: Site, user: Moderator, period: api.Period = "hour", saved: bool = False
 ) -> Response:
     found, share = api.overview(site, user, period), "{:.1%}".format
     steps = range(len(found.escalated))
@@ -53,10 +55,26 @@ def overview(
         for x in found.drift
     ]
     values = {"period": period, "charts": charts, "drift": drift, "lag": site.recorder.waiting}
-    return render(request, "overview", overview=found, **values)
+    return render(
+        request,
+        "overview",
+        overview=found,
+        saved=saved,
+        shown_budget=_shown_budget(found.budget.per_hour),
+        shown_galleries={
+            x.gallery: shown_gallery(site.store.open(x.gallery)) for x in found.measured
+        },
+        **values,
+    )
 
 
 @router.post("/overview/budget")
-def set_budget(site: Site, user: Admin, per_hour: Field = "") -> Response:
-    api.set_budget(site, user, api.Budget.model_validate({"per_hour": per_hour or None}))
-    return see("/overview")
+def set_budget(site: Site, user: Admin, form: Form) -> Response:
+    budget = api.Budget.model_validate({"per_hour": form.get("per_hour") or None})
+    with as_shown(site, form, _shown_budget(site.budget.per_hour)):
+        api.set_budget(site, user, budget)
+    return see("/overview?saved=1")
+
+
+def _shown_budget(per_hour: int | None) -> Shown:
+    return Shown("the review budget", per_hour)

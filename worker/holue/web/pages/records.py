@@ -17,8 +17,9 @@ from holue.web.guard import Admin, Moderator
 from holue.web.pages.edits import Form
 from holue.web.pages.review import classes_for
 from holue.web.rendering import render
+from holue.web.showing import Shown, as_shown
 from holue.web.site import Site, as_fit_job, on_own_threads
-from holue_gallery.errors import Conflict, Missing
+from holue_gallery.errors import Missing
 
 router = APIRouter()
 EARLIER = 10  # of an author's decisions
@@ -67,12 +68,11 @@ def earlier(request: Request, site: Site, _: Moderator, decision_id: str) -> Res
 @on_own_threads("searches of records", router.post("/decisions/{decision_id}"))
 def correct(request: Request, site: Site, user: Admin, decision_id: str, form: Form) -> Response:
     """Each of `picks` is GALLERY/CLASS, or GALLERY/ for no class."""
-    seen = read_record(site.database, decision_id).decision
-    if form.get("seen") != repr(seen.rank):
-        raise Conflict("this decision has changed since you looked at it; reload the page")
     picks = (str(each).partition("/") for each in form.getlist("picks"))
     right = api.Correction(labels={gallery: label or None for gallery, _, label in picks})
-    return _page(request, site, decision_id, api.correct_decision(site, user, decision_id, right))
+    with as_shown(site, form, _shown(read_record(site.database, decision_id).decision)):
+        verdict = api.correct_decision(site, user, decision_id, right)
+    return _page(request, site, decision_id, verdict)
 
 
 @as_fit_job(router.post("/decisions/{decision_id}/erase"))
@@ -103,6 +103,10 @@ def report(request: Request, site: Site, _: Admin, days: Annotated[Days, Query()
     return render(request, "report", report=api.report_on(site, start, end), **values)
 
 
+def _shown(decision: Decision) -> Shown:
+    return Shown("this decision", (decision.revision, decision.decided_at.timestamp()))
+
+
 def _page(request: Request, site: Site, id_: str, verdict: Decision | None = None) -> Response:
     """A `verdict` that was just given is shown, though it has yet to reach the records."""
     record = read_record(site.database, id_)
@@ -117,7 +121,7 @@ def _page(request: Request, site: Site, id_: str, verdict: Decision | None = Non
         "decision",
         record=shown,
         automatic=own,
-        seen=repr(shown.decision.rank),
+        shown=_shown(shown.decision),
         corrected=verdict,
         doubts=explain(escalation, "review") if escalation else [],
         classes=classes_for(site, shown.decision),

@@ -1,13 +1,14 @@
 """The admin's page for the texts that a gallery holds, and how far their edits have come."""
 
 import time
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from holue.web.api import galleries as api
 from holue.web.guard import Admin
-from holue.web.pages.edits import Form, fields_of, show_outcome
+from holue.web.pages.edits import Form, fields_of, shown_gallery, submit
 from holue.web.pages.galleries import SHOWN_CLASSES
 from holue.web.rendering import render
 from holue.web.site import Site, as_fit_job, on_own_threads
@@ -29,10 +30,11 @@ def texts(
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
     """`place` is `=` and a class, or `=` alone for the texts in none."""
+    shown = shown_gallery(site.store.open(name))
     found = api.list_texts(site, user, name, place[1:] if place else None, find, id, offset, PAGE)
     classes = sorted({*sorted(site.policies(name).classes)[:SHOWN_CLASSES], place[1:]} - {""})
     asked = {"place": place, "find": find, "offset": offset, "page": PAGE, "one": id}
-    return render(request, "texts", name=name, found=found, classes=classes, **asked)
+    return render(request, "texts", name=name, found=found, classes=classes, shown=shown, **asked)
 
 
 @as_fit_job(router.post("/galleries/{name}/texts"))
@@ -44,9 +46,8 @@ def place(request: Request, site: Site, user: Admin, name: str, form: Form) -> R
         fields |= {"label": None, "remove": to == "nowhere"}
     elif not str(fields.get("label", "")).strip():
         raise HolueError("name the class to move them to")
-    return show_outcome(
-        request, name, api.place_texts(site, user, name, api.Placing(**fields)), form
-    )
+    how = api.Placing(**fields)
+    return submit(request, site, name, how, partial(api.place_texts, site, user, name, how))
 
 
 @router.get("/progress")

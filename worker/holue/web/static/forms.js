@@ -32,13 +32,40 @@ function show({ page, address }) {
   arrived();
 }
 
-addEventListener("popstate", () => {
+// Tells apart the fields of a page. A box among several of one name goes by its value.
+function placeOf(field) {
+  return JSON.stringify([field.form?.getAttribute("action"), field.name, field.type === "checkbox" && field.value]);
+}
+
+// Puts what was typed in an old copy of a page into a new one, if both show the same state.
+function retype(old, fresh) {
+  const marks = (field) => field.form && String(new FormData(field.form).getAll("seen"));
+  const fields = (body) => [...body.querySelectorAll("input:not([type=hidden], [type=file]), select, textarea")];
+  const typed = Map.groupBy(fields(old), placeOf);
+  for (const field of fields(fresh)) {
+    const before = typed.get(placeOf(field))?.shift();
+    if (before && marks(before) === marks(field)) Object.assign(field, { value: before.value, checked: before.checked });
+  }
+}
+
+addEventListener("popstate", async () => {
   const old = left.get(history.state);
   left.clear();
   if (!old) return location.reload();
-  [document.body, document.title] = [old.body, old.title];
+  let body = old.body;
+  // A user's text may have been erased meanwhile, so a page that shows one is fetched again.
+  if (body.querySelector(".text, .context, [data-forget]")) {
+    const answer = await ask(location.href);
+    if (answer.problem || answer.signIn) return location.reload();
+    body = answer.page.body;
+    if (!old.body.querySelector("[data-forget]")) retype(old.body, body);
+  }
+  [document.body, document.title] = [body, old.title];
   scrollTo(0, old.top);
+  if (body !== old.body) arrived();
 });
+
+addEventListener("pageshow", (event) => event.persisted && location.reload());
 
 function complain(form, words) {
   const line = Object.assign(document.createElement("p"), { className: "problem refusal", role: "alert", textContent: words });
