@@ -14,6 +14,7 @@ from holue.review.expiry import Expiry
 from holue.review.intake import take_reviews, take_samples
 from holue.review.policies import Policies
 from holue.review.storage.queue import Queue
+from holue.review.stranded import Stranded
 from holue.settings import Settings, Source
 from holue.stream.routing import Router
 from holue.stream.traffic import Traffic
@@ -44,6 +45,7 @@ class ReviewJobs:
         self._store = Store(redis)
         self._policies = Policies(self._store)
         self._traffic = Traffic(redis, settings.topic_prefix, clock)
+        self._stranded = Stranded(self._queue, settings, redis)
         self._stop = stop = Event()
         self._reviews = Follower(partial(self._open, "review"), stop, "review records unread")
         self._samples = Follower(partial(self._open, "samples"), stop, "samples unread")
@@ -52,6 +54,10 @@ class ReviewJobs:
     def connected(self) -> bool:
         return self._reviews.up and self._samples.up
 
+    @property
+    def requeued(self) -> int:
+        return self._stranded.requeued
+
     def running(self) -> AbstractContextManager[None]:
         """A broker that is not there at the start is taken for a wrong setting."""
         self._queue.check_format()
@@ -59,6 +65,7 @@ class ReviewJobs:
         jobs: list[Callable[[], None]] = [
             lambda: self._reviews.run(self._exchange, opened.pop() if opened else None),
             partial(self._samples.run, self._take_samples),
+            self._stranded.requeue_when_due,
             self._expire,
             self._tidy_index,
             self._count_spot_checks,

@@ -19,8 +19,14 @@ CHECK_SECONDS = 10
 class Follower:
     """One consumer of one topic. `unread` ends the sentence "retention deleted 5 ..."."""
 
-    def __init__(self, reopen: Callable[[], Transport], stop: Event, unread: str) -> None:
-        self._reopen, self._stop, self._unread = reopen, stop, unread
+    def __init__(
+        self,
+        reopen: Callable[[], Transport],
+        stop: Event,
+        unread: str,
+        on_lost: Callable[[int], object] = lambda _: None,
+    ) -> None:
+        self._reopen, self._stop, self._unread, self._on_lost = reopen, stop, unread, on_lost
         self._transport: Transport | None = None
         self._checked, self._lag = -math.inf, 0
 
@@ -56,4 +62,5 @@ class Follower:
             self._checked, self._lag = time.monotonic(), backlog.waiting
             if backlog.lost:
                 log.error("retention deleted %d %s", backlog.lost, self._unread)
+                self._on_lost(backlog.lost)
         return not self._stop.is_set()
