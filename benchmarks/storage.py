@@ -75,7 +75,7 @@ def main() -> None:
             indexing, began = (time.process_time() - began) / (count - done), time.perf_counter()
             erased = eraser.erase([f"post-{count - QUEUED}"], [], "benchmark")
             print(
-                f"{count:,} posts: {sum(each.copies for each in erased.values())} copies erased in "
+                f"{count:,} posts: {sum(erased.copies.values())} copies erased in "
                 f"{time.perf_counter() - began:.3f} s. For each post, the streams hold "
                 f"{size(redis, 'holue.*') / count:.0f} bytes and their index "
                 f"{size(redis, 'holue:index:stream:*') / count:.0f}, "

@@ -27,10 +27,10 @@ from galleries import DELIVERY, HARMLESS, INSULT, SCAM, Admin, Handle, examples,
 from holue import Holue
 from holue.accounts.store import AccountStore
 from holue.admin.embedder import TextEmbedder
+from holue.admin.erasing import Eraser
 from holue.admin.migrating import migrate
 from holue.encoder.hub import ENGLISH_BASE
 from holue.records.search import Search, search
-from holue.records.texts import RecordTexts
 from holue.rules.ruleset import RuleSet
 from holue.rules.store import RuleStore
 from holue.settings import Settings
@@ -159,7 +159,8 @@ def test_dumped_records_and_policy_texts_go_on_working(dumped, on_sqlite):
     assert [each.outcome for each in found.history.appeals] == ["upheld"]
     assert (found.history.key, len(found.history.revisions)) == (b"key", 3)
     assert INSULT in repr(archive.everything())
-    RecordTexts(archive.database, dumped, archive.settings).erase_waiting()
+    (erasure,) = Eraser(archive.settings, dumped, None).resume()
+    assert erasure.done and not dumped.keys("holue:records:*")
     assert INSULT not in repr(archive.everything())
     shop = Store(dumped).open("shop")
     assert shop.policy(shop.manifest()).classes["crypto_scam"].policy_text == "No scams."

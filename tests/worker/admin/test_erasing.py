@@ -107,15 +107,17 @@ def test_entries_that_were_indexed_by_other_fields_are_found(redis, holue):
         assert "1 in streams" in holue("erase", "--id", "p-1").stdout
 
 
-def test_an_erasure_that_a_full_redis_stopped_can_be_repeated(abuse, redis, holue):
+def test_an_erasure_that_a_full_redis_stopped_is_resumed(abuse, redis, holue):
     text = sample_posts("crypto_scam")[0]
     redis.xadd("holue.items", {"value": json.dumps({"id": "p-1", "text": text})})
     redis.config_set("maxmemory", 1)
     try:
-        assert "Redis is full" in holue("erase", "--id", "p-1", status=1).stderr
+        said = holue("erase", "--id", "p-1", status=3).stdout
+        assert "waits for the galleries: Redis is full" in said and "1 in streams" in said
     finally:
         redis.config_set("maxmemory", 0)
-    assert "1 in streams, 1 in galleries" in holue("erase", "--id", "p-1").stdout
+    assert "1 in streams, 1 in galleries" in holue("erase", "--resume").stdout
+    assert text not in everything_in(redis)
 
 
 def test_an_id_erases_one_post_and_a_text_erases_all_that_have_it(redis, holue):
@@ -127,7 +129,8 @@ def test_an_id_erases_one_post_and_a_text_erases_all_that_have_it(redis, holue):
     holue("erase", "--text", DELIVERY)
     assert office.next("a") is None and DELIVERY not in everything_in(redis)
     events = [each["event"] for each in office.stream("log", b"entry")]
-    assert events.count("expired, with its text gone") == 5
+    assert events.count("closed by an erasure") == 5
+    assert [each["reasons"] for each in office.outbox] == [["uncertain", "erased"]] * 5
 
 
 @pytest.mark.parametrize("how", [["--id", "0"], ["--text", DELIVERY]])
@@ -137,10 +140,15 @@ def test_items_that_wait_for_a_worker_are_still_decided(redis_stream, abuse, hol
         redis_stream.decisions(1)
     redis_stream.send({"id": "1", "text": DELIVERY}, {"id": "2", "texts": [HARMLESS, DELIVERY]})
     with patch.dict(os.environ, HOLUE_GROUP=redis_stream.prefix):
-        said = holue("erase", *how, "--topic-prefix", redis_stream.prefix).stdout
-    assert ("2 stream entries stay until holue has read them" in said) == (how[0] == "--text")
-    with redis_stream.worker():
-        assert redis_stream.decisions(3).keys() == {"0", "1", "2"}
+        waits, prefix = how[0] == "--text", ["--topic-prefix", redis_stream.prefix]
+        said = holue("erase", *how, *prefix, status=3 if waits else 0).stdout
+        assert ("2 stream entries stay until holue has read them" in said) == waits
+        with redis_stream.worker():
+            assert redis_stream.decisions(3).keys() == {"0", "1", "2"}
+        redis_stream.send({"id": "posted afterwards", "text": DELIVERY})
+        holue("erase", "--resume", *prefix)
+    left = [each.json["id"] for each in redis_stream.read("items")]
+    assert left == (["posted afterwards"] if waits else ["1", "2", "posted afterwards"])
 
 
 def test_an_unreadable_item_is_erased_by_its_id_and_a_wrong_id_is_told(redis, holue):
@@ -150,7 +158,7 @@ def test_an_unreadable_item_is_erased_by_its_id_and_a_wrong_id_is_told(redis, ho
     redis.xadd("holue.dead", {"value": '{"user": {"id": "c-1"}, "id": "c-4"}'})
     assert "1 in streams" in holue("erase", "--id", "c-1").stdout
     assert "by c-1" not in everything_in(redis) and redis.xlen("holue.dead") == 3
-    assert "Redis holds no copy" in holue("erase", "--id", "c-3").stdout
+    assert "No store holds a copy" in holue("erase", "--id", "c-3").stdout
     logged = Office(redis).stream("log", b"entry")
     assert [each["event"] for each in logged] == ["erase", "erase, which found no copy"]
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from redis import Redis
 from holue.accounts.account import STAMP, TERM, Account, KeptPost, id_term, text_term
 from holue.settings import Settings
 from holue.text.erasure import Erased, Erasure, held_hashes
+from holue.text.origins import Origins
 from holue.text.refusals import Sent, refused
 from holue_gallery.contents import text_id
 from holue_gallery.errors import Missing
@@ -121,25 +122,24 @@ class AccountStore:
         return Account.unpack(stored).posts if stored else []
 
     def texts(self, author: str) -> list[str]:
-        """For a gallery, so there must be some."""
+        """For a gallery, so there must be some, and their origin is noted."""
         if not (posts := self.posts(author)):
             raise Missing(
                 f"holue has no posts of the account {author[:100]!r}; it keeps them only while "
                 "workers run with track_authors"
             )
+        for post in posts:
+            Origins(self._redis).note(post.id, author, [post.text])
         return [post.text for post in posts]
 
-    def ids_by(self, authors: Set[str]) -> set[str]:
-        stored = filter(None, map(self._redis.get, self._keys_of(authors)))
+    def ids_by(self, erasure: Erasure) -> set[str]:
+        stored = filter(None, map(self._redis.get, self._keys_of(erasure.authors)))
         return {post.id for each in stored for post in Account.unpack(each).posts}
 
-    def hashes_of(self, ids: Set[str]) -> set[str]:
-        terms = {*map(id_term, ids)}
+    def hashes_of(self, erasure: Erasure) -> set[str]:
+        terms = {*map(id_term, erasure.ids)}
         stored = filter(None, map(self._redis.get, self._holding(terms)))
         return held_hashes(p.text for each in stored for p in Account.unpack(each).remove(terms))
-
-    def refuse(self, erasure: Erasure) -> None:
-        """The queue's refusals hold here too."""
 
     def erase(self, erasure: Erasure) -> Erased:
         terms, count = {*map(id_term, erasure.ids), *map(text_term, erasure.hashes)}, 0

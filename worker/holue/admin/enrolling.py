@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from holue.accounts.store import AccountStore
 from holue.admin.edits import GalleryEdits
 from holue.text.examples import class_name, readable
+from holue.text.origins import Origins
 from holue.waves.listing import Handling
 from holue.waves.store import WaveStore
 from holue_gallery.contents import Row
@@ -51,12 +52,16 @@ def _examples(
 ) -> list[Row]:
     waves.get(id_)
     _require(edits, "topic", "a wave goes into a topic gallery")
-    kept = sorted(waves.examples(id_).items())
-    if not (texts := [each.text for key, each in kept if chosen is None or key in chosen]):
+    kept = dict(sorted(waves.examples(id_).items()))
+    texts = {key: each.text for key, each in kept.items() if chosen is None or key in chosen}
+    if not texts:
         raise HolueError(
             "choose at least one of the wave's examples" if kept else "it has no texts"
         )
-    return readable((text, label) for text in texts)
+    for post in waves.posts(id_):
+        if post.decision_id in texts:
+            Origins(edits.store.redis).note(post.id, post.author, [texts[post.decision_id]])
+    return readable((text, label) for text in texts.values())
 
 
 def _require(edits: GalleryEdits, kind: Kind, rule: str) -> None:

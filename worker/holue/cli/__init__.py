@@ -15,6 +15,7 @@ from redis import RedisError
 from holue.cli import (
     checking,
     console,
+    erasing,
     evaluating,
     folders,
     gallery,
@@ -38,6 +39,7 @@ app = typer.Typer(
 app.add_typer(serving.app)
 app.add_typer(waves.app)
 app.add_typer(console.app)
+app.add_typer(erasing.app)
 app.add_typer(evaluating.app)
 app.add_typer(tuning.app)
 app.add_typer(checking.app)

@@ -1,11 +1,9 @@
-"""The commands of the review service: running it, who may use it, its budget, and erasing."""
+"""The commands of the review service: running it, who may use it, and its budget."""
 
 import gc
 import json
 import logging
 import sys
-from functools import partial
-from pathlib import Path
 from threading import Event
 from typing import Annotated, Literal
 
@@ -13,8 +11,7 @@ import typer
 
 from holue.cli import tables
 from holue.cli.flags import STREAM, shared_flags
-from holue.cli.inputs import read_inputs
-from holue.cli.session import load_embedder, session, stop_on_signals
+from holue.cli.session import session, stop_on_signals
 from holue.settings import Settings
 from holue.stream.budget import ReviewBudget
 from holue.web.accounts import Accounts, Role
@@ -82,39 +79,6 @@ def budget(
             print("There is no review budget: every uncertain item is escalated.")
         else:
             print(f"{now:,} items an hour; the cut-off is p_error {shared.allowance().cutoff:.2f}.")
-
-
-@app.command()
-@shared_flags(settings="topic_prefix backbone")
-def erase(
-    settings: Settings,
-    files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[FILE...]", help="Texts to erase.")
-    ] = None,
-    ids: Annotated[list[str] | None, typer.Option("--id", help="An item's id.")] = None,
-    texts: Annotated[list[str] | None, typer.Option("--text", help="An item's whole text.")] = None,
-    authors: Annotated[
-        list[str] | None,
-        typer.Option("--author", help="An account, for its items that holue knows."),
-    ] = None,
-) -> None:
-    """Erase items' texts everywhere in Redis and the records, galleries included, for good."""
-    from holue.admin.erasing import Eraser
-
-    every = [*(texts or []), *(each.text for each in read_inputs(files or [], None))]
-    with session(settings) as (_, redis, _):
-        eraser = Eraser(settings, redis, partial(load_embedder, settings))
-        results = eraser.erase(ids or [], every, "command line", authors or [])
-    found = ", ".join(f"{each.copies} in {at}" for at, each in results.items() if each.copies)
-    nothing = (
-        "Nothing is erased yet." if results else "Redis holds no copy. Is the id or text right?"
-    )
-    print(f"Erased: {found}." if found else nothing)
-    for remains in filter(None, (each.remains for each in results.values())):
-        print(remains)
-    if authors:
-        print("An author's items are known from accounts, waves and records; erase others by --id.")
-    print("Kafka's topics, backups, exported galleries and quotes in longer texts are not touched.")
 
 
 @users.command("add")

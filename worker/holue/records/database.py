@@ -27,6 +27,7 @@ NO_DATABASE = (
 DRIVERS = {"postgres": "postgresql+psycopg", "postgresql": "postgresql+psycopg", "sqlite": "sqlite"}
 # So that a server that has gone silent is an outage, and not a wait. The address can override them.
 POSTGRES = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "10"}
+WRITER_SECONDS, CHECKPOINT_SECONDS = 30, 1  # for which each waits its turn on SQLite
 MIGRATION_LOCK = int.from_bytes(b"holue")
 _MIGRATING = Lock()  # Alembic keeps its context in a module
 
@@ -90,11 +91,18 @@ class Database:
             with _explained():
                 self._engine.connect().close()
 
-    def drop_old_pages(self) -> None:
-        """SQLite's write-ahead log still has what was deleted."""
+    def drop_old_pages(self) -> bool:
+        """Empties SQLite's write-ahead log of what was deleted. False if a reader prevents it."""
         with self._connected() as connection:
-            if connection.dialect.name == "sqlite":
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+            if connection.dialect.name != "sqlite":
+                return True
+            run = connection.exec_driver_sql
+            run(f"PRAGMA busy_timeout = {CHECKPOINT_SECONDS * 1000}")  # it holds up every writer
+            try:
+                is_busy = run("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+            finally:
+                run(f"PRAGMA busy_timeout = {WRITER_SECONDS * 1000}")
+            return not is_busy
 
     def close(self) -> None:
         if self._engine:
@@ -153,7 +161,7 @@ def _engine(url: URL) -> Engine:
         # Unprepared, so that each search is planned for its own values.
         url = url.update_query_dict({**POSTGRES, **url.query})
         return create_engine(url, connect_args={"prepare_threshold": None}, **options)
-    engine = create_engine(url, connect_args={"timeout": 30}, **options)
+    engine = create_engine(url, connect_args={"timeout": WRITER_SECONDS}, **options)
 
     @event.listens_for(engine, "connect")
     def set_up(connection: Any, _: Any) -> None:

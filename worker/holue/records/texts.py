@@ -1,8 +1,6 @@
 """What users wrote, in the records: stored unless it has been erased, and erased when asked."""
 
-import json
-from collections.abc import Collection, Iterator, Sequence, Set
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -25,17 +23,15 @@ from holue.text.erasure import (
     quoted_in,
     terms_of,
     text_hashes,
-    without_quotes,
 )
-from holue.text.refusals import Sent, refused
-from holue_gallery.errors import HolueError
+from holue.text.refusals import Sent, refused, without_erased
 from holue_gallery.storage.full import even_if_full
 
 PREFIXES = "holue:records"  # the topic prefixes that have records
-WAITING = (
-    "The records of the topic prefix {} could not be reached from here, and are erased as soon as "
-    "a review service reaches them. Then erase again, in case only they could name a text that a "
-    "gallery has."
+READ_ELSEWHERE = "another program is reading the SQLite file, whose write-ahead log keeps the text"
+UNTIL_VACUUMED = (
+    "PostgreSQL keeps a deleted row's bytes until it has reused their space and recycled its "
+    "write-ahead log."
 )
 
 
@@ -58,7 +54,7 @@ def read_contents(connection: Connection, ids: Collection[str]) -> dict[str, Con
 
 
 class RecordTexts:
-    """A `TextStore`. An erasure that cannot reach the database waits in Redis."""
+    """One topic prefix's records, as a `TextStore`."""
 
     place = "records"
 
@@ -67,64 +63,53 @@ class RecordTexts:
         self._redis: Any = redis
 
     def register(self) -> None:
+        """From now on, no erasure is done until these records have had it."""
         even_if_full(self._redis, "SADD", PREFIXES, self._prefix)
 
     def store(self, arrived: Sequence[Arrived]) -> None:
         """Under the writers' lock, so an erasure is either seen here or comes afterwards."""
         with self._database.writing() as connection:
-            sent = [_sent(x.decision, x.content.texts) for x in arrived]
-            kept = (
-                x for x, gone in zip(arrived, refused(self._redis, sent), strict=True) if not gone
-            )
-            _put(connection, {x.decision.decision_id: (x.at, self._unquoted(x)) for x in kept})
+            erased = refused(self._redis, [_sent(x.decision, x.content.texts) for x in arrived])
+            contexts = without_erased(self._redis, [each.content.context for each in arrived])
+            contents = {}
+            for (decision, at, content), gone, context in zip(
+                arrived, erased, contexts, strict=True
+            ):
+                if not gone:
+                    unquoted = content.model_copy(update={"context": context})
+                    contents[decision.decision_id] = at, unquoted
+            _put(connection, contents)
 
-    def ids_by(self, authors: Set[str]) -> set[str]:
-        with suppress(HolueError), self._database.reading() as connection:
-            return _ids_by(connection, authors)
-        return set()
+    def ids_by(self, erasure: Erasure) -> set[str]:
+        """Also of those whose text has expired here, since a gallery or a context may have it."""
+        columns, ids = tables.decisions.c, set[str]()
+        with self._database.reading() as connection:
+            for authors in chunked(erasure.authors, AT_ONCE):
+                query = select(columns.decision_id).where(columns.author.in_(authors))
+                for some in chunked(connection.scalars(query).all(), AT_ONCE):
+                    for each in read_histories(connection, some).values():
+                        if min(each.at, each.latest.item_at).timestamp() <= erasure.at:
+                            ids.add(each.latest.id)
+        return ids
 
-    def hashes_of(self, ids: Set[str]) -> set[str]:
-        with suppress(HolueError), self._database.reading() as connection:
-            near = (content for _, _, content in _near(connection, Erasure(ids, set())))
-            return held_hashes(text for each in near if each.id in ids for text in each.texts)
-        return set()
-
-    def refuse(self, erasure: Erasure) -> None:
-        """`store` goes by the refusals that the queue keeps."""
+    def hashes_of(self, erasure: Erasure) -> set[str]:
+        with self._database.reading() as connection:
+            near = (content for _, _, content in _near(connection, Erasure(erasure.ids)))
+            return held_hashes(text for x in near if x.id in erasure.ids for text in x.texts)
 
     def erase(self, erasure: Erasure) -> Erased:
-        copies, left = 0, {each.decode() for each in self._redis.smembers(PREFIXES)}
-        if self._database.url:
-            left.add(self._prefix)
-            with suppress(HolueError):
-                copies = self._erase(erasure)
-                left.remove(self._prefix)
-        stored = json.dumps({"format": 1, **{k: sorted(v) for k, v in erasure._asdict().items()}})
-        for prefix in left:
-            even_if_full(self._redis, "SADD", _waiting(prefix), stored)
-        return Erased(copies, WAITING.format(", ".join(sorted(left))) if left else None)
-
-    def erase_waiting(self) -> None:
-        for stored in self._redis.smembers(_waiting(self._prefix)):
-            asked = json.loads(stored)
-            self._erase(Erasure(*({*asked[name]} for name in Erasure._fields)))
-            self._redis.srem(_waiting(self._prefix), stored)
-
-    def _erase(self, erasure: Erasure) -> int:
         with self._database.writing() as connection:
             copies = _erase(connection, erasure)
-        self._database.drop_old_pages()
-        return copies
+            on_postgres = connection.dialect.name == "postgresql"
+        waiting = None if self._database.drop_old_pages() else READ_ELSEWHERE
+        return Erased(copies, waiting, UNTIL_VACUUMED if copies and on_postgres else None)
 
-    def _unquoted(self, arrived: Arrived) -> Content:
-        quoted = quoted_in(context := arrived.content.context)
-        gone = refused(self._redis, [_sent(arrived.decision, [text]) for text in quoted])
-        erased = {text for text, each in zip(quoted, gone, strict=True) if each}
-        return arrived.content.model_copy(update={"context": without_quotes(context, erased)})
+    def erase_waiting(self) -> None:
+        """The eraser has taken this over."""
 
 
-def _waiting(prefix: str) -> str:
-    return f"{PREFIXES}:{prefix}:erasures"
+def recorded_prefixes(redis: Any) -> set[str]:
+    return {each.decode() for each in redis.smembers(PREFIXES)}
 
 
 def _sent(decision: Decision, texts: list[str]) -> Sent:
@@ -141,14 +126,6 @@ def _put(connection: Connection, contents: dict[str, tuple[datetime, Content]]) 
     insert_all(connection, {tables.contents: rows, tables.content_terms: terms})
 
 
-def _ids_by(connection: Connection, authors: Set[str]) -> set[str]:
-    """Of their items that still have a text."""
-    query = select(tables.decisions.c.decision_id).where(tables.decisions.c.author.in_(authors))
-    query = query.where(tables.contents.c.decision_id == tables.decisions.c.decision_id)
-    histories = read_histories(connection, connection.scalars(query).all())
-    return {each.latest.id for each in histories.values()}
-
-
 def _near(connection: Connection, erasure: Erasure) -> Iterator[tuple[str, datetime, Content]]:
     """Every content that it could cover, with its decision id and its time."""
     columns, ids = tables.content_terms.c, set[str]()
@@ -160,7 +137,6 @@ def _near(connection: Connection, erasure: Erasure) -> Iterator[tuple[str, datet
 
 
 def _erase(connection: Connection, erasure: Erasure) -> int:
-    erasure = erasure._replace(ids=erasure.ids | _ids_by(connection, erasure.authors))
     gone, cleared = [], 0
     for id_, at, each in _near(connection, erasure):
         if erasure.covers(each.id, each.texts):

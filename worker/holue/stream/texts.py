@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -25,14 +25,25 @@ MARKED = (
     "Redis only marks a stream entry as deleted. Its bytes, and any `context` that quotes it, stay "
     "in memory and in dumps until it is {hours:g} hours old and every consumer group has read it."
 )
-OUR_FORM = {"value_format": "json", "text_field": "text", "id_field": "id"}
+UNREAD = "{count:,} stream entries stay until holue has read them, so that their items are decided"
+OUR_FORM = {
+    "value_format": "json",
+    "text_field": "text",
+    "id_field": "id",
+    "author_field": "author",
+}
 
 
 class _Entry(NamedTuple):
     place: tuple[str, bytes]  # its stream and offset
     readable: bool
     id: str | None
+    author: str | None
     texts: list[str]
+
+    @property
+    def at(self) -> float:
+        return milliseconds(self.place[1]) / 1000
 
 
 class StreamTexts:
@@ -63,26 +74,28 @@ class StreamTexts:
                 if time.monotonic() > deadline:
                     break
 
-    def hashes_of(self, ids: Set[str]) -> set[str]:
-        items = (
-            each for each in self._near(Erasure(ids, set())) if each.readable and each.id in ids
-        )
-        return held_hashes(text for each in items for text in each.texts)
+    def ids_by(self, erasure: Erasure) -> set[str]:
+        near = self._near(Erasure(authors=erasure.authors))
+        return {each.id for each in near if each.id and _is_by(each, erasure)}
 
-    def refuse(self, erasure: Erasure) -> None:
-        """The platform decides what is sent."""
+    def hashes_of(self, erasure: Erasure) -> set[str]:
+        items = (each for each in self._near(Erasure(erasure.ids)) if each.readable)
+        return held_hashes(text for each in items if each.id in erasure.ids for text in each.texts)
 
     def erase(self, erasure: Erasure) -> Erased:
         """An entry that holue has yet to read stays, or its item would never be decided."""
-        found = [each.place for each in self._near(erasure) if erasure.covers(each.id, each.texts)]
-        unread = {at for at in found if self._unread(*at)}
-        copies = sum(self._redis.xdel(*at) for at in found if at not in unread)
-        hours, said = self._settings.stream_retention_hours, []
-        if unread:
-            said += [f"{len(unread)} stream entries stay until holue has read them; then repeat."]
-        if copies:
-            said += [MARKED.format(hours=hours)]
-        return Erased(copies, " ".join(said) or None)
+        copies = unread = 0
+        for entry in self._near(erasure):
+            is_new_item = entry.place[0] == self._settings.topics.items and entry.at > erasure.at
+            if is_new_item or not (_is_by(entry, erasure) or erasure.covers(entry.id, entry.texts)):
+                continue
+            if self._unread(*entry.place):
+                unread += 1
+            else:
+                copies += self._redis.xdel(*entry.place)
+        waiting = UNREAD.format(count=unread) if unread else None
+        remains = MARKED.format(hours=self._settings.stream_retention_hours) if copies else None
+        return Erased(copies, waiting, remains)
 
     def _unread(self, stream: str, offset: bytes) -> bool:
         topics, group_of = self._settings.topics, self._settings.group_of
@@ -118,22 +131,26 @@ class StreamTexts:
         record = Record(stream, 0, offset.decode(), 0, None, fields.get(b"value", b""))
         form = self._forms[stream]
         if isinstance(item := decode(record, form), Item):
-            return _Entry((stream, offset), True, item.id, item.texts)
-        id_ = _id_in(record.value or b"", form.id_field)
-        return _Entry((stream, offset), False, id_, [*_strings(fields)])
+            return _Entry((stream, offset), True, item.id, item.author, item.texts)
+        id_ = _name_in(record.value or b"", form.id_field)
+        author = _name_in(record.value or b"", form.author_field)
+        return _Entry((stream, offset), False, id_, author, [*_strings(fields)])
+
+
+def _is_by(entry: _Entry, erasure: Erasure) -> bool:
+    return entry.author in erasure.authors and entry.at <= erasure.at
 
 
 def _posting(entry: _Entry) -> Posting:
-    offset = entry.place[1]
-    return Posting(offset, terms_of(entry.id, entry.texts), milliseconds(offset) / 1000)
+    return Posting(entry.place[1], terms_of(entry.id, entry.texts, entry.author), entry.at)
 
 
 def _order(offset: bytes) -> list[int]:
     return [*map(int, offset.split(b"-"))]
 
 
-def _id_in(value: bytes, field: str) -> str | None:
-    """Of a record that is no item, if it can be made out."""
+def _name_in(value: bytes, field: str) -> str | None:
+    """The id or the author of a record that is no item, if it can be made out."""
     with suppress(Unreadable, UnicodeDecodeError):
         given = dig(parse_object(value.decode()), field)
         return None if given is None else str(given)

@@ -1,5 +1,6 @@
 """What is to be erased, and what every store that holds users' texts must do about it."""
 
+import math
 from collections.abc import Iterable, Sequence, Set
 from typing import Any, NamedTuple, Protocol
 
@@ -29,6 +30,9 @@ def read_hash(text: str) -> str:
     return text_id(normalise(text[:MAX_CHARACTERS]))
 
 
+BLANK = frozenset(text_hashes([""]))  # it is no user's text, and so never erased
+
+
 def quoted_in(context: Any) -> list[str]:
     """The values that may be another item's text, such as its parent's."""
     return [text for text in strings_in(context) if len(text) >= QUOTED]
@@ -38,27 +42,31 @@ def without_quotes(context: Any, erased: Set[str]) -> Any:
     return with_strings(context, lambda text: "[erased]" if text in erased else text)
 
 
-def terms_of(id_: str | None, texts: Sequence[str]) -> set[str]:
-    """For an index. An erasure that covers this id and these texts has one of the same terms."""
+def terms_of(id_: str | None, texts: Sequence[str], author: str | None = None) -> set[str]:
+    """For an index. An erasure that covers this item has one of the same terms."""
     if len(texts) > MANY:
         return {"many"}
+    by = {f"author {author}"} if author else set()
     if id_ is None:
-        return {f"no id {each}" for each in text_hashes(texts)}
-    return {f"id {id_}", *text_hashes(texts)}
+        return {*by, *(f"no id {each}" for each in text_hashes(texts))}
+    return {*by, f"id {id_}", *text_hashes(texts)}
 
 
 class Erasure(NamedTuple):
     """An id stands for that item alone: other people may have posted the same words."""
 
-    ids: Set[str]  # of items
-    hashes: Set[str]  # of the texts that were given, whoever posted them
+    ids: Set[str] = frozenset()  # of items
+    hashes: Set[str] = frozenset()  # of the texts that were given, whoever posted them
     found: Set[str] = frozenset()  # of the items' texts, for a store that knows no ids
     authors: Set[str] = frozenset()  # whose known items are among the ids
+    at: float = math.inf  # when it was asked for: what is posted afterwards is new
 
     @property
     def terms(self) -> set[str]:
+        ids = (f"id {each}" for each in self.ids)
+        authors = (f"author {each}" for each in self.authors)
         without_id = (f"no id {each}" for each in self.hashes | self.found)
-        return {"many", *(f"id {each}" for each in self.ids), *self.hashes, *without_id}
+        return {"many", *ids, *authors, *self.hashes, *without_id}
 
     def covers(self, id_: str | None, texts: Iterable[str]) -> bool:
         hashes = self.hashes if id_ is not None else self.hashes | self.found
@@ -70,16 +78,21 @@ class Erasure(NamedTuple):
 
 class Erased(NamedTuple):
     copies: int
-    remains: str | None = None  # where the text may still be, and until when
+    waiting: str | None = None  # why the store must be asked again
+    remains: str | None = None  # what it cannot erase, and until when that stays
 
 
 class TextStore(Protocol):
+    """Each call can be repeated. One that raises `HolueError` is, until it succeeds."""
+
     place: str  # its name, in what the user is told
 
-    def hashes_of(self, ids: Set[str]) -> set[str]:
-        """Of these items' texts, so that copies that have no id are found too."""
+    def ids_by(self, erasure: Erasure) -> set[str]:
+        """The ids of its authors' items."""
+        return set()
 
-    def refuse(self, erasure: Erasure) -> None:
-        """From now on, if these texts could come back."""
+    def hashes_of(self, erasure: Erasure) -> set[str]:
+        """The hashes of its items' texts, so that copies that have no id are found too."""
+        return set()
 
     def erase(self, erasure: Erasure) -> Erased: ...

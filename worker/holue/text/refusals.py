@@ -5,12 +5,21 @@ from typing import Any, NamedTuple
 
 from more_itertools import chunked, flatten
 
-from holue.text.erasure import Erasure
+from holue.text.erasure import Erasure, quoted_in, text_hashes, without_quotes
 from holue_gallery.contents import text_id
-from holue_gallery.storage.full import even_if_full
+from holue_gallery.storage.store import Store
 
 ERASED_AT = "holue:erased:at"  # by a text's, an item's or an author's hash: when
 PAGE = 100
+# Erasures finish in any order, so a time is never put back. ARGV: the time, and then the names.
+POSTPONE = """#!lua flags=allow-oom
+for i = 2, #ARGV do
+  local before = redis.call('HGET', KEYS[1], ARGV[i])
+  if not before or tonumber(before) < tonumber(ARGV[1]) then
+    redis.call('HSET', KEYS[1], ARGV[i], ARGV[1])
+  end
+end
+"""
 
 
 class Sent(NamedTuple):
@@ -20,9 +29,27 @@ class Sent(NamedTuple):
     hashes: Iterable[str]  # of its texts
 
 
-def refuse(redis: Any, erasure: Erasure, now: float) -> None:
+def refuse(redis: Any, erasure: Erasure) -> None:
+    """No store takes its items again, and no gallery or context their texts."""
     for some in chunked([*erasure.hashes, *_names(erasure.ids, erasure.authors)], PAGE):
-        even_if_full(redis, "HSET", ERASED_AT, *flatten((each, now) for each in some))
+        redis.eval(POSTPONE, 1, ERASED_AT, erasure.at, *some)
+    Store(redis).refuse(erasure.hashes | erasure.found)
+
+
+def authors_erased_at(redis: Any, authors: Iterable[str]) -> float | None:
+    """When the last of these was erased, if any has been."""
+    times = (redis.hget(ERASED_AT, name) for name in _names([], authors))
+    return max((float(each) for each in times if each), default=None)
+
+
+def without_erased(redis: Any, contexts: Sequence[Any]) -> list[Any]:
+    """Each context without the erased texts that it quotes, however much later it was sent."""
+    hashes = {text: text_hashes([text]) for each in contexts for text in quoted_in(each)}
+    if not hashes:
+        return list(contexts)
+    erased = Store(redis).erased([*flatten(hashes.values())])
+    quotes = {text for text, own in hashes.items() if own & erased}
+    return [without_quotes(each, quotes) if quotes else each for each in contexts]
 
 
 def refused(redis: Any, items: Sequence[Sent]) -> list[bool]:

@@ -1,6 +1,6 @@
 """Erases what waves hold of a post."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 from typing import Any
 
 from holue.settings import Settings
@@ -16,14 +16,11 @@ class WaveTexts:
     def __init__(self, redis: Any, settings: Settings) -> None:
         self._redis, self._settings = redis, settings
 
-    def ids_by(self, authors: Set[str]) -> set[str]:
-        return {id_ for store in self._stores() for id_ in store.ids_by(authors)}
+    def ids_by(self, erasure: Erasure) -> set[str]:
+        return {id_ for store in self._stores() for id_ in store.ids_by(erasure.authors)}
 
-    def hashes_of(self, ids: Set[str]) -> set[str]:
-        return {each for store in self._stores() for each in store.hashes_of(ids)}
-
-    def refuse(self, erasure: Erasure) -> None:
-        """The queue's refusals hold here too."""
+    def hashes_of(self, erasure: Erasure) -> set[str]:
+        return {each for store in self._stores() for each in store.hashes_of(erasure.ids)}
 
     def erase(self, erasure: Erasure) -> Erased:
         return Erased(sum(store.erase(erasure) for store in self._stores()))

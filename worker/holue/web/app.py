@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from holue.web.api import (
+    erasing,
     galleries,
     health,
     openai,
@@ -25,6 +26,7 @@ from holue.web.api import (
 )
 from holue.web.guard import OPEN, Guard
 from holue.web.pages import access, people, texts, trying
+from holue.web.pages import erasing as erasing_pages
 from holue.web.pages import galleries as gallery_pages
 from holue.web.pages import overview as overview_pages
 from holue.web.pages import records as record_pages
@@ -35,10 +37,13 @@ from holue.web.problems import refuse
 from holue.web.site import Components
 from holue_gallery.errors import HolueError
 
-APIS = scoring, openai, perspective, review, records, galleries, rules, waves, overview, health
+APIS = (
+    scoring, openai, perspective, review, records, galleries, rules, waves, erasing, overview,
+    health,
+)  # fmt: skip
 PAGES = (
     access, review_pages, trying, record_pages, gallery_pages, texts, rule_pages, wave_pages,
-    overview_pages, people,
+    overview_pages, erasing_pages, people,
 )  # fmt: skip
 
 

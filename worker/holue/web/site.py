@@ -78,7 +78,8 @@ class Components:
         self.waves, self.tracked = WaveStore(redis, settings), AccountStore(redis, settings)
         redecide = Redeciding(settings, redis, self.scorer).those_due
         complete = Completing(self.queue, self.store, self.embedder).those_due
-        self.jobs = ReviewJobs(settings, redis, self.learn, [redecide, complete], clock)
+        others = [redecide, complete, self.eraser.resume_due]
+        self.jobs = ReviewJobs(settings, redis, self.learn, others, clock)
         self.sender = Sender(settings, redis)
 
 

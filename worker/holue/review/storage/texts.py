@@ -1,6 +1,9 @@
 """Finds and deletes the texts of queued items and samples, whatever their topic prefix."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import chain
+from typing import Any, NamedTuple
 
 from more_itertools import chunked, flatten
 
@@ -9,14 +12,31 @@ from holue.review.items import Content
 from holue.review.storage.keys import Keys
 from holue.text.erasure import Erasure, held_hashes, quoted_in, terms_of, text_hashes
 from holue.text.index import Index, Posting
-from holue.text.refusals import Sent, refuse, refused
+from holue.text.refusals import Sent, refused, without_erased
 from holue_gallery.storage.full import even_if_full
 
-INDEXED = "holue:indexed"  # when indexing began, and whether all that is older has been indexed
+# When indexing began, and whether all that is older has been indexed. New terms need a new key.
+INDEXED = "holue:indexed:with-authors"
 UPGRADE_SECONDS = 3600  # for which a service that indexes nothing may still be running
 PAGE, DAY = 100, 86400
 TEXTS, DECISIONS = ("text", "sample"), ("record", "standing")  # kinds of key
 Places = Set[bytes] | None  # None is everywhere
+# KEYS: an item, and its queue's deadlines. ARGV: its decision id.
+MARK_ERASED = """#!lua flags=allow-oom
+if redis.call('EXISTS', KEYS[1]) == 1 then redis.call('HSET', KEYS[1], 'deadline', 0) end
+redis.call('ZADD', KEYS[2], 'XX', 0, ARGV[1])
+"""
+
+
+class _Item(NamedTuple):
+    """What is known of an item for longer than its contents."""
+
+    place: bytes
+    id: str
+    hashes: list[str]
+    kind: str
+    is_pending: bool
+    is_erased: bool
 
 
 class TextKeys:
@@ -29,8 +49,9 @@ class TextKeys:
         key, now, postings = self._key, self._clock(), []
         life = 2 * key.retention + DAY if queued else key.retention  # waiting, then closed
         for each in records:
-            place = _place(key("item", each.decision_id).encode(), "item")
-            terms = terms_of(each.id, each.all_texts) | terms_of(None, quoted_in(each.context))
+            place = _place(key("item", each.decision_id).encode())
+            terms = terms_of(each.id, each.all_texts, each.author)
+            terms |= terms_of(None, quoted_in(each.context))
             postings.append(Posting(place, terms, now + life))
             postings += [Posting(place, terms_of(each.id, []), now + key.longest)] * queued
         self._index.add(postings)
@@ -48,9 +69,6 @@ class TextKeys:
         if now - float(self._redis.hget(INDEXED, "since")) >= UPGRADE_SECONDS:
             self._redis.hset(INDEXED, "whole", 1)
 
-    def refuse(self, erasure: Erasure) -> None:
-        refuse(self._redis, erasure, self._clock())
-
     def erased(self, records: Sequence[ReviewRecord]) -> list[bool]:
         sent = [
             Sent(each.item_at.timestamp(), each.id, each.author, text_hashes(each.all_texts))
@@ -58,72 +76,124 @@ class TextKeys:
         ]
         return refused(self._redis, sent)
 
-    def hashes_of(self, ids: Set[str]) -> set[str]:
+    def unquoted(self, decision: Decision) -> Decision:
+        """Without the erased texts that its context quotes."""
+        (context,) = without_erased(self._redis, [decision.context])
+        return decision.model_copy(update={"context": context})
+
+    def ids_by(self, erasure: Erasure) -> set[str]:
+        places = self._near(Erasure(authors=erasure.authors))
+        contents = (each for _, each in self._contents(places))
+        decisions = (each for _, each in self._decisions(places))
+        stored: Iterable[Content | Decision] = chain(contents, decisions)
+        return {each.id for each in stored if each.author in erasure.authors}
+
+    def hashes_of(self, erasure: Erasure) -> set[str]:
         """A text's hash is kept for longer than the text, which a gallery may have learned."""
-        places = self._near(Erasure(ids, set()))
-        contents = (each for kind in TEXTS for _, each in self._contents(kind, places))
-        hashes = held_hashes(t for each in contents if each.id in ids for t in each.texts)
-        return hashes.union(*(stored for _, id_, stored in self._items(places) if id_ in ids))
+        places = self._near(Erasure(erasure.ids))
+        contents = (each for _, each in self._contents(places) if each.id in erasure.ids)
+        hashes = held_hashes(text for each in contents for text in each.texts)
+        return hashes.union(*(x.hashes for x in self._items(places) if x.id in erasure.ids))
 
-    def delete(self, erasure: Erasure) -> list[str]:
-        """Gives the decision id of each copy."""
-        places = self._near(erasure)
-        contents = flatten(self._contents(kind, places) for kind in TEXTS)
-        keys = (key for key, each in contents if erasure.covers(each.id, each.texts))
-        return [key.decode().rpartition(":")[2] for key in keys if self._redis.unlink(key)]
+    def waiting(self, erasure: Erasure) -> Counter[str]:
+        """By their kind, how many pending items it would close."""
+        places = {_place(key) for key in self._covered(erasure)}
+        return Counter(item.kind for item in self._items(places) if item.is_pending)
 
-    def clear_contexts(self, erasure: Erasure) -> int:
+    def delete(self, erasure: Erasure) -> int:
+        """Gives the number of copies. Each item gets the deadline 0, which marks it as erased."""
+        copies = 0
+        for key in self._covered(erasure):
+            queue, id_ = _place(key).split(b"\n")
+            keys = _key(_place(key), "item"), b"holue:review:%b:deadlines" % queue
+            self._redis.eval(MARK_ERASED, len(keys), *keys, id_)
+            copies += self._redis.unlink(key)
+        return copies
+
+    def to_close(self, erasure: Erasure) -> list[str]:
+        """The decision ids of the erased items that are still pending."""
+        items = (x for x in self._items(self._near(erasure)) if x.is_erased and x.is_pending)
+        return [item.place.partition(b"\n")[2].decode() for item in items]
+
+    def clear_quotes(self, erasure: Erasure) -> int:
         """Where the text is a whole value in a stored decision's context, such as its parent."""
-        count, places = 0, self._near(erasure)
-        for key, stored in flatten(self._values(kind, places) for kind in DECISIONS):
-            decision = Decision.model_validate_json(stored)
+        count = 0
+        for key, decision in self._decisions(self._near(erasure)):
             if (context := erasure.cleared(decision.context)) != decision.context:
-                cleared = decision.model_copy(update={"context": context}).model_dump_json()
-                count += bool(even_if_full(self._redis, "SET", key, cleared, "XX", "KEEPTTL"))
+                count += self._set_context(key, decision, context)
         return count
+
+    def drop_contexts(self, erasure: Erasure) -> None:
+        """An erased item's own context is needed only until its last revision is made."""
+        items = self._items(self._near(erasure))
+        closed = {item.place for item in items if item.is_erased and not item.is_pending}
+        for key, decision in self._decisions(closed):
+            if decision.context is not None:
+                self._set_context(key, decision, None)
+
+    def unpublished_quotes(self, erasure: Erasure) -> int:
+        """How many revisions in the outbox quote its texts."""
+        count, after = 0, b"-"
+        while entries := self._redis.xrange(self._key("outbox"), after, count=PAGE):
+            after = b"(" + entries[-1][0]
+            for _, fields in entries:
+                context = Decision.model_validate_json(fields[b"value"]).context
+                count += erasure.cleared(context) != context
+        return count
+
+    def _set_context(self, key: bytes, decision: Decision, context: Any) -> bool:
+        changed = decision.model_copy(update={"context": context}).model_dump_json()
+        return bool(even_if_full(self._redis, "SET", key, changed, "XX", "KEEPTTL"))
+
+    def _covered(self, erasure: Erasure) -> Iterator[bytes]:
+        contents = self._contents(self._near(erasure))
+        return (key for key, each in contents if erasure.covers(each.id, each.texts))
 
     def _near(self, erasure: Erasure) -> Places:
         return self._index.find(erasure.terms) if self._redis.hexists(INDEXED, "whole") else None
 
     def _everything(self) -> Iterator[tuple[bytes, set[str]]]:
         """Each place, with its terms."""
-        for key, id_, _ in self._items(None):
-            yield _place(key, "item"), terms_of(id_, [])
-        for kind in TEXTS:
-            for key, each in self._contents(kind, None):
-                yield _place(key, kind), terms_of(each.id, each.texts)
-        for kind in DECISIONS:
-            for key, stored in self._values(kind, None):
-                yield (
-                    _place(key, kind),
-                    terms_of(None, quoted_in(Decision.model_validate_json(stored).context)),
-                )
+        for item in self._items(None):
+            yield item.place, terms_of(item.id, [])
+        for key, content in self._contents(None):
+            yield _place(key), terms_of(content.id, content.texts, content.author)
+        for key, decision in self._decisions(None):
+            yield _place(key), terms_of(None, quoted_in(decision.context), decision.author)
 
-    def _items(self, places: Places) -> Iterator[tuple[bytes, str, list[str]]]:
-        """Each key, with its item's id and the hashes of its texts."""
+    def _items(self, places: Places) -> Iterator[_Item]:
         pipeline = self._redis.pipeline(transaction=False)
         for keys in self._pages("item", places):
             for key in keys:
-                pipeline.hmget(key, "item", "text_ids")
-            for key, (id_, hashes) in zip(keys, pipeline.execute(), strict=True):
-                if id_:
-                    yield key, id_.decode(), hashes.decode().split()
+                pipeline.hmget(key, "item", "text_ids", "kind", "status", "deadline")
+            for key, fields in zip(keys, pipeline.execute(), strict=True):
+                if fields[0] is not None:
+                    id_, hashes, kind, status, deadline = (each.decode() for each in fields)
+                    is_pending, is_erased = status == "pending", float(deadline) == 0
+                    yield _Item(_place(key), id_, hashes.split(), kind, is_pending, is_erased)
 
-    def _contents(self, kind: str, places: Places) -> Iterator[tuple[bytes, Content]]:
-        return ((key, Content.model_validate_json(x)) for key, x in self._values(kind, places))
+    def _contents(self, places: Places) -> Iterator[tuple[bytes, Content]]:
+        return ((key, Content.model_validate_json(x)) for key, x in self._values(TEXTS, places))
 
-    def _values(self, kind: str, places: Places) -> Iterator[tuple[bytes, bytes]]:
-        for keys in self._pages(kind, places):
+    def _decisions(self, places: Places) -> Iterator[tuple[bytes, Decision]]:
+        values = self._values(DECISIONS, places)
+        return ((key, Decision.model_validate_json(stored)) for key, stored in values)
+
+    def _values(self, kinds: Iterable[str], places: Places) -> Iterator[tuple[bytes, bytes]]:
+        for keys in flatten(self._pages(kind, places) for kind in kinds):
             yield from (pair for pair in zip(keys, self._redis.mget(keys), strict=True) if pair[1])
 
     def _pages(self, kind: str, places: Places) -> Iterator[list[bytes]]:
         if places is None:
             return chunked(self._redis.scan_iter(f"holue:review:*:{kind}:*", 10 * PAGE), PAGE)
-        return chunked(
-            (b"holue:review:" + at.replace(b"\n", b":%b:" % kind.encode()) for at in places), PAGE
-        )
+        return chunked((_key(each, kind) for each in places), PAGE)
 
 
-def _place(key: bytes, kind: str) -> bytes:
-    """What the keys of one item have in common."""
-    return b"\n".join(key.removeprefix(b"holue:review:").rsplit(b":%b:" % kind.encode(), 1))
+def _place(key: bytes) -> bytes:
+    """What the keys of one item have in common: its topic prefix and its decision id."""
+    prefix, _kind, id_ = key.removeprefix(b"holue:review:").rsplit(b":", 2)
+    return prefix + b"\n" + id_
+
+
+def _key(place: bytes, kind: str) -> bytes:
+    return b"holue:review:" + place.replace(b"\n", b":%b:" % kind.encode())

@@ -1,0 +1,178 @@
+"""Begins erasures, says beforehand what they would take, and sees them through."""
+
+import logging
+import uuid
+from collections.abc import Callable, Sequence
+
+from redis import Redis
+
+from holue.accounts.store import AccountStore
+from holue.admin.edits import LoadEmbedder
+from holue.admin.erasing.attempt import Attempt, Stores
+from holue.admin.erasing.consequences import Consequences
+from holue.admin.erasing.galleries import GalleryTexts
+from holue.admin.erasing.job import ErasureStatus, Job, describe
+from holue.admin.erasing.jobs import Jobs, Lease
+from holue.records.database import Database
+from holue.records.texts import RecordTexts
+from holue.review.expiry import OutboxTexts, QueueTexts
+from holue.review.storage.queue import Queue
+from holue.settings import Settings
+from holue.stream.texts import StreamTexts
+from holue.text.erasure import BLANK, Erasure, held_hashes, text_hashes
+from holue.waves.texts import WaveTexts
+from holue_gallery.errors import HolueError
+from holue_gallery.storage.store import Store
+
+log = logging.getLogger(__name__)
+
+LONGEST_PAUSE = 60  # seconds between attempts. Until then it is a tenth of the erasure's age
+Watcher = Callable[[ErasureStatus], None]
+
+
+class Eraser:
+    def __init__(
+        self,
+        settings: Settings,
+        redis: Redis,
+        embedder: LoadEmbedder,
+        database: Database | None = None,
+    ) -> None:
+        self._settings, self._redis, self._jobs = settings, redis, Jobs(redis)
+        self._queue, self._galleries = Queue(redis, settings), GalleryTexts(Store(redis), embedder)
+        self._stores = self._every_store(database or Database(settings))
+
+    def _every_store(self, database: Database) -> Stores:
+        """Whatever keeps users' texts belongs here. Galleries are last, since a fit takes time."""
+        settings, redis, prefix = self._settings, self._redis, self._settings.topic_prefix
+        records = [(RecordTexts(database, redis, settings), prefix)] if database.url else []
+        stores = [
+            (QueueTexts(self._queue, settings), None),
+            (OutboxTexts(self._queue), None),
+            (AccountStore(redis, settings), None),
+            (WaveTexts(redis, settings), None),
+            *records,
+            (StreamTexts(redis, settings), prefix),
+            (self._galleries, None),
+        ]
+        return {(store.place, of): store for store, of in stores}
+
+    def consequences(
+        self, ids: Sequence[str], texts: Sequence[str], authors: Sequence[str] = ()
+    ) -> Consequences:
+        """What `erase` would take. It changes nothing."""
+        job = self._new_job(ids, texts, "", authors)
+        attempt = Attempt(job, self._stores, self._settings, self._redis)
+        attempt.search_topic()
+        attempt.search_stores()
+        waiting = self._queue.texts.waiting(job.erasure)
+        return Consequences(
+            posts=len(job.ids - {*ids}),
+            has_text=bool(job.found),
+            waiting_posts=waiting["review"],
+            appeals=waiting["appeal"],
+            galleries=self._galleries.losses(job.erasure),
+            unsearched={part.place: part.waiting for part in job.parts if part.waiting},
+        )
+
+    def erase(
+        self,
+        ids: Sequence[str],
+        texts: Sequence[str],
+        by: str,
+        authors: Sequence[str] = (),
+        watcher: Watcher | None = None,
+    ) -> ErasureStatus:
+        """Stores the job, and makes a first attempt. With a watcher, it goes on while it can."""
+        job = self._new_job(ids, texts, by, authors)
+        with self._jobs.leased(job.id) as lease:
+            if lease:
+                self._carry_out(job, lease, watcher)
+        return job.status()
+
+    def resume(self, watcher: Watcher | None = None) -> list[ErasureStatus]:
+        """Every unfinished erasure, at once."""
+        self._adopt()
+        return [self._resume(id_, watcher) for id_ in self._jobs.open_ids()]
+
+    def resume_due(self) -> None:
+        """The review service's job."""
+        self._adopt()
+        for id_ in self._jobs.open_ids():
+            if self._jobs.get(id_).due <= self._jobs.now():
+                self._resume(id_, None)
+
+    def status(self, id_: str) -> ErasureStatus:
+        return self._jobs.get(id_).status()
+
+    def latest(self) -> list[ErasureStatus]:
+        """All that are unfinished, and then the latest that are done."""
+        return [job.status() for job in self._jobs.latest()]
+
+    def _new_job(
+        self, ids: Sequence[str], texts: Sequence[str], by: str, authors: Sequence[str]
+    ) -> Job:
+        """It holds hashes in place of the texts."""
+        asked = Erasure({*ids}, text_hashes(texts) - BLANK, authors={*authors} - {""})
+        if not (asked.ids or asked.hashes or asked.authors):
+            raise HolueError("give an item's id, its text or its author")
+        return Job(
+            id=uuid.uuid4().hex[:16],
+            at=self._jobs.now(),
+            by=by,
+            about=describe(asked, len({*texts})),
+            prefix=self._settings.topic_prefix,
+            ids={*asked.ids},
+            hashes={*asked.hashes},
+            found=held_hashes(texts) - BLANK,
+            authors={*asked.authors},
+        )
+
+    def _resume(self, id_: str, watcher: Watcher | None) -> ErasureStatus:
+        with self._jobs.leased(id_) as lease:
+            job = self._jobs.get(id_)
+            if lease and not job.done:
+                self._carry_out(job, lease, watcher)
+        return job.status()
+
+    def _adopt(self) -> None:
+        """An earlier release had swept Redis, and left a note for the records."""
+        for job in self._jobs.left_by_earlier_release():
+            for place, prefix in self._stores:
+                job.part(place, prefix).swept = place != RecordTexts.place
+            self._jobs.add(job)
+
+    def _carry_out(self, job: Job, lease: Lease, watcher: Watcher | None) -> None:
+        while self._attempt(job, lease) and watcher:
+            watcher(job.status())
+
+    def _attempt(self, job: Job, lease: Lease) -> bool:
+        """True if another attempt at once would get further."""
+
+        def save() -> None:
+            if not job.done:  # which only the last save may say, after the log has
+                lease.save(job)
+
+        attempt, is_first = Attempt(job, self._stores, self._settings, self._redis), not job.due
+        now = self._jobs.now()
+        job.due = now + min((now - job.at) / 10, LONGEST_PAUSE)
+        save()
+        attempt.run(save)
+        if attempt.is_under_way:
+            job.due = now
+        if job.done or is_first:
+            self._tell(job)
+        lease.save(job)
+        return attempt.is_under_way
+
+    def _tell(self, job: Job) -> None:
+        status = job.status()
+        copies = sum(status.copies.values())
+        if not job.done:
+            event = "erase, not yet done"
+            log.warning("the erasure %s waits for: %s", job.id, ", ".join(status.waiting))
+        else:
+            event = "erase" if copies else "erase, which found no copy"
+        settings = self._settings.model_copy(update={"topic_prefix": job.prefix})
+        facts = {"id": job.about, "copies": copies, "erasure": job.id}
+        Queue(self._redis, settings).log.write(event, job.by, **facts)

@@ -1,0 +1,23 @@
+"""Which posts the galleries' texts came from. A gallery outlasts everything else that knows."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from holue.text.erasure import Erasure, terms_of, text_hashes
+from holue.text.index import Index, Posting
+
+
+class Origins:
+    """It holds hashes of ids, authors and texts, and keeps them for good."""
+
+    def __init__(self, redis: Any) -> None:
+        self._index = Index(redis, "origins", seconds=1)  # everything is in its first period
+
+    def note(self, id_: str, author: str | None, texts: Iterable[str]) -> None:
+        """Before a gallery is given these texts."""
+        terms = terms_of(id_, [], author)
+        self._index.add(Posting(each.encode(), terms, 0) for each in text_hashes(texts))
+
+    def hashes_of(self, erasure: Erasure) -> set[str]:
+        named = Erasure(ids=erasure.ids, authors=erasure.authors)
+        return {each.decode() for each in self._index.find(named.terms)}
