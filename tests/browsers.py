@@ -11,6 +11,7 @@ ATTACK = '<script>window.hit=1</script><img src=x onerror="window.hit=1">\'"'
 
 
 def press(page, key):
+    expect(page.locator("[inert]")).to_have_count(0)
     with page.expect_navigation():
         page.keyboard.press(key)
 

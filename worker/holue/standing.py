@@ -48,13 +48,20 @@ def grounds(decision: Decision) -> Grounds:
     if decision.action == "allow":
         return Grounds([], [], "person" if decision.status == "reviewed" else "holue")
     matches = [match for match in decision.matches if match.action != "allow"]
-    rules = [rule for rule in decision.rules if _demands(rule, decision.action)]
+    rules = [rule for rule in decision.rules if demands(rule, decision.action)]
     if decision.status != "reviewed":
         return Grounds(matches, rules, "holue")
     # A verdict upholds or overrules every rule, but it may leave a gallery's match unasked.
     chosen = [match.action for match in matches if is_judged(match)]
     by_a_person = bool(rules) or decision.action in chosen
     return Grounds(matches, rules, "person" if by_a_person else "both")
+
+
+def demands(rule: AppliedRule, action: Action) -> bool:
+    """Whether the rule asks for this action at least."""
+    if rule.failed or rule.overruled:
+        return False
+    return SEVERITY[rule.at_least or "allow"] >= SEVERITY[action]
 
 
 def is_judged(match: Match) -> bool:
@@ -68,9 +75,3 @@ def severest(*actions: Action) -> Action:
 
 def mildest(*actions: Action) -> Action:
     return min(actions, key=_severity)
-
-
-def _demands(rule: AppliedRule, action: Action) -> bool:
-    if rule.failed or rule.overruled:
-        return False
-    return SEVERITY[rule.at_least or "allow"] >= SEVERITY[action]

@@ -1,6 +1,7 @@
-"""The review loop against a model of it: two galleries, and events in any order, on real Redis.
+"""The review loop against a model of it, with events in any order, on real Redis.
 
-Nothing is fitted. An edit changes a class's action, and learning is the pure edit of `Contents`.
+There are two topic galleries, an author gallery and a rule. Nothing is fitted: an edit changes a
+class's action, and learning is the pure edit of `Contents`.
 """
 
 import random
@@ -12,16 +13,20 @@ import pytest
 
 from galleries import DELIVERY, HARMLESS
 from holue.admin.erasing import Eraser
+from holue.messages import AppliedRule, Decision
 from holue.review.intake import take_in
 from holue.review.items import Delivery
 from holue.review.service import ReviewService
+from holue.review.superseding import supersede_earlier
 from holue_gallery.contents import Contents, Row, text_id
 from holue_gallery.errors import Conflict, Missing
 from holue_gallery.policy import Policy
-from reviews import Office, two_galleries
+from reviews import Office, record, two_galleries
 
 GALLERIES = ["abuse", "other"]
 PLACED = Contents(Policy()).add([Row("an example", "crypto_scam")]).background([Row(HARMLESS)])
+AUTHORS = Contents(Policy(kind="author")).add([Row("a post", "banned")], action="block")
+RULE = AppliedRule(name="site", version=1, at_least="block", review=True)
 
 
 def rank(decision):
@@ -29,67 +34,98 @@ def rank(decision):
 
 
 class ReviewLoop:
+    """Its dictionaries are by decision id."""
+
     def __init__(self, redis):
         redis.flushall()
-        self.office, self.contents = Office(redis), dict.fromkeys(GALLERIES, PLACED)
+        self.office = Office(redis)
+        self.contents = dict.fromkeys(GALLERIES, PLACED) | {"authors": AUTHORS}
         self.queue = self.office.queue
         self.reviews = ReviewService(
             self.queue, lambda name: self.contents[name].policy, self.office.settings
         )
         self.records, self.sent, self.pages, self.last = [], [], {}, {}
-        self.chosen = {}  # by id: the action and labels that the last person was shown and chose
+        self.chosen = {}  # the action and labels that the last person was shown and chose
         self.earlier = defaultdict(list)  # what an undo goes back to
         self.replayed, self.appealed_against = set(), defaultdict(set)
+        self.outdated, self.erased, self.appealing = set(), set(), set()
 
-    def standing(self):
+    def standing(self, by="decision_id"):
         decisions = sorted([*self.sent, *self.office.outbox], key=rank)
-        return {each["id"]: each for each in decisions}
+        return {each[by]: each for each in decisions}
 
-    def send(self, record):
-        self.sent.append(record.decision().model_dump(mode="json"))
-        take_in(self.queue, [Delivery(record)])
+    def send(self, sent, to_review=True):
+        self.sent.append(sent.decision().model_dump(mode="json"))
+        if to_review:
+            take_in(self.queue, [Delivery(sent)])
+        supersede_earlier(self.queue, [(None, sent.decision())])
 
     def pick(self, number):
         return self.records[-1 - number % len(self.records)] if self.records else None
 
-    def an_item_arrives(self, text, doubted):
-        self.records.append(two_galleries(len(self.records), text, doubted, self.office.now))
-        self.send(self.records[-1])
+    def scored(self, post, text, doubted, **fields):
+        self.office.now += 1
+        return two_galleries(post, text, doubted, self.office.now).model_copy(update=fields)
+
+    def an_item_arrives(self, text, doubted, author, account, ruled):
+        new = self.scored(len(self.records), text, doubted, author=author, rules=[RULE] * ruled)
+        if account:
+            action = "flag" if account == "account" else "allow"
+            match = record(0, label="banned", action=action, reasons=[account]).matches[0]
+            new.matches = [*new.matches, match.model_copy(update={"gallery": "authors"})]
+            new.reasons = [*new.reasons, account]
+        self.records.append(new)
+        self.send(new)
+
+    def a_post_is_edited(self, number, text, clean):
+        if old := self.pick(number):
+            self.outdated |= {each.decision_id for each in self.records if each.id == old.id}
+            fields = {"decision_id": f"{len(self.sent):032}", "author": old.author}
+            fields |= {"status": "final", "action": "allow"} if clean else {}
+            new = self.scored(old.id, text, "abuse", **fields)
+            self.records += [] if clean else [new]
+            self.send(new, to_review=not clean)
 
     def a_moderator_opens_the_page(self, user):
         if case := self.reviews.next(user):
-            assert user not in self.appealed_against[case.id]
-            choices = {
-                label: dict.fromkeys(case.suggested, label) for label in (None, "crypto_scam")
+            shown = {each.decision_id for each in [case, *case.near_copies]}
+            assert shown.isdisjoint(self.outdated | self.erased)
+            assert user not in self.appealed_against[case.decision_id]
+            choices = {"confirm": case.suggested, "none": dict.fromkeys(case.suggested)}
+            actions = {
+                key: self.reviews.action_of(case.decision, labels, upholding=key == "confirm")
+                for key, labels in choices.items()
             }
-            shown = {
-                x: (each, self.reviews.action_of(case.decision, each))
-                for x, each in choices.items()
-            }
-            self.pages[user] = case, shown
+            if case.suggested.keys() >= {*GALLERIES}:
+                assert actions["none"] == "allow"  # whatever the rule says
+            self.pages[user] = case, {key: (choices[key], actions[key]) for key in choices}
 
-    def a_moderator_decides(self, user, label, fresh):
+    def a_moderator_decides(self, user, key, fresh):
         if fresh:
             self.a_moderator_opens_the_page(user)
         if user not in self.pages:
             return
         case, shown = self.pages.pop(user)
-        (said, action), before = shown[label], self.standing()
-        members = {each.id: each.decision_id for each in [case, *case.near_copies]}
+        (said, action), before = shown[key], self.standing()
+        members = [each.decision_id for each in [case, *case.near_copies]]
         with suppress(Conflict, Missing):
-            decided = self.reviews.decide(user, [*members.values()], said, action)
-            decided = [each for each in decided if each.revision != before[each.id]["revision"]]
-            for each in decided:
-                assert each.id in members and user not in self.appealed_against[each.id]
-                self.earlier[each.id].append(self.chosen.get(each.id))
-                self.chosen[each.id] = action, said, user
-                for old, new in zip(before[each.id]["matches"], each.matches, strict=True):
-                    assert new.gallery in said or (new.label, new.reasons) == (
-                        old["label"],
-                        old["reasons"],
-                    )
-                    assert "uncertain" not in new.reasons
-            self.last[user] = [each.id for each in decided] or self.last.get(user, [])
+            decided = {x.decision_id: x for x in self.reviews.decide(user, members, said, action)}
+            news = [
+                id_ for id_, each in decided.items() if each.revision != before[id_]["revision"]
+            ]
+            for id_ in news:
+                assert id_ in members and user not in self.appealed_against[id_]
+                self.earlier[id_].append((self.chosen.get(id_), id_ in self.appealing))
+                self.chosen[id_] = action, said, user
+                self.appealing.discard(id_)
+                self.only_what_was_asked_has_changed(Decision(**before[id_]), decided[id_], said)
+            self.last[user] = news or self.last.get(user, [])
+
+    def only_what_was_asked_has_changed(self, before, after, said):
+        for old, new in zip(before.matches, after.matches, strict=True):
+            assert new.gallery in said or (new.label, new.reasons) == (old.label, old.reasons)
+            assert "uncertain" not in new.reasons
+            assert "account_reported" not in old.reasons or new.action == "allow"
 
     def a_moderator_undoes(self, user):
         before = self.standing()
@@ -98,26 +134,30 @@ class ReviewLoop:
         for id_, now in self.standing().items():
             if now["revision"] != before[id_]["revision"]:
                 assert id_ in self.last[user] and self.chosen[id_][2] == user
-                self.chosen[id_] = self.earlier[id_].pop()
+                self.chosen[id_], appealing = self.earlier[id_].pop()
+                self.appealing |= {id_} if appealing else set()
 
     def the_author_appeals(self, number):
-        if record := self.pick(number):
+        if appealed := self.pick(number):
             with suppress(Conflict, Missing):
-                self.reviews.appeal("platform", record.decision_id, None, "Please look again")
-                if chosen := self.chosen.get(record.id):
-                    self.appealed_against[record.id].add(chosen[2])
+                self.reviews.appeal("platform", id_ := appealed.decision_id, None, "Look again")
+                self.appealing.add(id_)
+                if chosen := self.chosen.get(id_):
+                    self.appealed_against[id_].add(chosen[2])
 
     def time_passes(self, seconds):
         self.office.now += seconds
         self.office.expire()
 
     def a_replay_is_sure(self, number):
-        if (record := self.pick(number)) and not self.chosen.get(record.id):
-            self.office.now += 1
-            sure = two_galleries(record.id, record.text, None, self.office.now)
-            same = {"item_at": record.item_at, "revision": self.standing()[record.id]["revision"]}
-            self.send(sure.model_copy(update=same | {"status": "final"}))
-            self.replayed.add(record.id)
+        old = self.pick(number)
+        if old and not self.chosen.get(id_ := old.decision_id):
+            revision = 0 if id_ in self.outdated else self.standing()[id_]["revision"]
+            same = old.model_dump(include={"decision_id", "item_at", "author"})
+            self.send(
+                self.scored(old.id, old.text, None, **same, revision=revision, status="final")
+            )
+            self.replayed.add(id_)
 
     def an_admin_changes_an_action(self, gallery, action):
         self.contents[gallery] = self.contents[gallery].set_classes(["crypto_scam"], action=action)
@@ -131,29 +171,47 @@ class ReviewLoop:
         self.queue.lessons.forget(gallery, lessons)
 
     def an_item_is_erased(self, number):
-        if record := self.pick(number):
-            before, eraser = self.standing(), Eraser(self.office.settings, self.office.redis, None)
-            eraser.erase([record.id], [], "admin")
-            after = self.standing()
-            assert {id_ for id_ in after if after[id_] != before[id_]} <= {record.id}
+        if erased := self.pick(number):
+            self.erase([each for each in self.records if each.id == erased.id], ids=[erased.id])
+
+    def an_author_is_erased(self, author):
+        self.erase([each for each in self.records if each.author == author], authors=[author])
+
+    def erase(self, theirs, ids=(), authors=()):
+        before, eraser = self.standing(), Eraser(self.office.settings, self.office.redis, None)
+        eraser.erase(ids, [], "admin", authors)
+        gone, after = {each.decision_id for each in theirs}, self.standing()
+        assert {id_ for id_ in after if after[id_] != before[id_]} <= gone
+        assert [item.id for item in self.queue.items([*gone]) if item.content] == []
+        self.erased |= gone
 
     def consumers_end_with_what_the_last_person_was_shown_and_chose(self):
         for id_, decision in self.standing().items():
-            if chosen := self.chosen.get(id_):
+            if id_ in self.outdated:
+                assert decision["superseded_by"] != id_
+            elif chosen := self.chosen.get(id_):
                 given = {match["gallery"]: match["label"] for match in decision["matches"]}
                 assert (decision["status"], decision["action"]) == ("reviewed", chosen[0])
                 assert chosen[1].items() <= given.items()
             else:
                 assert decision["status"] != "reviewed"
                 assert id_ not in self.replayed or decision["status"] == "final"
+        assert self.outdated.isdisjoint(x["decision_id"] for x in self.standing("id").values())
+
+    def every_appeal_waits_until_it_is_answered(self):
+        waiting = self.queue.items([*self.appealing - self.outdated - self.erased])
+        assert all(item.status == "pending" and item.content for item in waiting)
 
     def nothing_that_an_admin_placed_is_lost(self):
-        for contents in self.contents.values():
+        for contents in map(self.contents.get, GALLERIES):
             assert contents.unlearn([HARMLESS, DELIVERY]).entries == PLACED.entries
             assert text_id(HARMLESS) in contents.entries
 
     def everything_closes(self):
         self.time_passes(50 * 3600)
+        assert self.queue.depth().items == len(self.appealing - self.outdated - self.erased)
+        for _ in range(self.queue.depth().items):
+            self.a_moderator_decides("newcomer", "confirm", fresh=True)
         assert [each for each in self.standing().values() if each["status"] == "pending"] == []
         assert self.queue.depth().items == 0
 
@@ -161,9 +219,13 @@ class ReviewLoop:
 DRAWN = {
     "text": [DELIVERY, HARMLESS],
     "doubted": GALLERIES,
+    "author": "uvwxyz",
+    "account": [None, None, "account", "account_reported"],
+    "ruled": [False, False, True],
+    "clean": [False, True],
     "gallery": GALLERIES,
     "user": "abc",
-    "label": [None, "crypto_scam"],
+    "key": ["confirm", "none"],
     "fresh": [True, True, False],  # or from a page that was opened earlier
     "number": range(4),
     "seconds": [1, 1, 400, 400, 25 * 3600],
@@ -171,6 +233,7 @@ DRAWN = {
 }
 EVENTS = {
     ReviewLoop.an_item_arrives: 4,
+    ReviewLoop.a_post_is_edited: 1.5,
     ReviewLoop.a_moderator_opens_the_page: 3,
     ReviewLoop.a_moderator_decides: 6,
     ReviewLoop.a_moderator_undoes: 2,
@@ -179,7 +242,8 @@ EVENTS = {
     ReviewLoop.a_replay_is_sure: 1,
     ReviewLoop.an_admin_changes_an_action: 2,
     ReviewLoop.a_gallery_learns: 1,
-    ReviewLoop.an_item_is_erased: 0.5,
+    ReviewLoop.an_item_is_erased: 0.3,
+    ReviewLoop.an_author_is_erased: 0,
 }
 
 
@@ -191,6 +255,7 @@ def test_the_review_loop_keeps_its_promises_in_any_order_of_events(redis, seed):
         event(loop, *(arguments := [rng.choice(DRAWN[name]) for name in names]))
         print(event.__name__, *arguments)  # shown if it fails
         loop.consumers_end_with_what_the_last_person_was_shown_and_chose()
+        loop.every_appeal_waits_until_it_is_answered()
         loop.nothing_that_an_admin_placed_is_lost()
     assert len(loop.chosen) > 5
     loop.everything_closes()

@@ -155,13 +155,12 @@ def test_an_appeal_goes_to_another_moderator(office):
     assert office.settle("second", None)[0].revision > verdict.revision
 
 
-def test_an_appeal_of_a_final_decision_brings_its_text_and_expires_in_silence(office):
+def test_an_appeal_of_a_final_decision_brings_its_text_and_publishes_nothing(office):
     final = record(1, reasons=[])
     with pytest.raises(Missing, match="as `record`"):
         office.appeal("platform", final.decision_id, None, None)
     assert office.appeal("platform", final.decision_id, Delivery(final), None)
-    office.now += 2 * 86400
-    assert (office.expire(), office.outbox) == (1, [])
+    assert (office.next("a").texts, office.outbox) == ([final.text], [])
 
 
 def test_texts_expire_and_an_item_without_its_text_is_still_closed(office, redis):

@@ -83,9 +83,6 @@ def test_no_later_appeal_goes_to_a_moderator_who_has_been_appealed_against(offic
     office.receive(item := record(1))
     office.settle("a", "crypto_scam")
     office.appeal("platform", item.decision_id, None, None)
-    office.now += 25 * 3600
-    assert office.expire() == 1
-    office.appeal("platform", item.decision_id, None, None)
     assert office.next("a") is None
     office.settle("ab", None)
     office.appeal("platform", item.decision_id, None, None)

@@ -7,7 +7,7 @@ import pytest
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, examples, filler
 from holue import Holue, HolueError, starter
 from holue.demo import sample_posts
-from holue.review import revising
+from holue.review import questions, revising
 from holue.starter import default_background
 from holue_gallery.contents import Row
 from holue_gallery.describing import describe, suspects
@@ -70,7 +70,7 @@ def test_self_harm_is_never_blocked_unreviewed(started, holue):
         assert (decision.status, decision.action) == ("pending", "flag")
         assert "self_harm" in decision.reasons
         assert revising.expired(decision, "block", 0, 0).action == "flag"
-        assert len(revising.in_question(decision, False)) == 2
+        assert len(questions.in_question(decision, False)) == 2
     assert started.decide(SCAM)[0].action == "block"
 
 

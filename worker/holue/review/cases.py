@@ -8,7 +8,9 @@ from pydantic import BaseModel
 
 from holue.messages import TOSS_UP, Decision, Match, Time
 from holue.review.items import QueuedItem, ReviewKind
-from holue.review.revising import in_question, question, standing_floor
+from holue.review.questions import in_question, question
+from holue.review.revising import demanded_by_rules
+from holue.standing import demands
 from holue.text.language import UNDETERMINED
 
 APART = 256  # of an item's texts: the rest are shown as one
@@ -125,14 +127,15 @@ def explain(decision: Decision, kind: ReviewKind) -> list[str]:
 
 
 def _about_rules(decision: Decision) -> list[str]:
-    lines = []
+    lines, demanded = [], demanded_by_rules(decision)
     for rule in decision.rules:
         if rule.review:
             what = "could not be worked out for it" if rule.failed else "sends it to review"
             lines.append(f"The rule “{rule.name}” {what}.")
-        elif rule.at_least not in (None, "allow") and rule.at_least == standing_floor(decision):
+        if demanded != "allow" and demands(rule, demanded):
             lines.append(
-                f"By the rule “{rule.name}”, any verdict leads at least to {rule.at_least}."
+                f"The rule “{rule.name}” would {demanded} it. Confirming upholds that, and a "
+                "milder verdict overrules it."
             )
     return lines
 

@@ -11,6 +11,7 @@ from holue.messages import ReviewRecord
 from holue.review.items import AT_ONCE, Delivery, QueueChange
 from holue.review.revising import later, revised
 from holue.review.storage.queue import Queue
+from holue.review.superseding import supersede_earlier
 from holue.stream.routing import trace_headers
 from holue.transport.contract import Record, Transport
 
@@ -48,7 +49,7 @@ def _recall(queue: Queue, finals: list[Delivery]) -> list[Delivery]:
         if item.status == "expired" and final.revision < item.revision and newer:
             again = revised(final, later(item.revision, now), now)  # it waited behind a full queue
             recalled.append(QueueChange(item, "decided again", again))
-        elif queue.supersede(final) and item.status == "pending" and item.kind != "appeal":
+        elif queue.replace(final) and item.status == "pending" and item.kind != "appeal":
             recalled.append(QueueChange(item, "decided again"))
     queue.expire(recalled, even_if_held=True)
     return unknown
@@ -67,6 +68,7 @@ def keep_samples(queue: Queue, checks_per_hour: float, deliveries: Sequence[Deli
     wanted = kept and checks_per_hour and queue.room() > 0
     if wanted and queue.take_turn("audit-pause", 3600 / checks_per_hour):
         queue.enqueue("audit", kept[-1:])
+        supersede_earlier(queue, [(kept[-1].key, kept[-1].record)], waiting=True)
 
 
 def _deliveries(records: Sequence[Record]) -> list[Delivery]:

@@ -45,7 +45,7 @@ class Content(BaseModel):
 
 class QueuedItem(NamedTuple):
     id: str
-    status: Literal["pending", "reviewed", "expired", "dropped"]
+    status: Literal["pending", "reviewed", "expired", "dropped", "superseded"]
     kind: ReviewKind
     revision: int  # the last published
     spot_check: bool  # a random sample, so it says something of error rates

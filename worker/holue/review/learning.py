@@ -3,6 +3,7 @@
 import logging
 
 from holue.review.items import QueuedItem
+from holue.review.questions import is_about_account
 from holue.review.storage.queue import Queue
 from holue.text.examples import tidy
 from holue.text.limits import MAX_CHARACTERS
@@ -69,7 +70,7 @@ def _texts(item: QueuedItem, gallery: str, kind: Kind, label: str | None) -> lis
     if not item.content or item.content.truncated:
         return []
     texts, matches = item.content.texts, item.decision.matches if item.decision else []
-    if any(m.gallery == gallery and r.startswith("account") for m in matches for r in m.reasons):
+    if item.decision and is_about_account(item.decision, kind):
         return []  # the verdict is on the account, and one of its posts says little of its author
     if len(texts) > 1 and kind == "topic" and item.decision:
         span = next((m.span for m in matches if m.gallery == gallery), None)

@@ -1,43 +1,18 @@
-"""The decisions that follow a worker's: by a verdict, an undo or an expiry. Pure functions."""
+"""The decisions that follow a worker's: by a verdict, an undo, an expiry or an edit of the post.
+
+They are pure functions.
+"""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from holue.messages import (
-    BY_RULE,
-    IN_DOUBT,
-    UNTRUSTED,
-    AppliedRule,
-    Decision,
-    Match,
-    bounded,
-    unreviewed,
-)
-from holue_gallery.contents import text_id
+from holue.messages import UNTRUSTED, AppliedRule, Decision, Match
+from holue.standing import severest, standing_action
 from holue_gallery.policy import SEVERITY, Action
 
 Labels = Mapping[str, str | None]  # by gallery
 EXPIRY = 1
-
-
-def in_question(decision: Decision, whole: bool) -> list[Match]:
-    """The matches that a person is asked about, the most doubtful first."""
-    doubted = [match for match in decision.matches if IN_DOUBT.intersection(match.reasons)]
-    whole = (
-        whole or not doubted or not {*UNTRUSTED, *BY_RULE, "self_harm"}.isdisjoint(decision.reasons)
-    )
-    return sorted(decision.matches if whole else doubted, key=lambda match: -match.p_error)
-
-
-def question(decision: Decision, whole: bool) -> str:
-    """The same for two items only if one verdict means the same for both."""
-    asked = {match.gallery for match in in_question(decision, whole)}
-    sure = (m for m in decision.matches if IN_DOUBT.isdisjoint(m.reasons))
-    stays = [(match.gallery, match.label, match.action) for match in sure]
-    limits = [(rule.at_least, rule.at_most, rule.review) for rule in decision.rules]
-    about = [decision.author] if "account" in decision.reasons else []
-    return text_id(repr([sorted(asked), sorted(stays, key=str), *limits, *about]))[:12]
 
 
 def later(revision: int, now: float) -> int:
@@ -52,67 +27,105 @@ def reviewed(
     cap: Action,
     revision: int,
     now: float,
+    upheld: Action = "allow",
 ) -> Decision:
-    """A match that the verdict leaves out stays as it was, and capped if it was in doubt."""
+    """A match that the verdict leaves out stays as it was, and capped if it was in doubt.
 
-    def revise(match: Match) -> Match:
-        if match.gallery not in labels:
-            return match
-        label = labels[match.gallery]
-        changes: dict[str, object] = {
-            "label": label,
-            "action": actions[match.gallery],
-            "p_error": 0.0,
-        }
-        if label != match.label:
-            changes |= {"span": None, "also": None}
-        return match.model_copy(update=changes | {"reasons": ["reviewed"]})
-
-    matches = [revise(match) for match in decision.matches]
-    results = [standing_floor(decision)]
-    for match in matches:
-        doubted = IN_DOUBT.intersection(match.reasons)
-        action = min(match.action, cap, key=SEVERITY.__getitem__) if doubted else match.action
-        # A person is not held to a rule's cap.
-        if match.gallery not in labels:
-            action = min(action, bounded(action, _lasting(decision)), key=SEVERITY.__getitem__)
-        results.append(action)
+    The person upholds the rules that demand no more than `upheld` or than their own labels do, and
+    overrules the others.
+    """
+    matches = [
+        _judged(match, labels[match.gallery], actions[match.gallery])
+        if match.gallery in labels
+        else match
+        for match in decision.matches
+    ]
+    reasons = [*(each for each in decision.reasons if each != "reviewed"), "reviewed"]
+    by_labels = standing_action(matches, _overruling(decision, "allow"), reasons, cap)
+    rules = _overruling(decision, severest(by_labels, upheld))
     return revised(
         decision,
         revision,
         now,
         status="reviewed",
-        action=max(results, key=SEVERITY.__getitem__),
-        p_error=max(match.p_error for match in matches),
-        reasons=[*(each for each in decision.reasons if each != "reviewed"), "reviewed"],
+        action=standing_action(matches, rules, reasons, cap),
+        p_error=max((match.p_error for match in matches), default=0.0),
+        reasons=reasons,
         matches=matches,
+        rules=rules,
     )
 
 
-def standing_floor(decision: Decision) -> Action:
-    """The least action that its rules allow, whatever a verdict says."""
-    return unreviewed(bounded("allow", _lasting(decision)), decision.reasons)
+def demanded_by_rules(decision: Decision) -> Action:
+    """What a verdict that upholds its rules leads to at least. One that failed demands nothing."""
+    worked_out = [rule for rule in decision.rules if not rule.failed]
+    return standing_action([], worked_out, decision.reasons, "allow")
 
 
-def _lasting(decision: Decision) -> list[AppliedRule]:
-    """A rule that asks for review holds only until a person has decided."""
-    return [rule for rule in decision.rules if not rule.review]
+def _judged(match: Match, label: str | None, action: Action) -> Match:
+    changes = {"label": label, "action": action, "p_error": 0.0, "reasons": ["reviewed"]}
+    if label != match.label:
+        changes |= {"span": None, "also": None}
+    return match.model_copy(update=changes)
+
+
+def _overruling(decision: Decision, action: Action) -> list[AppliedRule]:
+    """Its rules, of which those that would lead to more than this action are overruled."""
+    anew = [rule.model_copy(update={"overruled": rule.failed}) for rule in decision.rules]
+    together = standing_action([], anew, decision.reasons, "allow")
+    if SEVERITY[together] > SEVERITY[action]:  # one alone may demand more, and be capped
+        for rule in anew:
+            rule.overruled |= SEVERITY[rule.at_least or "allow"] > SEVERITY[action]
+    return anew
 
 
 def expired(decision: Decision, to: Action | Literal["keep"], last: int, now: float) -> Decision:
     """A confident match keeps its action, and what could not be trusted is never allowed."""
-    if to == "block" and "account" in decision.reasons:
-        to = "keep"  # only a person bans an account
-    actions: list[Action] = [decision.action if to == "keep" else to]
-    actions += [m.action for m in decision.matches if IN_DOUBT.isdisjoint(m.reasons)]
+    only_a_person_bans = to == "block" and "account" in decision.reasons
+    least = decision.action if to == "keep" or only_a_person_bans else to
     if UNTRUSTED.intersection(decision.reasons):
-        actions.append("flag")
+        least = severest(least, "flag")
+    action = standing_action(decision.matches, decision.rules, decision.reasons, "allow", least)
     revision = later(last, now) if last else EXPIRY  # after an undo, it must outrank that
-    action = bounded(max(actions, key=SEVERITY.__getitem__), decision.rules)
-    action = unreviewed(action, decision.reasons)
     return revised(decision, revision, now, status="expired", action=action)
+
+
+def superseded(
+    of_post: Decision,
+    decision_id: str,
+    item_at: datetime,
+    by: str,
+    action: Action,
+    revision: int,
+    now: float,
+) -> Decision:
+    """The last revision of a decision whose post has been decided again, `by` a later one.
+
+    It repeats that one's `action`, so that no consumer lifts a restriction by it. `of_post` is a
+    decision on any version of the post, and gives its id, author, context and galleries.
+    """
+    blank = {"label": None, "action": "allow", "p_error": 0.0, "reasons": [], "candidates": []}
+    blank |= dict.fromkeys(["also", "profanity", "span", "shadow"])
+    return Decision(
+        decision_id=decision_id,
+        revision=revision,
+        decided_at=datetime.fromtimestamp(now, UTC),
+        id=of_post.id,
+        item_at=item_at,
+        context=of_post.context,
+        status="final",
+        action=action,
+        p_error=0.0,
+        reasons=["superseded"],
+        matches=[match.model_copy(update=blank) for match in of_post.matches],
+        author=of_post.author,
+        superseded_by=by,
+    )
 
 
 def revised(decision: Decision, revision: int, now: float, **changes: Any) -> Decision:
     at = datetime.fromtimestamp(now, UTC)
     return decision.model_copy(update={"revision": revision, "decided_at": at, **changes})
+
+
+standing_floor = demanded_by_rules

@@ -8,6 +8,7 @@ from holue.review.cases import Case, asking_the_same, make_case
 from holue.review.expiry import Expiry
 from holue.review.items import Delivery, QueueChange, QueuedItem
 from holue.review.policies import Policies
+from holue.review.questions import in_question, is_settled
 from holue.review.revising import Labels
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
@@ -34,25 +35,27 @@ class ReviewService:
     ) -> list[Decision]:
         """The first id must be open to this user, and lead to the action that they were `shown`.
 
-        Of the others, those that are not open, or that ask something else, are left.
+        Of the others, those that are not open, or that ask something else, are left. The verdict
+        overrules the rules, unless `shown` is the action that they lead to.
         """
         while True:
             items = self._queue.items(list(dict.fromkeys(ids)))
-            if not items or items[0].id != ids[0] or not (first := items[0]).decision:
+            first = items[0] if items and items[0].id == ids[0] else None
+            _refuse_if_superseded(first)
+            if not (first and first.decision):
                 raise Missing("this item is not in the queue; send its review record as `record`")
             if first.status == "reviewed":
-                return [self._repeated(user, first, labels)]
+                return [self._repeated(user, first, labels, shown)]
             if user in first.barred:
                 raise Conflict("an appeal must go to another moderator")
             if user == first.unseen_by:
                 raise Conflict("this item has been appealed meanwhile; look at it again")
-            if shown and shown != (action := self.action_of(first.decision, labels)):
-                raise Conflict(f"that verdict would now {action} the item; look at it again")
+            self._check(first.decision, labels, shown)
             verdicts = [
-                self._verdict(item, item.decision, labels)
+                self._verdict(item, item.decision, labels, shown)
                 for item in asking_the_same(items)
                 if item.decision
-                and item.status != "reviewed"
+                and item.status not in ("reviewed", "superseded")
                 and user not in [*item.barred, item.unseen_by]
             ]
             # One text of a case teaches for its near-copies too.
@@ -63,22 +66,26 @@ class ReviewService:
             if result == "done":
                 return [each.decision for each in verdicts if each.decision]
 
-    def correct(self, user: str, delivery: Delivery, labels: Labels) -> Decision:
+    def correct(
+        self, user: str, delivery: Delivery, labels: Labels, shown: Action | None = None
+    ) -> Decision:
         """An admin's verdict on any decision, whoever made or holds it."""
         id_ = delivery.record.decision_id
         standing = self._queue.standing(id_)
         if standing and standing.rank > delivery.record.rank:
             raise Conflict("this decision has changed meanwhile; look at it again")
-        self.action_of(delivery.record, labels)  # so that a wrong label queues nothing
+        _refuse_if_superseded(delivery=delivery)
+        self._check(delivery.record, labels, shown)  # so that a wrong verdict queues nothing
         while True:
             item = next(iter(self._queue.items([id_])), None)
+            _refuse_if_superseded(item)
             if not (item and item.status == "pending" and item.decision):
                 self._queue.enqueue("appeal", [delivery])
                 continue
             lessons = {
                 name: {"label": x} for name, x in labels.items() if delivery.record.all_texts
             }
-            verdict = self._verdict(item, item.decision, labels)._replace(lessons=lessons)
+            verdict = self._verdict(item, item.decision, labels, shown)._replace(lessons=lessons)
             if verdict.decision and self._queue.overrule(user, verdict):
                 return verdict.decision
 
@@ -87,13 +94,19 @@ class ReviewService:
         ours = (x for x in self._queue.items(self._queue.last_decided(user)) if _undoable(x, user))
         return [*filter(None, (self._queue.standing(item.id) for item in ours))]
 
-    def action_of(self, decision: Decision, labels: Labels) -> Action:
-        """What a verdict would publish now."""
-        return self._reviewed(decision, labels, 0).action
+    def action_of(self, decision: Decision, labels: Labels, *, upholding: bool = False) -> Action:
+        """What a verdict would publish now, overruling the rules or `upholding` them."""
+        upheld = revising.demanded_by_rules(decision) if upholding else None
+        return self._reviewed(decision, labels, upheld, 0).action
 
-    def undo(self, user: str) -> None:
-        """Take back this user's last verdict, and lease its items to them again."""
+    def undo(self, user: str, revision: int | None = None) -> None:
+        """Take back this user's last verdict, and lease its items to them again.
+
+        If they name the `revision` that they mean, no other verdict is taken back.
+        """
         ids, now, undos = self._queue.last_decided(user), self._queue.clock(), []
+        if ids and revision and revision not in (x.revision for x in self._queue.items(ids)):
+            raise Conflict("that is no longer your last verdict, so nothing was undone")
         for item in self._queue.items(ids):
             if item.decision and _undoable(item, user):
                 restored = revising.revised(item.decision, revising.later(item.revision, now), now)
@@ -115,6 +128,7 @@ class ReviewService:
     def appeal(self, user: str, id_: str, delivery: Delivery | None, note: str | None) -> bool:
         """False if the item was waiting already. Until a verdict, the decision stands."""
         item = next(iter(self._queue.items([id_])), None)
+        _refuse_if_superseded(item, delivery)
         waiting = item is not None and item.status == "pending"
         if self._queue.room() <= 0 and not waiting:
             raise Conflict("the review queue is full; try again later")
@@ -135,13 +149,22 @@ class ReviewService:
             raise Conflict("this item's text has been erased")
         return bool(self._queue.enqueue("appeal", [delivery._replace(note=note)], user))
 
-    def _repeated(self, user: str, item: QueuedItem, labels: Labels) -> Decision:
+    def _repeated(
+        self, user: str, item: QueuedItem, labels: Labels, shown: Action | None
+    ) -> Decision:
         """The same verdict again, as from a retry, is no conflict."""
-        standing = self._queue.standing(item.id)
-        given = {match.gallery: match.label for match in standing.matches} if standing else {}
-        if not standing or item.by != user or not labels.items() <= given.items():
-            raise Conflict(f"{item.by} has decided this item already")
-        return standing
+        if item.by == user and (standing := self._queue.standing(item.id)):
+            given = {match.gallery: match.label for match in standing.matches}
+            if labels.items() <= given.items() and shown in (None, standing.action):
+                return standing
+        raise Conflict(f"{item.by} has decided this item already")
+
+    def _check(self, decision: Decision, labels: Labels, shown: Action | None) -> None:
+        if not labels and in_question(decision, whole=True):
+            raise HolueError("give the right class, or null for none, for at least one gallery")
+        action = self._reviewed(decision, labels, shown, 0).action
+        if shown and shown != action:
+            raise Conflict(f"that verdict would now {action} the item; look at it again")
 
     def _action(self, decision: Decision, gallery: str, label: str | None) -> Action:
         """By the present policy; for a class or gallery that has gone since, as it was."""
@@ -155,19 +178,36 @@ class ReviewService:
                 raise HolueError(f"{gallery} has no class {label!r}") from None
             return match.action if label == match.label else "allow"
 
-    def _reviewed(self, decision: Decision, labels: Labels, last_revision: int) -> Decision:
+    def _reviewed(
+        self, decision: Decision, labels: Labels, upheld: Action | None, last_revision: int
+    ) -> Decision:
         if unknown := labels.keys() - {match.gallery for match in decision.matches}:
             raise HolueError(f"this item was not scored against {min(unknown)}")
+        # To repeat the author that a settled account resembles is not to ban it.
+        settled = [(match.gallery, match.label) for match in decision.matches if is_settled(match)]
+        labels = {name: label for name, label in labels.items() if (name, label) not in settled}
         actions = {name: self._action(decision, name, label) for name, label in labels.items()}
         now = self._queue.clock()
         revision = revising.later(last_revision, now)
-        return revising.reviewed(decision, labels, actions, self._cap, revision, now)
+        return revising.reviewed(
+            decision, labels, actions, self._cap, revision, now, upheld or "allow"
+        )
 
-    def _verdict(self, item: QueuedItem, decision: Decision, labels: Labels) -> QueueChange:
+    def _verdict(
+        self, item: QueuedItem, decision: Decision, labels: Labels, shown: Action | None
+    ) -> QueueChange:
         asked = (match for match in decision.matches if match.gallery in labels and item.spot_check)
         measured = {m.gallery: [m.p_error, m.label, labels[m.gallery]] for m in asked}
-        revised = self._reviewed(decision, labels, item.revision)
+        revised = self._reviewed(decision, labels, shown, item.revision)
         return QueueChange(item, "verdict", revised, measured=measured or None)
+
+
+def _refuse_if_superseded(item: QueuedItem | None = None, delivery: Delivery | None = None) -> None:
+    if (item and item.status == "superseded") or (delivery and delivery.record.superseded_by):
+        raise Conflict(
+            "this post has been edited or sent again, and only the decision on its latest version "
+            "stands"
+        )
 
 
 def _undoable(item: QueuedItem, user: str) -> bool:

@@ -44,11 +44,11 @@ class Replay:
         recalled = set()
         for each in decisions:
             id_ = each.decision_id
-            revision, by_a_person = self._revised.get(id_, (0, False))
+            revision, stays = self._revised.get(id_, (0, False))
             if each.status == "pending":
                 if self._over_budget.get(id_) == _gist(each):
                     leave_out(each)
-            elif not by_a_person and (revision or id_ in self._pending):
+            elif not stays and (revision or id_ in self._pending):
                 each.revision = revision  # being later, it outranks an expiry or an undo
                 recalled.add(id_)
         return recalled
@@ -58,7 +58,8 @@ class Replay:
         if earlier.is_kept:
             self.kept.add(id_)
         if earlier.revision:
-            revised = earlier.revision, earlier.status == "reviewed"
+            stays = earlier.status == "reviewed" or bool(earlier.superseded_by)
+            revised = earlier.revision, stays
             self._revised[id_] = max(self._revised.get(id_, revised), revised)
         elif earlier.status == "pending":
             self._pending.add(id_)

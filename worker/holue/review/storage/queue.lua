@@ -1,6 +1,6 @@
 -- Every change to the review queue, each in one step. docs/architecture.md lists the keys.
 -- In the keys, a case is a `group`, and the first of some near-copies is their `family`.
--- ARGV: the keys' prefix, the operation, and its arguments as JSON; for `enqueue`, then the key.
+-- ARGV: the keys' prefix, the operation, and its arguments as JSON; for some, then the item's key.
 local prefix, operation, a = ARGV[1], ARGV[2], cjson.decode(ARGV[3])
 local call = redis.call
 
@@ -65,12 +65,19 @@ local function evict()
   end
 end
 
+-- An appeal keeps its text until it is answered.
+local function keep_waiting(id, since)
+  call('PERSIST', key('text', id))
+  call('ZADD', key('appeals'), 'NX', since, id)
+end
+
 local function open(id, case, deadline)
   call('HSET', key('item', id), 'status', 'pending', 'group', case)
   call('PERSIST', key('item', id))
   call('PERSIST', key('record', id))
   call('RPUSH', key('members', case), id)
   call('ZADD', key('deadlines'), deadline, id)
+  if call('HGET', key('item', id), 'kind') == 'appeal' then keep_waiting(id, a.now) end
   call('ZREM', key('closed'), id)
   call('HINCRBY', key('group', case), 'bytes', weigh(id, 'pending'))
 end
@@ -80,7 +87,9 @@ local function shut(id, status)
   call('HSET', key('item', id), 'status', status)
   call('EXPIRE', key('item', id), a.history)
   call('EXPIRE', key('record', id), a.retention)
+  if call('TTL', key('text', id)) == -1 then call('EXPIRE', key('text', id), a.retention) end
   call('ZREM', key('deadlines'), id)
+  if status ~= 'pending' then call('ZREM', key('appeals'), id) end
   call('ZADD', key('closed'), a.now, id)
   weigh(id, 'closed')
   if call('EXISTS', key('deadlines')) == 0 then call('HDEL', key('bytes'), 'pending') end
@@ -119,6 +128,7 @@ function operations.nothing() return call('EXISTS', key('queue')) end
 function operations.enqueue()
   local item = key('item', a.id)
   local status, revision, kind = unpack(call('HMGET', item, 'status', 'revision', 'kind'))
+  if status == 'superseded' then return 0 end
   local audited = a.kind == 'audit' and 1 or 0
   if status == 'pending' and a.kind ~= 'appeal' then
     if a.kind == 'audit' then call('HSET', item, 'audited', 1) end
@@ -249,12 +259,37 @@ function operations.reopen()
 end
 
 -- A replay's decision takes the place of the last revision, unless that is a person's.
-function operations.supersede()
+function operations.replace()
   local status, revision = unpack(call('HMGET', key('item', a.id), 'status', 'revision'))
   if status == 'reviewed' or revision ~= a.revision then return 0 end
   call('SET', key('record', a.id), a.record, 'XX', 'KEEPTTL')
   call('DEL', key('standing', a.id))
   return 1
+end
+
+-- Its post has a later version. One that the queue never held is known from now on, and stays out.
+function operations.supersede()
+  local change, item = a.change, key('item', a.change.id)
+  local status, revision = unpack(call('HMGET', item, 'status', 'revision'))
+  if status == 'superseded' then return 1 end
+  if (revision or '0') ~= change.was_revision then return 0 end
+  if not status then
+    call('HSET', item, 'kind', 'review', 'audited', 0, 'barred', '', 'deadline', 0, 'trace', '[]')
+    if ARGV[4] then call('HSET', item, 'key', ARGV[4]) end
+  end
+  announce(change)
+  call('DEL', key('standing', change.id))
+  if status == 'pending' then shut(change.id, 'superseded') end
+  call('HSET', item, 'status', 'superseded')
+  call('EXPIRE', item, a.history)
+  return 1
+end
+
+function operations.prolong()
+  if call('ZSCORE', key('deadlines'), a.id) then
+    keep_waiting(a.id, a.since)
+    call('ZADD', key('deadlines'), a.deadline, a.id)
+  end
 end
 
 function operations.learned()

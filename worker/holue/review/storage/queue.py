@@ -7,10 +7,10 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from more_itertools import chunked
+from more_itertools import chunked, flatten
 from redis import Redis
 
-from holue.messages import Decision
+from holue.messages import Decision, ReviewRecord
 from holue.review.items import (
     AT_ONCE,
     Content,
@@ -20,7 +20,7 @@ from holue.review.items import (
     ReviewKind,
     head_start,
 )
-from holue.review.revising import question
+from holue.review.questions import question
 from holue.review.storage.keys import Keys
 from holue.review.storage.lessons import PendingLessons
 from holue.review.storage.log import Log
@@ -28,6 +28,7 @@ from holue.review.storage.near_copies import find_near_copies
 from holue.review.storage.outbox import Outbox
 from holue.review.storage.samples import Samples
 from holue.review.storage.texts import TextKeys
+from holue.review.storage.versions import Versions
 from holue.settings import Settings
 from holue.text.examples import tidy
 from holue.text.limits import MAX_TEXTS
@@ -54,7 +55,7 @@ class Queue:
         self._redis, self._settings, self.clock = keys.redis, settings, clock
         self._deadline = settings.review_deadline_hours * 3600
         self.outbox, self.log, self.lessons = Outbox(keys), Log(keys), PendingLessons(keys)
-        self.texts = TextKeys(keys)
+        self.texts, self.versions = TextKeys(keys), Versions(keys)
         self.samples = Samples(keys, self.texts)
         self.take_turn = keys.take_turn
 
@@ -109,10 +110,22 @@ class Queue:
             )
         return sum(pipeline.execute())
 
-    def supersede(self, decision: Decision) -> bool:
-        """False if the item is not known, or has a later revision."""
+    def replace(self, decision: Decision) -> bool:
+        """By a replay's. False if the item is not known, or has a later revision."""
         id_, revision, record = decision.decision_id, decision.revision, decision.model_dump_json()
-        return bool(self._key.run("supersede", id=id_, revision=str(revision), record=record))
+        return bool(self._key.run("replace", id=id_, revision=str(revision), record=record))
+
+    def supersede(self, ending: Decision, last_revision: int, key: bytes | None) -> bool:
+        """Publishes its last revision, once. False if another has come since `last_revision`."""
+        change = {
+            "id": ending.decision_id,
+            "was_revision": str(last_revision),
+            "decision": ending.model_dump_json(),
+            "revision": str(ending.revision),
+            "log": self.log.entry("superseded", None, ending),
+            "lessons": {},
+        }
+        return bool(self._key.run("supersede", *([] if key is None else [key]), change=change))
 
     def lease(self, user: str) -> list[QueuedItem]:
         """A case that is now this user's alone: the one that they hold, or the next."""
@@ -180,8 +193,21 @@ class Queue:
         return map(self.items, chunked(ids, AT_ONCE))
 
     def overdue(self, most: int) -> list[str]:
+        """An appeal is never among them: it gets a new deadline."""
         due = self._redis.zrangebyscore(self._key("deadlines"), "-inf", self.clock(), 0, most)
-        return [each.decode() for each in due]
+        items = flatten(self.batches(each.decode() for each in due))
+        return [item.id for item in items if not self._prolong_appeal(item)]
+
+    def _prolong_appeal(self, item: QueuedItem) -> bool:
+        if not (item.kind == "appeal" and item.decision and item.content):
+            return False
+        # Erasing must go on finding its text.
+        self.texts.index(
+            [ReviewRecord(**dict(item.decision), texts=item.content.texts)], queued=True
+        )
+        since, deadline = item.deadline - self._deadline, self.clock() + self._deadline
+        self._key.run("prolong", id=item.id, since=since, deadline=deadline)
+        return True
 
     def room(self) -> int:
         """For how many more items, however large they are."""
@@ -189,10 +215,14 @@ class Queue:
         return min(self._settings.queue_cap - self.depth().items, math.ceil(free / LARGEST_ITEM))
 
     def depth(self) -> Depth:
-        key, pipeline = self._key("deadlines"), self._redis.pipeline(transaction=False)
-        count, first = pipeline.zcard(key).zrange(key, 0, 0, withscores=True).execute()
-        since = first[0][1] - self._deadline if first and first[0][1] else self.clock()
-        return Depth(count, max(round(self.clock() - since), 0))
+        pipeline = self._redis.pipeline(transaction=False).zcard(self._key("deadlines"))
+        for name in "deadlines", "appeals":
+            pipeline.zrange(self._key(name), 0, 0, withscores=True)
+        count, deadlines, appeals = pipeline.execute()
+        now = self.clock()
+        arrivals = [deadline - self._deadline for _, deadline in deadlines if deadline]
+        oldest = min([now, *arrivals, *(since for _, since in appeals)])
+        return Depth(count, round(now - oldest))
 
     def _change(self, wanted: QueueChange, by: str | None = None) -> dict[str, Any]:
         item, event, decision, lessons, measured = wanted

@@ -40,8 +40,8 @@ class Sent(About):
     @model_validator(mode="after")
     def _usable(self) -> Self:
         if record := self.record:
-            if record.decision_id != self.decision_id or not record.all_texts or not record.matches:
-                raise ValueError("`record` must be this decision, with its `matches` and `text`")
+            if record.decision_id != self.decision_id or not record.all_texts:
+                raise ValueError("`record` must be this decision, with its `text`")
             Decision.model_validate_json(stored := record.decision().model_dump_json())
             if len(stored) > MAX_DECISION:
                 raise ValueError(f"without its text, `record` can have {MAX_DECISION:,} bytes")
@@ -54,10 +54,12 @@ class Sent(About):
 
 class Verdict(Sent):
     labels: dict[str, str | None] = Field(
-        min_length=1, description="By gallery: the right class, or null for none."
+        description="By gallery: the right class, or null for none. Empty if none is asked about."
     )
     action: Action | None = Field(
-        None, description="The action that the moderator was shown. Another is refused, with 409."
+        None,
+        description="The action that the moderator was shown. If a rule demands it, that rule is "
+        "upheld and not overruled. A verdict that would publish another is refused, with 409.",
     )
     near_copies: list[DecisionId] = Field(
         [], max_length=LARGEST_CASE, description="Other items that get the same verdict."
@@ -68,6 +70,10 @@ class Appeal(Sent):
     decision_id: DecisionId = Field("", description="Or give `id`.")
     id: str | None = Field(None, max_length=MAX_ID, description="An item's: for its latest record.")
     note: str | None = Field(None, max_length=2000, description="Shown to the moderator.")
+
+
+class Undo(Body):
+    revision: int | None = Field(None, description="Of the verdict. Another is not taken back.")
 
 
 class Appealed(BaseModel):
@@ -99,9 +105,9 @@ def unskip(site: Site, user: Moderator) -> None:
 
 
 @router.post("/review/undo")
-def undo(site: Site, user: Moderator) -> Case | None:
+def undo(site: Site, user: Moderator, meant: Undo | None = None) -> Case | None:
     """Take back your last verdict of the past hour, and lease its item again."""
-    site.reviews.undo(user.name)
+    site.reviews.undo(user.name, meant.revision if meant else None)
     return site.reviews.next(user.name)
 
 

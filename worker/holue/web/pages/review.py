@@ -7,6 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from holue.messages import Decision
+from holue.review.questions import is_settled
 from holue.web.api import review as api
 from holue.web.guard import Admin, Moderator
 from holue.web.pages.verdict_form import Sent, VerdictForm, offer
@@ -29,7 +30,7 @@ def review(request: Request, site: Site, user: Moderator) -> Response:
 def act(request: Request, site: Site, user: Moderator, form: Sent) -> Response:
     try:
         if form.choice == "undo":
-            site.reviews.undo(user.name)
+            site.reviews.undo(user.name, form.last)
         elif form.choice == "skip":
             site.queue.skip(user.name, form.first)
         elif form.choice == "unskip":
@@ -77,7 +78,7 @@ def _page(
     }
     if case:
         classes = classes_for(site, case.decision)
-        values |= offer(case, site.reviews) | {"classes": classes, "digest": text_id(repr(classes))}
+        values |= offer(site, case) | {"classes": classes, "digest": text_id(repr(classes))}
     return render(request, "review", 409 if problem else 200, case=case, **values)
 
 
@@ -101,4 +102,6 @@ def classes_for(site: Components, decision: Decision) -> dict[str, dict[str | No
             labels = [None, *islice(policy.classes, LISTED_CLASSES)]
             labels += {match.label} & policy.classes.keys()
             found[match.gallery] = {label: policy.action(label) for label in labels}
+            if is_settled(match):
+                found[match.gallery][match.label] = match.action
     return found

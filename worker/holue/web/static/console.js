@@ -22,9 +22,9 @@ addEventListener("keydown", (event) => {
   // A layout without Latin letters, or with digits behind Shift, goes by the key's place.
   const name = /^[a-z0-9]$/i.test(key) ? key : event.code.replace(/^(Key|Digit)/, "");
   const control = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === name.toLowerCase());
-  if (!control || document.querySelector("dialog[open]")) return;
+  if (!control || control.closest("[inert]") || document.querySelector("dialog[open]")) return;
   event.preventDefault();
-  if (control.matches("input")) control.focus();
+  if (control.matches("input:not([type=checkbox])")) control.focus();
   else control.click();
 });
 
@@ -44,7 +44,21 @@ addEventListener("click", (event) => {
   }
 });
 
+// Nobody reads a case in less than this, so a key that comes sooner was meant for the one before.
+const GLANCE_MS = 300;
+let lastCase;
+
+function waitForGlance() {
+  const choices = document.querySelector("[data-case]");
+  if (choices && lastCase && choices.dataset.case !== lastCase) {
+    choices.inert = true;
+    setTimeout(() => (choices.inert = false), GLANCE_MS);
+  }
+  lastCase = choices?.dataset.case ?? lastCase;
+}
+
 function arrived() {
+  waitForGlance();
   root.classList.remove("revealed");
   showBlur();
   // Reloading the answer to an edit must not send the edit again.

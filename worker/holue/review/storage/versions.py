@@ -1,0 +1,63 @@
+"""Remembers which decisions are on one post, by a hash of its id, so that an edit finds them.
+
+A decision that restricts, waits or is on record is remembered for as long as the queue's history.
+Of the others only the latest are, in case an earlier version comes late from another partition.
+"""
+
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from importlib.resources import files
+from typing import NamedTuple
+
+from holue.messages import Decision
+from holue.review.storage.keys import Keys
+from holue_gallery.contents import text_id
+from holue_gallery.policy import Action
+
+MOST_RECENT = 100_000  # posts; as many again are remembered from before those
+EPOCH, MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+
+
+class Outdated(NamedTuple):
+    """A decision on a post that has a later version."""
+
+    found_by: int  # the place, among those just noted, of a decision on that post
+    decision_id: str
+    item_at: datetime
+    newest_id: str
+    newest_action: Action
+
+
+class Versions:
+    def __init__(self, keys: Keys) -> None:
+        self._key, self._redis = keys, keys.redis
+        source = files(__package__).joinpath("versions.lua").read_text()
+        self._note = keys.redis.register_script(f"#!lua\n{source}")
+
+    def note(self, decisions: Sequence[Decision], *, waiting: bool = False) -> list[Outdated]:
+        """An outdated decision is given again and again, until `forget` is told of it."""
+        versions = [
+            {
+                "post": _post(each.id),
+                "id": each.decision_id,
+                "at": str(max((each.item_at - EPOCH) // MICROSECOND, 0)),
+                "action": each.action,
+                "keep": waiting or each.is_kept,
+            }
+            for each in decisions
+        ]
+        arguments = {"versions": versions, "history": self._key.history, "most_recent": MOST_RECENT}
+        found = {}
+        for place, id_, at, newest in self._note([], [self._key(), json.dumps(arguments)]):
+            _, newest_id, action = newest.decode().split()
+            item_at = EPOCH + int(at) * MICROSECOND
+            found[id_] = Outdated(place, id_.decode(), item_at, newest_id, action)
+        return [*found.values()]
+
+    def forget(self, decision: Decision) -> None:
+        self._redis.hdel(self._key("versions", _post(decision.id)), decision.decision_id)
+
+
+def _post(item_id: str) -> str:
+    return text_id(item_id)[:20]
