@@ -25,13 +25,13 @@ def take_reviews(queue: Queue, transport: Transport) -> None:
         transport.keep_alive()
         time.sleep(TICK)
     elif records := transport.poll(min(room, AT_ONCE), TICK):
-        take_in(queue, _deliveries(records))
+        take_in(queue, deliveries(records))
         transport.publish([], records)
 
 
-def take_in(queue: Queue, deliveries: Sequence[Delivery]) -> None:
+def take_in(queue: Queue, delivered: Sequence[Delivery]) -> None:
     """A final decision on an item that is known here is a replay's, and recalls the item."""
-    for final, run in groupby(deliveries, lambda each: each.record.status == "final"):
+    for final, run in groupby(delivered, lambda each: each.record.status == "final"):
         records = list(run)
         queue.enqueue("review", _recall(queue, records) if final else records)
 
@@ -57,21 +57,21 @@ def _recall(queue: Queue, finals: list[Delivery]) -> list[Delivery]:
 
 def take_samples(queue: Queue, checks_per_hour: float, transport: Transport) -> None:
     if records := transport.poll(AT_ONCE, 5 * TICK):
-        keep_samples(queue, checks_per_hour, _deliveries(records))
+        keep_samples(queue, checks_per_hour, deliveries(records))
         transport.publish([], records)
 
 
-def keep_samples(queue: Queue, checks_per_hour: float, deliveries: Sequence[Delivery]) -> None:
+def keep_samples(queue: Queue, checks_per_hour: float, delivered: Sequence[Delivery]) -> None:
     """Every so often the next one is queued as a spot check, whatever holue made of it."""
-    erased = queue.texts.erased([each.record for each in deliveries])
-    kept = queue.samples.keep([d for d, gone in zip(deliveries, erased, strict=True) if not gone])
+    erased = queue.texts.erased([each.record for each in delivered])
+    kept = queue.samples.keep([d for d, gone in zip(delivered, erased, strict=True) if not gone])
     wanted = kept and checks_per_hour and queue.room() > 0
     if wanted and queue.take_turn("audit-pause", 3600 / checks_per_hour):
         queue.enqueue("audit", kept[-1:])
         supersede_earlier(queue, [(kept[-1].key, kept[-1].record)], waiting=True)
 
 
-def _deliveries(records: Sequence[Record]) -> list[Delivery]:
+def deliveries(records: Sequence[Record]) -> list[Delivery]:
     found = []
     for record in records:
         try:

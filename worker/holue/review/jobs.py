@@ -15,6 +15,7 @@ from holue.review.intake import take_reviews, take_samples
 from holue.review.policies import Policies
 from holue.review.storage.queue import Queue
 from holue.review.stranded import Stranded
+from holue.review.superseding import reading_versions, take_decisions
 from holue.settings import Settings, Source
 from holue.stream.routing import Router
 from holue.stream.traffic import Traffic
@@ -49,10 +50,12 @@ class ReviewJobs:
         self._stop = stop = Event()
         self._reviews = Follower(partial(self._open, "review"), stop, "review records unread")
         self._samples = Follower(partial(self._open, "samples"), stop, "samples unread")
+        versions = partial(open_transport, reading_versions(settings), redis, source="decisions")
+        self._versions = Follower(versions, stop, "decisions before their edits were looked for")
 
     @property
     def connected(self) -> bool:
-        return self._reviews.up and self._samples.up
+        return self._reviews.up and self._samples.up and self._versions.up
 
     @property
     def requeued(self) -> int:
@@ -65,6 +68,7 @@ class ReviewJobs:
         jobs: list[Callable[[], None]] = [
             lambda: self._reviews.run(self._exchange, opened.pop() if opened else None),
             partial(self._samples.run, self._take_samples),
+            partial(self._versions.run, self._take_decisions),
             self._stranded.requeue_when_due,
             self._expire,
             self._tidy_index,
@@ -89,6 +93,10 @@ class ReviewJobs:
     def _take_samples(self, transport: Transport) -> None:
         while self._samples.goes_on():
             take_samples(self._queue, self._settings.audits_per_hour, transport)
+
+    def _take_decisions(self, transport: Transport) -> None:
+        while self._versions.goes_on():
+            take_decisions(self._queue, transport)
 
     def _expire(self) -> None:
         while Expiry(self._queue, self._settings).close_overdue() and not self._stop.is_set():

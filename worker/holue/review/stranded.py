@@ -11,8 +11,7 @@ from pydantic import ValidationError
 from redis import Redis
 
 from holue.messages import Decision
-from holue.review.intake import _deliveries as deliveries
-from holue.review.intake import take_in
+from holue.review.intake import deliveries, take_in
 from holue.review.items import AT_ONCE
 from holue.review.storage.queue import Queue
 from holue.review.storage.unchecked import Unchecked
