@@ -83,7 +83,7 @@ def metric_names():
     registry.register(metrics.SnapshotMetrics(list))
     registry.register(metrics.ServiceMetrics(bool, lambda: (0, 0), int))
     registry.register(metrics.RecordMetrics(int))
-    metrics.webhook_tries(registry)
+    metrics.WebhookMetrics(registry)
     return {each.name + "_total" * (each.type == "counter") for each in registry.collect()}
 
 

@@ -27,7 +27,7 @@ from holue.messages import ReviewRecord
 from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue.starter import default_background
-from holue.telemetry.metrics import RecordMetrics, ServiceMetrics, webhook_tries
+from holue.telemetry.metrics import RecordMetrics, ServiceMetrics, WebhookMetrics
 from holue_gallery.policy import Policy
 from reviews import Office
 from servers import ROOT
@@ -165,7 +165,7 @@ def test_deploy_names_only_metrics_and_settings_that_exist(abuse, redis, store):
     metrics = Scorer(Settings(), store).metrics
     metrics.registry.register(ServiceMetrics(lambda: True, lambda: (0, 0), lambda: 0))
     metrics.registry.register(RecordMetrics(int))
-    webhook_tries(metrics.registry)
+    WebhookMetrics(metrics.registry)
     exposed = generate_latest(metrics.registry).decode()
     for path in (path for path in ROOT.glob("deploy/**/*") if path.is_file()):
         content = path.read_text()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Addresses that `holue serve` sends decisions to.", no_args_is_help=True)
 Url = Annotated[str, typer.Argument(metavar="URL", help="Where to POST them.")]
+Overlap = Annotated[int, typer.Option(min=0, max=720, help="For how long the old one signs too.")]
 
 
 @contextmanager
@@ -43,12 +44,36 @@ def move(name: str, url: Url, settings: Settings) -> None:
     print(f"Moved {name}.")
 
 
+@app.command()
+@shared_flags(settings="topic_prefix")
+def rotate(name: str, settings: Settings, overlap_hours: Overlap = 24) -> None:
+    """Print a new secret. The old one signs too for a while, so that no event is refused."""
+    with _endpoints(settings) as endpoints:
+        print(endpoints.rotate(name, overlap_hours * 3600))
+
+
+@app.command()
+@shared_flags(settings="topic_prefix")
+def enable(name: str, settings: Settings) -> None:
+    """Send to a webhook again after it has answered 410, beginning with what is undelivered."""
+    with _endpoints(settings) as endpoints:
+        endpoints.enable(name)
+    print(f"Enabled {name}.")
+
+
 @app.command("list")
 @shared_flags(settings="topic_prefix")
 def list_(settings: Settings) -> None:
     """List the webhooks."""
     with _endpoints(settings) as endpoints:
-        rows = [{"name": each.name, "url": each.url} for each in endpoints.all()]
+        rows = [
+            {
+                "name": each.name,
+                "url": each.url,
+                "state": "disabled" if each.disabled else "enabled",
+            }
+            for each in endpoints.all()
+        ]
     if rows:
         tables.print_rows(rows)
     else:

@@ -2,9 +2,10 @@
 
 import time
 from collections import Counter as Counts
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
@@ -12,6 +13,7 @@ from prometheus_client.registry import Collector
 from redis import RedisError
 
 from holue.messages import Decision
+from holue_gallery.policy import SEVERITY
 from holue_gallery.storage.snapshot import Snapshot
 
 SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 600)
@@ -44,8 +46,8 @@ class Metrics:
             "untracked_posts", "Posts that Redis could not add to their accounts"
         )
         self.waves = counter("waves", "New waves, and surges and drifts of classes", "kind")
-        for kind in "wave", "surge", "drift":  # from 0, or an alert would miss the first
-            self.waves.labels(kind)
+        _from_zero(self.waves, ["wave", "surge", "drift"])
+        _from_zero(self.decisions, SEVERITY, ["final", "pending"])
         self.lag = gauge("lag", "Records waiting in this worker's partitions")
         self.connected = gauge("transport_up", UP)
         self.cutoff = gauge("review_cutoff", "The p_error under which the budget allows no review")
@@ -64,9 +66,35 @@ class Metrics:
             self.age.observe(time.time() - min(each.item_at for each in decisions).timestamp())
 
 
-def webhook_tries(registry: CollectorRegistry) -> Counter:
-    labels = "webhook", "outcome"
-    return Counter("webhook_tries", "Requests to webhooks", labels, "holue", registry=registry)
+class WebhookMetrics:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        by_outcome = "webhook", "outcome"
+        self._tries = Counter("holue_webhook_tries", "Events", by_outcome, registry=registry)
+        self._disabled = Gauge(
+            "holue_webhook_disabled", "After 410", ["webhook"], registry=registry
+        )
+        self._listed = set[str]()
+
+    def follow(self, disabled: Mapping[str, bool]) -> None:
+        """Takes every webhook that there is, by name."""
+        for removed in self._listed - disabled.keys():
+            self._disabled.remove(removed)
+        self._listed = {*disabled}
+        for name, is_disabled in disabled.items():
+            self._disabled.labels(name).set(is_disabled)
+            _from_zero(self._tries, [name], ["delivered", "failed", "dropped"])
+
+    def count(self, webhook: str, outcome: str, events: int) -> None:
+        self._tries.labels(webhook, outcome).inc(events)
+
+
+webhook_tries = WebhookMetrics
+
+
+def _from_zero(counter: Counter, *values: Iterable[str]) -> None:
+    """Makes a series for each choice of labels. Prometheus sees no rise in one's first sample."""
+    for labels in product(*values):
+        counter.labels(*labels)
 
 
 @dataclass(eq=False)

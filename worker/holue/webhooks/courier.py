@@ -1,162 +1,137 @@
-"""Delivers one webhook's decisions, signed as Standard Webhooks, until each is accepted.
+"""Delivers one webhook's events, until each is accepted or the topic no longer has it.
 
-What is undelivered stays in the decisions topic, unacknowledged, so nothing else stores it.
+A decision is acknowledged after its first try. If that failed it is among the retries by then, so
+it holds up no later one.
 """
 
-import json
 import logging
 import time
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from http import HTTPStatus
 
-import httpx
-from pydantic import ValidationError
-from standardwebhooks import Webhook
+from redis import RedisError
 
-from holue.messages import Decision
 from holue.transport.contract import Record, Transport
+from holue.transport.lookup import Lookup
 from holue.webhooks.endpoints import Endpoint
+from holue.webhooks.events import Event, event_of
+from holue.webhooks.pacing import AT_ONCE, Throttle, next_try
+from holue.webhooks.posting import Answer, Post
+from holue.webhooks.retries import Retries
 
 log = logging.getLogger(__name__)
 
-TICK = 0.05  # seconds
-AT_ONCE = 8  # requests
-WINDOW, WINDOW_BYTES = 10_000, 32 << 20  # of records that are read past the oldest undelivered one
-FIRST_PAUSE, LONGEST_PAUSE = 1.0, 300.0  # seconds; it doubles
-# A receiver that answers so to one decision this often, while it accepts others, never will.
-REFUSALS, REFUSING = 5, {400, 413, 415, 422}
+BUSY_SECONDS, IDLE_SECONDS = 0.005, 0.25  # that a step waits, with and without requests under way
+WINDOW = 10_000  # records that are read past the oldest unanswered one
+
+
+class Gone(Exception):
+    """The receiver has answered that it wants no more events."""
 
 
 @dataclass(eq=False)
 class _Delivery:
-    id: str
-    body: bytes
-    due: float = 0.0
-    tries: int = 0
-    refusals: int = 0
-    accepted_before: int = 0  # how many others the receiver had accepted at its last try
-    request: Future[int | str] | None = None
-    done: bool = False
+    event: Event
+    is_retry: bool = False
+    answered: bool = False
 
 
 class Courier:
-    """`count` is told the outcome of each try: delivered, failed or dropped."""
+    """`count` is told how many events were delivered, failed or were dropped."""
 
     def __init__(
         self,
         endpoint: Endpoint,
-        client: httpx.Client,
-        threads: Executor,
-        count: Callable[[str], None],
+        post: Post,
+        retries: Retries,
+        decisions: Lookup,
+        count: Callable[[str, int], None],
     ) -> None:
-        self._endpoint, self._client, self._threads, self._count = endpoint, client, threads, count
-        self._signer = Webhook(endpoint.secret)
-        self._window = deque[tuple[Record, _Delivery | None]]()
-        self._undelivered: list[_Delivery] = []
-        self._accepted = self._failures = 0
-        self._paused_until = 0.0
+        self._endpoint, self._post, self._count = endpoint, post, count
+        self._retries, self._decisions = retries, decisions
+        self._throttle = Throttle()
+        self._window = deque[tuple[Record, _Delivery | None]]()  # read, and not acknowledged
+        self._unsent = deque[_Delivery]()
+        self._under_way: dict[Future[Answer], _Delivery] = {}
 
     def step(self, transport: Transport) -> None:
         self._collect()
         self._acknowledge(transport)
         self._send()
-        busy = any(each.request for each in self._undelivered)
-        size = sum(len(each.body) for each in self._undelivered)
-        if len(self._window) >= WINDOW or size >= WINDOW_BYTES or self._backlog() > 4 * AT_ONCE:
+        self._read(transport)
+
+    def note_lost(self, count: int) -> None:
+        if count:
+            name = self._endpoint.name
+            log.error("%d decisions were deleted before the webhook %s got them", count, name)
+            self._count("dropped", count)
+
+    def _read(self, transport: Transport) -> None:
+        seconds = BUSY_SECONDS if self._under_way else IDLE_SECONDS
+        if len(self._window) >= WINDOW or len(self._unsent) > 4 * AT_ONCE:
             transport.keep_alive()
-            time.sleep(TICK / 10 if busy else TICK)
+            time.sleep(seconds)
             return
-        for record in transport.poll(100, TICK / 10 if busy else 5 * TICK):
-            delivery = self._delivery(record)
+        for record in transport.poll(100, seconds):
+            event = event_of(record) if record.timestamp >= self._endpoint.since else None
+            delivery = _Delivery(event) if event else None
             self._window.append((record._replace(value=None), delivery))
-            self._undelivered += [delivery] if delivery else []
-
-    def _backlog(self) -> int:
-        return sum(not each.tries for each in self._undelivered)
-
-    def _delivery(self, record: Record) -> _Delivery | None:
-        try:
-            decision = Decision.model_validate_json(record.value or b"")
-        except ValidationError:
-            return None
-        if record.timestamp < self._endpoint.since or (
-            decision.action == "allow" and not decision.revision
-        ):
-            return None
-        kind = (
-            "revised"
-            if decision.revision
-            else "blocked"
-            if decision.action == "block"
-            else "flagged"
-        )
-        head = {"type": f"decision.{kind}", "timestamp": decision.decided_at.isoformat()}
-        body = json.dumps(head).encode()[:-1] + b', "data": ' + (record.value or b"") + b"}"
-        made = decision.decided_at.strftime("%Y%m%d%H%M%S%f")
-        return _Delivery(f"{decision.decision_id}_{decision.revision}_{made}", body)
+            if delivery:
+                self._unsent.append(delivery)
 
     def _send(self) -> None:
-        """While the receiver fails, one request at a time finds out whether it is back."""
-        now, flying = time.monotonic(), sum(bool(each.request) for each in self._undelivered)
-        room = AT_ONCE if self._failures < AT_ONCE else int(now >= self._paused_until)
-        due = (each for each in self._undelivered if not each.request and each.due <= now)
-        for each in sorted(due, key=lambda each: each.due)[: max(room - flying, 0)]:
-            each.request = self._threads.submit(self._post, each)
+        """New events go first."""
+        room = self._throttle.allowed() - len(self._under_way)
+        if room > len(self._unsent):
+            with suppress(RedisError):  # on Kafka, new events need no Redis
+                self._take_retries(room - len(self._unsent))
+        for _ in range(min(room, len(self._unsent))):
+            delivery = self._unsent.popleft()
+            self._under_way[self._post(delivery.event)] = delivery
 
-    def _post(self, delivery: _Delivery) -> int | str:
-        """The answer's status, or why there is none. Its body is never read."""
-        now = datetime.now(UTC)
-        headers = {
-            "content-type": "application/json",
-            "webhook-id": delivery.id,
-            "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": self._signer.sign(delivery.id, now, delivery.body.decode()),
-        }
-        try:
-            url = self._endpoint.url
-            with self._client.stream("POST", url, content=delivery.body, headers=headers) as answer:
-                return answer.status_code
-        except httpx.HTTPError as error:
-            return type(error).__name__
+    def _take_retries(self, most: int) -> None:
+        places = self._retries.take(most)
+        events = [event for event in map(event_of, self._decisions.read(places)) if event]
+        self._unsent.extend(_Delivery(event, is_retry=True) for event in events)
+        deleted = {*places} - {event.place for event in events}
+        self.note_lost(len(deleted))
+        for place in deleted:
+            self._retries.remove(place)
 
     def _collect(self) -> None:
-        for each in self._undelivered:
-            if each.request and each.request.done():
-                answer, each.request = each.request.result(), None
-                if isinstance(answer, int) and 200 <= answer < 300:
-                    each.done, self._accepted, self._failures = True, self._accepted + 1, 0
-                    self._count("delivered")
-                else:
-                    self._note_failure(each, answer)
-        self._undelivered = [each for each in self._undelivered if not each.done]
+        for request in [each for each in self._under_way if each.done()]:
+            self._settle(self._under_way.pop(request), request.result())
 
-    def _note_failure(self, delivery: _Delivery, answer: int | str) -> None:
-        now, name = time.monotonic(), self._endpoint.name
-        others_pass = delivery.tries and self._accepted > delivery.accepted_before
-        delivery.refusals += bool(others_pass and answer in REFUSING)
-        delivery.due, delivery.accepted_before = now + _pause(delivery.tries), self._accepted
-        delivery.tries, self._failures = delivery.tries + 1, self._failures + 1
-        self._paused_until = now + min(_pause(self._failures - AT_ONCE), LONGEST_PAUSE / 10)
-        delivery.done = delivery.refusals >= REFUSALS
-        self._count("dropped" if delivery.done else "failed")
-        if delivery.done:
-            log.error("the webhook %s keeps refusing %s (%s); dropped", name, delivery.id, answer)
-        elif self._failures == 1 or self._failures % 20 == 0:
-            log.warning("the webhook %s failed (%s); trying again", name, answer)
+    def _settle(self, delivery: _Delivery, answer: Answer) -> None:
+        event = delivery.event
+        self._throttle.note(answer)
+        self._count("delivered" if answer.accepted else "failed", 1)
+        if answer.status == HTTPStatus.GONE:
+            raise Gone
+        if not answer.accepted:
+            self._retries.add(event.place, next_try(event, answer))
+            if self._throttle.failures % 20 == 1:
+                name = self._endpoint.name
+                log.warning("the webhook %s failed (%s); trying again", name, answer.status)
+        elif delivery.is_retry:
+            self._retries.remove(event.place)
+        delivery.answered = True
 
     def _acknowledge(self, transport: Transport) -> None:
-        window, finished = self._window, []
-        while window and window[0][0].epoch != transport.epoch:  # they will be polled again
-            if (void := window.popleft()[1]) and not void.done:
-                self._undelivered.remove(void)
-        while window and (not (delivery := window[0][1]) or delivery.done):
-            finished.append(window.popleft()[0])
+        finished = []
+        while self._window:
+            record, delivery = self._window[0]
+            if record.epoch != transport.epoch:  # it will be polled again
+                if delivery in self._unsent:
+                    self._unsent.remove(delivery)
+            elif delivery is None or delivery.answered:
+                finished.append(record)
+            else:
+                break
+            self._window.popleft()
         if finished:
             transport.publish([], finished)
-
-
-def _pause(tries: int) -> float:
-    return min(FIRST_PAUSE * 2 ** min(max(tries, 0), 20), LONGEST_PAUSE)

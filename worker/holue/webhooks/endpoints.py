@@ -4,6 +4,7 @@ import base64
 import re
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -12,9 +13,10 @@ from pydantic import BaseModel
 from redis import Redis, ResponseError
 
 from holue.settings import Settings
+from holue.webhooks.retries import Retries
 from holue_gallery.errors import Conflict, HolueError, Missing
 
-FORMAT = 1
+FORMAT = 2  # 1 had no old secrets, and could not be disabled
 MAX_ENDPOINTS = 16
 
 
@@ -24,6 +26,11 @@ class Endpoint(BaseModel, frozen=True):
     url: str
     secret: str  # in the clear, since deliveries are signed with it
     since: int  # in milliseconds: earlier decisions are not delivered
+    old_secrets: tuple[tuple[str, float], ...] = ()  # each with the time until which it signs too
+    disabled: bool = False
+
+    def secrets_at(self, now: float) -> list[str]:
+        return [self.secret, *(secret for secret, until in self.old_secrets if now < until)]
 
     def reading(self, settings: Settings) -> Settings:
         """Each has a consumer group of its own, so that one which is down holds up no other."""
@@ -36,21 +43,15 @@ class Endpoints:
         self._settings, self._key = settings, f"holue:webhooks:{settings.topic_prefix}"
 
     def all(self) -> list[Endpoint]:
-        found = sorted(
-            map(Endpoint.model_validate_json, self._redis.hvals(self._key)), key=lambda e: e.name
-        )
-        if any(each.format > FORMAT for each in found):
-            raise HolueError("a webhook is stored in a newer format; upgrade holue")
-        return found
+        return sorted(map(_parsed, self._redis.hvals(self._key)), key=lambda each: each.name)
 
     def add(self, name: str, url: str) -> Endpoint:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
             raise HolueError("a webhook's name is 1 to 64 letters, digits, dashes or _")
         if self._redis.hlen(self._key) >= MAX_ENDPOINTS:
             raise HolueError(f"there can be at most {MAX_ENDPOINTS} webhooks")
-        secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
         endpoint = Endpoint(
-            name=name, url=_checked(url), secret=secret, since=int(time.time() * 1000)
+            name=name, url=_checked(url), secret=_new_secret(), since=int(time.time() * 1000)
         )
         if not self._redis.hsetnx(self._key, name, endpoint.model_dump_json()):
             raise Conflict(
@@ -59,9 +60,31 @@ class Endpoints:
         return endpoint
 
     def move(self, name: str, url: str) -> None:
-        """It keeps its secret, and what is yet to be delivered."""
-        moved = self._find(name).model_copy(update={"url": _checked(url)})
-        self._redis.hset(self._key, name, moved.model_dump_json())
+        """It keeps its secret and what is yet to be delivered, and is enabled."""
+        self._change(name, lambda _: {"url": _checked(url), "disabled": False})
+
+    def rotate(self, name: str, overlap_seconds: float) -> str:
+        """Gives a new secret. The earlier ones sign too, for so long at most."""
+        secret, now = _new_secret(), time.time()
+        end = now + overlap_seconds
+
+        def rotated(old: Endpoint) -> dict[str, Any]:
+            earlier = [(old.secret, end), *old.old_secrets]
+            kept = tuple((each, min(until, end)) for each, until in earlier if until > now)
+            return {"secret": secret, "old_secrets": kept}
+
+        self._change(name, rotated)
+        return secret
+
+    def enable(self, name: str) -> None:
+        self._change(name, lambda _: {"disabled": False})
+
+    def disable(self, gone: Endpoint) -> None:
+        """Unless it has moved meanwhile."""
+        self._change(gone.name, lambda now: {"disabled": True} if now.url == gone.url else {})
+
+    def retries(self, name: str) -> Retries:
+        return Retries(self._redis, self._settings.topic_prefix, name)
 
     def remove(self, name: str) -> None:
         endpoint = self._find(name)
@@ -69,7 +92,8 @@ class Endpoints:
         self.release(endpoint)
 
     def release(self, endpoint: Endpoint) -> None:
-        """On Redis Streams, its group would keep every later decision from being trimmed."""
+        """Deletes what Redis holds of its progress."""
+        self.retries(endpoint.name).clear()
         group = endpoint.reading(self._settings).group_of("decisions")
         with suppress(ResponseError):  # there is no such stream
             self._redis.xgroup_destroy(self._settings.topics.decisions, group)
@@ -77,7 +101,29 @@ class Endpoints:
     def _find(self, name: str) -> Endpoint:
         if (stored := self._redis.hget(self._key, name)) is None:
             raise Missing(f"there is no webhook {name}")
-        return Endpoint.model_validate_json(stored)
+        return _parsed(stored)
+
+    def _change(self, name: str, changes: Callable[[Endpoint], dict[str, Any]]) -> None:
+        """A courier and an admin may change it at the same time, and neither undoes the other."""
+
+        def write(pipeline: Any) -> None:
+            old = self._find(name)
+            new = old.model_copy(update=changes(old) | {"format": FORMAT})
+            pipeline.multi()
+            pipeline.hset(self._key, name, new.model_dump_json())
+
+        self._redis.transaction(write, self._key)
+
+
+def _parsed(stored: bytes) -> Endpoint:
+    endpoint = Endpoint.model_validate_json(stored)
+    if endpoint.format > FORMAT:
+        raise HolueError("a webhook is stored in a newer format; upgrade holue")
+    return endpoint
+
+
+def _new_secret() -> str:
+    return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
 def _checked(url: str) -> str:

@@ -3,34 +3,33 @@
 import logging
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from threading import Event, Thread
 
-import httpx
-from prometheus_client import Counter
 from redis import Redis, RedisError
 
 from holue.settings import Settings
 from holue.telemetry.logs import where
+from holue.telemetry.metrics import WebhookMetrics
 from holue.transport.contract import Transport
+from holue.transport.lookup import Lookup
 from holue.transport.opening import open_transport, run_with_reconnect
-from holue.webhooks.courier import AT_ONCE, Courier
+from holue.webhooks.courier import Courier, Gone
 from holue.webhooks.endpoints import Endpoint, Endpoints
+from holue.webhooks.posting import TIMEOUT_SECONDS, posting
 from holue_gallery.errors import HolueError
 
 log = logging.getLogger(__name__)
-logging.getLogger("httpx").setLevel(
-    logging.WARNING
-)  # its line has the address, which may be secret
+# Its line for each request has the address, which may be secret.
+logging.getLogger("httpx").setLevel(logging.WARNING)
 
-LOOK_SECONDS, CHECK_SECONDS, TIMEOUT_SECONDS = 1, 10, 15
+LOOK_SECONDS, CHECK_SECONDS = 1, 10
 
 
 class WebhookJobs:
-    def __init__(self, settings: Settings, redis: Redis, tries: Counter) -> None:
-        self._settings, self._redis, self._tries = settings, redis, tries
+    def __init__(self, settings: Settings, redis: Redis, metrics: WebhookMetrics) -> None:
+        self._settings, self._redis, self._metrics = settings, redis, metrics
         self._endpoints, self._stop = Endpoints(redis, settings), Event()
         self._running: dict[Endpoint, tuple[Thread, Event]] = {}
 
@@ -55,13 +54,14 @@ class WebhookJobs:
         self._end([*self._running])
 
     def _keep(self, wanted: list[Endpoint]) -> None:
-        gone = [each for each in self._running if each not in wanted]
-        self._end(gone)
-        for each in gone:
+        self._metrics.follow({each.name: each.disabled for each in wanted})
+        changed = [each for each in self._running if each not in wanted]
+        self._end(changed)
+        for each in changed:
             if each.name not in (other.name for other in wanted):
                 self._endpoints.release(each)  # its courier may have joined again meanwhile
         for each in wanted:
-            if each not in self._running:
+            if each not in self._running and not each.disabled:
                 thread = Thread(target=self._repeat, args=[each, stop := Event()], daemon=True)
                 self._running[each] = thread, stop
                 thread.start()
@@ -81,22 +81,26 @@ class WebhookJobs:
                 run_with_reconnect(None, reopen, work, stop, lambda _: None)
             except Exception as error:
                 cause = error if isinstance(error, HolueError | RedisError) else where(error)
-                log.error("the webhook %s cannot read the decisions: %s", endpoint.name, cause)
+                log.error("the webhook %s cannot go on: %s", endpoint.name, cause)
                 stop.wait(CHECK_SECONDS)
 
     def _deliver(self, endpoint: Endpoint, stop: Event, transport: Transport) -> None:
-        def count(outcome: str) -> None:
-            self._tries.labels(endpoint.name, outcome).inc()
-
-        # It follows no redirect, so a delivery goes only where the admin said.
-        with (
-            httpx.Client(timeout=TIMEOUT_SECONDS) as client,
-            ThreadPoolExecutor(AT_ONCE) as threads,
-        ):
-            courier, checked = Courier(endpoint, client, threads, count), time.monotonic()
+        retries = self._endpoints.retries(endpoint.name)
+        decisions = Lookup(self._settings, self._redis, "decisions")
+        count = partial(self._metrics.count, endpoint.name)
+        with posting(endpoint) as post, closing(decisions):
+            courier, checked = Courier(endpoint, post, retries, decisions, count), time.monotonic()
             while not stop.is_set():
-                courier.step(transport)
+                try:
+                    courier.step(transport)
+                except Gone:
+                    self._disable(endpoint)
+                    stop.wait(CHECK_SECONDS)  # by which time `_keep` has stopped this courier
+                    return
                 if time.monotonic() - checked > CHECK_SECONDS:
-                    checked, lost = time.monotonic(), transport.backlog().lost
-                    if lost:
-                        log.error("retention deleted %d decisions before %s", lost, endpoint.name)
+                    checked = time.monotonic()
+                    courier.note_lost(transport.backlog().lost)
+
+    def _disable(self, endpoint: Endpoint) -> None:
+        self._endpoints.disable(endpoint)
+        log.error("the webhook %s answered 410, and is disabled", endpoint.name)
