@@ -53,6 +53,18 @@ def test_every_kind_of_stall_is_closed_but_not_a_wait_for_an_answer(
     assert "Exception" not in caplog.text
 
 
+def test_an_idle_connection_outlasts_a_stalled_one_but_not_for_ever(
+    redis_stream, abuse, monkeypatch
+):
+    monkeypatch.setattr(connections, "STALL_SECONDS", 0.3)
+    monkeypatch.setattr(connections, "IDLE_SECONDS", 3)
+    with console(redis_stream) as site:
+        idle = site.connect(PROBE)
+        assert rest(site.connect()) == rest(site.connect()) == b""
+        idle.sendall(PROBE)
+        assert rest(idle).count(b"HTTP/1.1 200") == 2
+
+
 def test_a_slow_upload_that_keeps_moving_is_answered(redis_stream, abuse, monkeypatch):
     monkeypatch.setattr(connections, "STALL_SECONDS", 1)
     with console(redis_stream) as site:

@@ -7,6 +7,8 @@ import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 STALL_SECONDS = 10.0
+# After an answer. Discourse and many proxies reuse a connection for a minute without checking it.
+IDLE_SECONDS = 75
 LEAST_RATE = 500  # bytes a second: each byte earns the client that much more time
 MAX_CONNECTIONS = 2000
 
@@ -23,12 +25,15 @@ class TimedConnection(H11Protocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.timeout_keep_alive = IDLE_SECONDS
         self._due = self.loop.time() + STALL_SECONDS
         self._timer = self.loop.call_at(self._due, self._check)
         if len(self.connections) > most_connections():
             self._make_room()
 
     def data_received(self, data: bytes) -> None:
+        if self._idle:
+            self._due = self.loop.time() + STALL_SECONDS
         self._due = min(self._due + len(data) / LEAST_RATE, self.loop.time() + STALL_SECONDS)
         super().data_received(data)
 
@@ -39,6 +44,13 @@ class TimedConnection(H11Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(exc)
+
+    @property
+    def _idle(self) -> bool:
+        """Whether Uvicorn times the pause after an answer, and no further request has begun."""
+        unread, _ = self.conn.trailing_data
+        is_timed = self.timeout_keep_alive_task is not None
+        return is_timed and self.conn.their_state is h11.IDLE and not unread
 
     @property
     def _awaited(self) -> bool:
@@ -52,6 +64,9 @@ class TimedConnection(H11Protocol):
         return unread or (self._awaited and not self.transport.is_closing())
 
     def _check(self) -> None:
+        if self._idle:  # its deadline stays, so that it is the first to make room
+            self._timer = self.loop.call_later(STALL_SECONDS, self._check)
+            return
         if not self._awaited or self.transport.get_write_buffer_size():
             self._due = self.loop.time() + STALL_SECONDS
         if self._due > self.loop.time():

@@ -17,7 +17,7 @@ from holue.web.dialects import token_of
 from holue.web.problems import refuse, wants_a_page
 
 COOKIE = "holue_session"
-OPEN = {"/sign-in", "/healthz", "/readyz"}
+OPEN = {"/sign-in", "/healthz", "/readyz", "/$discovery/rest"}
 # Bytes in a body: before sign-in, and for each role. Admins upload files.
 LIMITS: dict[Role | None, int] = {
     None: 4096,

@@ -4,24 +4,39 @@ import uuid
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request
-from more_itertools import flatten, split_into
 from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
 
-from holue.messages import Decision, Item
-from holue.text.limits import MAX_CHARACTERS
-from holue.web.api.scoring import MAX_ITEMS, decide, parse_body, read_body
-from holue.web.api.starter_scores import probability, starter_gallery, with_its_parts
+from holue.web.api.scoring import MAX_ITEMS, parse_body, read_body
+from holue.web.api.starter_scores import (
+    LONGEST_TEXT,
+    TextScores,
+    score_texts,
+    scored_classes,
+    starter_gallery,
+)
 from holue.web.dialects import Refusal
 from holue.web.guard import Anyone
 from holue.web.site import Site
 from holue_gallery.policy import Action
 
 router = APIRouter(prefix="/v1", tags=["other services' calls"])
-# By the starter's class. OpenAI has no category for spam.
+# Each of OpenAI's categories, with the starter's class for it. Typed clients need all of them.
 CATEGORIES = {
-    "harassment": "harassment", "hate": "hate", "self_harm": "self-harm", "sexual": "sexual",
-    "threat": "violence", "spam": "spam", "illicit": "illicit",
-}  # fmt: skip
+    "harassment": "harassment",
+    "harassment/threatening": None,
+    "hate": "hate",
+    "hate/threatening": None,
+    "illicit": "illicit",
+    "illicit/violent": None,
+    "self-harm": "self_harm",
+    "self-harm/instructions": None,
+    "self-harm/intent": None,
+    "sexual": "sexual",
+    "sexual/minors": None,
+    "violence": "threat",
+    "violence/graphic": None,
+}
 SHAPE = "input must be a string, an array of strings, or an array of objects of the type text"
 INPUT = {"anyOf": [{"type": "string"}, {"type": "array", "maxItems": MAX_ITEMS, "items": {}}]}
 SCHEMA = {
@@ -35,10 +50,13 @@ class Summary(BaseModel):
     action: Action
     p_error: float
     reasons: list[str]
+    classes: list[str] = Field(description="All that the text is in, such as spam, or your own.")
+    spam: float | None = Field(description="The score of spam, for which OpenAI has no category.")
+    unscored: list[str] = Field(description="The categories whose 0 and false mean nothing.")
 
 
 class Moderation(BaseModel):
-    flagged: bool
+    flagged: bool = Field(description="Whether any of the categories is true.")
     categories: dict[str, bool]
     category_scores: dict[str, float]
     category_applied_input_types: dict[str, list[Literal["text"]]]
@@ -58,23 +76,19 @@ class Moderations(BaseModel):
     },
 )
 async def moderations(request: Request, site: Site, _: Anyone) -> Moderations:
-    """As OpenAI's call. Categories that the starter has no class for are left out."""
+    """As OpenAI's call. `holue.unscored` names the categories that holue has no score for."""
     body = await read_body(request, site)
-
-    def read() -> tuple[list[Item], tuple[list[int], list[str]]]:
-        if not isinstance(found := parse_body(body), dict):
-            raise Refusal("the body is not a JSON object")
-        texts, starter = _texts(found.get("input")), starter_gallery(site, found.get("model"))
-        inputs = [with_its_parts(text, starter) for text in texts]
-        classes = [name for name in CATEGORIES if name in starter.policy.live]
-        return [*flatten(inputs)], ([*map(len, inputs)], classes)
-
-    decisions, (sizes, classes) = await decide(request, site, len(body), read)
-    match = decisions[0].matches[0]
+    found = await run_in_threadpool(parse_body, body)
+    if not isinstance(found, dict):
+        raise Refusal("the body is not a JSON object")
+    texts = _texts(found.get("input"))
+    starter = await run_in_threadpool(starter_gallery, site, found.get("model"))
+    scores = await score_texts(request, site, len(body), texts, starter)
+    match = scores[0].decision.matches[0]
     return Moderations(
         id=f"modr-{uuid.uuid4().hex}",
         model=f"holue-{match.gallery}-{match.version}",
-        results=[_moderation(each, classes) for each in split_into(decisions, sizes)],
+        results=[_moderation(each, scored_classes(starter)) for each in scores],
     )
 
 
@@ -92,22 +106,35 @@ def _texts(given: Any) -> list[str]:
         texts = ["\n".join(pieces)] if all(isinstance(each, str) for each in pieces) else [None]
     if not all(isinstance(each, str) for each in texts):
         raise Refusal(SHAPE, param="input")
-    if any(len(each) > MAX_CHARACTERS for each in texts):
-        detail = f"an input has over {MAX_CHARACTERS:,} characters"
+    if any(len(each) > LONGEST_TEXT for each in texts):
+        detail = f"an input has over {LONGEST_TEXT:,} characters"
         raise Refusal(detail, param="input", code="string_above_max_length")
     return texts
 
 
-def _moderation(decisions: list[Decision], classes: list[str]) -> Moderation:
-    decision, labels = (
-        decisions[0],
-        {name for each in decisions for name in each.matches[0].classes},
-    )
-    flagged = decision.action != "allow"
+def _moderation(scores: TextScores, classes: set[str]) -> Moderation:
+    measured = set() if scores.is_unread else classes
+    probabilities = {
+        category: scores.probability([name])
+        for category, name in CATEGORIES.items()
+        if name and name in measured
+    }
+    found, decision = scores.classes, scores.decision
+    categories = {category: name in found for category, name in CATEGORIES.items()}
     return Moderation(
-        flagged=flagged,
-        categories={CATEGORIES[name]: flagged and name in labels for name in classes},
-        category_scores={CATEGORIES[name]: probability(decisions, [name]) for name in classes},
-        category_applied_input_types={CATEGORIES[name]: ["text"] for name in classes},
-        holue=Summary(action=decision.action, p_error=decision.p_error, reasons=decision.reasons),
+        flagged=any(categories.values()),
+        categories=categories,
+        category_scores={each: probabilities.get(each, 0) for each in CATEGORIES},
+        # As at OpenAI, a category that was applied to no input has the score 0.
+        category_applied_input_types={
+            each: ["text"] if each in probabilities else [] for each in CATEGORIES
+        },
+        holue=Summary(
+            action=decision.action,
+            p_error=decision.p_error,
+            reasons=decision.reasons,
+            classes=sorted(found),
+            spam=scores.probability(["spam"]) if "spam" in measured else None,
+            unscored=[each for each in CATEGORIES if each not in probabilities],
+        ),
     )
