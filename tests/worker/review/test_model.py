@@ -12,7 +12,7 @@ from inspect import signature
 import pytest
 
 from galleries import DELIVERY, HARMLESS
-from holue.admin.erasing import Eraser
+from holue.admin.erasing.eraser import Eraser
 from holue.messages import AppliedRule, Decision
 from holue.review.intake import take_in
 from holue.review.items import Delivery
@@ -48,7 +48,8 @@ class ReviewLoop:
         self.chosen = {}  # the action and labels that the last person was shown and chose
         self.earlier = defaultdict(list)  # what an undo goes back to
         self.replayed, self.appealed_against = set(), defaultdict(set)
-        self.outdated, self.erased, self.appealing = set(), set(), set()
+        self.edited, self.erased, self.appealing, self.relayed = set(), set(), set(), 0
+        self.outdated = set()  # the edited ones, but for accounts' cases that still wait
 
     def standing(self, by="decision_id"):
         decisions = sorted([*self.sent, *self.office.outbox], key=rank)
@@ -59,6 +60,14 @@ class ReviewLoop:
         if to_review:
             take_in(self.queue, [Delivery(sent)])
         supersede_earlier(self.queue, [(None, sent.decision())])
+
+    def the_service_reads_its_own_revisions(self):
+        for id_, decision in self.standing().items():
+            spared = decision["status"] == "pending" and "account" in decision["reasons"]
+            if id_ in self.edited and not spared:
+                self.outdated.add(id_)
+        news, self.relayed = self.office.outbox[self.relayed :], len(self.office.outbox)
+        supersede_earlier(self.queue, [(None, Decision(**each)) for each in news])
 
     def pick(self, number):
         return self.records[-1 - number % len(self.records)] if self.records else None
@@ -79,7 +88,7 @@ class ReviewLoop:
 
     def a_post_is_edited(self, number, text, clean):
         if old := self.pick(number):
-            self.outdated |= {each.decision_id for each in self.records if each.id == old.id}
+            self.edited |= {each.decision_id for each in self.records if each.id == old.id}
             fields = {"decision_id": f"{len(self.sent):032}", "author": old.author}
             fields |= {"status": "final", "action": "allow"} if clean else {}
             new = self.scored(old.id, text, "abuse", **fields)
@@ -196,7 +205,7 @@ class ReviewLoop:
             else:
                 assert decision["status"] != "reviewed"
                 assert id_ not in self.replayed or decision["status"] == "final"
-        assert self.outdated.isdisjoint(x["decision_id"] for x in self.standing("id").values())
+        assert self.edited.isdisjoint(x["decision_id"] for x in self.standing("id").values())
 
     def every_appeal_waits_until_it_is_answered(self):
         waiting = self.queue.items([*self.appealing - self.outdated - self.erased])
@@ -209,6 +218,7 @@ class ReviewLoop:
 
     def everything_closes(self):
         self.time_passes(50 * 3600)
+        self.the_service_reads_its_own_revisions()
         assert self.queue.depth().items == len(self.appealing - self.outdated - self.erased)
         for _ in range(self.queue.depth().items):
             self.a_moderator_decides("newcomer", "confirm", fresh=True)
@@ -243,7 +253,7 @@ EVENTS = {
     ReviewLoop.an_admin_changes_an_action: 2,
     ReviewLoop.a_gallery_learns: 1,
     ReviewLoop.an_item_is_erased: 0.3,
-    ReviewLoop.an_author_is_erased: 0,
+    ReviewLoop.an_author_is_erased: 0.3,
 }
 
 
@@ -254,6 +264,7 @@ def test_the_review_loop_keeps_its_promises_in_any_order_of_events(redis, seed):
         names = [*signature(event).parameters][1:]
         event(loop, *(arguments := [rng.choice(DRAWN[name]) for name in names]))
         print(event.__name__, *arguments)  # shown if it fails
+        loop.the_service_reads_its_own_revisions()
         loop.consumers_end_with_what_the_last_person_was_shown_and_chose()
         loop.every_appeal_waits_until_it_is_answered()
         loop.nothing_that_an_admin_placed_is_lost()

@@ -78,6 +78,17 @@ def test_the_ending_lifts_no_restriction_of_the_later_version_and_outranks_a_ver
     assert again.rank < ending.rank
 
 
+def test_an_accounts_case_outlasts_an_edit_of_its_post(office):
+    office.receive(old := version(1, "flag", "pending").model_copy(update={"reasons": ["account"]}))
+    read(office, old, version(2, "allow"))
+    assert office.outbox == []
+    supersede_earlier(office.queue, [(None, *office.settle("a", "crypto_scam"))])
+    assert [(each["action"], each["reasons"][-1]) for each in office.outbox] == [
+        ("block", "reviewed"),
+        ("allow", "superseded"),
+    ]
+
+
 def test_a_review_record_that_comes_after_the_edit_is_not_queued(office):
     read(office, old := version(1, "flag", "pending"), version(2, "allow"))
     office.receive(old)

@@ -2,12 +2,15 @@
 
 import logging
 
+from more_itertools import flatten
+
 from holue.review.items import QueuedItem
 from holue.review.questions import is_about_account
 from holue.review.storage.queue import Queue
 from holue.text.examples import tidy
 from holue.text.limits import MAX_CHARACTERS
 from holue.text.normalise import normalise
+from holue.text.origins import Origins
 from holue_gallery.contents import Contents, Row
 from holue_gallery.editing.build import Embedder
 from holue_gallery.editing.editor import Editor
@@ -38,13 +41,18 @@ def learn(
     lessons, contents = queue.lessons.of(name)[:BATCH], gallery.contents(manifest)
     said, taught, undone = dict(lessons), list[Row](), list[str]()
     count = 0
-    for item in (item for items in queue.batches(said) for item in items if item.content):
+    for item in flatten(queue.batches(said)):
+        if not (content := item.content):
+            continue
         count += 1
         if "label" in said[item.id]:
             label = said[item.id]["label"]
-            taught += [Row(text, label) for text in _texts(item, name, contents.policy.kind, label)]
-        elif item.content:
-            undone += map(tidy, item.content.texts)
+            texts = _texts(item, name, contents.policy.kind, label)
+            author = item.decision.author if item.decision else content.author
+            Origins(store.redis).note(content.id, author, texts)
+            taught += [Row(text, label) for text in texts]
+        else:
+            undone += map(tidy, content.texts)
 
     def change(old: Contents) -> Contents:
         return old.unlearn(undone).learn(taught)

@@ -82,7 +82,8 @@ class Queue:
         self.texts.index(records, queued=True)
         originals = find_near_copies(self._key, whole, self._settings.markup)
         for each, gone, original in zip(deliveries, erased, originals, strict=True):
-            decision, texts = each.record.decision(), [] if gone else each.record.all_texts
+            decision = self.texts.unquoted(each.record.decision())
+            texts = [] if gone else each.record.all_texts
             since = now if kind == "appeal" else min(decision.decided_at.timestamp(), now)
             life = round(since + self._key.retention - now)
             self._key.run(
@@ -112,8 +113,9 @@ class Queue:
 
     def replace(self, decision: Decision) -> bool:
         """By a replay's. False if the item is not known, or has a later revision."""
-        id_, revision, record = decision.decision_id, decision.revision, decision.model_dump_json()
-        return bool(self._key.run("replace", id=id_, revision=str(revision), record=record))
+        id_, revision = decision.decision_id, str(decision.revision)
+        record = self.texts.unquoted(decision).model_dump_json()
+        return bool(self._key.run("replace", id=id_, revision=revision, record=record))
 
     def supersede(self, ending: Decision, last_revision: int, key: bytes | None) -> bool:
         """Publishes its last revision, once. False if another has come since `last_revision`."""

@@ -3,6 +3,7 @@
 local prefix, a = ARGV[1], cjson.decode(ARGV[2])
 local call = redis.call
 local recent, older, NEWEST = prefix .. 'recent-versions', prefix .. 'older-versions', ':newest'
+local SPARED = 'spared' -- in place of a decision's time, for as long as no edit may end it
 local outdated = {}
 
 -- Of what is known of a post and this version, the later one, as "TIME DECISION ACTION".
@@ -16,14 +17,14 @@ end
 for number, version in ipairs(a.versions) do
   local kept = prefix .. 'versions:' .. version.post
   if version.keep then
-    call('HSET', kept, version.id, version.at)
+    call('HSET', kept, version.id, version.spare and SPARED or version.at)
     call('EXPIRE', kept, a.history)
   end
   local newest, newest_at = newest_of(kept, version)
   local fields = call('HGETALL', kept)
   if #fields == 0 then call('HSET', recent, version.post, newest) else call('HSET', kept, NEWEST, newest) end
   for n = 1, #fields, 2 do
-    if fields[n] ~= NEWEST and tonumber(fields[n + 1]) < newest_at then
+    if fields[n] ~= NEWEST and fields[n + 1] ~= SPARED and tonumber(fields[n + 1]) < newest_at then
       outdated[#outdated + 1] = {number - 1, fields[n], fields[n + 1], newest}
     end
   end

@@ -44,6 +44,8 @@ class Versions:
                 "at": str(max((each.item_at - EPOCH) // MICROSECOND, 0)),
                 "action": each.action,
                 "keep": waiting or each.is_kept,
+                # An account has one case, so editing its post must not be a way out of that.
+                "spare": each.status == "pending" and "account" in each.reasons,
             }
             for each in decisions
         ]
