@@ -132,3 +132,11 @@ def test_an_appeal_waits_with_its_text_until_it_is_answered(office):
     assert [office.settle("a", None)[0].action for _ in texts] == ["allow", "allow"]
     assert all(0 < office.redis.ttl(each) <= 3 * DAY for each in texts)
     assert office.queue.depth() == (0, 0)
+
+
+def test_an_appeal_that_an_earlier_release_queued_does_not_expire_either(office):
+    office.appeal("platform", (item := blocked_by(BANNED)).decision_id, Delivery(item), None)
+    office.redis.delete(office.key("appeals"))
+    office.redis.expire(text := office.key("text", item.decision_id), 3 * DAY)
+    office.now += 2 * DAY
+    assert (office.expire(), office.redis.ttl(text), office.queue.depth()) == (0, -1, (1, 2 * DAY))
