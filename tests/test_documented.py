@@ -81,7 +81,7 @@ def is_route(method, path):
 def metric_names():
     registry = metrics.Metrics().registry
     registry.register(metrics.SnapshotMetrics(list))
-    registry.register(metrics.ServiceMetrics(bool, lambda: (0, 0), int))
+    registry.register(metrics.ServiceMetrics(bool, lambda: (0, 0), int, int))
     registry.register(metrics.RecordMetrics(int))
     metrics.WebhookMetrics(registry)
     return {each.name + "_total" * (each.type == "counter") for each in registry.collect()}

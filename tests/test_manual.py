@@ -163,14 +163,15 @@ def test_the_schemas_are_current_and_the_example_consumer_keeps_the_latest(
 
 def test_deploy_names_only_metrics_and_settings_that_exist(abuse, redis, store):
     metrics = Scorer(Settings(), store).metrics
-    metrics.registry.register(ServiceMetrics(lambda: True, lambda: (0, 0), lambda: 0))
+    metrics.registry.register(ServiceMetrics(lambda: True, lambda: (0, 0), int, int))
     metrics.registry.register(RecordMetrics(int))
     WebhookMetrics(metrics.registry)
     exposed = generate_latest(metrics.registry).decode()
     for path in (path for path in ROOT.glob("deploy/**/*") if path.is_file()):
         content = path.read_text()
         for name in re.findall(r"\bholue_[a-z_]+", content):
-            assert f"# TYPE {re.sub('_(bucket|sum|count)$', '', name)} " in exposed, name
+            family = re.sub("_(bucket|sum|count)$", "", name).replace("_created", "_total")
+            assert f"# TYPE {family} " in exposed, name
         for name in re.findall(r"\bHOLUE_([A-Z_]+)", content):
             assert name.lower() in Settings.model_fields
         if path.suffix in (".yaml", ".yml", ".json"):

@@ -35,7 +35,7 @@ def _quick(monkeypatch):
     monkeypatch.setattr(pacing, "LONGEST_PROBE_PAUSE", 0.05)
     monkeypatch.setattr(retries, "LEASE_SECONDS", 3)
     monkeypatch.setattr(jobs, "LOOK_SECONDS", 0.05)
-    monkeypatch.setattr(jobs, "CHECK_SECONDS", 0.5)
+    monkeypatch.setattr(jobs, "RESTART_SECONDS", 0.5)
 
 
 class Try(NamedTuple):
@@ -172,6 +172,19 @@ def test_a_replay_that_clears_a_post_is_delivered(shop, abuse):
     assert told == [("decision.blocked", "1"), ("decision.allowed", "1")]
 
 
+def test_the_revision_for_an_edited_post_is_delivered(shop, abuse):
+    stream = shop.stream
+    with stream.worker(sample_rate=0), console(stream):
+        stream.send({"id": "post", "text": SCAM})
+        until(shop.hook.accepted)
+        stream.send({"id": "post", "text": HARMLESS})
+        until(lambda: len(shop.hook.accepted()) == 2)
+    blocked, revised = shop.hook.accepted()
+    assert (revised["type"], revised["data"]["action"]) == ("decision.revised", "allow")
+    assert revised["data"]["decision_id"] == blocked["data"]["decision_id"]
+    assert "superseded" in revised["data"]["reasons"]
+
+
 def test_an_event_that_keeps_failing_holds_up_no_other_and_is_never_given_up(stream, monkeypatch):
     monkeypatch.setattr(courier, "WINDOW", 5)
     if stream.is_kafka:
@@ -233,18 +246,19 @@ def test_410_disables_a_webhook_and_enabling_it_brings_what_it_missed(shop, holu
         until(lambda: shop.metric("disabled"))
         assert "disabled" in holue("webhook", "list", *prefix).stdout
         shop.publish(2)
-        time.sleep(2 * jobs.CHECK_SECONDS)
-        assert len(hook.tries) == 1
+        time.sleep(2 * jobs.RESTART_SECONDS)
+        assert (len(hook.tries), shop.metric("up")) == (1, 0)
         hook.answer = lambda _: 200
         holue("webhook", "enable", "shop", *prefix)
         until(lambda: hook.ids() == {"1", "2"})
+        until(lambda: shop.metric("up"))
     assert shop.metric("disabled") == 0
 
 
 def test_a_dead_receiver_does_not_keep_the_stream_from_being_trimmed(shop):
     redis, shop.hook.answer = shop.stream.redis, lambda _: 500
     with shop.running():
-        assert until(lambda: shop.counted("dropped") is not None)
+        until(lambda: shop.counted("dropped") == 0)
         shop.publish(1)
         until(lambda: shop.counted("failed"))
     shop.publish(2, 3)

@@ -4,11 +4,12 @@ import time
 from collections import Counter as Counts
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
+from typing import NamedTuple
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from redis import RedisError
 
@@ -66,29 +67,33 @@ class Metrics:
             self.age.observe(time.time() - min(each.item_at for each in decisions).timestamp())
 
 
-class WebhookMetrics:
-    def __init__(self, registry: CollectorRegistry) -> None:
-        by_outcome = "webhook", "outcome"
-        self._tries = Counter("holue_webhook_tries", "Events", by_outcome, registry=registry)
-        self._disabled = Gauge(
-            "holue_webhook_disabled", "After 410", ["webhook"], registry=registry
-        )
-        self._listed = set[str]()
+class WebhookState(NamedTuple):
+    up: bool  # its courier can read the decisions
+    disabled: bool
 
-    def follow(self, disabled: Mapping[str, bool]) -> None:
+
+class WebhookMetrics(Collector):
+    def __init__(self, registry: CollectorRegistry) -> None:
+        labels = "webhook", "outcome"
+        self._tries = Counter("holue_webhook_tries", "Of events", labels, registry=registry)
+        self._states: Mapping[str, WebhookState] = {}
+        registry.register(self)
+
+    def show(self, states: Mapping[str, WebhookState]) -> None:
         """Takes every webhook that there is, by name."""
-        for removed in self._listed - disabled.keys():
-            self._disabled.remove(removed)
-        self._listed = {*disabled}
-        for name, is_disabled in disabled.items():
-            self._disabled.labels(name).set(is_disabled)
-            _from_zero(self._tries, [name], ["delivered", "failed", "dropped"])
+        _from_zero(self._tries, states, ["delivered", "failed", "dropped"])
+        self._states = states
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        up = GaugeMetricFamily("holue_webhook_up", "1 while it reads", labels=["webhook"])
+        disabled = GaugeMetricFamily("holue_webhook_disabled", "1 after 410", labels=["webhook"])
+        for name, state in self._states.items():
+            up.add_metric([name], state.up)
+            disabled.add_metric([name], state.disabled)
+        yield from (up, disabled)
 
     def count(self, webhook: str, outcome: str, events: int) -> None:
         self._tries.labels(webhook, outcome).inc(events)
-
-
-webhook_tries = WebhookMetrics
 
 
 def _from_zero(counter: Counter, *values: Iterable[str]) -> None:
@@ -102,9 +107,17 @@ class ServiceMetrics(Collector):
     connected: Callable[[], bool]
     queue_depth: Callable[[], tuple[int, int]]  # items, and the age of the oldest
     outbox_size: Callable[[], int]
+    requeued: Callable[[], int]
+    started: float = field(default_factory=time.time)
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily("holue_transport_up", UP, self.connected())
+        yield CounterMetricFamily(
+            "holue_review_requeued",
+            "Pending items that Redis had lost, and that were queued again",
+            self.requeued(),
+            created=self.started,
+        )
         with suppress(RedisError):
             (items, age), unsent = self.queue_depth(), self.outbox_size()
             yield GaugeMetricFamily("holue_review_queue_items", "Waiting for review", items)

@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from holue.admin.migrating import migrate
 from holue.records.database import NO_DATABASE
 from holue.telemetry.health import monitoring
-from holue.telemetry.metrics import RecordMetrics, ServiceMetrics, webhook_tries
+from holue.telemetry.metrics import RecordMetrics, ServiceMetrics, WebhookMetrics
 from holue.web.api.health import unready
 from holue.web.app import create_app
 from holue.web.connections import TimedConnection
@@ -58,13 +58,17 @@ def serving(components: Components) -> Iterator[str]:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     queue, jobs = components.queue, components.jobs
-    registry.register(ServiceMetrics(lambda: jobs.connected, queue.depth, queue.outbox.size))
+    registry.register(
+        ServiceMetrics(
+            lambda: jobs.connected, queue.depth, queue.outbox.size, lambda: jobs.requeued
+        )
+    )
     if components.database.url:
         registry.register(RecordMetrics(lambda: components.recorder.waiting))
     else:
         log.warning("%s", NO_DATABASE)
     probes = components.settings.metrics_port, lambda: None, partial(unready, components)
-    webhooks = WebhookJobs(components.settings, components.redis, webhook_tries(registry))
+    webhooks = WebhookJobs(components.settings, components.redis, WebhookMetrics(registry))
     registry.register(components.scorer.metrics.failed_rules)
     with (
         listener,

@@ -64,12 +64,6 @@ class Courier:
         self._send()
         self._read(transport)
 
-    def note_lost(self, count: int) -> None:
-        if count:
-            name = self._endpoint.name
-            log.error("%d decisions were deleted before the webhook %s got them", count, name)
-            self._count("dropped", count)
-
     def _read(self, transport: Transport) -> None:
         seconds = BUSY_SECONDS if self._under_way else IDLE_SECONDS
         if len(self._window) >= WINDOW or len(self._unsent) > 4 * AT_ONCE:
@@ -98,9 +92,12 @@ class Courier:
         events = [event for event in map(event_of, self._decisions.read(places)) if event]
         self._unsent.extend(_Delivery(event, is_retry=True) for event in events)
         deleted = {*places} - {event.place for event in events}
-        self.note_lost(len(deleted))
         for place in deleted:
             self._retries.remove(place)
+        if deleted:
+            name = self._endpoint.name
+            log.error("%d events were deleted before the webhook %s took them", len(deleted), name)
+            self._count("dropped", len(deleted))
 
     def _collect(self) -> None:
         for request in [each for each in self._under_way if each.done()]:

@@ -1,7 +1,6 @@
 """Keeps a courier running for each webhook, in every copy of the service."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -11,10 +10,11 @@ from redis import Redis, RedisError
 
 from holue.settings import Settings
 from holue.telemetry.logs import where
-from holue.telemetry.metrics import WebhookMetrics
+from holue.telemetry.metrics import WebhookMetrics, WebhookState
 from holue.transport.contract import Transport
+from holue.transport.following import Follower
 from holue.transport.lookup import Lookup
-from holue.transport.opening import open_transport, run_with_reconnect
+from holue.transport.opening import open_transport
 from holue.webhooks.courier import Courier, Gone
 from holue.webhooks.endpoints import Endpoint, Endpoints
 from holue.webhooks.posting import TIMEOUT_SECONDS, posting
@@ -24,14 +24,55 @@ log = logging.getLogger(__name__)
 # Its line for each request has the address, which may be secret.
 logging.getLogger("httpx").setLevel(logging.WARNING)
 
-LOOK_SECONDS, CHECK_SECONDS = 1, 10
+LOOK_SECONDS, RESTART_SECONDS = 1, 10
+
+
+class _CourierThread(Thread):
+    """Runs one webhook's courier until `stop` is set, whatever happens to it."""
+
+    def __init__(
+        self, endpoint: Endpoint, settings: Settings, redis: Redis, metrics: WebhookMetrics
+    ) -> None:
+        super().__init__(daemon=True)
+        self.stop, self._endpoint = Event(), endpoint
+        self._endpoints = Endpoints(redis, settings)
+        self._decisions = Lookup(settings, redis, "decisions")
+        self._count = partial(metrics.count, endpoint.name)
+        reading = endpoint.reading(settings)
+        self.follower = Follower(
+            partial(open_transport, reading, redis, None, "decisions", endpoint.since),
+            self.stop,
+            f"decisions before the webhook {endpoint.name} had them",
+            on_lost=partial(self._count, "dropped"),
+        )
+
+    def run(self) -> None:
+        while not self.stop.is_set():
+            try:
+                self.follower.run(self._deliver)
+            except Exception as error:
+                cause = error if isinstance(error, HolueError | RedisError) else where(error)
+                log.error("the webhook %s cannot go on: %s", self._endpoint.name, cause)
+            self.stop.wait(RESTART_SECONDS)  # in which a disabled one is stopped
+
+    def _deliver(self, transport: Transport) -> None:
+        endpoint = self._endpoint
+        retries = self._endpoints.retries(endpoint.name)
+        with posting(endpoint) as post, closing(self._decisions):
+            courier = Courier(endpoint, post, retries, self._decisions, self._count)
+            try:
+                while self.follower.goes_on():
+                    courier.step(transport)
+            except Gone:
+                self._endpoints.disable(endpoint)
+                log.error("the webhook %s answered 410, and is disabled", endpoint.name)
 
 
 class WebhookJobs:
     def __init__(self, settings: Settings, redis: Redis, metrics: WebhookMetrics) -> None:
         self._settings, self._redis, self._metrics = settings, redis, metrics
         self._endpoints, self._stop = Endpoints(redis, settings), Event()
-        self._running: dict[Endpoint, tuple[Thread, Event]] = {}
+        self._running: dict[Endpoint, _CourierThread] = {}
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -54,53 +95,25 @@ class WebhookJobs:
         self._end([*self._running])
 
     def _keep(self, wanted: list[Endpoint]) -> None:
-        self._metrics.follow({each.name: each.disabled for each in wanted})
         changed = [each for each in self._running if each not in wanted]
         self._end(changed)
         for each in changed:
             if each.name not in (other.name for other in wanted):
                 self._endpoints.release(each)  # its courier may have joined again meanwhile
+        self._metrics.show({each.name: self._state(each) for each in wanted})
         for each in wanted:
             if each not in self._running and not each.disabled:
-                thread = Thread(target=self._repeat, args=[each, stop := Event()], daemon=True)
-                self._running[each] = thread, stop
+                thread = _CourierThread(each, self._settings, self._redis, self._metrics)
+                self._running[each] = thread
                 thread.start()
+
+    def _state(self, endpoint: Endpoint) -> WebhookState:
+        thread = self._running.get(endpoint)
+        return WebhookState(thread is not None and thread.follower.up, endpoint.disabled)
 
     def _end(self, endpoints: list[Endpoint]) -> None:
         ending = [self._running.pop(each) for each in endpoints]
-        for _, stop in ending:
-            stop.set()
-        for thread, _ in ending:
+        for thread in ending:
+            thread.stop.set()
+        for thread in ending:
             thread.join(TIMEOUT_SECONDS)
-
-    def _repeat(self, endpoint: Endpoint, stop: Event) -> None:
-        settings, work = endpoint.reading(self._settings), partial(self._deliver, endpoint, stop)
-        reopen = partial(open_transport, settings, self._redis, None, "decisions", endpoint.since)
-        while not stop.is_set():
-            try:
-                run_with_reconnect(None, reopen, work, stop, lambda _: None)
-            except Exception as error:
-                cause = error if isinstance(error, HolueError | RedisError) else where(error)
-                log.error("the webhook %s cannot go on: %s", endpoint.name, cause)
-                stop.wait(CHECK_SECONDS)
-
-    def _deliver(self, endpoint: Endpoint, stop: Event, transport: Transport) -> None:
-        retries = self._endpoints.retries(endpoint.name)
-        decisions = Lookup(self._settings, self._redis, "decisions")
-        count = partial(self._metrics.count, endpoint.name)
-        with posting(endpoint) as post, closing(decisions):
-            courier, checked = Courier(endpoint, post, retries, decisions, count), time.monotonic()
-            while not stop.is_set():
-                try:
-                    courier.step(transport)
-                except Gone:
-                    self._disable(endpoint)
-                    stop.wait(CHECK_SECONDS)  # by which time `_keep` has stopped this courier
-                    return
-                if time.monotonic() - checked > CHECK_SECONDS:
-                    checked = time.monotonic()
-                    courier.note_lost(transport.backlog().lost)
-
-    def _disable(self, endpoint: Endpoint) -> None:
-        self._endpoints.disable(endpoint)
-        log.error("the webhook %s answered 410, and is disabled", endpoint.name)
