@@ -1,4 +1,4 @@
-"""Three Kafka brokers, and a Redis with a replica and a Sentinel, with what can befall them."""
+"""Kafka, PostgreSQL, and a Redis with a replica and a Sentinel, with what can befall them."""
 
 import os
 import socket
@@ -7,20 +7,18 @@ import time
 from contextlib import suppress
 
 from confluent_kafka import KafkaException
-from kafka import KafkaAdminClient, TopicPartition
-from kafka.admin import OffsetSpec
+from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
 from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from servers import ROOT, free_ports, until
+from servers import ROOT, free_ports, postgresql, until
 
-ITEMS, OFFSETS, GROUP, PRIMARY = "holue.items", "__consumer_offsets", "holue", "holue"
+ITEMS, OFFSETS, PRIMARY = "holue.items", "__consumer_offsets", "holue"
 QUICK_BROKER = {
     "broker.session.timeout.ms": 4000,
     "broker.heartbeat.interval.ms": 500,
-    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 2000,
     "leader.imbalance.check.interval.seconds": 20,
 }
 
@@ -79,19 +77,20 @@ def answer(ask):
 
 
 class Brokers:
-    def __init__(self, folder, stack, rng):
-        self.rng, ports, self.nodes = rng, free_ports(6), {}
+    def __init__(self, folder, stack, rng, count):
+        self.rng, self.nodes = rng, {}
+        ports, controllers = free_ports(count), free_ports(count)
         settings = [f"{key}={value}" for key, value in QUICK_BROKER.items()]
-        for number, (port, controller) in enumerate(zip(ports[:3], ports[3:], strict=True), 1):
+        for number, (port, controller) in enumerate(zip(ports, controllers, strict=True), 1):
             name, script = f"broker-{number}", ROOT / "deploy/kafka/start.sh"
             env = os.environ | {
                 "KAFKA_CONTROLLER_PORT": str(controller),
-                "KAFKA_CONTROLLERS": ",".join(map(str, ports[3:])),
+                "KAFKA_CONTROLLERS": ",".join(map(str, controllers)),
             }
             command = [script, folder / name, port, *settings]
             self.nodes[number] = Process(stack, folder / f"{name}.log", command, env=env)
             until(lambda n=name: (folder / n / "server.properties").exists(), 600)  # with its jars
-        self.address = ",".join(f"127.0.0.1:{port}" for port in ports[:3])
+        self.address = ",".join(f"127.0.0.1:{port}" for port in ports)
         self.options = {"bootstrap.servers": self.address, "log_level": 0}
 
     def ask(self, question):
@@ -110,25 +109,24 @@ class Brokers:
     def create_items(self, partitions):
         self.until_whole()
         with KafkaAdminClient(bootstrap_servers=self.address) as admin:
-            admin.create_topics({ITEMS: {"num_partitions": partitions, "replication_factor": 3}})
+            options = {"num_partitions": partitions, "replication_factor": len(self.nodes)}
+            admin.create_topics({ITEMS: options})
 
     def partitions(self):
         return self.ask(lambda admin: admin.describe_topics([ITEMS])[0]["partitions"])
 
-    def waiting(self):
-        """The committed offset of each partition that has items after it."""
-        every = [TopicPartition(ITEMS, number) for number in range(len(self.partitions()))]
+    def groups(self):
+        (listed,) = self.ask(lambda admin: [admin.list_groups()])
+        return [each["group_id"] for each in listed]
 
-        def offsets(admin):
-            latest = dict.fromkeys(every, OffsetSpec.LATEST)
-            ends = admin.list_partition_offsets(latest, timeout_ms=5000)
-            committed = admin.list_group_offsets({GROUP: every})[GROUP]
-            return [
-                (p.partition, committed[p].offset if p in committed else -1, ends[p].offset)
-                for p in every
-            ]
-
-        return {number: offset for number, offset, end in self.ask(offsets) if end > max(offset, 0)}
+    def committed(self, groups):
+        """The offsets, by group and partition."""
+        found = self.ask(lambda admin: admin.list_group_offsets([*groups]))
+        return {
+            (group, place.partition): each.offset
+            for group, offsets in found.items()
+            for place, each in offsets.items()
+        }
 
     def replicas(self):
         """The fewest that a partition of each topic has."""
@@ -143,7 +141,7 @@ class Brokers:
         def whole(admin):
             every = (each for topic in admin.describe_topics() for each in topic["partitions"])
             in_step = all(len(p["isr_nodes"]) == len(p["replica_nodes"]) for p in every)
-            return in_step and len(admin.describe_cluster()["brokers"]) == 3
+            return in_step and len(admin.describe_cluster()["brokers"]) == len(self.nodes)
 
         until(lambda: all(node.said("Server started") for node in self.nodes.values()), 600)
         self.ask(whole)
@@ -165,6 +163,20 @@ class Brokers:
             return len(self.partitions()) >= wanted
 
         self.ask(grown)
+
+
+class Database:
+    def __init__(self, stack, rng):
+        self.rng, self.server = rng, stack.enter_context(postgresql())
+        self.url = self.server.create("records")
+
+    def until_whole(self):
+        """It is, as soon as its fault has returned."""
+
+    def stop_postgres(self):
+        self.server.stop()
+        time.sleep(self.rng.uniform(2, 5))
+        self.server.start()
 
 
 class ReplicatedRedis:

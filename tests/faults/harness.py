@@ -1,13 +1,15 @@
-"""Workers, the review service, three Kafka brokers and a replicated Redis, under seeded faults.
+"""Workers and two copies of the service, on Kafka, Redis and PostgreSQL, under seeded faults.
 
     python tests/faults/harness.py --items 200000 --faults 300 [--exactly-once]
+    python tests/faults/harness.py --restarts 20 [--exactly-once]
 
-Items flow, classes are enrolled and verdicts are given throughout, while waves and accounts are
-tracked. The backbone is tiny and random.
+Items flow, classes are enrolled and verdicts are given throughout, with records, a webhook, a rule,
+waves and accounts. Every timeout is holue's default. The backbone is tiny and random.
 """
 
 import argparse
 import json
+import math
 import os
 import random
 import signal
@@ -19,28 +21,42 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
+from typing import NamedTuple
 
 import httpx
 from confluent_kafka import Producer
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from faults.cluster import ITEMS, Brokers, ReplicatedRedis, answer
+from faults.cluster import ITEMS, Brokers, Database, ReplicatedRedis, answer
 from faults.commands import Command
-from faults.progress import Progress
-from faults.verifier import verify
+from faults.progress import Progress, watching
+from faults.receiver import WEBHOOK, Receiver
+from faults.verifier import RULED, verify
 from holue.admin.edits import GalleryEdits
 from holue.admin.embedder import TextEmbedder
 from holue.settings import Settings
+from holue.transport.kafka_options import DEFAULTS
 from holue.web.accounts import Accounts
 from holue_gallery.contents import Row
 from holue_gallery.storage.store import Store
 from servers import free_ports, until
 
 PARTITIONS = 6  # at the start
-SESSION_SECONDS = 3
-CALM_EVERY = 3  # faults: then the workers must catch up, with no further fault to shake them loose
-CALM_SECONDS = 180
-ARRIVING = "lost", "escalated and not queued", "verdicts lost", "observations not searched"
+SESSION_SECONDS = DEFAULTS["session_timeout_ms"] / 1000
+RESTART_SECONDS = 1  # so that the group still counts the killed member when its successor joins
+CALM_SECONDS = 240  # for catching up
+IDLE_SECONDS = 1.5  # with nothing waiting, after which nothing is on its way between topics either
+ARRIVING = (
+    "lost", "escalated and not queued", "verdicts lost", "observations not searched",
+    "not in the records", "not sent to the webhook",
+)  # fmt: skip
+RULES = f"""
+[[rules]]
+name = "by id"
+when = 'id.endsWith("{RULED}")'
+at_least = "flag"
+review = true
+"""
 SENDER = {"enable.idempotence": True, "message.timeout.ms": 0}
 # Each kind comes once, then they come in these proportions.
 FAULTS = {
@@ -57,7 +73,28 @@ FAULTS = {
     "switch_over": 4,
     "fill_redis": 5,
     "make_read_only": 5,
+    "stop_postgres": 5,
+    "slow_webhook": 5,
 }
+
+
+class Plan(NamedTuple):
+    faults: list[str]
+    calm_every: int  # faults: then all must catch up, with no further one to shake them loose
+    stall_seconds: float
+    excusing: bool  # whether a wait is counted from the end of the last fault
+
+
+def mixed(count, seed=0, kinds=tuple(FAULTS)):
+    rng = random.Random(seed)
+    faults = [*kinds, *rng.choices(kinds, [FAULTS[each] for each in kinds], k=count)][:count]
+    rng.shuffle(faults)
+    return Plan(faults, calm_every=3, stall_seconds=30, excusing=True)
+
+
+def restarts(count):
+    """So many of a worker, and as many of the service."""
+    return Plan(["kill", "kill_console"] * count, calm_every=1, stall_seconds=25, excusing=False)
 
 
 def tiny_backbone(folder):
@@ -103,39 +140,38 @@ def item(id_, items, rng):
 
 
 class Installation:
-    def __init__(self, folder, stack, rng, exactly_once, unconfirmed):
-        self.folder, self.stack, self.rng, (self.port,) = folder, stack, rng, free_ports(1)
-        self.brokers, self.redis = Brokers(folder, stack, rng), ReplicatedRedis(folder, stack, rng)
+    def __init__(self, folder, stack, rng, exactly_once, brokers):
+        self.folder, self.stack, self.rng, self.ports = folder, stack, rng, free_ports(2)
+        self.brokers = Brokers(folder, stack, rng, brokers)
+        self.redis = ReplicatedRedis(folder, stack, rng)
+        self.database, self.receiver = Database(stack, rng), Receiver(stack, rng)
         self.env = {
             name: value for name, value in os.environ.items() if not name.startswith("HOLUE_")
         } | {
             "OMP_NUM_THREADS": "1",
-            "HOLUE_REDIS_URL": f"{self.redis.url}?replicas={0 if unconfirmed else 1}",
+            "HOLUE_REDIS_URL": self.redis.url,
+            "HOLUE_DATABASE_URL": self.database.url,
             "HOLUE_BACKBONE": str(folder / "backbone"),
             "HOLUE_BROKERS": self.brokers.address,
             "HOLUE_EXACTLY_ONCE": str(exactly_once),
-            "HOLUE_BATCH_WAIT_MS": "100",
             "HOLUE_TRACK_WAVES": "true",
             "HOLUE_TRACK_AUTHORS": "true",
-            "HOLUE_LEARN_MINUTES": "0",
-            "HOLUE_AUDITS_PER_HOUR": "0",
-            "HOLUE_KAFKA": json.dumps(
-                {
-                    "session_timeout_ms": 1000 * SESSION_SECONDS,
-                    "heartbeat_interval_ms": 300,
-                    "metadata_max_age_ms": 3000,
-                    "transaction_timeout_ms": 4000,  # less than a freeze, so that some time out
-                }
-            ),
         }
         tiny_backbone(folder / "backbone")
         self.enroll()
+        (folder / "rules.toml").write_text(RULES)
+        self.set_up("rules", "apply", "rules.toml")
+        self.set_up("webhook", "add", WEBHOOK, self.receiver.url)
         self.brokers.create_items(PARTITIONS)
         self.http = stack.enter_context(httpx.Client(trust_env=False, timeout=2))
-        self.console = self.start("console", "serve", "--port", self.port)
-        self.workers, self.every_worker, self.progress = [], [], Progress()
+        self.consoles = [self.start(f"console-{n}", "serve", "--port", n) for n in self.ports]
+        self.workers, self.every_worker = [], []
         self.join(), self.join()
-        until(lambda: self.console.said("the console is at"))
+        until(lambda: all(map(self.serves, self.consoles)) and all(map(self.ready, self.workers)))
+
+    def set_up(self, *command):
+        (process := self.start("setup", *command)).child.wait()
+        assert process.child.poll() == 0, process.log.read_text()
 
     def enroll(self):
         embedder, rng = TextEmbedder(Settings(backbone=self.env["HOLUE_BACKBONE"])), self.rng
@@ -160,11 +196,15 @@ class Installation:
             part.until_whole()
 
     def part(self, fault):
-        return next(each for each in (self, self.brokers, self.redis) if hasattr(each, fault))
+        parts = self, self.brokers, self.redis, self.database, self.receiver
+        return next(each for each in parts if hasattr(each, fault))
 
     def supervise(self):
-        for process in self.console, *self.workers:
+        for process in *self.consoles, *self.workers:
             process.supervise()
+
+    def serves(self, console):
+        return console.said("the console is at")
 
     def ready(self, worker):
         worker.supervise()
@@ -177,7 +217,7 @@ class Installation:
         return self.rng.choice(until(lambda: [*filter(self.ready, self.workers)], CALM_SECONDS))
 
     def kill(self):
-        self.working().restart()
+        self.working().restart(RESTART_SECONDS)
 
     def freeze(self):
         os.kill(pid := self.working().child.pid, signal.SIGSTOP)
@@ -200,16 +240,18 @@ class Installation:
         worker.child.terminate()
 
     def kill_console(self):
-        self.console.restart()
+        serving = until(lambda: [*filter(self.serves, self.consoles)], CALM_SECONDS)
+        self.rng.choice(serving).restart(RESTART_SECONDS)
 
-    def catch_up(self):
-        def done():
+    def catches_up(self, progress):
+        """Whether every group does so in time."""
+        began = time.monotonic()
+        while (now := time.monotonic()) - began < CALM_SECONDS:
             self.supervise()
-            waiting = self.brokers.waiting()
-            self.progress.observe(time.monotonic(), waiting, all(map(self.ready, self.workers)))
-            return not waiting or time.sleep(0.5)
-
-        until(done, CALM_SECONDS)
+            if now - max(progress.idle_since or now, began) > IDLE_SECONDS:
+                return True
+            time.sleep(0.1)
+        return False
 
 
 @contextmanager
@@ -230,16 +272,17 @@ def using_the_console(site, rng):
             for each in api.post("/v1/verdicts", json=body).raise_for_status().json():
                 verdicts.append((each["decision_id"], each["revision"]))
 
-    def repeat(act, pause):
+    def repeat(act, port, pause):
         with httpx.Client(
-            base_url=f"http://127.0.0.1:{site.port}", headers=headers, trust_env=False, timeout=30
+            base_url=f"http://127.0.0.1:{port}", headers=headers, trust_env=False, timeout=30
         ) as api:
             while not stop.wait(pause):
                 with suppress(httpx.HTTPError):
                     act(api)
 
     with ThreadPoolExecutor(2) as threads:
-        jobs = threads.submit(repeat, enroll, 10), threads.submit(repeat, moderate, 0.2)
+        one, other = site.ports
+        jobs = threads.submit(repeat, enroll, one, 10), threads.submit(repeat, moderate, other, 0.2)
         try:
             yield enrolled, verdicts
         finally:
@@ -248,13 +291,11 @@ def using_the_console(site, rng):
             job.result()
 
 
-def run(folder, items, faults, exactly_once, seed=0, unconfirmed=False):
-    """What was done, and the verifier's counts."""
-    rng = random.Random(seed)
-    plan = [*FAULTS, *rng.choices([*FAULTS], [*FAULTS.values()], k=faults)][:faults]
-    rng.shuffle(plan)
+def run(folder, items, plan, exactly_once, seed=0, brokers=3):
+    """What was done, the verifier's counts, and each group's longest wait in seconds."""
+    rng, faults, progress = random.Random(seed), plan.faults, Progress(plan.stall_seconds)
     with ExitStack() as stack:
-        site = Installation(folder, stack, rng, exactly_once, unconfirmed)
+        site = Installation(folder, stack, rng, exactly_once, brokers)
         producer = Producer(site.brokers.options | SENDER)
         texts, sent = random.Random(seed + 1), [str(number) for number in range(items)]
 
@@ -268,46 +309,48 @@ def run(folder, items, faults, exactly_once, seed=0, unconfirmed=False):
                 producer.produce(ITEMS, value, id_, count % partitions)
                 time.sleep(seconds / len(ids))
 
+        def strike(fault):
+            if plan.excusing:
+                progress.excuse(math.inf)
+            getattr(site.part(fault), fault)()
+            if plan.excusing:
+                progress.excuse(time.monotonic())
+
         with (
+            watching(site.brokers, progress),
             using_the_console(site, random.Random(seed + 2)) as (enrolled, verdicts),
             ThreadPoolExecutor(1) as sender,
         ):
-            for number, fault in enumerate(plan):
+            for number, fault in enumerate(faults):
                 print(time.strftime("%X"), number + 1, fault, file=sys.stderr, flush=True)
                 site.prepare(fault)
-                ids = sent[number :: len(plan)]
+                ids = sent[number :: len(faults)]
                 sending = sender.submit(send, ids[len(ids) // 5 :], 2.5)
                 time.sleep(rng.uniform(0.5, 1.5))
-                getattr(site.part(fault), fault)()
+                strike(fault)
                 sending.result()
                 send(ids[: len(ids) // 5], 0)
                 site.supervise()
-                if fault == "add_partition" or (len(plan) - 1 - number) % CALM_EVERY == 0:
+                if fault == "add_partition" or (len(faults) - 1 - number) % plan.calm_every == 0:
                     assert producer.flush(300) == 0
-                    site.catch_up()
+                    assert site.catches_up(progress), f"stalled for good: {progress.stalls}"
             until(lambda: site.supervise() or (enrolled and verdicts))
 
         # The last review records and verdicts have yet to arrive. A fault is one that stays.
         for _ in range(20):
             site.supervise()
             site.redis.until_whole()
-            found, counts = verify(
-                site.brokers.address, site.redis.primary, sent, verdicts, enrolled
-            )
+            stores = site.brokers.address, site.redis.primary, site.database.url
+            found, counts = verify(*stores, set(site.receiver.received), sent, verdicts, enrolled)
             if not any(found[each] for each in ARRIVING):
                 break
             time.sleep(3)
-        found["ready and stalled"] = len(site.progress.stalls)
-        found["exits"] = sum(each.exits for each in [site.console, *site.every_worker])
-        found["topics with too few replicas"] = sum(n < 3 for n in site.brokers.replicas().values())
-    done = {
-        "items": items,
-        **counts,
-        "verdicts": len(verdicts),
-        "examples": len(enrolled),
-        "longest wait with all ready": round(site.progress.longest, 1),
-    }
-    return done | Counter(plan), found
+        found["stalls"] = len(progress.stalls)
+        found["exits"] = sum(each.exits for each in [*site.consoles, *site.every_worker])
+        copies = site.brokers.replicas().values()
+        found["topics with too few replicas"] = sum(each < brokers for each in copies)
+    done = {"items": items, **counts, "verdicts": len(verdicts), "examples": len(enrolled)}
+    return done | Counter(faults), found, dict(progress.longest)
 
 
 def passed(found, exactly_once):
@@ -316,21 +359,21 @@ def passed(found, exactly_once):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--items", type=int, default=200_000)
+    parser.add_argument("--items", type=int, help="200,000, or 1,000 for each restart")
     parser.add_argument("--faults", type=int, default=300)
+    parser.add_argument("--only", nargs="+", choices=FAULTS, default=[*FAULTS], metavar="FAULT")
+    parser.add_argument("--restarts", type=int, help="only kill and restart, each so many times")
+    parser.add_argument("--brokers", type=int, default=3, help="killing one takes three")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--exactly-once", action="store_true")
-    parser.add_argument("--unconfirmed", action="store_true", help="wait for no Redis replica")
     parser.add_argument("--keep", type=Path, help="an empty folder for the logs and data")
     args = parser.parse_args()
+    plan = restarts(args.restarts) if args.restarts else mixed(args.faults, args.seed, args.only)
+    items = args.items or (1000 * len(plan.faults) if args.restarts else 200_000)
     with TemporaryDirectory() as scratch:
-        done, found = run(
-            args.keep or Path(scratch),
-            args.items,
-            args.faults,
-            args.exactly_once,
-            args.seed,
-            args.unconfirmed,
-        )
-    print(done, found, sep="\n")
+        folder = args.keep or Path(scratch)
+        done, found, waits = run(folder, items, plan, args.exactly_once, args.seed, args.brokers)
+    print(done, found, "The longest that a partition waited:", sep="\n")
+    for group, seconds in sorted(waits.items()):
+        print(f"{seconds:7.1f} s  {group}")
     sys.exit(not passed(found, args.exactly_once))

@@ -8,17 +8,20 @@ import pytest
 
 from faults import harness
 from faults.progress import Progress
-from faults.verifier import judge, judge_accounts
+from faults.verifier import judge, judge_accounts, judge_outlets
 
 
 def test_a_short_run_with_every_kind_of_fault_loses_and_repeats_nothing():
     if not all(map(shutil.which, ["java", "mvn", "redis-server"])):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("it needs Java, Maven and Redis")
+    plan = harness.mixed(len(harness.FAULTS))
     with tempfile.TemporaryDirectory() as folder:  # a short path, for the socket
-        done, found = harness.run(Path(folder), 3000, len(harness.FAULTS), exactly_once=True)
+        done, found, waits = harness.run(Path(folder), 3000, plan, exactly_once=True)
     assert found == dict.fromkeys(found, 0)
     assert done["escalated"] > 20 and done["verdicts"] and done["examples"]
     assert done["accounts with a case"] and done["waves"]
+    assert done["revisions in the records"] and done["sent to the webhook"]
+    assert waits["holue"] > 5  # a killed worker's partitions were seen to wait
 
 
 def test_the_verifier_sees_each_kind_of_fault():
@@ -32,6 +35,8 @@ def test_the_verifier_sees_each_kind_of_fault():
     assert found == dict.fromkeys(found, 1) and not harness.passed(found, exactly_once=False)
     account = {"ids": ["a", "a"], "cases": {"evaders": ["a", "a", {}, 0, True]}}
     assert [*judge_accounts([account], []).values()] == [1, 1]
+    outputs = [decision("77") | {"action": "flag"}, decision("a", "final") | {"action": "allow"}]
+    assert [*judge_outlets(outputs, set(), set()).values()] == [1, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -44,11 +49,12 @@ def test_an_item_that_its_sender_stored_twice_has_two_decisions(records, lost, r
 
 
 @pytest.mark.parametrize(
-    ("offsets", "ready", "stalls"),
-    [([5, 5, 5], [1, 1, 1], 1), ([5, 6, 6], [1, 1, 1], 0), ([5, 5, 5], [1, 0, 1], 0)],
+    ("offsets", "last_fault", "stalls", "longest"),
+    [([5, 5, 5], 0, 1, 40), ([5, 6, 6], 0, 0, 20), ([5, 5, 5], 15, 0, 25)],
 )
-def test_a_stall_is_a_partition_that_waits_while_every_worker_is_ready(offsets, ready, stalls):
-    progress = Progress()
-    for step, (offset, all_ready) in enumerate(zip(offsets, ready, strict=True)):
-        progress.observe(20 * step, {0: offset, 1: step}, all_ready)
-    assert len(progress.stalls) == stalls
+def test_a_stall_is_a_partition_that_stands_still(offsets, last_fault, stalls, longest):
+    progress = Progress(stall_seconds=30)
+    progress.excuse(last_fault)
+    for step, offset in enumerate(offsets):
+        progress.observe(20 * step, [("stuck", 0, offset), ("moving", 0, step)])
+    assert (len(progress.stalls), progress.longest) == (stalls, {"stuck": longest, "moving": 0})

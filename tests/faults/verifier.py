@@ -1,13 +1,17 @@
-"""Judges a run of the fault harness from what Kafka and Redis hold. It imports nothing of holue,
-and reads with another Kafka client than the worker's."""
+"""Judges a run of the fault harness from what Kafka, Redis, PostgreSQL and the webhook hold.
+
+It imports nothing of holue, and reads with another Kafka client than the worker's.
+"""
 
 import hashlib
 import json
 from collections import Counter
 
+import psycopg
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 
 QUEUE, TRACKED, WAVES = (f"holue:{each}:holue" for each in ("review", "tracked", "waves"))
+RULED = "77"  # a rule acts on the items whose ids end so
 
 
 def read_topic(brokers, topic):
@@ -94,7 +98,24 @@ def judge_accounts(accounts, decisions):
     }
 
 
-def verify(brokers, redis, sent, verdicts, enrolled):
+def judge_outlets(decisions, recorded, received):
+    """The last two hold a decision's id and revision for each that arrived."""
+    told, kept = set(), set()
+    for each in decisions:
+        revision = each["decision_id"], each["revision"]
+        if each["action"] != "allow" or each["revision"]:
+            told.add(revision)
+        if revision in told or each["status"] != "final":
+            kept.add(revision)
+    ruled = [each for each in decisions if each["id"].endswith(RULED) and not each["revision"]]
+    return {
+        "not in the records": len(kept - recorded),
+        "not sent to the webhook": len(told - received),
+        "missed by the rule": sum(not each.get("rules") for each in ruled),
+    }
+
+
+def verify(brokers, redis, database, received, sent, verdicts, enrolled):
     decisions, reviews = (read_topic(brokers, f"holue.{name}") for name in ("decisions", "review"))
     records = Counter(each["id"] for each in read_topic(brokers, "holue.items")) | Counter(sent)
     groups = redis.scan_iter(f"{QUEUE}:members:*", 1000)
@@ -104,12 +125,17 @@ def verify(brokers, redis, sent, verdicts, enrolled):
     accounts = [read_account(redis.get(key)) for key in set(redis.scan_iter(f"{TRACKED}:*", 1000))]
     cursor = redis.hget(f"{WAVES}:progress", "cursor") or b"0"
     faults |= judge_accounts(accounts, decisions)
+    with psycopg.connect(database) as connection:
+        recorded = set(connection.execute("SELECT decision_id, revision FROM revisions"))
+    faults |= judge_outlets(decisions, recorded, received)
     faults["observations not searched"] = redis.zcount(f"{WAVES}:order", b"(" + cursor, "inf")
     opened = Counter(
         a for a, _ in {(d["author"], d["id"]) for d in reviews if "account" in d["reasons"]}
     )
     return faults, {
         "escalated": len({each["id"] for each in reviews}),
+        "revisions in the records": len(recorded),
+        "sent to the webhook": len(received),
         "posts in accounts": sum(each["count"] for each in accounts),
         "accounts with a case": len(opened),
         "with several": sum(count > 1 for count in opened.values()),
