@@ -16,6 +16,7 @@ GROUPS = {
     "holue.review",
     "holue.samples",
     "holue.decisions",
+    "holue.versions.decisions",
     f"holue.webhook.{WEBHOOK}.decisions",
 }
 PAUSE = 0.4  # seconds between looks

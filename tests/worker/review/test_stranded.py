@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from consoles import console
+from faults.cluster import answer
 from holue.review.intake import take_reviews
 from holue.review.stranded import Stranded
 from holue.transport.opening import open_transport
@@ -30,7 +31,8 @@ def escalate(kafka, *records):
 
 def committed(kafka):
     group = f"{kafka.prefix}.review"
-    return sum(each.offset for each in kafka.admin.list_group_offsets(group)[group].values())
+    offsets = answer(lambda: kafka.admin.list_group_offsets(group))[group]
+    return sum(each.offset for each in offsets.values())
 
 
 def go_back(redis, backup):

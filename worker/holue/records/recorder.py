@@ -100,7 +100,6 @@ class Recorder:
                     return
 
     def _keep_up(self) -> None:
-        self._texts.erase_waiting()
         self.follow_log()
         if self._clock() - self._tidied > TIDY_SECONDS:
             self._texts.register()
