@@ -5,6 +5,9 @@ import time
 
 from consoles import console
 from crowds import PARCEL, REFUND, among_ordinary, campaign
+from holue.review.redeciding import Redeciding
+from holue.scoring.scorer import Scorer
+from holue.waves.listing import Handling
 from holue.waves.store import WaveStore
 from servers import everything_in, until
 
@@ -95,8 +98,8 @@ def test_a_wave_is_dismissed_for_good_or_joins_the_background(redis_stream, unaw
     stream.redis.delete(*(k for k in stream.redis.keys("holue:waves:*") if stream.redis.ttl(k) > 0))
     stream.send(*campaign(PARCEL, 12, 12), *campaign(REFUND, 10, 10))
     with stream.worker(**ON):
-        assert [(each.state, min(each.ids)) for each in searched(stream, 44)] == [
-            ("open", "tax-10")
+        assert [min(each.ids) for each in searched(stream, 44) if each.state == "open"] == [
+            "tax-10"
         ]
     later = WaveStore(stream.redis, stream.settings(), lambda: time.time() + 73 * 3600)
     assert [(each.id, each.by) for each in later.dismissals()] == [(parcel.id, "admin")]
@@ -128,3 +131,24 @@ def test_nothing_is_kept_of_posts_or_authors_unless_it_is_turned_on(redis_stream
     assert redis_stream.redis.keys("holue:waves*") + redis_stream.redis.keys("holue:tracked*") == []
     said = holue("waves", "--json")
     assert json.loads(said.stdout) == [] and "--track-waves" in said.stderr
+
+
+def test_an_enrolled_wave_waits_for_the_posts_that_the_search_has_yet_to_reach(
+    redis_stream, unaware, monkeypatch
+):
+    stream = redis_stream
+    stream.send(*campaign(PARCEL, 12))
+    with stream.worker(**ON):
+        (wave,) = searched(stream, 12)
+    waves = WaveStore(stream.redis, stream.settings())
+    waves.observe([waves.posts(wave.id)[0]._replace(decision_id="late")])
+    waves.handle(wave.id, Handling(state="enrolled", enrolled_as="abuse/harassment"))
+    monkeypatch.setattr("holue.review.redeciding.DELAY_SECONDS", 0)
+    redeciding = Redeciding(
+        stream.settings(), stream.redis, Scorer(stream.settings(), stream.store)
+    )
+    redeciding.those_due()
+    assert waves.get(wave.id).handling.decided_again is None
+    stream.redis.delete(f"holue:waves:{stream.prefix}:order")  # nothing is left to search
+    redeciding.those_due()
+    assert waves.get(wave.id).handling.decided_again == 0

@@ -1,4 +1,4 @@
-"""Decides a wave's earlier posts again, once an admin has enrolled it."""
+"""Decides a wave's earlier posts again, once an admin has enrolled or cleared it."""
 
 import logging
 import uuid
@@ -18,17 +18,20 @@ from holue.stream.replay import Replay
 from holue.stream.routing import Router
 from holue.transport.lookup import Lookup
 from holue.transport.opening import open_transport
+from holue.waves.listing import Handling
+from holue.waves.observations import Observation
 from holue.waves.store import WaveStore
 
 log = logging.getLogger(__name__)
 
-DELAY_SECONDS = 3  # for the posts that workers had in hand to reach their wave
+DELAY_SECONDS = 3  # for the posts that workers had in hand to be observed
+PATIENCE_SECONDS = 300  # with a search for waves that lags, or that no worker runs any longer
 TURN_SECONDS = 60
 AT_ONCE = 64
 
 
 class Redeciding:
-    """It is a replay of those posts, which publishes the decisions that have the new class."""
+    """It is a replay of those posts, which publishes the decisions that the edit affects."""
 
     def __init__(self, settings: Settings, redis: Redis, scorer: Scorer) -> None:
         self._settings, self._redis, self._scorer = settings, redis, scorer
@@ -36,45 +39,49 @@ class Redeciding:
         self._name = uuid.uuid4().hex
 
     def those_due(self) -> None:
-        for id_ in self._waves.enrolled_before(self._waves.clock() - DELAY_SECONDS):
+        complete = max(self._waves.searched_until(), self._waves.clock() - PATIENCE_SECONDS)
+        for id_ in self._waves.enrolled_before(complete - DELAY_SECONDS):
             if self._waves.take_turn(id_, self._name, TURN_SECONDS):
                 self.of_wave(id_)
 
     def of_wave(self, id_: str) -> int:
-        """Gives how many its class caught."""
-        settings, handling, caught = self._settings, self._waves.get(id_).handling, 0
-        places = {
-            p.decision_id: p.place
-            for p in self._waves.posts(id_)
-            if p.label != handling.enrolled_as
-        }
+        """Gives how many of its posts got a later decision."""
+        settings, handling, count = self._settings, self._waves.get(id_).handling, 0
+        posts = {post.decision_id: post for post in self._waves.posts(id_)}
         follow = following(settings, self._scorer, self._redis, replaying=True)
         with (
             closing(Lookup(settings, self._redis)) as lookup,
             closing(open_transport(settings, self._redis, source="review")) as transport,
         ):
-            router = Router(settings.topics, transport.limit, 0)
-            for records in chunked(lookup.read(places.values()), AT_ONCE):
+            matched = {key for key, post in posts.items() if post.label}
+            router = Router(settings.topics, transport.limit, 0, matched)
+            for records in chunked(lookup.read(post.place for post in posts.values()), AT_ONCE):
                 self._waves.take_turn(id_, self._name, TURN_SECONDS)
                 read = [(r, i) for r in records if isinstance(i := decode(r, settings), Item)]
-                read = [pair for pair in read if pair[1].decision_id in places]
+                read = [pair for pair in read if pair[1].decision_id in posts]
                 batches = self._scorer.batches(item for _, item in read)
                 made = (d for b in batches for d in self._scorer.score(b, follow=follow).decisions)
-                pairs = zip(read, made, strict=True)
-                if found := [pair for pair in pairs if handling.enrolled_as in _labels(pair[1])]:
-                    batch, decisions = zip(*found, strict=True)
+                affected = [
+                    (decoded, decision)
+                    for decoded, decision in zip(read, made, strict=True)
+                    if _is_affected(posts[decision.decision_id], decision, handling)
+                ]
+                if affected:
+                    batch, decisions = zip(*affected, strict=True)
                     recalled = Replay(self._earlier(decisions)).apply(decisions)
                     transport.publish(router.route(batch, decisions, recalled), [])
-                    caught += len(found)
+                    count += len(affected)
         if self._waves.get(id_).handling == handling:  # or an admin has changed it meanwhile
-            self._waves.handle(id_, handling.model_copy(update={"decided_again": caught}))
-        log.info("%s caught %d earlier posts of its wave", handling.enrolled_as, caught)
-        return caught
+            self._waves.handle(id_, handling.model_copy(update={"decided_again": count}))
+        log.info("decided %d earlier posts of the wave %s again", count, id_)
+        return count
 
     def _earlier(self, decisions: Sequence[Decision]) -> Iterator[Decision]:
         for item in self._queue.items([each.decision_id for each in decisions]):
             yield from filter(None, [item.decision, self._queue.standing(item.id)])
 
 
-def _labels(decision: Decision) -> list[str]:
-    return [f"{match.gallery}/{match.label}" for match in decision.matches if match.label]
+def _is_affected(post: Observation, decision: Decision, handling: Handling) -> bool:
+    """Whether it is in the enrolled class, whose action may be new, or has left its old class."""
+    labels = [f"{match.gallery}/{match.label}" for match in decision.matches if match.label]
+    return handling.enrolled_as in labels or (post.label is not None and post.label not in labels)

@@ -86,7 +86,7 @@ class WaveSearch:
             )
             self._waves[shape.id] = wave._replace(shape=shape)
             was = merged.get(shape.id) or Joined(shape, [], is_new)
-            was.posts.extend(posts if wave.handling.state != "dismissed" else [])
+            was.posts.extend(posts if wave.ends > self._store.clock() else [])
             merged[shape.id] = was._replace(has_moved=was.has_moved or has_moved)
         return [(self._waves[id_], joined) for id_, joined in merged.items()]
 
@@ -94,6 +94,10 @@ class WaveSearch:
         """Their texts are read from the items topic only now. Without it, a wave has fewer."""
         places, examples = list[Place](), dict[str, Example]()
         for wave, joined in found:
+            if (
+                wave.handling.state == "dismissed"
+            ):  # its posts are noted only in case it is reopened
+                continue
             room = EXAMPLES - self._store.sizes(wave.shape.id)[1]
             places += (post.place for post in joined.posts[: max(room, 0)])
         try:

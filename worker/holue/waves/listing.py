@@ -31,7 +31,9 @@ class Handling(BaseModel):
     state: State = "open"
     by: str | None = None
     enrolled_as: str | None = Field(None, description="GALLERY/CLASS.")
-    decided_again: int | None = Field(None, description="Earlier posts that its class then caught.")
+    decided_again: int | None = Field(
+        None, description="Earlier posts that then got a later decision."
+    )
 
 
 class Dismissal(Handling):

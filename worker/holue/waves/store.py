@@ -60,6 +60,12 @@ class Stored(NamedTuple):
     ends: float  # when its posts and texts expire
     handling: Handling
 
+    @property
+    def changes_its_posts(self) -> bool:
+        """Whether what an admin did about it may give its earlier posts another decision."""
+        state = self.handling.state
+        return state == "enrolled" or (state == "harmless" and self.shape.label is not None)
+
     def pack(self) -> str:
         fields = self._asdict() | {"shape": self.shape._asdict(), "handling": dict(self.handling)}
         return json.dumps({"format": FORMAT} | fields)
@@ -97,6 +103,12 @@ class WaveStore:
 
     def unsearched(self) -> int:
         return self._redis.zcount(self._key("order"), f"({self.progress().cursor}", "+inf")
+
+    def searched_until(self) -> float:
+        """Every post that was observed before this time has reached its wave, if it has one."""
+        after = f"({self.progress().cursor}"
+        oldest = self._redis.zrangebyscore(self._key("order"), after, "+inf", 0, 1, True)
+        return oldest[0][1] / 1e6 if oldest else self.clock()
 
     def read(self, after: int, until: int | None = None) -> Iterator[tuple[int, list[Observation]]]:
         """Pages of observations in order, each with the cursor after it."""
@@ -214,7 +226,7 @@ class WaveStore:
             self._key("wave", id_), stored.pack(), exat=None if for_good else int(wave.ends)
         )
         pipeline.zadd(self._key("list"), {id_: "inf" if for_good else wave.ends})
-        if handling.state == "enrolled" and handling.decided_again is None:
+        if stored.changes_its_posts and handling.decided_again is None:
             pipeline.zadd(self._key("enrolled"), {id_: self.clock()})
         else:
             pipeline.zrem(self._key("enrolled"), id_)
