@@ -10,6 +10,7 @@ from holue_gallery.policy import Policy
 
 MIN_BACKGROUND = 50  # distinct texts; with fewer, the default background is added
 KINDS, GOOD_EXAMPLES = 3, 10  # distinct examples: for more than one campaign, and enough
+POOLED = 20  # posts of an author: advice gives the recall from so many, if it is known
 MARGIN_STEP, MARGIN_BINS = 0.05, 20  # of score less threshold, centred on 0; the ends are open
 
 
@@ -65,6 +66,7 @@ class Report(BaseModel):
     rates: Rates
     classes: dict[str, ClassReport]
     largest_pool: float | None  # of an author gallery: the most texts that it has tried
+    pooled_recall: dict[int, float] = {}  # of its authors, by the number of texts read together
     margins: list[float]  # the share of traffic expected in each of `MARGIN_BINS`
 
 
@@ -99,6 +101,15 @@ def read_report(part: Callable[[str], bytes | None]) -> Report | None:
     return live or trial
 
 
+def _of_pooled_recall(recalls: dict[int, float]) -> str:
+    single = "A class's recall is from one post, which says little of its author."
+    sizes = [size for size in sorted(recalls) if 1 < size <= POOLED]
+    if not sizes:
+        return f"{single} Several posts together say far more."
+    most = sizes[-1]
+    return f"{single} From {most} posts together, about {recalls[most]:.0%} of authors are found."
+
+
 def advice(policy: Policy, report: Report | None) -> list[str]:
     """What to add, most useful first."""
     if report is None or not policy.live:
@@ -129,6 +140,8 @@ def advice(policy: Policy, report: Report | None) -> list[str]:
             f"{report.background_set_aside} background texts seem to belong to a class and were "
             "set aside. Check them with `holue gallery audit`."
         )
+    if policy.kind == "author":
+        lines.append(_of_pooled_recall(report.pooled_recall))
     if report.largest_pool == 1:
         lines.append(
             "Matches of several `texts` go to review uncalibrated. Give the background a label "

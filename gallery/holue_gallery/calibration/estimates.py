@@ -40,6 +40,7 @@ def estimate(fit: Fit, policy: Policy) -> Report:
         stranger_fpir=strangers,
         rates=_rates(traffic, traffic * fit.models.ordinary, found),
         largest_pool=float(fit.model.pools.sizes[-1]) if fit.model.pools else None,
+        pooled_recall=fit.pooled_recall,
         margins=bins.bincount(traffic, MARGIN_BINS).tolist(),
         classes=_classes(data, fit, torch.where(is_in_own, data.label, found.outcome - 1)),
     )

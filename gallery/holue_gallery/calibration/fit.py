@@ -38,6 +38,7 @@ class Fit:
     held_out: Trials  # every text
     strangers: Trials | None  # examples, with their class left out
     tested: Tensor  # the examples that rates are measured on
+    pooled_recall: dict[int, float]  # of an author gallery, by the number of texts
 
 
 def fit(models: FoldModels, policy: Policy) -> Fit:
@@ -87,12 +88,12 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     fuser = learn(
         held_out.labelled(data.label, weight), strangers and strangers.unknown(data.weight)
     )
-    pools = None
+    pools, pooled_recall = None, dict[int, float]()
     if policy.kind == "author":
         trials = PoolTrials(
             data, ordinary, models.geometries, matchers, config.pooling, config.neighbours
         )
-        pools = fit_pools(trials, lambda x: exceeded_by(x, fpir), fuser, learn)
+        pools, pooled_recall = fit_pools(trials, lambda x: exceeded_by(x, fpir), fuser, learn)
     margin = _block_margins(data, held_out, samples, config.limits.block_share * fpir)
     # Among a few kinds of abuse, one that is taken for another is no false alarm.
     if strangers and (policy.review_on == "class" or data.classes > config.stacker.max_classes):
@@ -107,7 +108,7 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
         familiar=_familiar(data, held_out, tested) if policy.kind == "topic" else -1,
         pools=pools,
     )
-    return Fit(model, models, shared, campaigns, held_out, strangers, tested)
+    return Fit(model, models, shared, campaigns, held_out, strangers, tested, pooled_recall)
 
 
 def _excuses(models: FoldModels, thresholds: Tensor, policy: Policy) -> Tensor:

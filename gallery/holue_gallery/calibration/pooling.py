@@ -157,17 +157,20 @@ def fit_pools(
     threshold: Callable[[Tensor], float],
     single: Fuser,
     fit_fuser: Callable[[CalibrationSet], Fuser],
-) -> Pools:
-    """`single` is the fuser for one text, which simulation improves on where classes are small.
+) -> tuple[Pools, dict[int, float]]:
+    """With the recall at each number of texts for which there are members.
 
+    `single` is the fuser for one text, which simulation improves on where classes are small.
     Thresholds need impostors alone, so they go on to sizes for which there are no members.
     """
     sizes, shifts, fusers, tried = [1.0], [0.0], [single], list[_Tried]()
+    recalls = dict[int, float]()
     for size in trials.config.sizes:
         if (impostors := trials.impostors(size, 0.0)) is None:
             break
         shift = threshold(impostors.features["margin"])
         if members := trials.members(size, shift):
+            recalls[size] = _recall(members)
             level = float(members.features["margin"].mean())
             tried.append(_Tried(size, shift, level, trials.impostors(size, shift) or impostors))
         elif len(tried) > 1:
@@ -184,7 +187,14 @@ def fit_pools(
     pools = Pools(torch.tensor(sizes), torch.tensor(shifts), fusers)
     highest = trials.highest_margins(replace(pools, looks=0))
     enough = len(highest) >= trials.config.min_trials
-    return replace(pools, looks=max(threshold(highest), 0)) if enough else pools
+    if enough:
+        pools = replace(pools, looks=max(threshold(highest), 0))
+    return pools, recalls
+
+
+def _recall(members: CalibrationSet) -> float:
+    named = (members.features["margin"] >= 0) & (members.best == members.label)
+    return float(members.weight @ named.float() / members.weight.sum())
 
 
 def _pooled(data: Data, pools: Sequence[Tensor]) -> tuple[Probes, Tensor]:

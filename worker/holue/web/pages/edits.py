@@ -66,6 +66,7 @@ def submit(
         request,
         "outcome",
         name=name,
+        kind=site.policies(name).kind,
         outcome=outcome,
         again=again,
         shown=[*others, shown],
