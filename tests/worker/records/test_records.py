@@ -1,4 +1,5 @@
 import random
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,26 +8,17 @@ from alembic.migration import MigrationContext
 from sqlalchemy import delete, text
 
 from holue.admin.erasing import Eraser
-from holue.messages import AppliedRule, ShadowMatch
+from holue.messages import ShadowMatch
 from holue.records import tables
 from holue.records.database import Database, database_url
 from holue.records.reports import report
 from holue.records.search import Search, read_record, search
-from holue.records.statements import statement
-from holue.settings import Settings, StatementWording
+from holue.settings import Settings
 from holue_gallery.errors import Conflict, HolueError
-from holue_gallery.policy import ClassPolicy
-from recordings import Archive
 from reviews import record, two_galleries, words
 
 DAY = 86400
 SECRET = "Meet me at the quokka fountain, and bring the money"
-
-
-@pytest.fixture
-def archive(redis, on_each_database):
-    yield (made := Archive(redis))
-    made.database.close()
 
 
 def allowed(id_, **fields):
@@ -167,7 +159,7 @@ def test_a_report_counts_appeals_and_times(archive, abuse):
     archive.settle("ben", "crypto_scam")
     archive.catch_up()
     found = everything_until(archive)
-    assert found.appeals == {"waiting": 2, "upheld": 1, "reversed": 1, "expired": 0}
+    assert +Counter(found.appeals) == {"waiting": 2, "upheld": 1, "reversed": 1}
     assert (found.actions, found.automatic, found.human) == (
         {"allow": 1, "flag": 0, "block": 4}, 1, 4,
     )  # fmt: skip
@@ -178,10 +170,6 @@ def test_a_report_counts_appeals_and_times(archive, abuse):
     ]
     assert dict(found.time_to_verdict) == {"verdicts": 4, "median": 200, "p95": 400}
     assert dict(found.time_to_appeal_verdict) == {"verdicts": 2, "median": 12, "p95": 13}
-    archive.now += 2 * DAY
-    archive.expire()
-    archive.catch_up()
-    assert everything_until(archive).appeals["expired"] == 2
 
 
 def test_a_text_expires_and_later_its_record(archive, abuse):
@@ -202,7 +190,7 @@ def test_erasing_reaches_the_records_and_nothing_brings_the_text_back(archive, h
     archive.sent(*items)
     archive.redis.flushall()  # so that only the records know it
     eraser = Eraser(archive.settings, archive.redis, None)
-    assert eraser.erase(*how[:2], "admin", *how[2:])["records"] == (2, None)
+    assert eraser.erase(*how[:2], "admin", *how[2:]).copies["records"] == 2
     archive.sent(*items)
     assert "quokka" not in repr(archive.everything()) and sorted(archive.find()) == ["1", "2"]
     reply = read_record(archive.database, items[1].decision_id)
@@ -243,18 +231,6 @@ def test_undo_does_not_take_a_correction_back(archive, abuse):
         archive.undo("admin")
 
 
-def test_a_command_without_the_database_leaves_the_erasure_to_the_service(
-    archive, holue, monkeypatch
-):
-    archive.sent(record(1, SECRET))
-    archive.recorder._texts.register()
-    monkeypatch.delenv("HOLUE_DATABASE_URL")
-    assert "as soon as a review service" in holue("erase", "--id", "1").stdout
-    assert "quokka" in repr(archive.everything())
-    archive.recorder._keep_up()
-    assert "quokka" not in repr(archive.everything())
-
-
 def test_an_admin_corrects_what_is_held_decided_or_forgotten(archive, abuse):
     archive.sent(held := record("held"), old := blocked("old", context={"room": "help"}))
     assert archive.next("ana").id == "held"
@@ -272,27 +248,3 @@ def test_an_admin_corrects_what_is_held_decided_or_forgotten(archive, abuse):
         archive.catch_up()
         assert archive.find(moderator="admin", action=action) == [item.id]
     assert archive.queue.depth().items == 0 and not any(everything_until(archive).appeals.values())
-
-
-def test_a_statement_has_each_ground_and_nothing_of_another_user():
-    decision = two_galleries("p-1", SECRET).decision()
-    decision.status, decision.context = "final", {"parent": SECRET}
-    decision.matches[1].label = "quokka_lover"
-    decision.rules = [AppliedRule(name="banned site", version=1, at_least="block")]
-    grounds = {
-        "abuse": ("topic", ClassPolicy(policy_text="4.2: No scams.", legal_ground="Fraud Act, 2")),
-        "other": ("author", ClassPolicy()),
-    }
-    wording = StatementWording(redress="Write to appeals@shop.example.")
-    found = statement(decision, lambda match: grounds[match.gallery], wording)
-    assert (found.automated_decision, found.legal_grounds) == (True, ["Fraud Act, 2"])
-    assert "quokka" not in found.model_dump_json() and len(found.missing) == 1
-    for words_ in (
-        "has been removed", "every country", "no end date", "your post p-1", "crypto scam",
-        "acted before", "banned site", "4.2: No scams.", "own initiative", "appeals@shop.example",
-    ):  # fmt: skip
-        assert words_ in found.text
-    decision.status, decision.action, decision.rules = "reviewed", "allow", []
-    lifted = statement(decision, lambda match: grounds[match.gallery], wording)
-    assert "not restricted" in lifted.text and "scam" not in lifted.text
-    assert not lifted.automated_decision

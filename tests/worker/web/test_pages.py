@@ -45,7 +45,7 @@ def recorded(api, count):
     until(with_texts)
 
 
-def test_a_decision_is_found_explained_appealed_corrected_and_erased(platform, abuse, enter):
+def test_a_decision_is_found_explained_appealed_and_corrected(platform, abuse, enter):
     abuse.edit(lambda old: old.set_classes(["crypto_scam"], policy_text=f"No scams. {ATTACK}"))
     platform.send(
         {"id": LONG, "author": LONG, "text": f"{SCAM} {ATTACK}", "context": {LONG: LONG}},
@@ -76,6 +76,7 @@ def test_a_decision_is_found_explained_appealed_corrected_and_erased(platform, a
         click(page, ".record >> text=insult")
         for words in "a verdict by moderator", "a verdict by admin", "the decision was reversed":
             expect(page.locator("#history")).to_contain_text(words)
+        expect(page.locator("#history .text")).to_have_text(ATTACK)  # the appeal's note
         inspect(page, "decision-appealed")
 
         click(page, "article >> a")  # its author
@@ -91,14 +92,12 @@ def test_a_decision_is_found_explained_appealed_corrected_and_erased(platform, a
         click(page, "text=Publish the verdict")
         expect(page.locator("h1")).to_contain_text("Flagged: harassment")
         until(lambda: api.get("/v1/decisions?moderator=admin&action=flag").json()["items"])
-        click(page, "text=Erase its text")
-        expect(page.locator("main")).to_contain_text("Copies in the records: 1")
-        inspect(page, "erased")
-        click(page, "text=Back to the decision")
-        expect(page.locator("article")).to_contain_text("no longer kept")
 
         click(page, "header >> text=Report")
-        expect(page.locator("#appeals tr", has_text="reversed")).to_contain_text("1")
+        expect(page.locator("#appeals tr", has_text="Decision reversed")).to_contain_text("1")
+        expect(page.locator("#measures h2")).to_have_text(
+            "Measures: 2 taken, 1 reversed, 1 partly reversed"
+        )
         inspect(page, "report")
         with page.expect_download() as download:
             page.click("text=Download as CSV")
@@ -107,6 +106,10 @@ def test_a_decision_is_found_explained_appealed_corrected_and_erased(platform, a
             row["action"]: row["value"] for row in rows if row["measure"] == "recorded_decisions"
         }
         assert totals == {"allow": "2", "flag": "1", "block": "0"}
+        page.get_by_label("First day").fill("2020-02-03")  # and Show is not pressed
+        with page.expect_download() as download:
+            page.click("text=Download as CSV")
+        assert download.value.suggested_filename == "holue-report-2020-02-03.csv"
         until(lambda: sum(api.get("/v1/overview").json()["actions"]["allow"]) == 3)
         page.goto("/overview?period=day")
         expect(page.locator(".tiles b")).to_have_text(["4", "0", "1", "1", "0"])

@@ -10,12 +10,16 @@ from more_itertools import chunked
 from pydantic import BaseModel
 from sqlalchemy import Connection, Row, Table, select
 
-from holue.messages import Decision, Time
+from holue.messages import BY_RULE, IN_DOUBT, UNTRUSTED, Decision, Time
 from holue.records import tables
 from holue_gallery.policy import SEVERITY, Action
 
 AT_ONCE = 500  # values in one statement
-AppealOutcome = Literal["waiting", "upheld", "reversed", "expired"]
+AppealOutcome = Literal[
+    "waiting", "upheld", "reversed", "partly_reversed", "superseded", "erased", "expired"
+]
+# By the log's event: how it ends an appeal that has had no verdict.
+CLOSINGS: dict[str, AppealOutcome] = {"superseded": "superseded", "closed by an erasure": "erased"}
 
 
 class Event(BaseModel):
@@ -35,6 +39,7 @@ class RecordedAppeal(BaseModel):
     action: Action  # that was appealed against
     outcome: AppealOutcome = "waiting"
     verdict_seconds: float | None = None
+    verdict_revision: int | None = None
 
 
 @dataclass
@@ -48,10 +53,56 @@ class History:
         return self.revisions[max(self.revisions)]
 
     @property
+    def own_revisions(self) -> list[Decision]:
+        """By rank, the revisions that are about this version of the post."""
+        ranked = [self.revisions[rank] for rank in sorted(self.revisions)]
+        return [each for each in ranked if not each.superseded_by]
+
+    @property
+    def outcome(self) -> Decision:
+        """The revision that stands, or that stood when a newer version of the post came."""
+        return (self.own_revisions or [self.latest])[-1]
+
+    @property
     def automatic(self) -> Decision:
         """The last that holue made by itself, or else the first that is known."""
-        own = [rank for rank, each in self.revisions.items() if each.status != "reviewed"]
-        return self.revisions[max(own, default=min(self.revisions))]
+        return self._by_holue[-1] if self._by_holue else self.revisions[min(self.revisions)]
+
+    @property
+    def course(self) -> list[Decision]:
+        """The revisions that have stood in turn, less the verdicts that were taken back."""
+        course, undos, ranked = list[Decision](), self.undos, self.own_revisions
+        for number, each in enumerate(ranked):
+            was_outranked = any(x.decided_at < each.decided_at for x in ranked[number + 1 :])
+            if course and was_outranked:  # a replay that came after a verdict
+                continue
+            is_undo = each.revision in undos and self.is_first(each)
+            if is_undo and course and course[-1].status == "reviewed":
+                course.pop()
+            course.append(each)
+        return course
+
+    @property
+    def was_restricted_by_holue(self) -> bool:
+        """Of a decision that was never published, only its appeal can tell."""
+        own = [each.action for each in self.course if each.status != "reviewed"]
+        appealed = [
+            x.action for x in self.events.values() if x.event == "appeal" and not x.revision
+        ]
+        return any(action != "allow" for action in own + appealed)
+
+    @property
+    def was_detected(self) -> bool:
+        """Whether holue itself picked the post out: to restrict it, for review, or by a shadow."""
+        first = self.revisions[min(self.revisions)]
+        doubted = not (IN_DOUBT | BY_RULE | UNTRUSTED).isdisjoint(first.reasons)
+        escalated = self.escalated_at or (doubted and "over_budget" not in first.reasons)
+        shadowed = any(match.shadow for match in first.matches)
+        return bool(self.was_restricted_by_holue or escalated or shadowed)
+
+    @property
+    def _by_holue(self) -> list[Decision]:
+        return [each for each in self.own_revisions if each.status != "reviewed"]
 
     def is_first(self, decision: Decision) -> bool:
         """Of those with its revision. A replay reuses the number of an expiry or an undo."""
@@ -78,7 +129,7 @@ class History:
         standing, undos = list[str](), self.undos
         for revision, name in sorted(self.moderators.items()):
             standing = standing[:-1] if revision in undos else [*standing, name]
-        return standing[-1] if standing and self.latest.status == "reviewed" else None
+        return standing[-1] if standing and self.outcome.status == "reviewed" else None
 
     @property
     def escalated_at(self) -> datetime | None:
@@ -104,15 +155,25 @@ class History:
             if each.event == "appeal" and not waiting:
                 found.append(RecordedAppeal(at=each.at, by=each.by, action=each.action))
             elif each.event == "verdict" and waiting:
-                milder = SEVERITY[each.action] < SEVERITY[found[-1].action]
-                found[-1].outcome = "reversed" if milder else "upheld"
+                found[-1].outcome = _outcome(found[-1].action, each.action)
                 found[-1].verdict_seconds = (each.at - found[-1].at).total_seconds()
+                found[-1].verdict_revision = each.revision
             elif each.event == "undo" and just_decided:
-                found[-1].outcome, found[-1].verdict_seconds = "waiting", None
-            elif "expired" in each.event and waiting:
+                found[-1] = RecordedAppeal(
+                    at=found[-1].at, by=found[-1].by, action=found[-1].action
+                )
+            elif each.event in CLOSINGS and waiting:
+                found[-1].outcome = CLOSINGS[each.event]
+            elif "expired" in each.event and waiting:  # under an earlier release
                 found[-1].outcome = "expired"
             just_decided = waiting and each.event == "verdict"
         return found
+
+
+def _outcome(appealed: Action, verdict: Action) -> AppealOutcome:
+    if SEVERITY[verdict] >= SEVERITY[appealed]:
+        return "upheld"
+    return "reversed" if verdict == "allow" else "partly_reversed"
 
 
 def rows_of(connection: Connection, table: Table, ids: Collection[str]) -> list[Row[Any]]:

@@ -1,4 +1,4 @@
-"""Counts the records of a period, each by its latest revision."""
+"""Counts a period's measures and appeals, and its records as they stand."""
 
 import json
 import math
@@ -14,7 +14,10 @@ from holue.messages import Time
 from holue.records import tables
 from holue.records.database import Database
 from holue.records.history import AppealOutcome
+from holue.records.measures import Actor, Change
 from holue_gallery.policy import SEVERITY, Action
+
+OF_REVIEW = "escalated", "pending", "expired", "superseded"
 
 
 class Line(BaseModel):
@@ -22,6 +25,19 @@ class Line(BaseModel):
     action: Action
     automatic: int
     human: int
+
+
+class Measures(BaseModel):
+    change: Change
+    action: Action = Field(description="That was taken, or that was reversed.")
+    actor: Actor
+    moderator: str | None
+    on_appeal: bool
+    count: int
+
+    @property
+    def by(self) -> str:
+        return f"person:{self.moderator}" if self.moderator else self.actor
 
 
 class Times(BaseModel):
@@ -35,12 +51,18 @@ class Times(BaseModel):
 class Report(BaseModel):
     since: Time
     until: Time
+    measures: dict[Change, int] = Field(description="Each counts at the time when it was made.")
+    measures_by: list[Measures]
+    uncounted: int = Field(
+        description="Records from before an upgrade, whose measures are to come."
+    )
     actions: dict[Action, int]
     automatic: int
     human: int = Field(description="Those on which a person's verdict stands.")
     escalated: int
     pending: int
     expired: int
+    superseded: int = Field(description="Those whose post was edited while they waited.")
     classes: list[Line] = Field(description="A decision with two classes counts under each.")
     appeals: dict[AppealOutcome, int] = Field(description="Those made in the period.")
     time_to_verdict: Times
@@ -50,6 +72,11 @@ class Report(BaseModel):
         """As a table with one figure in each row."""
         yield ["since", "until", "measure", "class", "action", "decided_by", "value"]
         period = [*self.model_dump(include={"since", "until"}).values()]
+        for change, count in self.measures.items():
+            yield [*period, f"measures_{change}", None, None, None, count]
+        for each in self.measures_by:
+            name = f"measures_{each.change}_{'on' if each.on_appeal else 'without'}_appeal"
+            yield [*period, name, None, each.action, each.by, each.count]
         for action, count in self.actions.items():
             yield [*period, "recorded_decisions", None, action, None, count]
         for by in "automatic", "human":
@@ -63,7 +90,7 @@ class Report(BaseModel):
                     by,
                     getattr(line, by),
                 ]
-        figures = self.model_dump(include={"escalated", "pending", "expired"})
+        figures = self.model_dump(include={*OF_REVIEW, "uncounted"})
         figures["appeals"] = sum(self.appeals.values())
         figures |= {f"appeals_{outcome}": count for outcome, count in self.appeals.items()}
         for kind, times in (
@@ -83,10 +110,13 @@ def report(database: Database, since: datetime, until: datetime) -> Report:
     columns = of.classes, of.action, of.status, of.escalated
     counting = select(*columns, func.count()).where(within(tables.decisions)).group_by(*columns)
     outcomes = select(appeals.c.outcome, func.count()).where(within(appeals))
+    outdated = select(func.count()).where(of.format.is_(None), of.at < until)
     with database.reading() as connection:
         rows = connection.execute(counting).all()
         appealed = dict(connection.execute(outcomes.group_by(appeals.c.outcome)).all())
         times = [_times(connection, table, within(table)) for table in (tables.decisions, appeals)]
+        measures = _measures(connection, within(tables.measures))
+        uncounted = connection.scalar(outdated)
     totals, lines = Counter[str](), defaultdict[tuple[str, Action], Counter[str]](Counter)
     for classes, action, status, escalated, count in rows:
         by = "human" if status == "reviewed" else "automatic"
@@ -97,10 +127,14 @@ def report(database: Database, since: datetime, until: datetime) -> Report:
     return Report(
         since=since,
         until=until,
-        actions={action: totals[action] for action in SEVERITY},
-        **{
-            name: totals[name] for name in ("automatic", "human", "escalated", "pending", "expired")
+        measures={
+            change: sum(each.count for each in measures if each.change == change)
+            for change in get_args(Change)
         },
+        measures_by=measures,
+        uncounted=uncounted,
+        actions={action: totals[action] for action in SEVERITY},
+        **{name: totals[name] for name in ("automatic", "human", *OF_REVIEW)},
         classes=[
             Line(label=label or None, action=action, automatic=by["automatic"], human=by["human"])
             for (label, action), by in zip(order, map(lines.__getitem__, order), strict=True)
@@ -127,6 +161,15 @@ def count_by_step(
                 dict.fromkeys(names + ["pending"] * escalated, count)
             )
     return counts
+
+
+def _measures(connection: Connection, within: ColumnElement[bool]) -> list[Measures]:
+    of = tables.measures.c
+    columns = of.change, of.action, of.actor, of.moderator, of.on_appeal
+    query = select(*columns, func.count().label("count")).where(within).group_by(*columns)
+    found = [Measures(**row) for row in connection.execute(query).mappings()]
+    changes = get_args(Change)
+    return sorted(found, key=lambda x: (changes.index(x.change), x.action, x.by, x.on_appeal))
 
 
 def _times(connection: Connection, table: Table, within: ColumnElement[bool]) -> Times:

@@ -90,6 +90,16 @@ def search(database: Database, wanted: Search) -> Found:
     return Found(records, f"{(at - EPOCH) // MICROSECOND}-{id_}")
 
 
+def authors_like(database: Database, typed: str) -> list[str]:
+    """The recorded authors whose names are this one, but for letter case and spaces around it."""
+    of = tables.decisions.c
+    query = select(of.author).where(of.folded_author == tables.folded(typed)).distinct()
+    exact = select(of.author).where(of.author == typed).limit(1)
+    with database.reading() as connection:
+        others = connection.scalars(query.where(of.author != typed).order_by(of.author).limit(10))
+        return [*others] if connection.scalar(exact) is None else [typed, *others]
+
+
 def read_record(database: Database, decision_id: str) -> Record:
     with database.reading() as connection:
         if found := _records(connection, [decision_id]):
@@ -109,7 +119,8 @@ def _records(connection: Connection, ids: Sequence[str]) -> list[Record]:
 def _query(wanted: Search) -> Select[datetime, str]:
     decisions, facets, conditions = tables.decisions.c, tables.facets.c, list[ColumnElement[bool]]()
     if wanted.id:
-        conditions.append((decisions.id == wanted.id) | (decisions.decision_id == wanted.id))
+        ids = [wanted.id, wanted.id.strip()]
+        conditions.append(decisions.id.in_(ids) | decisions.decision_id.in_(ids))
     main = decisions
     if wanted.label or wanted.moderator:
         if conditions:

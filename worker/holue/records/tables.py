@@ -47,6 +47,12 @@ class Moment(TypeDecorator[datetime]):
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
+def folded(author: str) -> str:
+    """The same for an author's name in another letter case, or with spaces around it."""
+    return author.strip().casefold()
+
+
+FORMAT = 2
 metadata = MetaData()
 
 # Its one row is also the lock under which writers take turns.
@@ -105,6 +111,15 @@ decisions = Table(
     Column("classes", Text, nullable=False),  # a JSON list of GALLERY/CLASS
     Column("escalated", Boolean, nullable=False),
     Column("verdict_seconds", Float),
+    Column("folded_author", Key),
+    Column("format", Integer),  # null while its rows are as an earlier release worked them out
+    Index("ix_decisions_folded_author", "folded_author", "author"),
+    Index(
+        "ix_decisions_outdated",
+        "at",
+        postgresql_where=text("format IS NULL"),
+        sqlite_where=text("format IS NULL"),
+    ),
     Index("ix_decisions_at", "at", "decision_id"),
     Index("ix_decisions_action", "action", "at", "decision_id"),
     Index("ix_decisions_author", "author", "at", "decision_id"),
@@ -139,4 +154,16 @@ appeals = Table(
     Column("at", Moment, nullable=False, index=True),
     Column("outcome", Text, nullable=False),
     Column("verdict_seconds", Float),
+)
+measures = Table(
+    "measures",
+    metadata,
+    Column("decision_id", Key, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("at", Moment, nullable=False, index=True),
+    Column("change", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("moderator", Text),
+    Column("on_appeal", Boolean, nullable=False),
 )

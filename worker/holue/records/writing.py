@@ -12,8 +12,9 @@ from sqlalchemy import Connection, Table, delete, insert, select, update
 from holue.messages import Decision
 from holue.records import tables
 from holue.records.history import AT_ONCE, Event, History, read_histories
+from holue.records.measures import measures
 
-DERIVED = tables.decisions, tables.facets, tables.appeals
+DERIVED = tables.decisions, tables.facets, tables.appeals, tables.measures
 CONTENTS = tables.contents, tables.content_terms
 Rows = dict[Table, list[dict[str, Any]]]
 Keyed = tuple[Decision, bytes | None]
@@ -69,6 +70,15 @@ def drop_before(connection: Connection, records: datetime, texts: datetime) -> i
     return len(expired) + len(old)
 
 
+def update_outdated(connection: Connection) -> int:
+    """Works some of an earlier release's records out again, newest first, and gives how many."""
+    of = tables.decisions.c
+    query = select(of.decision_id).where(of.format.is_(None)).order_by(of.at.desc())
+    ids = connection.scalars(query.limit(AT_ONCE)).all()
+    _derive(connection, read_histories(connection, ids))
+    return len(ids)
+
+
 def insert_all(connection: Connection, rows: Rows) -> None:
     for table, some in rows.items():
         if some:
@@ -95,17 +105,26 @@ def _derived(history: History) -> Iterator[tuple[Table, dict[str, Any]]]:
         yield tables.appeals, facts | {"number": number}
     if not history.revisions:
         return
-    latest, at = history.latest, history.at
-    classes = sorted(f"{match.gallery}/{match.label}" for match in latest.matches if match.label)
-    summary = {name: getattr(latest, name) for name in ("id", "author", "action", "status")} | {
-        "at": at,
+    for number, measure in enumerate(measures(history)):
+        yield tables.measures, measure._asdict() | {"number": number}
+
+    outcome = history.outcome
+    classes = sorted(f"{match.gallery}/{match.label}" for match in outcome.matches if match.label)
+    has_stopped_waiting = outcome.status == "pending" and history.latest.superseded_by
+    facts = {"action": outcome.action, "at": history.at, "author": outcome.author}
+    summary = {
+        "id": outcome.id,
+        "folded_author": outcome.author and tables.folded(outcome.author),
+        "status": "superseded" if has_stopped_waiting else outcome.status,
         "classes": json.dumps(classes, ensure_ascii=False),
         "escalated": history.escalated_at is not None,
         "verdict_seconds": history.verdict_seconds,
+        "format": tables.FORMAT,
     }
-    yield tables.decisions, summary
-    labels, facts = {""}, {name: summary[name] for name in ("action", "at", "author")}
-    for match in latest.matches:
+    yield tables.decisions, facts | summary
+
+    labels = {""}
+    for match in outcome.matches:
         for label in [*match.labels, *match.classes]:
             labels |= {label, f"{match.gallery}/{label}"}
     for label, moderator in product(labels, {"", *history.moderators.values()}):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import compress
@@ -12,10 +11,10 @@ from more_itertools import chunked
 from pydantic import BaseModel, Field
 
 from holue.messages import Item, Match
-from holue.records.statements import Ground
+from holue.web.citing import cite
 from holue.web.nearest import Example, Overruling, deciding_part
 from holue.web.site import Components
-from holue_gallery.errors import HolueError, Missing
+from holue_gallery.errors import HolueError
 
 READ = 120  # words, about what the backbone reads at once
 PIECES, TRIES = 30, 128  # pieces are single words, unless there are more
@@ -41,32 +40,18 @@ class Explanation(BaseModel):
 
 def explain(site: Components, texts: Sequence[str], match: Match) -> Explanation:
     label = next(iter(match.labels), None)
-    _, settings = ground_of(site, match.model_copy(update={"label": label}))
+    cited = cite(site, match.model_copy(update={"label": label}))
     part = "\n".join(deciding_part(texts, match))
     by_its_words = label and part and not {"account", "corrected"}.intersection(match.reasons)
     return Explanation(
         gallery=match.gallery,
         label=label,
-        policy_text=settings and (settings.policy_text or None),
+        policy_text=cited.policy_text or None,
         span=part if match.span and part else None,
         words=_weights(site, part, match.gallery, label) if label and by_its_words else [],
         correction=site.examples.correction_of(texts, match),
         examples=site.examples.nearest_to(texts, match),
     )
-
-
-def ground_of(site: Components, match: Match) -> Ground:
-    """The class as it was worded for that decision. If it was not, or that is gone: as it is."""
-    try:
-        now = site.policies(match.gallery)
-    except Missing:
-        return None, None
-    with suppress(Missing):
-        gallery = site.store.open(match.gallery)
-        then = gallery.policy(gallery.manifest(match.version)).classes.get(match.label or "")
-        if then and (then.policy_text or then.legal_ground):
-            return now.kind, then
-    return now.kind, now.classes.get(match.label or "")
 
 
 def _weights(site: Components, text: str, gallery: str, label: str) -> list[Weight]:

@@ -1,11 +1,11 @@
-"""Traffic, the queue, the budget, and erasing."""
+"""Traffic, the queue and the budget."""
 
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from holue.messages import Time
@@ -16,7 +16,7 @@ from holue.stream.buckets import SCALES, Bucket
 from holue.stream.traffic import language_advice, with_revisions
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin, Moderator
-from holue.web.site import Components, Site, as_fit_job, on_own_threads
+from holue.web.site import Components, Site, on_own_threads
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import SEVERITY
 from holue_gallery.report import MARGIN_BINS
@@ -73,12 +73,6 @@ class Overview(BaseModel):
     measured: list[Measured]
     lessons: dict[str, LearningStatus]
     language_advice: str | None = Field(description="Set if much of the traffic went unread.")
-
-
-class ToErase(Body):
-    ids: list[str] = Field([], max_length=1000)
-    texts: list[str] = Field([], max_length=1000)
-    authors: list[str] = Field([], max_length=1000)
 
 
 @router.get("/budget")
@@ -142,18 +136,6 @@ def overview(site: Site, user: Moderator, period: Period = "hour") -> Overview:
         lessons=site.queue.lessons.by_gallery(),
         language_advice=advice,
     )
-
-
-@as_fit_job(router.post("/erase"))
-def erase(site: Site, user: Admin, what: ToErase, response: Response) -> dict[str, int]:
-    """Erase items' texts in Redis and the records, for good. Gives the copies found in each place.
-
-    The header Holue-Remains says where the text may still be, and until when.
-    """
-    found = site.eraser.erase(what.ids, what.texts, user.name, what.authors)
-    if remains := " ".join(each.remains for each in found.values() if each.remains):
-        response.headers["Holue-Remains"] = remains
-    return {place: each.copies for place, each in found.items() if each.copies}
 
 
 def _drift(site: Components, name: str, totals: Bucket) -> Drift | None:

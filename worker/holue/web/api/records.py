@@ -15,10 +15,12 @@ from holue.records.history import RecordedAppeal
 from holue.records.search import Parameters, Record, Search, When, read_record, search
 from holue.text.tables import inert
 from holue.web.api.bodies import Body
-from holue.web.explaining import Explanation, explain, ground_of
+from holue.web.citing import cite
+from holue.web.explaining import Explanation, explain
 from holue.web.guard import Admin, Anyone, Moderator
 from holue.web.site import Site, on_own_threads
 from holue_gallery.errors import HolueError
+from holue_gallery.policy import Action
 
 router = APIRouter(prefix="/v1", tags=["records"])
 
@@ -44,7 +46,10 @@ class Recorded(BaseModel):
 
 class Correction(Body):
     labels: dict[str, str | None] = Field(
-        min_length=1, description="By gallery: the right class, or null for none."
+        description="By gallery: the right class, or null for none."
+    )
+    action: Action | None = Field(
+        None, description="What it must lead to. The action that rules demand upholds them."
     )
 
 
@@ -76,24 +81,27 @@ def explain_decision(site: Site, _: Moderator, decision_id: str) -> list[Explana
 @on_own_threads("searches of records", router.get("/decisions/{decision_id}/statement"))
 def state_reasons(site: Site, _: Anyone, decision_id: str) -> statements.Statement:
     """A statement of reasons for the latest revision, fit to show the item's author."""
-    decision = read_record(site.database, decision_id).decision
-    return statements.statement(decision, partial(ground_of, site), site.settings.statement)
+    history = read_record(site.database, decision_id).history
+    return statements.statement(history, partial(cite, site), site.settings.statement)
 
 
 @on_own_threads("searches of records", router.post("/decisions/{decision_id}/correction"))
 def correct_decision(site: Site, user: Admin, decision_id: str, right: Correction) -> Decision:
     """Give a verdict at once, whoever decided or holds the item."""
     delivery = read_record(site.database, decision_id).delivery
-    return site.reviews.correct(user.name, delivery, right.labels)
+    return site.reviews.correct(user.name, delivery, right.labels, right.action)
 
 
 @on_own_threads("reports of records", router.get("/report", response_model=reports.Report))
 def report(site: Site, _: Admin, period: Annotated[Period, Query()]) -> reports.Report | Response:
     """Counts the records of a period."""
     found = report_on(site, period.since, period.until)
-    if period.format == "json":
-        return found
-    csv.writer(table := io.StringIO()).writerows(map(inert, row) for row in found.rows())
+    return found if period.format == "json" else as_csv(found)
+
+
+def as_csv(found: reports.Report) -> Response:
+    table = io.StringIO()
+    csv.writer(table).writerows(map(inert, row) for row in found.rows())
     name = f"holue-report-{found.since:%Y-%m-%d}.csv"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     # Excel needs the byte order mark to read UTF-8.

@@ -1,24 +1,28 @@
 """The pages for past decisions, and the report."""
 
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
 from holue.messages import Decision
-from holue.records.search import Parameters, Search, read_record, search
+from holue.records.search import Parameters, Search, authors_like, read_record, search
 from holue.records.statements import statement
 from holue.review.cases import explain
+from holue.review.questions import in_question
+from holue.review.revising import demanded_by_rules
 from holue.web.api import records as api
-from holue.web.explaining import ground_of
+from holue.web.citing import cite
 from holue.web.guard import Admin, Moderator
 from holue.web.pages.edits import Form
 from holue.web.pages.review import classes_for
 from holue.web.rendering import render
 from holue.web.showing import Shown, as_shown
-from holue.web.site import Site, as_fit_job, on_own_threads
+from holue.web.site import Site, on_own_threads
+from holue_gallery.contents import loose_spelling
 from holue_gallery.errors import Missing
 
 router = APIRouter()
@@ -29,6 +33,7 @@ Day = Annotated[date, Field(ge=date(1970, 1, 1), le=date(9000, 1, 1))]
 class Days(Parameters):
     since: Day | None = None
     through: Day | None = None
+    format: Literal["page", "csv"] = "page"
 
 
 @on_own_threads("searches of records", router.get("/decisions"))
@@ -37,9 +42,18 @@ def decisions(
 ) -> Response:
     if not site.database.url:
         return render(request, "no_records", title="Decisions")
-    found, asked = search(site.database, wanted), dict(request.query_params)
+    authors = authors_like(site.database, wanted.author) if wanted.author else []
+    author, *namesakes = authors or [wanted.author]
+    label = wanted.label and _class_like(site, wanted.label)
+    wanted = wanted.model_copy(update={"author": author, "label": label})
     return render(
-        request, "decisions", found=found, wanted=wanted, asked=asked, lag=site.recorder.waiting
+        request,
+        "decisions",
+        found=search(site.database, wanted),
+        wanted=wanted,
+        namesakes=namesakes,
+        asked=dict(request.query_params),
+        lag=site.recorder.waiting,
     )
 
 
@@ -70,15 +84,12 @@ def correct(request: Request, site: Site, user: Admin, decision_id: str, form: F
     """Each of `picks` is GALLERY/CLASS, or GALLERY/ for no class."""
     picks = (str(each).partition("/") for each in form.getlist("picks"))
     right = api.Correction(labels={gallery: label or None for gallery, _, label in picks})
-    with as_shown(site, form, _shown(read_record(site.database, decision_id).decision)):
+    decision = read_record(site.database, decision_id).decision
+    with as_shown(site, form, _shown(site, decision)):
+        if "uphold" in form:
+            right.action = site.reviews.action_of(decision, right.labels, upholding=True)
         verdict = api.correct_decision(site, user, decision_id, right)
     return _page(request, site, decision_id, verdict)
-
-
-@as_fit_job(router.post("/decisions/{decision_id}/erase"))
-def erase(request: Request, site: Site, user: Admin, decision_id: str) -> Response:
-    found = site.eraser.erase([read_record(site.database, decision_id).decision.id], [], user.name)
-    return render(request, "erased", found=found, decision_id=decision_id)
 
 
 @on_own_threads("reports of records", router.get("/report"))
@@ -89,6 +100,9 @@ def report(request: Request, site: Site, _: Admin, days: Annotated[Days, Query()
     through = days.through or today
     since, month = days.since or through.replace(day=1), today.replace(day=1)
     start, end = (datetime.combine(x, time(), UTC) for x in (since, through + timedelta(1)))
+    found = api.report_on(site, start, end)
+    if days.format == "csv":
+        return api.as_csv(found)
     shortcuts = {
         "This month": (month, today),
         "Last month": ((month - timedelta(1)).replace(day=1), month - timedelta(1)),
@@ -100,11 +114,36 @@ def report(request: Request, site: Site, _: Admin, days: Annotated[Days, Query()
         "shortcuts": shortcuts,
         "lag": site.recorder.waiting,
     }
-    return render(request, "report", report=api.report_on(site, start, end), **values)
+    return render(request, "report", report=found, **values)
 
 
-def _shown(decision: Decision) -> Shown:
-    return Shown("this decision", (decision.revision, decision.decided_at.timestamp()))
+def _class_like(site: Site, typed: str) -> str:
+    """As a gallery spells it, with or without the gallery's name."""
+    typed, names = typed.strip(), list[str]()
+    for gallery in site.store.names():
+        with suppress(Missing):
+            for label in site.policies(gallery).classes:
+                names += [label, f"{gallery}/{label}"]
+    if typed in names:
+        return typed
+    wanted = loose_spelling(typed)
+    return next((name for name in names if loose_spelling(name) == wanted), typed)
+
+
+def _shown(site: Site, decision: Decision) -> Shown:
+    """With the action that the page names for each class."""
+    rank = decision.revision, decision.decided_at.timestamp()
+    return Shown("this decision, or one of its classes,", (rank, classes_for(site, decision)))
+
+
+def _is_recorded(site: Site, decision_id: str | None) -> bool:
+    return bool(decision_id and search(site.database, Search(id=decision_id)).records)
+
+
+def _appeal_note(site: Site, decision_id: str) -> str | None:
+    """A user wrote it, so it is kept with the queue's copy of their text, and goes with that."""
+    items = site.queue.items([decision_id])
+    return items[0].content.note if items and items[0].content else None
 
 
 def _page(request: Request, site: Site, id_: str, verdict: Decision | None = None) -> Response:
@@ -121,9 +160,14 @@ def _page(request: Request, site: Site, id_: str, verdict: Decision | None = Non
         "decision",
         record=shown,
         automatic=own,
-        shown=_shown(shown.decision),
+        shown=_shown(site, shown.decision),
+        questions=in_question(shown.decision, whole=True),
+        demanded=demanded_by_rules(shown.decision),
+        outcome=record.history.outcome,
+        newer_is_recorded=_is_recorded(site, shown.decision.superseded_by),
+        note=_appeal_note(site, id_),
         corrected=verdict,
         doubts=explain(escalation, "review") if escalation else [],
         classes=classes_for(site, shown.decision),
-        statement=statement(shown.decision, partial(ground_of, site), site.settings.statement),
+        statement=statement(record.history, partial(cite, site), site.settings.statement),
     )

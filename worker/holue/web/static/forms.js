@@ -30,6 +30,7 @@ function show({ page, address }) {
   scrollTo(0, 0);
   document.querySelector("[data-shown]")?.scrollIntoView({ block: "nearest" });
   arrived();
+  nameActions();
 }
 
 // Tells apart the fields of a page. A box among several of one name goes by its value.
@@ -63,9 +64,22 @@ addEventListener("popstate", async () => {
   [document.body, document.title] = [body, old.title];
   scrollTo(0, old.top);
   if (body !== old.body) arrived();
+  nameActions();
 });
 
 addEventListener("pageshow", (event) => event.persisted && location.reload());
+
+// A button that publishes the chosen classes names the most severe of their actions.
+function nameActions() {
+  for (const tag of document.querySelectorAll("[data-at-least]")) {
+    const chosen = [...tag.closest("form").querySelectorAll("option:checked")].map((each) => each.dataset.action);
+    const action = ["block", "flag", "allow"].find((each) => [tag.dataset.atLeast, ...chosen].includes(each));
+    Object.assign(tag, { className: `tag ${action}`, textContent: action });
+  }
+}
+
+addEventListener("DOMContentLoaded", nameActions);
+addEventListener("change", nameActions);
 
 function complain(form, words) {
   const line = Object.assign(document.createElement("p"), { className: "problem refusal", role: "alert", textContent: words });
