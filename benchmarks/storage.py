@@ -35,7 +35,8 @@ def fill(redis: Any, queue: Queue, decision: Decision, numbers: range) -> None:
         for number in some:
             own = {"id": f"post-{number}", "decision_id": f"{number:032x}"}
             text, decided = " ".join(rng.choices(words, k=25)), decision.model_copy(update=own)
-            pipeline.xadd("holue.items", {"value": json.dumps({"id": own["id"], "text": text})})
+            item = {"id": own["id"], "author": f"user-{number % 5000}", "text": text}
+            pipeline.xadd("holue.items", {"value": json.dumps(item)})
             pipeline.xadd("holue.decisions", {"value": decided.model_dump_json()})
             if number % QUEUED == 0:
                 queued.append(Delivery(ReviewRecord(**dict(decided), text=text)))
@@ -46,7 +47,7 @@ def fill(redis: Any, queue: Queue, decision: Decision, numbers: range) -> None:
 def index(redis: Any, settings: Settings) -> None:
     """As workers do, but with no pauses."""
     streams, (last,) = StreamTexts(redis, settings), redis.xrevrange("holue.items", count=1)
-    progress = "holue:indexed:holue.items:json:text:id"
+    progress = "holue:indexed:holue.items:json:text:id:author"
     while redis.hget(progress, "holue.items") != last[0]:
         redis.delete(f"{progress}:turn")
         streams.index()
@@ -59,6 +60,7 @@ def size(redis: Any, pattern: str) -> int:
 def main() -> None:
     print(machine())
     with TemporaryDirectory() as home, connect(None, Path(home)) as redis:
+        redis.config_set("appendonly", "no")  # an erasure would wait for the file's rewrite
         bench = Bench(Store(redis), settings := Settings())
         labels = "crypto_scam", "delivery_scam", "harassment"
         examples = [Row(text, label) for label in labels for text in sample_posts(label)[:20]]

@@ -104,9 +104,6 @@ class RecordTexts:
         waiting = None if self._database.drop_old_pages() else READ_ELSEWHERE
         return Erased(copies, waiting, UNTIL_VACUUMED if copies and on_postgres else None)
 
-    def erase_waiting(self) -> None:
-        """The eraser has taken this over."""
-
 
 def recorded_prefixes(redis: Any) -> set[str]:
     return {each.decode() for each in redis.smembers(PREFIXES)}

@@ -19,7 +19,7 @@ from holue.review.expiry import OutboxTexts, QueueTexts
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue.stream.texts import StreamTexts
-from holue.text.erasure import BLANK, Erasure, held_hashes, text_hashes
+from holue.text.erasure import BLANK, Erasure, TextStore, held_hashes, text_hashes
 from holue.waves.texts import WaveTexts
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.store import Store
@@ -27,6 +27,7 @@ from holue_gallery.storage.store import Store
 log = logging.getLogger(__name__)
 
 LONGEST_PAUSE = 60  # seconds between attempts. Until then it is a tenth of the erasure's age
+OVERDUE = 600  # seconds, after which each attempt that leaves it unfinished is a warning
 Watcher = Callable[[ErasureStatus], None]
 
 
@@ -38,15 +39,16 @@ class Eraser:
         embedder: LoadEmbedder,
         database: Database | None = None,
     ) -> None:
-        self._settings, self._redis, self._jobs = settings, redis, Jobs(redis)
-        self._queue, self._galleries = Queue(redis, settings), GalleryTexts(Store(redis), embedder)
+        self._settings, self._redis = settings, redis
+        self._jobs, self._queue = Jobs(redis), Queue(redis, settings)
+        self._galleries = GalleryTexts(Store(redis), embedder)
         self._stores = self._every_store(database or Database(settings))
 
     def _every_store(self, database: Database) -> Stores:
         """Whatever keeps users' texts belongs here. Galleries are last, since a fit takes time."""
         settings, redis, prefix = self._settings, self._redis, self._settings.topic_prefix
         records = [(RecordTexts(database, redis, settings), prefix)] if database.url else []
-        stores = [
+        stores: list[tuple[TextStore, str | None]] = [
             (QueueTexts(self._queue, settings), None),
             (OutboxTexts(self._queue), None),
             (AccountStore(redis, settings), None),
@@ -55,7 +57,7 @@ class Eraser:
             (StreamTexts(redis, settings), prefix),
             (self._galleries, None),
         ]
-        return {(store.place, of): store for store, of in stores}
+        return {(store.place, its_prefix): store for store, its_prefix in stores}
 
     def consequences(
         self, ids: Sequence[str], texts: Sequence[str], authors: Sequence[str] = ()
@@ -99,8 +101,12 @@ class Eraser:
         """The review service's job."""
         self._adopt()
         for id_ in self._jobs.open_ids():
-            if self._jobs.get(id_).due <= self._jobs.now():
-                self._resume(id_, None)
+            job, now = self._jobs.get(id_), self._jobs.now()
+            if job.due > now:
+                continue
+            status = self._resume(id_, None)
+            if not status.done and now - job.at > OVERDUE:
+                log.warning("the erasure %s still waits for: %s", id_, ", ".join(status.waiting))
 
     def status(self, id_: str) -> ErasureStatus:
         return self._jobs.get(id_).status()
@@ -153,8 +159,8 @@ class Eraser:
             if not job.done:  # which only the last save may say, after the log has
                 lease.save(job)
 
-        attempt, is_first = Attempt(job, self._stores, self._settings, self._redis), not job.due
-        now = self._jobs.now()
+        attempt = Attempt(job, self._stores, self._settings, self._redis)
+        is_first, now = not job.due, self._jobs.now()
         job.due = now + min((now - job.at) / 10, LONGEST_PAUSE)
         save()
         attempt.run(save)
@@ -166,11 +172,9 @@ class Eraser:
         return attempt.is_under_way
 
     def _tell(self, job: Job) -> None:
-        status = job.status()
-        copies = sum(status.copies.values())
+        copies = sum(part.copies for part in job.parts)
         if not job.done:
             event = "erase, not yet done"
-            log.warning("the erasure %s waits for: %s", job.id, ", ".join(status.waiting))
         else:
             event = "erase" if copies else "erase, which found no copy"
         settings = self._settings.model_copy(update={"topic_prefix": job.prefix})

@@ -97,17 +97,17 @@ class TextKeys:
 
     def waiting(self, erasure: Erasure) -> Counter[str]:
         """By their kind, how many pending items it would close."""
-        places = {_place(key) for key in self._covered(erasure)}
-        return Counter(item.kind for item in self._items(places) if item.is_pending)
+        items = self._items(self._covered(erasure))
+        return Counter(item.kind for item in items if item.is_pending)
 
     def delete(self, erasure: Erasure) -> int:
         """Gives the number of copies. Each item gets the deadline 0, which marks it as erased."""
         copies = 0
-        for key in self._covered(erasure):
-            queue, id_ = _place(key).split(b"\n")
-            keys = _key(_place(key), "item"), b"holue:review:%b:deadlines" % queue
-            self._redis.eval(MARK_ERASED, len(keys), *keys, id_)
-            copies += self._redis.unlink(key)
+        for place in self._covered(erasure):
+            prefix, id_ = place.split(b"\n")
+            deadlines = b"holue:review:%b:deadlines" % prefix
+            self._redis.eval(MARK_ERASED, 2, _key(place, "item"), deadlines, id_)
+            copies += self._redis.unlink(*(_key(place, kind) for kind in TEXTS))
         return copies
 
     def to_close(self, erasure: Erasure) -> list[str]:
@@ -145,9 +145,14 @@ class TextKeys:
         changed = decision.model_copy(update={"context": context}).model_dump_json()
         return bool(even_if_full(self._redis, "SET", key, changed, "XX", "KEEPTTL"))
 
-    def _covered(self, erasure: Erasure) -> Iterator[bytes]:
-        contents = self._contents(self._near(erasure))
-        return (key for key, each in contents if erasure.covers(each.id, each.texts))
+    def _covered(self, erasure: Erasure) -> set[bytes]:
+        """The places of its items. One whose text has expired may still have a context."""
+        near = self._near(erasure)
+        places = {item.place for item in self._items(near) if item.id in erasure.ids}
+        for key, content in self._contents(near):
+            if erasure.covers(content.id, content.texts):
+                places.add(_place(key))
+        return places
 
     def _near(self, erasure: Erasure) -> Places:
         return self._index.find(erasure.terms) if self._redis.hexists(INDEXED, "whole") else None
