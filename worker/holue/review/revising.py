@@ -126,6 +126,3 @@ def superseded(
 def revised(decision: Decision, revision: int, now: float, **changes: Any) -> Decision:
     at = datetime.fromtimestamp(now, UTC)
     return decision.model_copy(update={"revision": revision, "decided_at": at, **changes})
-
-
-standing_floor = demanded_by_rules
