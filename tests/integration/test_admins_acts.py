@@ -49,7 +49,10 @@ def enroll(site, wave, **how):
     site.admin.post(f"/v1/waves/{wave['id']}/examples", json=how).raise_for_status()
 
 
-def test_a_reopened_wave_is_decided_again_with_the_posts_that_came_meanwhile(site, kafka):
+def test_a_reopened_wave_is_decided_again_with_the_posts_that_came_meanwhile(
+    site, kafka, monkeypatch
+):
+    monkeypatch.setattr("holue.waves.store.MAX_POSTS", 40)  # of the rest, only the places are kept
     kafka.send(*campaign(PARCEL, 12))
     wave = the_wave(site, 12)
     site.admin.post(f"/v1/waves/{wave['id']}/dismiss").raise_for_status()

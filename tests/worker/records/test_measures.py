@@ -9,7 +9,6 @@ import pytest
 from holue.messages import AppliedRule
 from holue.records.reports import report
 from holue.records.search import authors_like, read_record
-from holue.records.writing import update_outdated
 from recordings import Archive
 from reviews import record
 from servers import ROOT
@@ -91,10 +90,10 @@ def test_records_of_each_format_have_their_measures_and_authors(redis, on_sqlite
     with closing(sqlite3.connect("records.sqlite")) as database:
         database.executescript((ROOT / "tests/formats" / dump).read_text())
     period = datetime(2027, 1, 1, tzinfo=UTC), datetime(2027, 1, 2, tzinfo=UTC)
-    with closing(Archive(redis).database) as database:
+    archive = Archive(redis)
+    with closing(archive.database) as database:
         assert report(database, *period).uncounted == outdated
-        with database.writing() as connection:
-            update_outdated(connection)
+        archive.recorder.update_outdated()
         found = report(database, *period)
         assert (found.uncounted, found.measures["taken"]) == (0, 2)
         assert authors_like(database, "User-1 ") == ["user-1"]

@@ -4,7 +4,9 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from playwright.sync_api import expect
 
+from browsers import click
 from consoles import PASSWORD, console
 from crowds import PARCEL, campaign
 from galleries import DELIVERY, HARMLESS, SCAM
@@ -125,3 +127,24 @@ def test_every_form_that_changes_something_at_once_has_a_ticket(open_):
         forms = re.findall(r'<form[^>]*method="post".*?</form>', open_(address).text, re.S)
         unguarded = [each for each in forms if 'name="ticket"' not in each]
         assert all("/sign-out" in each or ">Preview<" in each for each in unguarded), address
+
+
+def test_going_back_from_a_preview_keeps_the_choices_and_shows_no_erased_text(
+    redis_stream, unaware, enter
+):
+    redis_stream.send(*campaign(PARCEL, 12))
+    with redis_stream.worker(track_waves=True), console(redis_stream) as site:
+        (wave,) = until(site.components.waves.listing)
+        page = enter(site)
+        page.goto("/waves")
+        unticked = page.locator(f"[value='{wave.example_ids[1]}']")
+        unticked.uncheck()
+        page.fill("[name=label]", "parcel")
+        click(page, "text=Enroll…")
+        site.api("admin", "program").post(
+            "/v1/erase", json={"texts": wave.examples[:1]}
+        ).raise_for_status()
+        click(page, "text=Go back and change it")
+        expect(page.locator("[name=example_ids]")).to_have_count(11)
+        expect(page.locator("[name=label]")).to_have_value("parcel")
+        expect(unticked).not_to_be_checked()

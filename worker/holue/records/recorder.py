@@ -34,6 +34,7 @@ ON_KAFKA, ON_REDIS = 4000, 256  # decisions at once. Kafka also limits a poll's 
 PAUSE = 0.25  # seconds, after a small batch, so that the next is worth a transaction
 TIDY_SECONDS = 5
 TEXTS_AT_ONCE = 200
+BATCHES = 10  # of an earlier release's records, between two looks at the log
 ORIGIN = re.compile(r"([0-9]{1,9}):([0-9]{1,18}(?:-[0-9]{1,18})?)")
 
 
@@ -99,8 +100,16 @@ class Recorder:
                 if not writing.drop_before(connection, oldest, self._texts_since()):
                     return
 
+    def update_outdated(self) -> None:
+        """After an upgrade. It does a few batches at a time, so that the log is followed too."""
+        for _ in range(BATCHES):
+            with self._database.writing() as connection:
+                if not writing.update_outdated(connection):
+                    return
+
     def _keep_up(self) -> None:
         self.follow_log()
+        self.update_outdated()
         if self._clock() - self._tidied > TIDY_SECONDS:
             self._texts.register()
             self.tidy()

@@ -18,9 +18,7 @@ from holue.stream.replay import Replay
 from holue.stream.routing import Router
 from holue.transport.lookup import Lookup
 from holue.transport.opening import open_transport
-from holue.waves.listing import Handling
-from holue.waves.observations import Observation
-from holue.waves.store import WaveStore
+from holue.waves.store import Stored, WaveStore
 
 log = logging.getLogger(__name__)
 
@@ -46,25 +44,25 @@ class Redeciding:
 
     def of_wave(self, id_: str) -> int:
         """Gives how many of its posts got a later decision."""
-        settings, handling, count = self._settings, self._waves.get(id_).handling, 0
-        posts = {post.decision_id: post for post in self._waves.posts(id_)}
+        settings, wave, count = self._settings, self._waves.get(id_), 0
+        handling, places = wave.handling, self._waves.places(id_)
         follow = following(settings, self._scorer, self._redis, replaying=True)
         with (
             closing(Lookup(settings, self._redis)) as lookup,
             closing(open_transport(settings, self._redis, source="review")) as transport,
         ):
-            matched = {key for key, post in posts.items() if post.label}
+            matched = places.keys() if wave.shape.label else set[str]()
             router = Router(settings.topics, transport.limit, 0, matched)
-            for records in chunked(lookup.read(post.place for post in posts.values()), AT_ONCE):
+            for records in chunked(lookup.read(places.values()), AT_ONCE):
                 self._waves.take_turn(id_, self._name, TURN_SECONDS)
                 read = [(r, i) for r in records if isinstance(i := decode(r, settings), Item)]
-                read = [pair for pair in read if pair[1].decision_id in posts]
+                read = [pair for pair in read if pair[1].decision_id in places]
                 batches = self._scorer.batches(item for _, item in read)
                 made = (d for b in batches for d in self._scorer.score(b, follow=follow).decisions)
                 affected = [
                     (decoded, decision)
                     for decoded, decision in zip(read, made, strict=True)
-                    if _is_affected(posts[decision.decision_id], decision, handling)
+                    if _is_affected(decision, wave)
                 ]
                 if affected:
                     batch, decisions = zip(*affected, strict=True)
@@ -81,7 +79,8 @@ class Redeciding:
             yield from filter(None, [item.decision, self._queue.standing(item.id)])
 
 
-def _is_affected(post: Observation, decision: Decision, handling: Handling) -> bool:
+def _is_affected(decision: Decision, wave: Stored) -> bool:
     """Whether it is in the enrolled class, whose action may be new, or has left its old class."""
     labels = [f"{match.gallery}/{match.label}" for match in decision.matches if match.label]
-    return handling.enrolled_as in labels or (post.label is not None and post.label not in labels)
+    has_left = wave.shape.label is not None and wave.shape.label not in labels
+    return has_left or wave.handling.enrolled_as in labels

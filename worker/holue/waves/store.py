@@ -11,6 +11,7 @@ from redis import Redis, WatchError
 
 from holue.settings import Settings
 from holue.text.erasure import Erasure, held_hashes
+from holue.transport.contract import Place
 from holue.waves.listing import EXAMPLES, Dismissal, Example, Handling, Wave, describe
 from holue.waves.observations import WINDOW, Observation
 from holue.waves.shapes import Joined, Shape
@@ -20,8 +21,10 @@ from holue_gallery.storage.full import even_if_full
 FORMAT = 1
 PREFIXES = "holue:waves"  # a set of the topic prefixes that have observations
 MAX_WAVES, MAX_DISMISSED, MAX_POSTS = 200, 1000, 5000
+MAX_PLACES = 200_000  # of a wave's further posts, of which only the place is kept
 BEHIND = 8000  # observations that are kept beyond the window, for a finder that lags
 PAGE = 1000
+CONTENTS = "posts", "texts", "more", "places"  # a wave's keys that always expire with it
 # Adds the observations that are new, each a microsecond or more after the last, and drops the old.
 # KEYS: their order, their values, PREFIXES. ARGV: the prefix, the most to keep, their life in
 # seconds; then for each its decision id and its value.
@@ -152,6 +155,15 @@ class WaveStore:
         found = map(Observation.unpack, self._redis.hvals(self._key("posts", id_)))
         return sorted(found, key=lambda post: (post.at, post.decision_id))
 
+    def places(self, id_: str) -> dict[str, Place]:
+        """Where all its posts are in the items topic, by their decision ids."""
+        found = {post.decision_id: post.place for post in self.posts(id_)}
+        key = self._key("places", id_)
+        for start in range(0, self._redis.llen(key), PAGE):
+            rows = map(json.loads, self._redis.lrange(key, start, start + PAGE - 1))
+            found |= {decision_id: Place(*place) for decision_id, *place in rows}
+        return found
+
     def examples(self, id_: str) -> dict[str, Example]:
         found = self._redis.hgetall(self._key("texts", id_)).items()
         return {key.decode(): Example.model_validate_json(each) for key, each in found}
@@ -207,9 +219,7 @@ class WaveStore:
         kept = self._redis.zrangebyscore(key, f"({now}", "(inf")
         gone = [*self._redis.zrangebyscore(key, "-inf", now), *kept[:-MAX_WAVES]]
         for id_ in (each.decode() for each in gone):
-            self._redis.unlink(
-                *(self._key(kind, id_) for kind in ("wave", "posts", "texts", "more"))
-            )
+            self._redis.unlink(*(self._key(kind, id_) for kind in ("wave", *CONTENTS)))
             self._redis.zrem(key, id_)
         if gone:
             self._changed()
@@ -285,9 +295,12 @@ class WaveStore:
             pipeline.hset(self._key("posts", id_), post.decision_id, post.pack())
             if number < EXAMPLES and (example := examples.get(post.decision_id)):
                 pipeline.hset(self._key("texts", id_), post.decision_id, example.model_dump_json())
-        if more := len(joined.posts[room:]):
-            pipeline.incrby(self._key("more", id_), more)
-        for kind in "posts", "texts", "more":
+        if further := joined.posts[room:]:
+            places = [json.dumps([post.decision_id, *post.place]) for post in further]
+            pipeline.incrby(self._key("more", id_), len(further))
+            pipeline.rpush(self._key("places", id_), *places)
+            pipeline.ltrim(self._key("places", id_), 0, MAX_PLACES - 1)
+        for kind in CONTENTS:
             pipeline.expireat(self._key(kind, id_), ends)
 
     def _changed(self) -> None:

@@ -24,7 +24,8 @@ def _without_commands(advice: str) -> str:
 
 def _sentence(message: str) -> str:
     plain = _without_commands(message)
-    first = plain[:1] if plain.startswith("holue") else plain[:1].upper()
+    begins_with_a_name = re.match(r"holue|\S*[._]\w", plain)  # such as a file's
+    first = plain[:1] if begins_with_a_name else plain[:1].upper()
     return first + plain[1:] + "." * (not plain.endswith("."))
 
 
