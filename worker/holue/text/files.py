@@ -11,8 +11,9 @@ from typing import IO, Literal
 from holue.text import tables
 from holue.text.fields import Fields
 from holue.text.json_values import Unreadable, parse_object
+from holue.text.parquet import read_parquet
 from holue.text.tables import MAX_BLANK, MAX_LINE, SEPARATORS, TITLE_ROWS, FileRow
-from holue.text.workbooks import read_parquet, read_xlsx
+from holue.text.workbooks import read_xlsx
 from holue_gallery.errors import HolueError
 
 Format = Literal["jsonl", "csv", "tsv", "text", "xlsx", "parquet"]
@@ -24,7 +25,10 @@ SUFFIXES: dict[str, Format] = {
 SPREADSHEETS = {".xls", ".ods", ".numbers"}
 BLANK = f'{SEPARATORS} "\r\n'  # all that an empty row can hold
 JSON_STARTS = ('{"', '{ "')
-NOT_TEXT = "{} is not UTF-8 text; save it as UTF-8, or give --format if it is xlsx or parquet"
+NOT_TEXT = (
+    "{} is not UTF-8 text; save it as UTF-8, or end its name in .xlsx or .parquet if it is one of "
+    "those; `--format` can say so too"
+)
 OWN_FORM = Fields()
 
 
@@ -103,8 +107,9 @@ def _guess(head: list[str], name: str, fields: Fields) -> Format:
     if found:
         return "csv"
     raise HolueError(
-        f"{tables.no_header(name, fields)}. It looks like a table; if it is one text on each line, "
-        "give --format text, or a file whose name ends in .txt"
+        f"{name} looks like a table, but has no header row with a column named "
+        f"{' or '.join(fields.texts)}. If it is one text on each line, end its name in .txt; "
+        "or give `--format text`, or name its column with `text_field`"
     )
 
 

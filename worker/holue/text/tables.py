@@ -13,6 +13,8 @@ from holue_gallery.errors import HolueError
 SEPARATORS = "\t,;|"
 TITLE_ROWS = 20  # that may stand above a header
 MAX_LINE = 4_000_000  # characters, also of a table's row
+MAX_COLUMNS = 16_384  # as in Excel
+GLANCE = 100_000  # characters of a line, that show whether it is a row of a table
 MAX_BLANK = 1_100_000  # lines, more than a spreadsheet has; each filled line allows three more
 USUAL_COLUMNS = {
     "id", "label", "author", "user", "username", "name", "date", "time", "timestamp", "channel",
@@ -41,6 +43,8 @@ class Header:
         return len({*self._used, "label"}.intersection(self.names))
 
     def check(self) -> None:
+        if len(self.names) > MAX_COLUMNS:
+            raise HolueError(f"{self._file} has over {MAX_COLUMNS:,} columns")
         needed = map(str.casefold, _with_roots([*self._fields.texts, self._fields.id, "label"]))
         if twice := sorted(name for name in needed if self.names.count(name) > 1):
             raise HolueError(f"{self._file} has two columns named {twice[0]}")
@@ -79,21 +83,21 @@ def by_any_case(found: dict[str, Any], fields: Fields) -> dict[str, Any]:
 def no_header(file: str, fields: Fields) -> HolueError:
     return HolueError(
         f"{file} has no header row with a column named {' or '.join(fields.texts)}; "
-        "the setting text_field names another"
+        "the setting `text_field` names another"
     )
 
 
 def find_header(head: Sequence[str], fields: Fields, file: str) -> Delimited | None:
     for number, line in enumerate(head, 1):
         for separator in SEPARATORS:
-            if (header := Header(line.split(separator), fields, file)).has_text:
+            if (header := Header(line.split(separator, MAX_COLUMNS), fields, file)).has_text:
                 # One column has no separator, and a spreadsheet may leave its commas unquoted.
                 return Delimited(header, number, separator if len(header.names) > 1 else "\x1f")
     return None
 
 
 def looks_like_a_table(head: Sequence[str]) -> bool:
-    lines = [_THOUSANDS.sub("", line) for line in head if line.strip()]
+    lines = [_THOUSANDS.sub("", line[:GLANCE]) for line in head if line.strip()]
     for separator, titles in product(SEPARATORS, range(4)):
         with suppress(csv.Error):
             rows = list(csv.reader(lines[titles:], delimiter=separator))

@@ -1,93 +1,103 @@
-"""Reads the rows of Excel workbooks and Parquet files."""
+"""Reads the rows of Excel workbooks."""
 
-import io
-import json
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import IO, Any
-
-from pydantic_core import to_json
+from typing import IO, Any, NamedTuple
 
 from holue.text.fields import Fields
-from holue.text.tables import MAX_BLANK, MAX_LINE, TITLE_ROWS, FileRow, Header, no_header
+from holue.text.packed import PackedFile, explained
+from holue.text.tables import MAX_COLUMNS, TITLE_ROWS, FileRow, Header, no_header
 from holue_gallery.errors import HolueError
 
-MAX_BYTES = 500_000_000  # of a piped file, an unpacked workbook, or a Parquet file's row group
+RATIO = 100  # of its XML to its own size
+# The library makes an object of every tag, and holds all of a row's at once.
+TAGS, TAGS_PER_BYTE, MAX_ROW_TAGS = 10_000, 5, 10 * MAX_COLUMNS
+_ROW = re.compile(rb"<(?:\w{1,32}:)?row\b")
+
+
+class _Table(NamedTuple):
+    header: Header
+    columns: list[int]  # the places of those that have a name
+    rows: Iterator[tuple[int, Sequence[Any]]]  # below the header, with their numbers
 
 
 def read_xlsx(stream: IO[bytes], name: str, fields: Fields) -> Iterator[FileRow]:
     """Cells are read as text, as they would be from the same sheet saved as CSV."""
+    with explained(name, "an Excel workbook"):
+        file = PackedFile(stream, name)
+        header, columns, rows = _only_table(file, fields)
+        header.check()
+        for number, row in rows:
+            if _is_blank(row):
+                file.count_blank(1 + len(row) // 50)
+                continue
+            where = f"{name}, row {number}"
+            values = [row[place] if place < len(row) else None for place in columns]
+            file.count_row(where, _size(values))
+            if not header.is_repeated_in(cells := [*map(_as_text, values)]):
+                yield header.row(where, cells)
+
+
+def _only_table(file: PackedFile, fields: Fields) -> _Table:
     from openpyxl import load_workbook
 
-    with _explained(name, "an Excel workbook"):
-        with zipfile.ZipFile(file := _seekable(stream, name)) as archive:
-            _check_size(sum(each.file_size for each in archive.infolist()), name)
-        with warnings.catch_warnings(action="ignore"):  # of styles that it does not know
-            book = load_workbook(file, read_only=True, data_only=True, keep_links=False)
-        tables = [found for sheet in book.worksheets if (found := _table(sheet, name, fields))]
-        if not tables:
-            raise no_header(name, fields)
-        if len(tables) > 1:
-            raise HolueError(f"{name} has texts on {len(tables)} sheets; save each as its own file")
-        (header, rows), blank = tables[0], 0
-        header.check()
-        for number, cells in rows:
-            if any(map(str.strip, cells)) and not header.is_repeated_in(cells):
-                yield header.row(f"{name}, row {number}", cells)
-            elif (blank := blank + 1 + len(cells) // 100) > MAX_BLANK:
-                raise HolueError(f"{name} has over {MAX_BLANK:,} blank rows")
+    _check_contents(file)
+    with warnings.catch_warnings(action="ignore"):  # of styles that it does not know
+        book = load_workbook(file.stream, read_only=True, data_only=True, keep_links=False)
+    tables = [found for sheet in book.worksheets if (found := _table(sheet, file, fields))]
+    if not tables:
+        raise no_header(file.name, fields)
+    if len(tables) > 1:
+        raise HolueError(
+            f"{file.name} has texts on {len(tables)} sheets; save each as its own file"
+        )
+    return tables[0]
 
 
-def read_parquet(stream: IO[bytes], name: str, fields: Fields) -> Iterator[FileRow]:
-    """Values keep their types, as in JSON."""
-    from pyarrow.parquet import ParquetFile
-
-    with _explained(name, "a Parquet file"):
-        file = ParquetFile(_seekable(stream, name))
-        for number in range(file.num_row_groups):
-            _check_size(file.metadata.row_group(number).total_byte_size, name)
-        if not (header := Header(file.schema_arrow.names, fields, name)).has_text:
-            raise no_header(name, fields)
-        header.check()
-        rows = (row for batch in file.iter_batches(64) for row in _plain(batch).to_pylist())
-        for number, row in enumerate(rows, 1):
-            where = f"{name}, row {number}"
-            packed = to_json(
-                [*row.values()], bytes_mode="base64", inf_nan_mode="null", fallback=str
-            )
-            if len(packed) > MAX_LINE:
-                raise HolueError(f"{where} has over {MAX_LINE:,} characters")
-            if any(value is not None for value in row.values()):
-                yield header.row(where, json.loads(packed))
+def _check_contents(file: PackedFile) -> None:
+    with zipfile.ZipFile(file.stream) as archive:
+        file.check(sum(each.file_size for each in archive.infolist()), file.room(RATIO))
+        tags = 0
+        for member in archive.infolist():
+            with archive.open(member) as content:
+                tags += _count_tags(content, file.name)
+            file.check(tags, TAGS + TAGS_PER_BYTE * file.size)
 
 
-def _plain(batch: Any) -> Any:
-    """Some programs store text as bytes, and Python's times have no nanoseconds."""
-    import pyarrow
-    from pyarrow import types
-
-    for place, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
-        if (
-            types.is_temporal(column.type)
-            or types.is_binary(column.type)
-            or types.is_large_binary(column.type)
-        ):
-            with suppress(pyarrow.ArrowException):
-                batch = batch.set_column(place, name, column.cast(pyarrow.large_string()))
-    return batch
+def _count_tags(content: IO[bytes], name: str) -> int:
+    """Refuses a row that has too many."""
+    total, in_row, has_rows = 0, 0, False
+    while chunk := content.read(1 << 16):
+        tags = chunk.count(b"<")
+        begins_a_row = bool(_ROW.search(chunk))
+        in_row = tags if begins_a_row else in_row + tags
+        has_rows, total = has_rows or begins_a_row, total + tags
+        if has_rows and in_row > MAX_ROW_TAGS:
+            raise HolueError(f"{name} has a row of over {MAX_COLUMNS:,} cells")
+    return total
 
 
-def _table(
-    sheet: Any, name: str, fields: Fields
-) -> tuple[Header, Iterator[tuple[int, list[str]]]] | None:
-    """A sheet's header, and the numbered rows below it."""
+def _table(sheet: Any, file: PackedFile, fields: Fields) -> _Table | None:
     sheet.reset_dimensions()  # which some programs write wrongly
-    rows = enumerate(([*map(_as_text, row)] for row in sheet.iter_rows(values_only=True)), 1)
-    headers = (Header(cells, fields, name) for _, cells in islice(rows, TITLE_ROWS + 1))
-    return next(((header, rows) for header in headers if header.has_text), None)
+    rows = enumerate(sheet.iter_rows(values_only=True), 1)
+    for number, row in islice(rows, TITLE_ROWS + 1):
+        columns = [place for place, cell in enumerate(row) if cell is not None]
+        names = [row[place] for place in columns]
+        file.count_row(f"{file.name}, row {number}", _size(names))
+        if (header := Header([*map(_as_text, names)], fields, file.name)).has_text:
+            return _Table(header, columns, rows)
+    return None
+
+
+def _is_blank(row: Sequence[Any]) -> bool:
+    return not row or not any(str(cell).strip() for cell in {*row} - {None})
+
+
+def _size(cells: Sequence[Any]) -> int:
+    return sum(len(cell) for cell in cells if isinstance(cell, str))
 
 
 def _as_text(cell: Any) -> str:
@@ -96,25 +106,3 @@ def _as_text(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     return "" if cell is None else unescape(str(cell)).encode(errors="replace").decode()
-
-
-def _seekable(stream: IO[bytes], name: str) -> IO[bytes]:
-    if stream.seekable():
-        return stream
-    _check_size(len(content := stream.read(MAX_BYTES + 1)), name)
-    return io.BytesIO(content)
-
-
-def _check_size(size: int, name: str) -> None:
-    if size > MAX_BYTES:
-        raise HolueError(f"{name} needs over {MAX_BYTES // 10**6} MB at once; save it as CSV UTF-8")
-
-
-@contextmanager
-def _explained(name: str, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except HolueError:
-        raise
-    except Exception as error:  # these libraries raise a dozen kinds for a damaged file
-        raise HolueError(f"{name} is not {kind}, or is damaged or has a password") from error
