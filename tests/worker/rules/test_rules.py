@@ -162,7 +162,7 @@ def test_what_is_shown_can_be_applied_again_and_tried(apply, holue, write):
     ]
     assert "days" in tried[2][0]["cause"]
     assert (
-        '"2": staff; the action is allow'
+        '"2": staff; the rules ask for allow'
         in holue("rules", "test", posts, "--rules", "rules.toml").stdout
     )
 
@@ -180,7 +180,7 @@ def test_a_worker_keeps_its_rules_when_they_are_damaged_and_a_new_one_waits(
 @pytest.mark.parametrize(
     ("effect", "text", "label", "after_verdict", "after_expiry"),
     [
-        ('at_least = "flag"', INSULT, None, "flag", "flag"),
+        ('at_least = "flag"', INSULT, None, "allow", "flag"),
         ('at_least = "flag"\nreview = true', HARMLESS, None, "allow", "flag"),
         ('at_most = "allow"', SCAM, "crypto_scam", "block", "allow"),
     ],

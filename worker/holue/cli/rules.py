@@ -12,7 +12,7 @@ from holue.cli import tables
 from holue.cli.flags import FormatFlag, JsonFlag, shared_flags
 from holue.cli.inputs import FileItems, input_name, open_input
 from holue.cli.session import session
-from holue.messages import bounded
+from holue.messages import AppliedRule, bounded
 from holue.settings import Settings
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.store import Store
@@ -32,16 +32,20 @@ def apply(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check them, and no more.")] = False,
 ) -> None:
     """Put this file's rules and lists in place of the present ones. Workers follow at once."""
+    from holue.rules.sources import without_files
     from holue.rules.store import RuleStore
 
     with session() as (_, redis, store):
-        definitions = _checked(file, store).definitions
+        rules, typed = _proposed(file, store)
+        definitions = rules.definitions
         entries = sum(len(each.entries) for each in definitions.lists.values())
         size = f"rules: {len(definitions.rules):,}; entries in lists: {entries:,}"
         if dry_run:
             print(f"The file is sound, and nothing was changed ({size}).")
         else:
-            print(f"Published version {RuleStore(redis).publish(definitions)} ({size}).")
+            source = without_files(typed, definitions)
+            version = RuleStore(redis).publish(definitions, source=source)
+            print(f"Published version {version} ({size}).")
 
 
 @app.command()
@@ -49,9 +53,8 @@ def show(
     version: Annotated[int | None, typer.Option(help="An earlier one.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print the rules as TOML that `apply` takes, with every list's entries."""
-    import tomli_w
-
+    """Print the rules as they were typed, with every list's entries, as TOML that `apply` takes."""
+    from holue.rules.sources import as_file
     from holue.rules.store import RuleStore
 
     with session() as (_, redis, _):
@@ -59,13 +62,13 @@ def show(
         if not (head := rules.head()[0]):
             raise HolueError(NONE_YET)
         stored = rules.load(version := head if version is None else version)
-    written = stored.definitions.model_dump(exclude_defaults=True)
     if as_json:
+        written = stored.definitions.model_dump(exclude_defaults=True)
         print(json.dumps({"version": version, "at": stored.at.isoformat()} | written))
     else:
-        print(f"# Version {version} of {head}, applied {stored.at:%Y-%m-%d %H:%M} UTC.")
-        sys.stdout.flush()
-        sys.stdout.buffer.write(tomli_w.dumps(written).encode())
+        heading = f"Version {version} of {head}, applied {stored.at:%Y-%m-%d %H:%M} UTC."
+        print(heading, file=sys.stderr)
+        sys.stdout.buffer.write(as_file(stored.definitions, stored.source).encode())
 
 
 @app.command()
@@ -88,7 +91,7 @@ def test(
         if not rules and not (version := RuleStore(redis).head()[0]):
             raise HolueError(NONE_YET)
         tried = (
-            _checked(rules, store)
+            _proposed(rules, store)[0]
             if rules
             else RuleSet(RuleStore(redis).load(version).definitions, version)
         )
@@ -103,9 +106,7 @@ def test(
                 print(json.dumps({"id": item.id, "rules": listed}))
             elif found:
                 names = ", ".join(r.name + (f" failed ({why})" if why else "") for r, why in found)
-                least, most = bounded("allow", applied), bounded("block", applied)
-                action = least if least == most else f"{least} to {most}"
-                print(f"{json.dumps(item.id, ensure_ascii=False)}: {names}; the action is {action}")
+                print(f"{json.dumps(item.id, ensure_ascii=False)}: {names}; {_limits(applied)}")
     if not as_json and tried.definitions.rules:
         names_ = (rule.name for rule in tried.definitions.rules)
         tables.print_rows(
@@ -114,11 +115,21 @@ def test(
     items.finish()
 
 
-def _checked(path: Path, store: Store) -> "RuleSet":
+def _limits(applied: list[AppliedRule]) -> str:
+    """What the rules ask for, which is not always the action: no rule blocks self-harm."""
+    least, most = bounded("allow", applied), bounded("block", applied)
+    return f"the rules ask for {least}" + ("" if least == most else f" to {most}")
+
+
+def _proposed(path: Path, store: Store) -> tuple["RuleSet", str]:
+    """The file's rules, and its text. Their warnings are printed."""
     from holue.rules.definitions import MAX_FILE, read_definitions
-    from holue.rules.ruleset import RuleSet
+    from holue.rules.ruleset import RuleSet, warnings_about
 
     with open_input(path) as stream:
-        definitions = read_definitions(stream.read(MAX_FILE + 1), input_name(path), path.parent)
-    definitions.require_galleries(store.names())
-    return RuleSet(definitions, 0)
+        content = stream.read(MAX_FILE + 1)
+    definitions = read_definitions(content, input_name(path), path.parent)
+    rules = RuleSet.proposed(definitions, store.names())
+    for warning in warnings_about(definitions):
+        print(warning, file=sys.stderr)
+    return rules, content.decode("utf-8-sig")

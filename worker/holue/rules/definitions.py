@@ -4,10 +4,12 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Callable, Collection
+from operator import not_
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+import regex
+from pydantic import AfterValidator, Field, model_validator
 
 from holue.rules.domains import canonical_domain
 from holue.rules.phones import canonical_phone
@@ -17,7 +19,7 @@ from holue.text.files import read_rows
 from holue.text.normalise import normalise
 from holue.text.toml_files import reading_toml
 from holue_gallery.errors import HolueError
-from holue_gallery.policy import SEVERITY, Action, Frozen
+from holue_gallery.policy import MAX_WORDING, SEVERITY, Action, Frozen
 
 MAX_RULES, MAX_LISTS, MAX_ENTRIES = 1000, 20, 100_000
 MAX_ENTRY, MAX_FILE = 300, 32_000_000  # characters, and bytes of TOML
@@ -27,18 +29,35 @@ CANONICAL: dict[ListKind, tuple[Callable[[str], str | None], str]] = {
     "phones": (canonical_phone, "a telephone number"),
     "phrases": (canonical_phrase, "a phrase of 1 to 12 words, within one sentence"),
 }
-LIST_NAME = re.compile(r"^[A-Za-z][A-Za-z0-9_]{0,63}$")
-ListName = Annotated[str, Field(pattern=LIST_NAME.pattern)]
+
+
+def _rule_name(name: str) -> str:
+    if not regex.fullmatch(r"\w[\w .-]{0,63}", name):
+        raise ValueError("a rule's name is 1 to 64 letters, digits, spaces, dots, dashes or _")
+    return name
+
+
+def _list_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        raise ValueError("a list's name is a letter, and then letters, digits or _")
+    return name
+
+
+RuleName = Annotated[str, AfterValidator(_rule_name)]
+ListName = Annotated[str, AfterValidator(_list_name)]
 
 
 class Rule(Frozen):
-    name: str = Field(pattern=r"^\w[\w .-]{0,63}$")
+    name: RuleName
     when: str = Field(max_length=4000)
     exempt: bool = False
     review: bool = False
     at_least: Action | None = None
     at_most: Action | None = None
     galleries: list[str] | None = Field(None, min_length=1)
+    # For statements of reasons.
+    policy_text: str = Field("", max_length=MAX_WORDING, exclude_if=not_)
+    legal_ground: str = Field("", max_length=MAX_WORDING, exclude_if=not_)
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:

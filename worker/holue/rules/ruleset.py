@@ -1,21 +1,22 @@
 """One version of the rules, ready to be applied to items."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from more_itertools import flatten
 
 from holue.messages import AppliedRule, Item
-from holue.rules.conditions import Conditions
+from holue.rules.conditions import Conditions, ItemSize
+from holue.rules.costs import SCALAR, Size
 from holue.rules.definitions import Definitions, ListKind, Rule, canonical_entries
 from holue.rules.domains import Domains
 from holue.rules.phones import Phones
 from holue.rules.phrases import Phrases
-from holue.text.normalise import normalise
+from holue.rules.reading import Seen, seen_in
 from holue.text.posts import Post
-from holue.text.structure import links_in
 
+EFFECTS = {"exempt", "review", "at_least", "at_most", "galleries"}
+Acting = tuple[AppliedRule, str | None]
 Finder = Domains | Phones | Phrases
 FINDERS: dict[ListKind, Callable[[list[str]], Finder]] = {
     "domains": Domains,
@@ -39,34 +40,44 @@ class RuleSet:
             else FINDERS[listed.kind](canonical_entries(name, listed))
             for name, listed in definitions.lists.items()
         }
-        words = {*re.findall(r"\w+", " ".join(rule.when for rule in definitions.rules))}
-        self._asked = [name for name in self._lists if name in words]
+        read = self._conditions.variables
+        self._asked = [name for name in self._lists if f"lists.{name}" in read]
+
+    @classmethod
+    def proposed(
+        cls, definitions: Definitions, galleries: Collection[str], live: "RuleSet | None" = None
+    ) -> "RuleSet":
+        """Rules that are yet to be published, which must pass more checks than stored ones."""
+        definitions.require_galleries(galleries)
+        rules = cls(definitions, 0, live)
+        rules._conditions.check()
+        return rules
 
     def apply(self, item: Item, post: Post) -> list[AppliedRule]:
-        return self.apply_to_each([item], [post])[0]
+        return [rule for rule, _ in self.explain(item, post)]
 
-    def apply_to_each(
-        self, items: Sequence[Item], posts: Sequence[Post]
-    ) -> list[list[AppliedRule]]:
-        return [[rule for rule, _ in self._acting(each)] for each in self._variables(items, posts)]
+    def apply_to_each(self, items: Sequence[Item], seen: Sequence[Seen]) -> list[list[AppliedRule]]:
+        return [[rule for rule, _ in self._acting(each)] for each in self._variables(items, seen)]
 
-    def explain(self, item: Item, post: Post) -> Iterator[tuple[AppliedRule, str | None]]:
-        """Each rule that acts, with the cause if it failed. None after one that exempts."""
-        return self._acting(*self._variables([item], [post]))
+    def explain(self, item: Item, post: Post) -> Iterator[Acting]:
+        """Each rule that acts, with the cause if it failed."""
+        return self._acting(*self._variables([item], [seen_in(item, post)]))
 
-    def _acting(self, variables: dict[str, Any]) -> Iterator[tuple[AppliedRule, str | None]]:
+    def _acting(self, variables: dict[str, Any]) -> Iterator[Acting]:
+        """None after one that exempts."""
+        size = ItemSize(*(_size(variables[name]) for name in ItemSize._fields))
         unchosen = False
-        for rule, cause in self._conditions.unless_false(variables):
+        for rule, cause in self._conditions.unless_false(variables, size):
             yield self._failed(rule) if cause else self._held(rule, unchosen), cause
             if rule.exempt and not cause:
                 return
             unchosen |= bool(cause and rule.galleries)  # so every gallery scores the item
 
     def _held(self, rule: Rule, unchosen: bool) -> AppliedRule:
-        asked = rule.model_dump(exclude={"when", "galleries"} if unchosen else {"when"})
-        return AppliedRule(
-            **asked | ({"at_most": "allow"} if rule.exempt else {}), version=self.version
-        )
+        asked = rule.model_dump(include=EFFECTS - {"galleries"} if unchosen else EFFECTS)
+        if rule.exempt:
+            asked["at_most"] = "allow"
+        return AppliedRule(name=rule.name, version=self.version, **asked)
 
     def _failed(self, rule: Rule) -> AppliedRule:
         """It lessens nothing. If it might have been stricter, a person looks at the item."""
@@ -79,14 +90,14 @@ class RuleSet:
             at_least="flag" if raises else None,
         )
 
-    def _variables(self, items: Sequence[Item], posts: Sequence[Post]) -> list[dict[str, Any]]:
-        seen = [*map(_seen, posts)]
-        linked = [[*a, *map(normalise, b.targets)] for a, b in zip(seen, posts, strict=True)]
-        variables = [*map(_of_item, items, posts, seen)]
+    def _variables(self, items: Sequence[Item], seen: Sequence[Seen]) -> list[dict[str, Any]]:
+        plains = [each.plains for each in seen]
+        linked = [each.plains + each.targets for each in seen]
+        variables = [*map(_of_item, items, seen)]
         for name in self._asked:
             listed = self._lists[name]
             if isinstance(listed, Phrases):
-                texts, found = seen, listed.among([*flatten(seen)])
+                texts, found = plains, listed.among([*flatten(plains)])
             else:
                 texts, found = linked, {*filter(listed.found_in, {*flatten(linked)})}
             for each, own in zip(variables, texts, strict=True):
@@ -94,24 +105,39 @@ class RuleSet:
         return variables
 
 
-def _seen(post: Post) -> list[str]:
-    """Normalised, with its notices and its hidden text."""
-    known = {each.seen: each.plain for each in post.parts[0].passages}
-    texts = (text for *_, each in post.sources for text in (each.text, each.hidden) if text)
-    return [known.get(text) or normalise(text) for text in texts]
+def warnings_about(definitions: Definitions) -> list[str]:
+    """What is allowed, and is probably a mistake."""
+    read = Conditions(definitions.rules, definitions.lists).variables
+    return [
+        f"No rule uses the list {name}, so it has no effect. "
+        f'A rule with when = "lists.{name}" would act on it.'
+        for name in definitions.lists
+        if f"lists.{name}" not in read
+    ]
 
 
-def _of_item(item: Item, post: Post, seen: list[str]) -> dict[str, Any]:
-    links = [link.rstrip(".,;:!?)]'") for link in links_in(" ".join(seen))]
-    links += (t for *_, each in post.sources for t in each.targets if t not in each.mentions)
+def _of_item(item: Item, seen: Seen) -> dict[str, Any]:
     values = {
         "id": item.id,
         "author": item.author or "",
-        "text": " ".join(post.parts[0].texts),
-        "links": list(dict.fromkeys(links)),
+        "text": seen.text,
+        "links": seen.links,
         "context": {} if item.context is None else item.context,
     }
     return {name: _for_cel(value) for name, value in values.items()}
+
+
+def _size(value: Any) -> Size:
+    characters, entries, left = 0, 0, [value]
+    while left:
+        if isinstance(each := left.pop(), str):
+            characters += len(each)
+        elif isinstance(each, dict | list):
+            entries += len(each)
+            left += [*each, *each.values()] if isinstance(each, dict) else each
+        else:
+            characters += int(SCALAR.characters)
+    return Size(characters, entries)
 
 
 def _for_cel(value: Any) -> Any:

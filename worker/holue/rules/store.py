@@ -28,6 +28,7 @@ class StoredRules(BaseModel):
     format: int = FORMAT
     at: datetime
     definitions: Definitions
+    source: str | None = None  # the TOML that was typed, which may lack some of the lists
 
 
 class _Format(BaseModel):
@@ -56,8 +57,10 @@ class RuleStore:
             ) from error
         raise HolueError(f"the rules are in format {found}, and this holue reads up to {FORMAT}")
 
-    def publish(self, definitions: Definitions, seen_version: int | None = None) -> int:
-        stored = StoredRules(at=datetime.now(UTC), definitions=definitions)
+    def publish(
+        self, definitions: Definitions, seen_version: int | None = None, source: str | None = None
+    ) -> int:
+        stored = StoredRules(at=datetime.now(UTC), definitions=definitions, source=source)
         packed = zlib.compress(stored.model_dump_json().encode(), 3)
         given = [packed, stored.at.isoformat(), HISTORY, *{seen_version} - {None}]
         if not (version := self._redis.eval(PUBLISH, 2, HEAD, VERSIONS, *given)):

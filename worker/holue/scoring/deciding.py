@@ -51,9 +51,7 @@ class Read(NamedTuple):
     @property
     def chosen(self) -> Sequence[str]:
         """The galleries that a caller or a rule has limited it to, if any."""
-        if self.item.galleries or not self.rules:
-            return self.item.galleries
-        return next((rule.galleries for rule in self.rules if rule.galleries), ())
+        return _chosen(self.item, self.rules)
 
 
 KernelFor = Callable[[Snapshot], Kernel]
@@ -87,6 +85,8 @@ def decide(
     for place, (read, *matches) in enumerate(zip(batch, *by_gallery, strict=True)):
         (item, post, rules), chosen = read, read.chosen
         problems = _problems(post, [next(of_parts) for _ in post.parts])
+        if not snapshots:  # so nothing went unread: rules see all of a post, in any script
+            problems = [each for each in problems if each == "empty"]
         language = language_of(post)
         if unread := find_unread(post, language, "unknown_tokens" in problems, handling.family):
             for match, snapshot in zip(matches, snapshots, strict=True):
@@ -140,10 +140,19 @@ def _evidence(posts: Sequence[Post], table: torch.Tensor, policy: Policy) -> NDA
     return of_parts[wholes] if policy.style else np.maximum.reduceat(of_parts, wholes)
 
 
-def unscored(item: Item, snapshots: Sequence[Snapshot], handling: Handling) -> Decision:
-    chosen = [each for each in snapshots if each.gallery in item.galleries] or snapshots
-    matches = [blank_match(snapshot, "scoring_failed") for snapshot in chosen]
-    return combine(item, matches, [], [], handling, datetime.now(UTC))
+def unscored(
+    item: Item, rules: list[AppliedRule], snapshots: Sequence[Snapshot], handling: Handling
+) -> Decision:
+    chosen = _chosen(item, rules)
+    asked = [each for each in snapshots if each.gallery in chosen] or snapshots
+    matches = [blank_match(snapshot, "scoring_failed") for snapshot in asked]
+    return combine(item, matches, ["scoring_failed"], rules, handling, datetime.now(UTC))
+
+
+def _chosen(item: Item, rules: list[AppliedRule]) -> Sequence[str]:
+    if item.galleries or not rules:
+        return item.galleries
+    return next((rule.galleries for rule in rules if rule.galleries), ())
 
 
 def combine(

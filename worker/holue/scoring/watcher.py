@@ -23,6 +23,7 @@ REPEAT_SECONDS = 60  # of a warning that still holds
 COMPARE_SECONDS = 5
 SHARE_SECONDS = 1  # between looks at a gallery's estimated share
 REDIS, RULES = "", " rules"  # in place of a gallery's name
+NOTHING = "there is no gallery and no rule; `holue gallery create NAME` makes a gallery"
 
 
 class Watcher:
@@ -45,7 +46,8 @@ class Watcher:
     def refresh(self) -> list[Snapshot]:
         """A gallery that cannot be read keeps its last snapshot.
 
-        Raises HolueError for as long as a gallery that must be served has never had one.
+        Raises HolueError for as long as a gallery that must be served has never had one, or
+        there has been neither a gallery nor a rule. With rules alone, it gives no snapshots.
         """
         with self._lock:
             if REDIS in self._problems and self._started:
@@ -86,9 +88,9 @@ class Watcher:
             problems[REDIS] = f"cannot reach Redis: {error}"
 
         lacking = needed - self._snapshots.keys() or problems.keys() & {REDIS, RULES}
-        if not self._started and (lacking or not self._snapshots):
-            nothing = "there is no gallery; `holue gallery create NAME` makes one"
-            raise HolueError("; ".join(problems.values()) or nothing)
+        has_rules = bool(self.rules and self.rules.definitions.rules)
+        if not self._started and (lacking or not (self._snapshots or has_rules)):
+            raise HolueError("; ".join(problems.values()) or NOTHING)
         self._started = True
         self._warn(problems)
         self._problems = problems

@@ -1,7 +1,8 @@
 """Finds an item that kills the process, from the traces that its attempts leave in Redis.
 
 Workers that keep starting at the same record go on one item at a time, and mark each while it is
-being scored. An item that has been left marked twice is not tried again.
+being scored. An item that has been left marked twice is not scored again. The rules still get one
+try at it, since they may be what ends the process.
 """
 
 import logging
@@ -51,14 +52,16 @@ class Quarantine:
             self._add(self._begun.pop(), -1)
 
     @contextmanager
-    def attempt(self, record: Record) -> Iterator[bool]:
-        """Whether to score it."""
+    def attempt(self, record: Record) -> Iterator[int]:
+        """How many workers have ended while they tried it."""
         self._left -= 1
-        safe = self._add(record, MARK) // MARK <= CRASHES
-        if not safe:
-            log.error("%s ended %d workers; it goes to review unscored", _place(record), CRASHES)
-        yield safe
-        if safe:
+        crashes = max(self._add(record, MARK) // MARK - 1, 0)
+        if crashes >= CRASHES:
+            log.error("%s ended %d workers; it is decided unscored", _place(record), crashes)
+        yield crashes
+        if crashes >= CRASHES:
+            self._add(record, -MARK)
+        else:
             with suppress(RedisError):
                 self._redis.delete(self._key(record))
 

@@ -21,7 +21,7 @@ from holue.stream.budget import ReviewBudget
 from holue.stream.dead_letters import Flood
 from holue.stream.decoding import Decoded, decode
 from holue.stream.live_shares import LiveShares
-from holue.stream.quarantine import Quarantine
+from holue.stream.quarantine import CRASHES, Quarantine
 from holue.stream.replay import Replay
 from holue.stream.routing import Router
 from holue.stream.texts import StreamTexts
@@ -65,7 +65,8 @@ def wait_for_galleries(
             tried = time.monotonic()
         health.beat()
         try:
-            return not stop.is_set() and bool(scorer.watcher.refresh())
+            scorer.watcher.refresh()
+            return not stop.is_set()
         except HolueError as error:
             if str(error) != said:
                 log.warning("waiting: %s", said := str(error))
@@ -175,9 +176,11 @@ class Worker:
 
     def _score(self, batch: list[Decoded], careful: bool) -> Scored:
         items = [item for _, item in batch if isinstance(item, Item)]
-        with self._quarantine.attempt(batch[0][0]) if careful else nullcontext(True) as safe:
-            scorer = self._scorer
-            return scorer.score(items, follow=self._follow) if safe else scorer.give_up(items)
+        attempt = self._quarantine.attempt(batch[0][0]) if careful else nullcontext(0)
+        with attempt as crashes:
+            if crashes < CRASHES:
+                return self._scorer.score(items, follow=self._follow)
+            return self._scorer.give_up(items, with_rules=crashes == CRASHES)
 
     def _publish(self, flight: _Flight) -> None:
         batch, decisions, metrics = flight.batch, flight.scored.result().decisions, self._metrics

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from holue.text.limits import MAX_CHARACTERS
-
 T = TypeVar("T")
 
 
@@ -15,7 +13,7 @@ def batched(
     batch, size = [], 0
     for thing in things:
         batch.append(thing)
-        size += min(sum(map(len, texts(thing))), MAX_CHARACTERS)
+        size += sum(map(len, texts(thing)))
         if len(batch) >= most or size >= characters:
             yield batch
             batch, size = [], 0

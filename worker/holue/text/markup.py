@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from holue.text.lexicon import unstarred
 from holue.text.limits import MAX_CHARACTERS
-from holue.text.rendering import Rendered, names, render_page
+from holue.text.rendering import Rendered, names, render_page, render_unformatted
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -28,6 +28,9 @@ STYLING = names(
 # A table pads every row and a reference is copied to every use, so their size must be bounded.
 MAX_CELLS, MAX_COPIED = 20_000, 1_000_000
 LOOKAHEAD = 2000  # characters of the source, for the next letter that a reader sees
+PIECE = 8000  # characters: the parsers are quadratic on some inputs, so long ones are divided
+# What a piece begins with, in order of preference.
+_PIECE_STARTS = {"html": "<\n &", "markdown": "\n <[&", "bbcode": "[\n "}
 
 _ATTRIBUTE = (
     r"""[\w:.-]+\s*=\s*(?:"[^"<]*"|'[^'<]*'|[^\s<>]*+)|hidden|open|nowrap|checked|controls"""
@@ -47,6 +50,8 @@ _SYNTAX = {
 _UNSHOWN = r"<!--.*?(?:-->|\Z)|<(style|script)\b.*?(?:</\1|\Z)|!\[[^\[\]]*\]"
 _ENTITY = re.compile(r"&#?\w{1,32};")
 _WORD = re.compile(r"[^\W\d_]+")
+# As ||this|| is. One that is never closed is matched too, so that its line is searched only once.
+_SPOILER = re.compile(r">!([^\n<]*)!<|(>![^\n<]*)")
 # One line that no parser would change, as most posts are.
 _NO_MARKUP = re.compile(
     r"(?![\s#>+=-]|\d+[.)])"
@@ -64,6 +69,44 @@ def render(source: str, markup: Markup) -> Rendered:
     return _parsed(source, markup)
 
 
+def render_all(source: str, markup: Markup) -> Rendered:
+    """However long or intricate it is. It is parsed in pieces, so it has no roles."""
+    if markup == "none":
+        return Rendered(source, bytearray())
+    pieces = [_render_piece(piece, markup) for piece in _pieces(source, markup)]
+    return Rendered(
+        "".join(each.text for each in pieces),
+        bytearray(),
+        " ".join(each.hidden for each in pieces).strip(),
+        tuple(target for each in pieces for target in each.targets),
+        frozenset(mention for each in pieces for mention in each.mentions),
+    )
+
+
+def _pieces(source: str, markup: Markup) -> Iterator[str]:
+    """Each ends where that splits no tag and no word, if it can."""
+    start = 0
+    while len(source) - start > PIECE:
+        middle, limit = start + PIECE // 2, start + PIECE
+        places = (source.rfind(mark, middle, limit) for mark in _PIECE_STARTS[markup])
+        end = next((place for place in places if place >= 0), limit)
+        yield source[start:end]
+        start = end
+    yield source[start:]
+
+
+def _render_piece(piece: str, markup: Markup) -> Rendered:
+    """In Markdown a reference may be defined in another piece, so its definition is shown."""
+    if markup == "markdown":
+        found = render_unformatted(_from_markdown(piece, may_expand=False))
+        before, after = (" " if edge.isspace() else "" for edge in (piece[:1], piece[-1:]))
+        text = before + found.text.strip() + after
+    else:
+        found = render_unformatted(_AS_HTML[markup](piece))
+        text = found.text[1:-1]  # without the line breaks around a page, which could part a word
+    return found._replace(text=text, hidden=_hidden(piece, markup, found))
+
+
 @cache
 def _frame(markup: Markup) -> list[str]:
     """The line breaks that a parser puts around a line."""
@@ -72,9 +115,13 @@ def _frame(markup: Markup) -> list[str]:
 
 def _parsed(source: str, markup: Markup) -> Rendered:
     found = render_page(_AS_HTML[markup](source))
-    hidden = " ".join([found.hidden, *_dropped(source, markup, found)]).strip()
+    hidden = _hidden(source, markup, found)
     cut = found.cut or max(len(hidden), len(found.text)) > 2 * MAX_CHARACTERS
     return found._replace(hidden=hidden[: 2 * MAX_CHARACTERS], cut=cut)
+
+
+def _hidden(source: str, markup: Markup, found: Rendered) -> str:
+    return " ".join([found.hidden, *_dropped(source, markup, found)]).strip()
 
 
 def locate_rendered(
@@ -120,17 +167,17 @@ def _markdown(tables: bool, references: bool) -> "MarkdownIt":
     return parser if references else parser.disable("reference")
 
 
-def _from_markdown(source: str) -> str:
+def _from_markdown(source: str, may_expand: bool = True) -> str:
     def escaped(word: re.Match[str]) -> str:
         """The stars of f**k are no emphasis."""
         return word[0].replace("*", r"\*") if unstarred(word[0].lower()) else word[0]
 
     source = re.sub(r"\b[A-Za-z]+\*+[A-Za-z]*", escaped, source)
-    source = re.sub(r">!([^\n<]*)!<", r"\1", source)  # a spoiler, as ||this|| is
+    source = _SPOILER.sub(r"\1\2", source)
     widest = max(line.count("|") for line in source.split("\n"))
     parser = _markdown(
-        tables=widest * source.count("\n") <= MAX_CELLS,
-        references=source.count("[") * len(source) <= MAX_COPIED,
+        tables=may_expand and widest * source.count("\n") <= MAX_CELLS,
+        references=may_expand and source.count("[") * len(source) <= MAX_COPIED,
     )
     return parser.render(source).replace("||", "")
 

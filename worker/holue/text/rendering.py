@@ -51,7 +51,9 @@ CAPTIONS = "alt", "title", "value", "placeholder"
 # A parser copies every open <b> into each later paragraph, so their product must be bounded.
 MAX_ELEMENTS, MAX_PAGE = 200_000, 250_000
 
-_FORMATTING = re.compile(r"<(?:[abisu]|big|code|em|font|nobr|small|str[a-z]+|tt)\b", re.I)
+_FORMATTING_NAME = r"(?:[abisu]|big|code|em|font|nobr|small|str[a-z]+|tt)\b"
+_FORMATTING = re.compile(f"<{_FORMATTING_NAME}", re.I)
+_FORMATTING_TAG = re.compile(rf"<(/?){_FORMATTING_NAME}(?=[\s/>])", re.I)
 _CONCEALING = re.compile(
     r"display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)|color\s*:\s*transparent"
     r"|(?<![\w-])(?:font-size|opacity|max-height)\s*:\s*0(?![.\d]*[1-9])|font-size\s*:\s*1px",
@@ -64,6 +66,11 @@ def render_page(page: str) -> Rendered:
     while len(_FORMATTING.findall(page, 0, size)) * page.count("<", 0, size) > MAX_ELEMENTS:
         size //= 2
     return _Walk(page[:size]).rendered()._replace(cut=size < len(page))
+
+
+def render_unformatted(page: str) -> Rendered:
+    """All of it. Formatting tags become spans, which a parser does not copy."""
+    return _Walk(_FORMATTING_TAG.sub(r"<\1span", page)).rendered()
 
 
 class _Walk:

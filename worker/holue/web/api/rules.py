@@ -1,17 +1,19 @@
 """Reading, trying and changing the rules."""
 
-from datetime import UTC, datetime
+from dataclasses import replace
+from operator import not_
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from holue.messages import AppliedRule, Item, Time, bounded
+from holue.messages import MAX_ID, AppliedRule, Decision, Item, Time, bounded
 from holue.rules.definitions import Definitions
-from holue.rules.ruleset import RuleSet
+from holue.rules.ruleset import RuleSet, warnings_about
 from holue.rules.store import RuleStore
 from holue.text.posts import read_post
 from holue.web.api.bodies import Body
+from holue.web.api.scoring import text_item
 from holue.web.guard import Admin
 from holue.web.site import Site, on_own_threads
 from holue_gallery.policy import Action
@@ -25,6 +27,12 @@ class Version(BaseModel):
     latest: int
     at: Time | None
     definitions: Definitions
+    source: str | None = Field(None, description="The TOML that was typed, if any was.")
+
+
+class Published(BaseModel):
+    version: int
+    warnings: list[str] = Field([], exclude_if=not_)
 
 
 class NewRules(Body):
@@ -34,7 +42,7 @@ class NewRules(Body):
 
 class TriedItem(Body):
     text: str
-    author: str | None = None
+    author: str | None = Field(None, max_length=MAX_ID)
     context: Any = None
 
 
@@ -46,8 +54,9 @@ class Trial(Body):
 class Tried(BaseModel):
     rules: list[AppliedRule]
     failures: dict[str, str] = Field(description="By rule: why its condition failed.")
-    at_least: Action
+    at_least: Action = Field(description="What the rules ask for. No rule blocks self-harm.")
     at_most: Action
+    decision: Decision = Field(description="What a worker with these rules would decide.")
 
 
 @on_own_threads("reports", router.get(""))
@@ -56,33 +65,54 @@ def read_rules(site: Site, _: Admin, version: Annotated[int | None, Query(ge=1)]
     if not (version := version or latest):
         return Version(version=0, latest=0, at=None, definitions=Definitions())
     stored = store.load(version)
-    return Version(version=version, latest=latest, at=stored.at, definitions=stored.definitions)
+    return Version(
+        version=version,
+        latest=latest,
+        at=stored.at,
+        definitions=stored.definitions,
+        source=stored.source,
+    )
 
 
 @on_own_threads("reports", router.put(""))
-def publish_rules(site: Site, user: Admin, new: NewRules) -> dict[str, int]:
+def publish_rules(site: Site, user: Admin, new: NewRules) -> Published:
     """Put these rules and lists in place of the present ones."""
-    _checked(site, new.definitions)
-    version = RuleStore(site.redis).publish(new.definitions, new.seen_version)
-    site.queue.log.write(f"published version {version} of the rules", user.name, id="")
-    return {"version": version}
+    return publish(site, user, new, source=None)
 
 
 @on_own_threads("reports", router.post("/try"))
 def try_rules(site: Site, user: Admin, trial: Trial) -> list[Tried]:
-    """Which rules act on each item. Nothing is scored or changed."""
-    rules, results = _checked(site, trial.definitions or read_rules(site, user).definitions), []
-    for each in trial.items:
-        item = Item(
-            "", "", datetime.now(UTC), [each.text], context=each.context, author=each.author
-        )
-        found = [*rules.explain(item, read_post(item, site.settings.markup))]
-        applied, failures = [rule for rule, _ in found], {r.name: why for r, why in found if why}
-        least, most = bounded("allow", applied), bounded("block", applied)
-        results.append(Tried(rules=applied, failures=failures, at_least=least, at_most=most))
-    return results
+    """Which rules act on each item, and what a worker would then decide. Nothing is changed."""
+    if trial.definitions:
+        rules = _proposed(site, trial.definitions)
+    else:
+        live = read_rules(site, user)
+        rules = RuleSet(live.definitions, 0, site.scorer.watcher.rules)
+    items = [replace(text_item(x.text), context=x.context, author=x.author) for x in trial.items]
+    decisions = site.scorer.decide(items, tried=rules)
+    return [_tried(site, rules, *each) for each in zip(items, decisions, strict=True)]
 
 
-def _checked(site: Site, definitions: Definitions) -> RuleSet:
-    definitions.require_galleries(site.store.names())
-    return RuleSet(definitions, 0, site.scorer.watcher.rules)
+def publish(site: Site, user: Admin, new: NewRules, source: str | None) -> Published:
+    _proposed(site, new.definitions)
+    version = RuleStore(site.redis).publish(new.definitions, new.seen_version, source)
+    site.queue.log.write(f"published version {version} of the rules", user.name, id="")
+    return Published(version=version, warnings=warnings_about(new.definitions))
+
+
+def _proposed(site: Site, definitions: Definitions) -> RuleSet:
+    return RuleSet.proposed(definitions, site.store.names(), site.scorer.watcher.rules)
+
+
+def _tried(site: Site, rules: RuleSet, item: Item, decision: Decision) -> Tried:
+    failures = {}
+    if any(rule.failed for rule in decision.rules):  # a decision does not say why
+        explained = rules.explain(item, read_post(item, site.settings.markup))
+        failures = {rule.name: cause for rule, cause in explained if cause}
+    return Tried(
+        rules=decision.rules,
+        failures=failures,
+        at_least=bounded("allow", decision.rules),
+        at_most=bounded("block", decision.rules),
+        decision=decision,
+    )

@@ -2,17 +2,19 @@
 
 from typing import Any
 
-import tomli_w
 from fastapi import APIRouter, Request, Response
 from starlette.datastructures import FormData
 
-from holue.rules.definitions import LIST_NAME, Definitions, read_definitions
-from holue.rules.store import HISTORY
+from holue.rules.definitions import Definitions, read_definitions
+from holue.rules.ruleset import warnings_about
+from holue.rules.sources import lists_outside, rules_text
+from holue.rules.store import HISTORY, RuleStore
 from holue.text.json_values import Unreadable, parse_json
 from holue.web.api import rules as api
 from holue.web.guard import Admin
 from holue.web.pages.edits import Form
 from holue.web.rendering import lines_of, render, see
+from holue.web.showing import Shown, as_shown
 from holue.web.site import Site, on_own_threads
 from holue_gallery.errors import HolueError
 
@@ -24,18 +26,20 @@ def rules(
     request: Request, site: Site, user: Admin, version: int | None = None, published: bool = False
 ) -> Response:
     found = api.read_rules(site, user, version)
-    written = found.definitions.model_dump(exclude_defaults=True).get("rules", [])
-    source = "\n".join(f"[[rules]]\n{tomli_w.dumps(each)}" for each in written)
-    typed = {"rules": source, "seen_version": found.latest}
+    text = rules_text(found.definitions, found.source)
+    typed = {"rules": text, "seen": [_shown(found.latest).mark]}
     return _page(request, found, found.definitions, typed, published=published)
 
 
 @on_own_threads("reports", router.post(""))
 def change(request: Request, site: Site, user: Admin, form: Form) -> Response:
-    definitions = _definitions(form)
+    text = str(form.get("rules", "")).replace("\r\n", "\n").removeprefix("\ufeff")
+    definitions = _definitions(text, form)
     if "publish" in form:
-        new = {"definitions": definitions, "seen_version": form.get("seen_version")}
-        api.publish_rules(site, user, api.NewRules.model_validate(new))
+        latest, _ = RuleStore(site.redis).head()
+        new = api.NewRules(definitions=definitions, seen_version=latest)
+        with as_shown(site, form, _shown(latest)):
+            api.publish(site, user, new, text)
         return see("/rules?published=1")
     if not (texts := lines_of(str(form.get("posts", "")), api.MAX_TRIED)):
         raise HolueError("paste some posts to try the rules on, one on each line")
@@ -47,19 +51,22 @@ def change(request: Request, site: Site, user: Admin, form: Form) -> Response:
     items = [api.TriedItem(text=text, author=author, context=context) for text in texts]
     tried = api.try_rules(site, user, api.Trial(items=items, definitions=definitions))
     results = [*zip(texts, tried, strict=True)]
-    return _page(request, api.read_rules(site, user), definitions, dict(form), results=results)
+    typed = dict(form) | {"rules": text, "seen": form.getlist("seen")}
+    return _page(request, api.read_rules(site, user), definitions, typed, results=results)
 
 
-def _definitions(form: FormData) -> Definitions:
-    written = read_definitions(str(form.get("rules", "")).encode(), "the text of the rules", None)
+def _shown(version: int) -> Shown:
+    return Shown("the set of rules", version)
+
+
+def _definitions(text: str, form: FormData) -> Definitions:
+    written = read_definitions(text.encode(), "the text of the rules", None)
     lists: dict[str, Any] = dict(written.lists)
     columns = (map(str, form.getlist(name)) for name in ("list_name", "list_kind", "list_entries"))
     for name, kind, typed in zip(*columns, strict=False):
         name, entries = name.strip(), [line.strip() for line in typed.splitlines() if line.strip()]
         if name in lists or (entries and not name):
             raise HolueError("give each list a name of its own; to remove one, empty it too")
-        if name and not LIST_NAME.fullmatch(name):
-            raise HolueError("a list's name is a letter, and then letters, digits or _")
         if name:
             lists[name] = {"kind": kind, "entries": entries}
     return Definitions(rules=written.rules, lists=lists)
@@ -69,5 +76,11 @@ def _page(
     request: Request, stored: api.Version, shown: Definitions, typed: dict[str, Any], **more: Any
 ) -> Response:
     versions = range(stored.latest, max(stored.latest - HISTORY, 0), -1)
-    values = {"results": None, "published": False, "versions": versions} | more
-    return render(request, "rules", stored=stored, shown=shown, typed=typed, **values)
+    values = {
+        "results": None,
+        "published": False,
+        "versions": versions,
+        "lists": lists_outside(typed["rules"], shown),
+        "warnings": warnings_about(shown),
+    }
+    return render(request, "rules", stored=stored, typed=typed, **values | more)

@@ -43,12 +43,11 @@ async def try_text(
 
 
 def _items(site: Components, posts: list[str]) -> list[Item]:
-    """Author galleries also get several posts together, as those of one account."""
-    items, authors = [*map(text_item, posts)], list[str]()
-    if len(posts) > 1:
-        authors = [x.gallery for x in site.scorer.watcher.refresh() if x.policy.kind == "author"]
-    together = replace(text_item(""), texts=posts, pooled=True, galleries=tuple(authors))
-    return [together, *items] if authors else items
+    """With an author gallery, several posts are also tried together, as one item with `texts`."""
+    items = [*map(text_item, posts)]
+    if len(posts) > 1 and any(x.policy.kind == "author" for x in site.scorer.watcher.refresh()):
+        return [replace(text_item(""), texts=posts, pooled=True), *items]
+    return items
 
 
 def _explain(
