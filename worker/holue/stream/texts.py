@@ -94,7 +94,8 @@ class StreamTexts:
             else:
                 copies += self._redis.xdel(*entry.place)
         waiting = UNREAD.format(count=unread) if unread else None
-        remains = MARKED.format(hours=self._settings.stream_retention_hours) if copies else None
+        in_use = self._redis.exists(*self._settings.topics)
+        remains = MARKED.format(hours=self._settings.stream_retention_hours) if in_use else None
         return Erased(copies, waiting, remains)
 
     def _unread(self, stream: str, offset: bytes) -> bool:

@@ -33,7 +33,7 @@ class Consequences(BaseModel):
 
     def sentences(self) -> Iterator[str]:
         if not self.has_text:
-            yield "holue has found no text under this id or author. Is it right?"
+            yield "holue has found no text under this id or author. Check it, or give the text."
         if self.posts:
             yield f"Posts by the author that holue knows: {self.posts:,}."
         if self.waiting_posts:
