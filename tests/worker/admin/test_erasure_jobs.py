@@ -22,6 +22,7 @@ from holue.review import learning
 from holue.review.intake import keep_samples
 from holue.review.items import Delivery
 from holue.settings import Settings
+from holue.text import refusals
 from holue.waves.store import WaveStore
 from holue_gallery.contents import Row
 from recordings import Archive
@@ -252,3 +253,31 @@ def test_a_stored_job_of_format_1_is_completed(redis):
     redis.xadd("holue.dead", {"value": json.dumps({"text": SECRET})[:-1]})
     (status,) = Eraser(Settings(), redis, None).resume()
     assert (status.done, status.copies) == (True, {"queue and samples": 1, "streams": 1})
+
+
+@pytest.mark.parametrize("store", ["queue", "samples", "accounts", "waves"])
+def test_an_erasure_overtakes_no_text_on_its_way_into_a_store(redis_stream, abuse, store):
+    office = Office(redis_stream.redis, topic_prefix=redis_stream.prefix)
+    check, erasures = refusals.refused, []
+
+    def check_and_be_overtaken(redis, items):
+        found = check(redis, items)
+        if items and not erasures:
+            erasures.append(None)
+            eraser_of(office).erase([], [SECRET], "admin")
+        return found
+
+    with patch.object(refusals, "refused", check_and_be_overtaken):
+        if store == "queue":
+            office.receive(record(1, SECRET))
+        elif store == "samples":
+            keep_samples(office.queue, 0, [Delivery(record(1, SECRET))])
+        else:
+            redis_stream.send({"id": "1", "author": "a", "text": SECRET})
+            tracking = "track_authors" if store == "accounts" else "track_waves"
+            with redis_stream.worker(sample_rate=0, **{tracking: True}):
+                redis_stream.decisions(1)
+    assert erasures
+    for keys in "holue:review:*", "holue:tracked:*":
+        assert "quokka" not in everything_in(office.redis, keys)
+    assert WaveStore(office.redis, office.settings).ids_by({"a"}) == set()

@@ -3,6 +3,7 @@
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from holue.accounts.account import STAMP, TERM, Account, KeptPost, id_term, text
 from holue.settings import Settings
 from holue.text.erasure import Erased, Erasure, held_hashes
 from holue.text.origins import Origins
-from holue.text.refusals import Sent, refused
+from holue.text.refusals import Sent, storing
 from holue_gallery.contents import text_id
 from holue_gallery.errors import Missing
 
@@ -58,8 +59,8 @@ return redis.call('SET', KEYS[1], ARGV[2], 'KEEPTTL')
 
 
 class Keeper(Protocol):
-    def refused(self, posts: Sequence[Sent]) -> list[bool]:
-        """Which have been erased."""
+    def storing(self, posts: Sequence[Sent]) -> AbstractContextManager[list[bool]]:
+        """Gives which have been erased, for a block that saves the others."""
 
     def load(self, authors: Sequence[str]) -> list[bytes | None]: ...
 
@@ -71,8 +72,8 @@ class InMemory:
     def __init__(self, most: int = 0) -> None:
         self._most, self._accounts = most, OrderedDict[str, bytes]()
 
-    def refused(self, posts: Sequence[Sent]) -> list[bool]:
-        return [False] * len(posts)
+    def storing(self, posts: Sequence[Sent]) -> AbstractContextManager[list[bool]]:
+        return nullcontext([False] * len(posts))
 
     def load(self, authors: Sequence[str]) -> list[bytes | None]:
         return [*map(self._accounts.get, authors)]
@@ -102,8 +103,8 @@ class AccountStore:
         self._life = max(round(half_life(settings)), 1)
         self._save, self._scan, self._replace = map(redis.register_script, (SAVE, SCAN, REPLACE))
 
-    def refused(self, posts: Sequence[Sent]) -> list[bool]:
-        return refused(self._redis, posts)
+    def storing(self, posts: Sequence[Sent]) -> AbstractContextManager[list[bool]]:
+        return storing(self._redis, posts, self.erase)
 
     def load(self, authors: Sequence[str]) -> list[bytes | None]:
         return self._redis.mget([_key(self._prefix, _name(each)) for each in authors])

@@ -138,13 +138,16 @@ class Tracker:
             loaded = dict(zip(authors, keeper.load(authors), strict=True))
             accounts = {a: Account.unpack(old) if old else Account() for a, old in loaded.items()}
             posts = [each for author in authors for each in arrivals[author]]
-            pairs = zip(posts, keeper.refused([each.sent for each in posts]), strict=True)
-            looks = [self._add(x, accounts[x.author], erased, turn) for x, erased in pairs]
-            changed = {look.arrival.author for look in looks if look.is_new}
-            for snapshot in turn.galleries:
-                changed |= self._settle(looks, snapshot, turn)
-            new = {} if self._replaying else {a: (loaded[a], accounts[a].pack()) for a in changed}
-            authors = keeper.save(new) if new else []
+            with keeper.storing([each.sent for each in posts]) as erased:
+                pairs = zip(posts, erased, strict=True)
+                looks = [self._add(x, accounts[x.author], gone, turn) for x, gone in pairs]
+                changed = {look.arrival.author for look in looks if look.is_new}
+                for snapshot in turn.galleries:
+                    changed |= self._settle(looks, snapshot, turn)
+                new = (
+                    {} if self._replaying else {a: (loaded[a], accounts[a].pack()) for a in changed}
+                )
+                authors = keeper.save(new) if new else []
 
     def _add(self, arrival: _Arrival, account: Account, erased: bool, turn: _Turn) -> _Look:
         """A post that cannot be scored with its account is scored alone, and matches nobody."""

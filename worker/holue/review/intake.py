@@ -63,8 +63,9 @@ def take_samples(queue: Queue, checks_per_hour: float, transport: Transport) -> 
 
 def keep_samples(queue: Queue, checks_per_hour: float, delivered: Sequence[Delivery]) -> None:
     """Every so often the next one is queued as a spot check, whatever holue made of it."""
-    erased = queue.texts.erased([each.record for each in delivered])
-    kept = queue.samples.keep([d for d, gone in zip(delivered, erased, strict=True) if not gone])
+    with queue.texts.storing([each.record for each in delivered]) as erased:
+        allowed = [each for each, gone in zip(delivered, erased, strict=True) if not gone]
+        kept = queue.samples.keep(allowed)
     wanted = kept and checks_per_hour and queue.room() > 0
     if wanted and queue.take_turn("audit-pause", 3600 / checks_per_hour):
         queue.enqueue("audit", kept[-1:])

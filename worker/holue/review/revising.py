@@ -104,8 +104,8 @@ def superseded(
     It repeats that one's `action`, so that no consumer lifts a restriction by it. `of_post` is a
     decision on any version of the post, and gives its id, author, context and galleries.
     """
-    blank = {"label": None, "action": "allow", "p_error": 0.0, "reasons": [], "candidates": []}
-    blank |= dict.fromkeys(["also", "profanity", "span", "shadow"])
+    blank: dict[str, Any] = dict.fromkeys(["label", "also", "profanity", "span", "shadow"])
+    blank |= {"action": "allow", "p_error": 0.0, "reasons": [], "candidates": []}
     return Decision(
         decision_id=decision_id,
         revision=revision,

@@ -145,7 +145,7 @@ class ReviewService:
                 "holue has no text for this decision; unless that was erased, send the decision, "
                 "with its text, as `record`"
             )
-        if any(self._queue.texts.erased([delivery.record])):
+        if self._queue.texts.erased(delivery.record):
             raise Conflict("this item's text has been erased")
         return bool(self._queue.enqueue("appeal", [delivery._replace(note=note)], user))
 

@@ -15,7 +15,7 @@ from holue.settings import Settings
 from holue.stream.decoding import Decoded
 from holue.stream.searching import TURN_SECONDS, WaveSearch
 from holue.telemetry.logs import where
-from holue.text.refusals import Sent, refused
+from holue.text.refusals import Sent, storing
 from holue.transport.contract import Place
 from holue.waves.observations import Observation
 from holue.waves.observer import Observer
@@ -76,6 +76,7 @@ class WaveWatch:
             self._unsent += observed
             if self._unsent and not self._pause:
                 sent = [Sent(x.at, x.id, x.author, [x.text_hash]) for x in self._unsent]
-                pairs = zip(self._unsent, refused(self._redis, sent), strict=True)
-                self._store.observe([post for post, erased in pairs if not erased])
+                with storing(self._redis, sent, self._store.erase) as erased:
+                    pairs = zip(self._unsent, erased, strict=True)
+                    self._store.observe([post for post, gone in pairs if not gone])
                 self._unsent.clear()

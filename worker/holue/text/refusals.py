@@ -1,6 +1,7 @@
 """Remembers what has been erased, by hashes, so that a redelivery cannot bring it back."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from more_itertools import chunked, flatten
@@ -60,6 +61,21 @@ def refused(redis: Any, items: Sequence[Sent]) -> list[bool]:
     times = iter(redis.hmget(ERASED_AT, [*flatten(names)]))
     latest = (max(float(next(times) or "-inf") for _ in each) for each in names)
     return [item.at <= at for item, at in zip(items, latest, strict=True)]
+
+
+@contextmanager
+def storing(
+    redis: Any, items: Sequence[Sent], erase: Callable[[Erasure], object]
+) -> Iterator[list[bool]]:
+    """Gives which are `refused`, for a block that stores the others.
+
+    An erasure that comes meanwhile may look for them before they are there, so this erases those.
+    """
+    before = refused(redis, items)
+    yield before
+    checks = zip(items, before, refused(redis, items), strict=True)
+    if overtaken := {item.id for item, then, now in checks if now and not then}:
+        erase(Erasure(overtaken))
 
 
 def _names(ids: Iterable[str], authors: Iterable[str]) -> list[str]:

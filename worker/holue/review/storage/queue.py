@@ -73,8 +73,14 @@ class Queue:
 
         An erased item is queued without its text, and expires at once.
         """
+        with self.texts.storing([each.record for each in deliveries]) as erased:
+            return self._store(kind, deliveries, erased, by)
+
+    def _store(
+        self, kind: ReviewKind, deliveries: Sequence[Delivery], erased: list[bool], by: str
+    ) -> int:
         records, now = [each.record for each in deliveries], self.clock()
-        erased, pipeline = self.texts.erased(records), self._redis.pipeline(transaction=False)
+        pipeline = self._redis.pipeline(transaction=False)
         whole = [
             record.text if kind == "review" and not (gone or record.truncated) else None
             for record, gone in zip(records, erased, strict=True)

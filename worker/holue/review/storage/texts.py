@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import AbstractContextManager
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from holue.review.items import Content
 from holue.review.storage.keys import Keys
 from holue.text.erasure import Erasure, held_hashes, quoted_in, terms_of, text_hashes
 from holue.text.index import Index, Posting
-from holue.text.refusals import Sent, refused, without_erased
+from holue.text.refusals import Sent, refused, storing, without_erased
 from holue_gallery.storage.full import even_if_full
 
 # When indexing began, and whether all that is older has been indexed. New terms need a new key.
@@ -69,12 +70,12 @@ class TextKeys:
         if now - float(self._redis.hget(INDEXED, "since")) >= UPGRADE_SECONDS:
             self._redis.hset(INDEXED, "whole", 1)
 
-    def erased(self, records: Sequence[ReviewRecord]) -> list[bool]:
-        sent = [
-            Sent(each.item_at.timestamp(), each.id, each.author, text_hashes(each.all_texts))
-            for each in records
-        ]
-        return refused(self._redis, sent)
+    def erased(self, record: ReviewRecord) -> bool:
+        return any(refused(self._redis, [_sent(record)]))
+
+    def storing(self, records: Sequence[ReviewRecord]) -> AbstractContextManager[list[bool]]:
+        """Gives which have been erased, for a block that stores the others."""
+        return storing(self._redis, [*map(_sent, records)], self.delete)
 
     def unquoted(self, decision: Decision) -> Decision:
         """Without the erased texts that its context quotes."""
@@ -192,6 +193,10 @@ class TextKeys:
         if places is None:
             return chunked(self._redis.scan_iter(f"holue:review:*:{kind}:*", 10 * PAGE), PAGE)
         return chunked((_key(each, kind) for each in places), PAGE)
+
+
+def _sent(record: ReviewRecord) -> Sent:
+    return Sent(record.item_at.timestamp(), record.id, record.author, text_hashes(record.all_texts))
 
 
 def _place(key: bytes) -> bytes:
