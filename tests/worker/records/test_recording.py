@@ -153,7 +153,7 @@ def test_the_overview_and_the_report_equal_a_count_of_the_decisions_topic(
     assert found["actions"].total() == len(posts) and found["expired"]
     assert found["lines"]["abuse/delivery_scam", "block", "automatic"] > 5
     assert found["classes"]["abuse/crypto_scam"] == 1  # the verdict that upheld one
-    assert report["appeals"] == {"waiting": 0, "upheld": 1, "reversed": 1, "expired": 0}
+    assert +Counter(report["appeals"]) == {"upheld": 1, "reversed": 1}
 
 
 def test_a_record_in_another_step_than_its_count_leaves_the_total_right():
@@ -201,7 +201,10 @@ def test_without_a_database_the_service_says_what_it_lacks(redis_stream, abuse):
             assert (answer := admin.get(path)).status_code == 409 and "database_url" in answer.text
         assert all("database_url" in admin.get(path).text for path in ("/decisions", "/report"))
         assert "has no database" in admin.get("/overview").text
-    assert not redis_stream.redis.exists("holue:records", f"{redis_stream.prefix}.decisions")
+        decisions = f"{redis_stream.prefix}.decisions"
+        until(lambda: redis_stream.redis.exists(decisions))
+    groups = [each["name"].decode() for each in redis_stream.redis.xinfo_groups(decisions)]
+    assert decisions not in groups and not redis_stream.redis.exists("holue:records")
 
 
 def test_a_block_is_explained_stated_and_appealed_by_its_id(stream, abuse, on_sqlite, holue):

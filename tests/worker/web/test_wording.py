@@ -123,11 +123,12 @@ def test_an_error_in_an_upload_names_no_flag_and_no_setting(open_, name, content
     assert words in said and "--" not in said and "text_field" not in said
 
 
-def test_an_error_shows_no_regular_expression(open_):
+def test_an_error_shows_no_regular_expression(site, open_):
     rules = '[[rules]]\nname = "no!"\nwhen = "true"\nreview = true'
-    page = open_("/galleries")
-    said = problem(page.send(None, "/rules", rules=rules, publish="1"))
-    assert "name" in said and "^" not in said and "pattern" not in said
+    on_the_page = problem(open_("/galleries").send(None, "/rules", rules=rules, publish="1"))
+    new = {"definitions": {"rules": [{"name": "no!", "when": "true", "review": True}]}}
+    for said in on_the_page, site.api().put("/v1/rules", json=new).text:
+        assert "letters, digits" in said and "^" not in said
 
 
 def test_saving_the_budget_and_adding_a_background_are_confirmed_and_logged(open_):

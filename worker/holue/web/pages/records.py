@@ -43,7 +43,7 @@ def decisions(
     if not site.database.url:
         return render(request, "no_records", title="Decisions")
     authors = authors_like(site.database, wanted.author) if wanted.author else []
-    author, *namesakes = authors or [wanted.author]
+    author = authors[0] if authors else wanted.author
     label = wanted.label and _class_like(site, wanted.label)
     wanted = wanted.model_copy(update={"author": author, "label": label})
     return render(
@@ -51,7 +51,7 @@ def decisions(
         "decisions",
         found=search(site.database, wanted),
         wanted=wanted,
-        namesakes=namesakes,
+        namesakes=authors[1:],
         asked=dict(request.query_params),
         lag=site.recorder.waiting,
     )
