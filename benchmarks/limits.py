@@ -177,17 +177,16 @@ def repeated_markup() -> None:
     """Reading for scoring, and then rules with three lists, which read to the end."""
     rules = RuleSet(definitions([f"lists.{name}" for name in LISTS]), 1)
 
-    def read(text: str, markup: Markup, with_rules: bool) -> str:
-        post = read_post(sent := item(text), markup)
-        return f"{len(rules.apply(sent, post))} rules act" if with_rules else "read"
+    def read(text: str, markup: Markup) -> str:
+        sent = item(text)
+        return f"{len(rules.apply(sent, read_post(sent, markup)))} rules act"
 
     for markup, units in REPEATED.items():
-        read("<b>a</b> *a* [b]a[/b] a.com é 07700 900123", markup, True)  # it loads the parser
+        read("<b>a</b> *a* [b]a[/b] a.com é 07700 900123", markup)  # it loads the parser
         for unit in units:
-            for size, with_rules in (HUGE, False), (LONG, True), (HUGE // 4, True), (HUGE, True):
+            for size in LONG, HUGE:
                 text = (unit * size)[:size] + " prize.example"
-                name = f"{markup}, {size:,} of {unit!r}"
-                measure(name, partial(read, text, markup, with_rules))
+                measure(f"{markup}, {size:,} of {unit!r}", partial(read, text, markup))
 
 
 def service() -> None:

@@ -103,6 +103,7 @@ def test_a_rule_that_fails_is_counted_and_allows_nothing(apply, decide):
     assert (uncapped.action, uncapped.status, uncapped.rules[0].failed) == ("block", "final", True)
     count = decide.scorer.metrics.registry.get_sample_value
     assert count("holue_rule_failures_total", {"rule": "trusted"}) == 1
+    assert count("holue_rule_failures_total", {"rule": "staff"}) == 0
 
 
 def test_a_rule_chooses_galleries_unless_an_earlier_choice_failed(apply, decide, admin):

@@ -10,7 +10,7 @@ from holue.rules.ruleset import RuleSet
 from holue.rules.store import RuleStore
 from holue.scoring import scorer as scoring
 from holue.settings import Settings
-from holue.text import markup
+from holue.text import markup, skimming
 from holue.text.posts import read_post
 
 CONDITIONS = {
@@ -52,7 +52,7 @@ def test_nothing_in_front_hides_a_post_from_the_rules(kind, before):
 def test_a_post_is_seen_whole_wherever_its_pieces_end(kind):
     rules, found = RuleSet(RULES, 1), set()
     for shift in range(len(SPAM[kind]) + 2):
-        sent = item("x" * (markup.PIECE - shift) + f" {SPAM[kind]} " + " " * 32_000)
+        sent = item("x" * (skimming.PIECE - shift) + f" {SPAM[kind]} " + " " * 32_000)
         found.add(tuple(rule.name for rule in rules.apply(sent, read_post(sent, kind))))
     assert found == {tuple(CONDITIONS)}
 
@@ -82,6 +82,7 @@ def test_rules_act_on_a_post_that_breaks_scoring(abuse, store, monkeypatch, brok
         monkeypatch.setattr(scorer.encoder, "prepare", breaking(scorer.encoder.prepare))
     else:
         monkeypatch.setitem(markup._AS_HTML, "html", breaking(str))
+        monkeypatch.setattr(skimming, "render_unformatted", breaking(skimming.render_unformatted))
     texts = "<p>boom prize.example", "<p>boom", HARMLESS
     assert [(x.action, x.status, x.reasons) for x in scorer.decide(map(item, texts))] == [
         ("block", "final", ["scoring_failed"]),

@@ -13,7 +13,7 @@ _ONE_WORD = re.compile("|".join(_DIGITS))
 _REPEATED = re.compile(r"\b(double|triple)[ -](\d)")
 _LOOKALIKES = re.compile(r"(?<![a-z\d])[\doli]{2,}(?![a-z\d])|(?<=\d )[ol]\b|\bo(?= \d)")
 _AS_DIGITS = str.maketrans("oli", "011")
-_RUN = re.compile(r"(?:\+ ?)?\d(?:(?:[^\w£$€+]|_|dot|dash){0,4}\d){3,}")
+_RUN = re.compile(r"(?:\+ ?)?\d(?:(?:[^\w£$€+]|_|dot|dash){0,4}\d){3,}+")
 # Amounts, and short numbers in an address, which could pass for a short code.
 _NO_NUMBER = re.compile(
     r"[£$€]\d{1,6}(?:[.,]\d{2,3})*\b|(?<![\d,])\d{1,3},\d{3}(?!,?\d)|(?<=[a-z][/=])\d{4,6}(?![\d-])"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import regex
 
-from holue.text.disguises import undo
+from holue.text.disguises import undo_ends
 from holue.text.lexicon import english
 
 MAX_WORDS = 12  # of a phrase
@@ -39,8 +39,8 @@ class Phrases:
 
     def among(self, plains: Sequence[str]) -> set[str]:
         """Those that have a listed phrase."""
-        pairs = zip(plains, undo(plains, self._lexicon), strict=True)
-        return {plain for plain, undone in pairs if self._in_any_form(plain, undone.text)}
+        pairs = zip(plains, undo_ends(plains, self._lexicon), strict=True)
+        return {plain for plain, undone in pairs if self._in_any_form(plain, undone)}
 
     def _in_any_form(self, plain: str, undone: str) -> bool:
         forms = {plain, undone}

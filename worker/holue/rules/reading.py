@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from holue.messages import Item
-from holue.text.disguises import undo
-from holue.text.markup import Markup, render_all
+from holue.text.disguises import undo_ends
+from holue.text.markup import Markup
 from holue.text.normalise import normalise
 from holue.text.posts import Post
 from holue.text.rendering import Rendered
+from holue.text.skimming import skim
 from holue.text.structure import links_in
 
 
@@ -31,12 +32,12 @@ def seen_in(item: Item, post: Post) -> Seen:
 
 
 def read_all(item: Item, markup: Markup) -> Seen:
-    """In time and memory that are in proportion to its length."""
-    sent = [item.texts[0][start:end] for _, start, end in item.fields] or item.texts
-    rendered = [render_all(text, "none" if item.is_plain else markup) for text in sent]
-    shown = [normalise(each.text) for each in rendered]
-    hidden = [normalise(each.hidden) for each in rendered if each.hidden]
-    return _seen((each.text for each in undo(shown)), shown + hidden, rendered)
+    """As one text, in time and memory that are in proportion to its length."""
+    sent = [item.texts[0][start:end] for _, start, end in item.fields] or ["\n\n".join(item.texts)]
+    rendered = [skim(text, "none" if item.is_plain else markup) for text in sent]
+    shown = normalise(" ".join(each.text for each in rendered))
+    hidden = normalise(" ".join(each.hidden for each in rendered))
+    return _seen(undo_ends([shown]), [shown, hidden], rendered)
 
 
 def _seen(undone: Iterable[str], plains: list[str], rendered: Sequence[Rendered]) -> Seen:

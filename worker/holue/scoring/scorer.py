@@ -66,6 +66,7 @@ class Scorer:
         self.watcher = Watcher(store, settings, files.fingerprint, self.device)
         self.encoder = Encoder(files, self.device, settings.backend, settings.repeat_cache)
         self.metrics = metrics or Metrics()
+        self._counted: RuleSet | None = None
         self.metrics.registry.register(SnapshotMetrics(self.watcher.served))
 
     def batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
@@ -200,8 +201,14 @@ class Scorer:
         self, rules: "RuleSet", items: Sequence[Item], seen: Sequence[Seen]
     ) -> list[list[AppliedRule]]:
         applied = rules.apply_to_each(items, seen)
+        if not rules.version:  # they are only being tried
+            return applied
+        if rules is not self._counted:  # so that each counter is there before its first failure
+            self._counted = rules
+            for each in rules.definitions.rules:
+                self.metrics.failed_rules.labels(each.name)
         for rule in flatten(applied):
-            if rule.failed and rule.version:  # rules that are only tried have none
+            if rule.failed:
                 self.metrics.failed_rules.labels(rule.name).inc()
         return applied
 

@@ -11,6 +11,7 @@ from string import ascii_letters, digits
 from typing import NamedTuple
 
 from holue.text.lexicon import GAIN, SIGNS, Lexicon, Token, english
+from holue.text.limits import MAX_CHARACTERS
 from holue.text.suspects import suspects
 
 VERSION = 1  # of how posts are read, for the names of vector caches: raise it if a result changes
@@ -22,6 +23,7 @@ MOST_PIECES, LONGEST_UNKNOWN = 20, 12  # of one word
 SPELLED_OUT = 5  # single letters in a row, that are a disguise whether or not they make a word
 DISGUISED_SHARE = 0.4  # of a text's words, that may each be chance, and together are not
 ODD_SHARE = 0.25  # of its characters, in words that look disguised and could not be undone
+ENDING = 4000  # characters
 
 
 class Undone(NamedTuple):
@@ -42,6 +44,17 @@ def undo(plains: Sequence[str], lexicon: Lexicon | None = None) -> list[Undone]:
     lexicon, found = english() if lexicon is None else lexicon, [*map(Undone, plains)]
     for place in suspects(plains, lexicon):
         found[place] = _undo(plains[place], lexicon)
+    return found
+
+
+def undo_ends(plains: Sequence[str], lexicon: Lexicon | None = None) -> list[str]:
+    """Of texts of any length. It is slow work, so the middle of a very long one is left alone."""
+    found = [each.text for each in undo([plain[:MAX_CHARACTERS] for plain in plains], lexicon)]
+    for place, plain in enumerate(plains):
+        if len(plain) > MAX_CHARACTERS:
+            ending = max(len(plain) - ENDING, MAX_CHARACTERS)
+            (undone,) = undo([plain[ending:]], lexicon)
+            found[place] += plain[MAX_CHARACTERS:ending] + undone.text
     return found
 
 

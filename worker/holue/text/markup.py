@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from holue.text.lexicon import unstarred
 from holue.text.limits import MAX_CHARACTERS
-from holue.text.rendering import Rendered, names, render_page, render_unformatted
+from holue.text.rendering import Rendered, names, render_page
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
@@ -28,16 +28,13 @@ STYLING = names(
 # A table pads every row and a reference is copied to every use, so their size must be bounded.
 MAX_CELLS, MAX_COPIED = 20_000, 1_000_000
 LOOKAHEAD = 2000  # characters of the source, for the next letter that a reader sees
-PIECE = 8000  # characters: the parsers are quadratic on some inputs, so long ones are divided
-# What a piece begins with, in order of preference.
-_PIECE_STARTS = {"html": "<\n &", "markdown": "\n <[&", "bbcode": "[\n "}
 
 _ATTRIBUTE = (
     r"""[\w:.-]+\s*=\s*(?:"[^"<]*"|'[^'<]*'|[^\s<>]*+)|hidden|open|nowrap|checked|controls"""
 )
 _TAG = rf"</?[a-z][a-z\d:]*+(?:-[a-z]++)?(?:\s++(?:{_ATTRIBUTE}))*+\s*+/?>|<!doctype[^<>]*>"
 _BBCODE_NAMES = "|".join(map(re.escape, BBCODE))
-_BBCODE_TAG = rf"\[/?(?:{_BBCODE_NAMES})(?::\w{{1,10}}){{0,2}}(?:(?: \w+)?=[^\[\]]*)?\]"
+BBCODE_TAG = rf"\[/?(?:{_BBCODE_NAMES})(?::\w{{1,10}}){{0,2}}(?:(?: \w+)?=[^\[\]]*)?\]"
 # What is plainly syntax, and holds none of the post's words.
 _SYNTAX = {
     "html": _TAG,
@@ -45,7 +42,7 @@ _SYNTAX = {
         rf"{_TAG}|\]\([^()\s]*|\]\[[^\[\]]*\]|^ *\[[^\[\]]*\]: *\S+|^ *\d+[.)] "
         r"|^[ >]*(?:```|~~~)[\w+#-]+\s*$"
     ),
-    "bbcode": _BBCODE_TAG,
+    "bbcode": BBCODE_TAG,
 }
 _UNSHOWN = r"<!--.*?(?:-->|\Z)|<(style|script)\b.*?(?:</\1|\Z)|!\[[^\[\]]*\]"
 _ENTITY = re.compile(r"&#?\w{1,32};")
@@ -69,44 +66,6 @@ def render(source: str, markup: Markup) -> Rendered:
     return _parsed(source, markup)
 
 
-def render_all(source: str, markup: Markup) -> Rendered:
-    """However long or intricate it is. It is parsed in pieces, so it has no roles."""
-    if markup == "none":
-        return Rendered(source, bytearray())
-    pieces = [_render_piece(piece, markup) for piece in _pieces(source, markup)]
-    return Rendered(
-        "".join(each.text for each in pieces),
-        bytearray(),
-        " ".join(each.hidden for each in pieces).strip(),
-        tuple(target for each in pieces for target in each.targets),
-        frozenset(mention for each in pieces for mention in each.mentions),
-    )
-
-
-def _pieces(source: str, markup: Markup) -> Iterator[str]:
-    """Each ends where that splits no tag and no word, if it can."""
-    start = 0
-    while len(source) - start > PIECE:
-        middle, limit = start + PIECE // 2, start + PIECE
-        places = (source.rfind(mark, middle, limit) for mark in _PIECE_STARTS[markup])
-        end = next((place for place in places if place >= 0), limit)
-        yield source[start:end]
-        start = end
-    yield source[start:]
-
-
-def _render_piece(piece: str, markup: Markup) -> Rendered:
-    """In Markdown a reference may be defined in another piece, so its definition is shown."""
-    if markup == "markdown":
-        found = render_unformatted(_from_markdown(piece, may_expand=False))
-        before, after = (" " if edge.isspace() else "" for edge in (piece[:1], piece[-1:]))
-        text = before + found.text.strip() + after
-    else:
-        found = render_unformatted(_AS_HTML[markup](piece))
-        text = found.text[1:-1]  # without the line breaks around a page, which could part a word
-    return found._replace(text=text, hidden=_hidden(piece, markup, found))
-
-
 @cache
 def _frame(markup: Markup) -> list[str]:
     """The line breaks that a parser puts around a line."""
@@ -115,12 +74,13 @@ def _frame(markup: Markup) -> list[str]:
 
 def _parsed(source: str, markup: Markup) -> Rendered:
     found = render_page(_AS_HTML[markup](source))
-    hidden = _hidden(source, markup, found)
+    hidden = hidden_words(source, markup, found)
     cut = found.cut or max(len(hidden), len(found.text)) > 2 * MAX_CHARACTERS
     return found._replace(hidden=hidden[: 2 * MAX_CHARACTERS], cut=cut)
 
 
-def _hidden(source: str, markup: Markup, found: Rendered) -> str:
+def hidden_words(source: str, markup: Markup, found: Rendered) -> str:
+    """What the page hides, and what its parser dropped."""
     return " ".join([found.hidden, *_dropped(source, markup, found)]).strip()
 
 
@@ -167,7 +127,7 @@ def _markdown(tables: bool, references: bool) -> "MarkdownIt":
     return parser if references else parser.disable("reference")
 
 
-def _from_markdown(source: str, may_expand: bool = True) -> str:
+def _from_markdown(source: str) -> str:
     def escaped(word: re.Match[str]) -> str:
         """The stars of f**k are no emphasis."""
         return word[0].replace("*", r"\*") if unstarred(word[0].lower()) else word[0]
@@ -176,8 +136,8 @@ def _from_markdown(source: str, may_expand: bool = True) -> str:
     source = _SPOILER.sub(r"\1\2", source)
     widest = max(line.count("|") for line in source.split("\n"))
     parser = _markdown(
-        tables=may_expand and widest * source.count("\n") <= MAX_CELLS,
-        references=may_expand and source.count("[") * len(source) <= MAX_COPIED,
+        tables=widest * source.count("\n") <= MAX_CELLS,
+        references=source.count("[") * len(source) <= MAX_COPIED,
     )
     return parser.render(source).replace("||", "")
 
@@ -201,7 +161,7 @@ def _from_bbcode(source: str) -> str:
     ):
         if kind == parser.TOKEN_TAG_END:
             page.append(f"</{BBCODE[name]}>")
-        elif kind == parser.TOKEN_TAG_START and re.fullmatch(_BBCODE_TAG, text, re.I):
+        elif kind == parser.TOKEN_TAG_START and re.fullmatch(BBCODE_TAG, text, re.I):
             page.append(_start_tag(name, options.get(name, ""), following))
         else:  # text, which [I am here] is too
             page.append(html.escape(text))
