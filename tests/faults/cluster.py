@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 from contextlib import suppress
+from threading import Timer
 
 from confluent_kafka import KafkaException
 from kafka import KafkaAdminClient
@@ -169,14 +170,18 @@ class Database:
     def __init__(self, stack, rng):
         self.rng, self.server = rng, stack.enter_context(postgresql())
         self.url = self.server.create("records")
+        self._restart = None
+        stack.callback(self.until_whole)
 
     def until_whole(self):
-        """It is, as soon as its fault has returned."""
+        if self._restart:
+            self._restart.join()
 
     def stop_postgres(self):
+        """It lasts into the next fault."""
         self.server.stop()
-        time.sleep(self.rng.uniform(2, 5))
-        self.server.start()
+        self._restart = Timer(self.rng.uniform(4, 8), self.server.start)
+        self._restart.start()
 
 
 class ReplicatedRedis:

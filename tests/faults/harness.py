@@ -339,7 +339,7 @@ def run(folder, items, plan, exactly_once, seed=0, brokers=3):
         # The last review records and verdicts have yet to arrive. A fault is one that stays.
         for _ in range(20):
             site.supervise()
-            site.redis.until_whole()
+            site.redis.until_whole(), site.database.until_whole()
             stores = site.brokers.address, site.redis.primary, site.database.url
             found, counts = verify(*stores, set(site.receiver.received), sent, verdicts, enrolled)
             if not any(found[each] for each in ARRIVING):

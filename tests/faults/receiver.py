@@ -6,12 +6,15 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
+from servers import until
+
 WEBHOOK = "platform"
+SLOW_SECONDS = 4  # for each answer
 
 
 class Receiver:
     def __init__(self, stack, rng):
-        self.rng, self.delay = rng, 0
+        self.rng, self.slow_until = rng, 0
         self.received = set()  # each decision's id and revision
         receiver = self
 
@@ -20,7 +23,8 @@ class Receiver:
 
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["content-length"]))
-                time.sleep(receiver.delay)
+                if time.monotonic() < receiver.slow_until:
+                    time.sleep(SLOW_SECONDS)
                 decision = json.loads(body)["data"]
                 receiver.received.add((decision["decision_id"], decision["revision"]))
                 self.send_response(204)
@@ -39,9 +43,8 @@ class Receiver:
         self.url = f"http://127.0.0.1:{server.server_port}/"
 
     def until_whole(self):
-        """It is, as soon as its fault has returned."""
+        until(lambda: time.monotonic() > self.slow_until)
 
     def slow_webhook(self):
-        self.delay = self.rng.uniform(2, 5)
-        time.sleep(self.rng.uniform(2, 5))
-        self.delay = 0
+        """It lasts into the next fault."""
+        self.slow_until = time.monotonic() + self.rng.uniform(4, 8)
