@@ -8,6 +8,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from threading import Event
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -20,6 +21,7 @@ from faults.cluster import ReplicatedRedis
 from galleries import DELIVERY, SCAM, examples
 from holue.connection import connect
 from holue.connection.client import Refused, open_client
+from holue.connection.pause import Pause
 from holue.scoring.watcher import Watcher
 from holue.settings import Settings
 from holue.stream.running import run_worker
@@ -203,7 +205,7 @@ def test_a_failover_loses_only_what_no_replica_confirmed(replicated):
     replicated.primary.acl_setuser(
         "default", True, True, commands=["-psync", "-sync"], categories=["+@all"], keys=["*"]
     )
-    replicated.primary.client_kill_filter(_type="replica")
+    replicated.primary.execute_command("CLIENT", "KILL", "TYPE", "replica")
     assert hasty.set("key acknowledged", 1) and careful.get("key acknowledged")
     with pytest.raises(Refused, match="0 of 1 Redis replicas"):
         careful.set("key refused", 1)
@@ -244,6 +246,19 @@ def test_a_redis_without_replicas_is_never_waited_for(tmp_path, monkeypatch):
             redis.set("key", number)
         calls = {name: each["calls"] for name, each in redis.info("commandstats").items()}
     assert calls.get("cmdstat_info", 0) <= 1 and not calls.keys() & {"cmdstat_wait", "cmdstat_get"}
+
+
+def test_a_worker_tries_again_soon_after_one_wait_for_a_replica_and_late_after_two(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("holue.connection.pause.time", clock)
+    pause, paused = Pause("waiting"), []
+    for _ in range(2):
+        with pause.on_failure():
+            clock.now += 2
+            raise Refused("0 of 1 Redis replicas confirmed a write")
+        clock.now += 3
+        paused.append(bool(pause))
+    assert paused == [False, True]
 
 
 def test_a_number_of_replicas_in_the_url_is_insisted_on(redis, monkeypatch):
