@@ -85,6 +85,15 @@ def test_a_newer_version_of_a_post_reverses_nothing_and_ends_its_wait(archive):
     assert archive.find(action="allow") == [] and len(archive.find(label="crypto_scam")) == 2
 
 
+def test_an_allowed_post_whose_newer_version_is_blocked_does_not_count_as_blocked(archive):
+    sampled = record(1, at=archive.now, label=None, reasons=[]).decision()
+    ending = {"revision": 5, "action": "block", "superseded_by": "f00d"}
+    archive.read(sampled.model_copy(update=ending))
+    found = of_day(archive)
+    assert (found.actions["block"], found.measures["taken"]) == (0, 0)
+    assert read_record(archive.database, sampled.decision_id).history.automatic.action == "allow"
+
+
 @pytest.mark.parametrize(("dump", "outdated"), [("records-1.sql", 2), ("records-2.sql", 0)])
 def test_records_of_each_format_have_their_measures_and_authors(redis, on_sqlite, dump, outdated):
     with closing(sqlite3.connect("records.sqlite")) as database:

@@ -61,12 +61,15 @@ class History:
     @property
     def outcome(self) -> Decision:
         """The revision that stands, or that stood when a newer version of the post came."""
-        return (self.own_revisions or [self.latest])[-1]
+        if own := self.own_revisions:
+            return own[-1]
+        # It was a plain allow, which is not kept. The action here is the newer version's.
+        return self.latest.model_copy(update={"action": "allow"})
 
     @property
     def automatic(self) -> Decision:
         """The last that holue made by itself, or else the first that is known."""
-        return self._by_holue[-1] if self._by_holue else self.revisions[min(self.revisions)]
+        return self._by_holue[-1] if self._by_holue else (self.own_revisions or [self.outcome])[0]
 
     @property
     def course(self) -> list[Decision]:
