@@ -80,16 +80,16 @@ FILES = {
         "a row of over 16,384 cells",
     ),
     "many rows of empty cells.xlsx": (
-        lambda: workbook(f"<row>{'<c/>' * 1000}</row>" * 2000),
+        lambda: workbook(f"<row>{'<c/>' * 1000}</row>" * 2000, padding=_PICTURE),
         "unpacks to more",
     ),
     "cells far to the right.xlsx": (
-        lambda: workbook('<row><c r="XFD2"/></row>' * 10_000),
+        lambda: workbook('<row><c r="XFD2"/></row>' * 4000),
         "blank rows",
     ),
     "a row far down.xlsx": (lambda: workbook('<row r="2000000000"/>'), "blank rows"),
     "one string in every row.xlsx": (
-        lambda: workbook(f"<row>{_SHARED_CELL}</row>" * 2000, _LONG_STRING),
+        lambda: workbook(f"<row>{_SHARED_CELL}</row>" * 1000, _LONG_STRING),
         "unpacks to more",
     ),
     "empty strings.xlsx": (lambda: workbook("", "<si/>" * 1_500_000), "unpacks to more"),

@@ -40,8 +40,9 @@ def test_long_repeated_and_nested_values_of_parquet_are_read_whole():
 
 
 def test_a_workbook_may_repeat_a_text_in_every_row():
-    content = costly.workbook('<row><c t="s"><v>0</v></c></row>' * 2000, "<si><t>spam</t></si>")
-    assert [row.fields["text"] for row in rows("a.xlsx", content)] == ["spam"] * 2000
+    sheet = "".join(f'<row r="{n}"><c t="s"><v>0</v></c></row>' for n in range(2, 5002))
+    content = costly.workbook(sheet, "<si><t>spam</t></si>")
+    assert [row.fields["text"] for row in rows("a.xlsx", content)] == ["spam"] * 5000
 
 
 def test_a_spoiler_is_unwrapped_after_one_that_is_never_closed():

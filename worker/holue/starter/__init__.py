@@ -6,10 +6,12 @@ Each packaged model has its own, which serve its family. Any other backbone gets
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from holue_gallery.contents import Contents, Row
-from holue_gallery.evidence.starter import Starter
-from holue_gallery.tensors import read_tensors
+
+if TYPE_CHECKING:  # it needs torch, which a command that only refuses a file should not wait for
+    from holue_gallery.evidence.starter import Starter
 
 FOLDER = Path(__file__).parent
 TEXTS = {"english": ["english"], "multilingual": ["english", "other_languages"]}
@@ -32,8 +34,11 @@ def weights_path(family: str | None) -> Path:
 
 
 @cache
-def model(family: str | None) -> Starter:
+def model(family: str | None) -> "Starter":
     """A backbone of no known family gets the English words alone: no network knows its vectors."""
+    from holue_gallery.evidence.starter import Starter
+    from holue_gallery.tensors import read_tensors
+
     found = Starter.restore(Starter.names, read_tensors(weights_path(family).read_bytes()), "cpu")
     return found if family else replace(found, network=None)
 

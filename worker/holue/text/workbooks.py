@@ -60,11 +60,13 @@ def _only_table(file: PackedFile, fields: Fields) -> _Table:
 def _check_contents(file: PackedFile) -> None:
     with zipfile.ZipFile(file.stream) as archive:
         file.check(sum(each.file_size for each in archive.infolist()), file.room(RATIO))
-        tags = 0
+        total = 0
         for member in archive.infolist():
             with archive.open(member) as content:
-                tags += _count_tags(content, file.name)
-            file.check(tags, TAGS + TAGS_PER_BYTE * file.size)
+                tags = _count_tags(content, file.name)
+            total += tags
+            file.check(tags, TAGS + TAGS_PER_BYTE * member.compress_size)
+            file.check(total, TAGS + TAGS_PER_BYTE * file.size)
 
 
 def _count_tags(content: IO[bytes], name: str) -> int:
