@@ -75,7 +75,8 @@ def test_rules_alone_are_served_and_their_reviews_are_decided(redis_stream, appl
         ("allow", "final", [], []),
     ]
     redis_stream.send_texts(texts)
-    with redis_stream.process(tmp_path / "log"), console(redis_stream) as site:
+    flags = "--track-authors", "--track-waves"
+    with redis_stream.process(tmp_path / "log", *flags), console(redis_stream) as site:
         api, decided = site.api(), redis_stream.decisions(4)
         assert [gist(decided[n]) for n in "0123"] == expected
         scored = api.post("/v1/score", json=[{"text": text} for text in texts])

@@ -49,6 +49,7 @@ class ItemSize(NamedTuple):
         return ItemSize(*map(_rounded_up, self))
 
 
+SMALL = Size(1024, 16)  # as most texts, links and contexts are
 LONG_POST = ItemSize(text=Size(MAX_CHARACTERS), links=Size(4000, 50), context=Size(2000, 50))
 
 
@@ -214,9 +215,10 @@ def _time_left() -> float:
 
 
 def _rounded_up(size: Size) -> Size:
-    """To powers of two, of which most items share the least."""
-    characters, entries = max(size.characters, 1000), max(size.entries, 15)
-    return Size(1 << int(characters).bit_length(), 1 << int(entries).bit_length())
+    """To powers of two."""
+    if size.characters <= SMALL.characters and size.entries <= SMALL.entries:
+        return SMALL
+    return Size(1 << int(size.characters).bit_length(), 1 << int(size.entries).bit_length())
 
 
 def _value(expression: cel.Expression, activation: cel.Activation) -> bool | str:

@@ -65,7 +65,8 @@ class RuleSet:
 
     def _acting(self, variables: dict[str, Any]) -> Iterator[Acting]:
         """None after one that exempts."""
-        size = ItemSize(*(_size(variables[name]) for name in ItemSize._fields))
+        text, links, context = variables["text"], variables["links"], variables["context"]
+        size = ItemSize(Size(len(text)), Size(sum(map(len, links)), len(links)), _size(context))
         unchosen = False
         for rule, cause in self._conditions.unless_false(variables, size):
             yield self._failed(rule) if cause else self._held(rule, unchosen), cause
@@ -128,15 +129,18 @@ def _of_item(item: Item, seen: Seen) -> dict[str, Any]:
 
 
 def _size(value: Any) -> Size:
-    characters, entries, left = 0, 0, [value]
+    characters, entries, left = 0.0, 0, [value]
     while left:
         if isinstance(each := left.pop(), str):
             characters += len(each)
-        elif isinstance(each, dict | list):
+        elif isinstance(each, dict):
             entries += len(each)
-            left += [*each, *each.values()] if isinstance(each, dict) else each
+            left += [*each, *each.values()]
+        elif isinstance(each, list):
+            entries += len(each)
+            left += each
         else:
-            characters += int(SCALAR.characters)
+            characters += SCALAR.characters
     return Size(characters, entries)
 
 
