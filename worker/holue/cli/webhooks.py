@@ -30,7 +30,7 @@ def _endpoints(settings: Settings) -> Iterator["Endpoints"]:
 @app.command()
 @shared_flags(settings="topic_prefix")
 def add(name: str, url: Url, settings: Settings) -> None:
-    """Send it flags, blocks and revisions from now on, and print the secret that signs them."""
+    """Send it flags, blocks and what takes them back from now on, and print its signing secret."""
     with _endpoints(settings) as endpoints:
         print(endpoints.add(name, url).secret)
 

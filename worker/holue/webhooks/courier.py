@@ -123,7 +123,7 @@ class Courier:
         while self._window:
             record, delivery = self._window[0]
             if record.epoch != transport.epoch:  # it will be polled again
-                if delivery in self._unsent:
+                if delivery and delivery in self._unsent:
                     self._unsent.remove(delivery)
             elif delivery is None or delivery.answered:
                 finished.append(record)
