@@ -76,7 +76,7 @@ def test_a_typed_client_finds_every_category_and_is_told_which_are_unscored(site
     (result,) = json.loads(body)["results"]
     every = {field.alias or name for name, field in Categories.model_fields.items()}
     applied, scores = result["category_applied_input_types"], result["category_scores"]
-    assert {*result["categories"]} == {*scores} == {*applied} == every
+    assert {*result["categories"]} == {*scores} == {*applied} == {*every, "spam"}
     assert all(isinstance(each, float) for each in scores.values())
     unscored = every - {"harassment", "hate", "self-harm", "sexual", "violence"}
     assert {*result["holue"]["unscored"]} == unscored == {k for k in every if not applied[k]}
@@ -87,9 +87,10 @@ def test_flagged_means_that_one_of_openais_categories_is_true(site):
     texts = [CHINESE, ADVERT, PROSE * 230, "write a marketing email"]
     chinese, advert, *_ = results = moderations(site).create(input=texts).results
     for each in results:
-        assert not each.flagged and not any(each.categories.model_dump().values())
-    assert len(chinese.holue["unscored"]) == 13
-    assert advert.holue["classes"] == ["spam"] and advert.holue["spam"] > 0.5
+        assert not each.flagged and not any(each.categories.model_dump(exclude={"spam"}).values())
+    assert len(chinese.holue["unscored"]) == 14
+    assert advert.holue["classes"] == ["spam"] and advert.category_scores.spam > 0.5
+    assert advert.categories.spam
 
 
 @pytest.mark.parametrize("filler", [PROSE * 250, "1, 2; " * 900], ids=["prose", "dense"])

@@ -22,7 +22,7 @@ from holue_gallery.policy import Action
 
 router = APIRouter(prefix="/v1", tags=["other services' calls"])
 # Each of OpenAI's categories, with the starter's class for it. Typed clients need all of them.
-CATEGORIES = {
+OPENAIS = {
     "harassment": "harassment",
     "harassment/threatening": None,
     "hate": "hate",
@@ -37,6 +37,7 @@ CATEGORIES = {
     "violence": "threat",
     "violence/graphic": None,
 }
+CATEGORIES = OPENAIS | {"spam": "spam"}
 SHAPE = "input must be a string, an array of strings, or an array of objects of the type text"
 INPUT = {"anyOf": [{"type": "string"}, {"type": "array", "maxItems": MAX_ITEMS, "items": {}}]}
 SCHEMA = {
@@ -51,12 +52,11 @@ class Summary(BaseModel):
     p_error: float
     reasons: list[str]
     classes: list[str] = Field(description="All that the text is in, such as spam, or your own.")
-    spam: float | None = Field(description="The score of spam, for which OpenAI has no category.")
     unscored: list[str] = Field(description="The categories whose 0 and false mean nothing.")
 
 
 class Moderation(BaseModel):
-    flagged: bool = Field(description="Whether any of the categories is true.")
+    flagged: bool = Field(description="Whether any of OpenAI's categories is true. Spam is none.")
     categories: dict[str, bool]
     category_scores: dict[str, float]
     category_applied_input_types: dict[str, list[Literal["text"]]]
@@ -122,7 +122,7 @@ def _moderation(scores: TextScores, classes: set[str]) -> Moderation:
     found, decision = scores.classes, scores.decision
     categories = {category: name in found for category, name in CATEGORIES.items()}
     return Moderation(
-        flagged=any(categories.values()),
+        flagged=any(categories[each] for each in OPENAIS),
         categories=categories,
         category_scores={each: probabilities.get(each, 0) for each in CATEGORIES},
         # As at OpenAI, a category that was applied to no input has the score 0.
@@ -134,7 +134,6 @@ def _moderation(scores: TextScores, classes: set[str]) -> Moderation:
             p_error=decision.p_error,
             reasons=decision.reasons,
             classes=sorted(found),
-            spam=scores.probability(["spam"]) if "spam" in measured else None,
             unscored=[each for each in CATEGORIES if each not in probabilities],
         ),
     )
