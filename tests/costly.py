@@ -66,6 +66,14 @@ FILES = {
         lambda: parquet([LONG] * 30, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY"),
         "unpacks to more",
     ),
+    "such values in a list.parquet": (
+        lambda: parquet(
+            in_one_row(pyarrow.array([LONG] * 30)),
+            use_dictionary=False,
+            column_encoding="DELTA_BYTE_ARRAY",
+        ),
+        "unpacks to more",
+    ),
     "a list of nulls.parquet": (
         lambda: parquet(in_one_row(pyarrow.nulls(20_000_000, "int8"))),
         "unpacks to more",

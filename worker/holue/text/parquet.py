@@ -61,6 +61,8 @@ def _group_size(metadata: Any, number: int) -> int:
     for column, chunk in _columns(metadata, number):
         in_lists = max(chunk.num_values - rows, 0)
         size += chunk.total_uncompressed_size + in_lists * (VALUE_BYTES + max(column.length, 0))
+        if in_lists and "DELTA_BYTE_ARRAY" in chunk.encodings:  # each text may repeat the last
+            size += chunk.total_uncompressed_size * in_lists // rows
     return size
 
 
