@@ -104,7 +104,7 @@ def test_the_manuals_rules_and_field_settings_are_taken(holue, write, tmp_path):
     link = '<a href="https://prize-desk.example">hi</a>'
     status = {"id": "1", "account": {"acct": "ash", "account_days": 1}, "content": link}
     tried = holue("rules", "test", write("posts.jsonl", [status])).stdout
-    assert '"1": banned site, link from a new account; the action is block' in tried
+    assert '"1": banned site, link from a new account; the rules ask for block' in tried
 
 
 def test_every_setting_is_in_the_manual():

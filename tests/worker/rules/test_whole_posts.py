@@ -65,6 +65,13 @@ def test_tags_within_a_name_a_late_field_and_a_late_text_hide_nothing():
     assert acting(sent, "html") == ["site"]
 
 
+def test_the_text_has_a_footers_number_and_stock_words():
+    when = 'text.contains("07700 900123") && text.contains("unsubscribe")'
+    rules = RuleSet(Definitions(rules=[{"name": "footer", "when": when, "review": True}]), 1)
+    sent = item("Hello\n-- \n07700 900123\nTo unsubscribe, reply to this email.")
+    assert rules.apply(sent, read_post(sent, "none"))
+
+
 @pytest.mark.parametrize("broken", ["the backbone", "the parser"])
 def test_rules_act_on_a_post_that_breaks_scoring(abuse, store, monkeypatch, broken):
     RuleStore(store.redis).publish(RULES)

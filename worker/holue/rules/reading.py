@@ -8,7 +8,7 @@ from holue.text.disguises import undo_ends
 from holue.text.markup import Markup
 from holue.text.normalise import normalise
 from holue.text.posts import Post
-from holue.text.rendering import Rendered
+from holue.text.rendering import Rendered, Role
 from holue.text.skimming import skim
 from holue.text.structure import links_in
 
@@ -28,6 +28,8 @@ def seen_in(item: Item, post: Post) -> Seen:
     known = {each.seen: each.plain for each in whole.passages}
     texts = (text for each in rendered for text in (each.text, each.hidden) if text)
     plains = [known.get(text) or normalise(text) for text in texts]
+    if any(Role.NOTICE in each.roles for each in rendered):  # which scoring leaves out
+        return _seen(undo_ends([normalise(each.text) for each in rendered]), plains, rendered)
     return _seen(whole.texts, plains, rendered)
 
 

@@ -91,6 +91,8 @@ class Watcher:
         has_rules = bool(self.rules and self.rules.definitions.rules)
         if not self._started and (lacking or not (self._snapshots or has_rules)):
             raise HolueError("; ".join(problems.values()) or NOTHING)
+        if not (self._started or self._snapshots):
+            log.warning("there is no gallery, so the rules alone decide until there is one")
         self._started = True
         self._warn(problems)
         self._problems = problems
