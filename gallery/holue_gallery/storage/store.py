@@ -38,6 +38,7 @@ CHUNK = 2 << 20  # bytes: a larger value would stall the server for other client
 FIELDS = 256  # of a hash, in one command
 DRAFT_SECONDS = 24 * 3600  # after which the chunks of an edit that never published go
 NAMES = "holue:galleries"
+DELETED, DELETED_SECONDS = "holue:deleted:", 7 * 86400  # before a UUID: it was deleted on purpose
 ERASED = "holue:erased"  # ids of texts that no gallery may hold again
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
@@ -90,6 +91,10 @@ class Store:
             if gallery.publish(None, Draft(Contents(policy), {}, "create")):
                 return gallery
         raise Conflict(f"the gallery {name} already exists")
+
+    def was_deleted(self, uuid: str) -> bool:
+        """Whether an admin has deleted that gallery lately, as against Redis having lost it."""
+        return bool(self.redis.exists(DELETED + uuid))
 
     def refuse(self, ids: Collection[str]) -> None:
         """No gallery may hold these texts again."""
@@ -319,8 +324,13 @@ class Gallery:
 
     def delete(self) -> None:
         # A script, since a full Redis refuses any transaction.
-        script = "redis.call('HDEL', KEYS[1], ARGV[1]) redis.call('DEL', KEYS[2])"
-        self._redis.eval(script, 2, NAMES, self.key("head"), self.name)
+        script = """
+            redis.call('HDEL', KEYS[1], ARGV[1])
+            redis.call('DEL', KEYS[2])
+            redis.call('SET', KEYS[3], 1, 'EX', ARGV[2])
+        """
+        keys = NAMES, self.key("head"), DELETED + self.uuid
+        self._redis.eval(script, len(keys), *keys, self.name, DELETED_SECONDS)
         self.discard()
 
     def discard(self) -> None:

@@ -149,9 +149,10 @@ def test_a_dry_run_writes_nothing(abuse, redis):
     assert redis.info()["rdb_changes_since_last_save"] == before > 0
 
 
-def test_delete_leaves_nothing(abuse, redis):
+def test_delete_leaves_nothing_but_a_note_that_expires(abuse, redis):
     abuse.gallery.delete()
-    assert redis.keys() == []
+    (note,) = redis.keys()
+    assert redis.get(note) == b"1" and redis.ttl(note) > 0
 
 
 @pytest.mark.parametrize(

@@ -205,6 +205,23 @@ def test_a_worker_keeps_its_last_snapshot(abuse, store, redis, caplog, loss):
     assert "keeping the last snapshot" in caplog.text
 
 
+def test_a_deleted_gallery_stops_acting_unless_it_is_lost_or_the_last(abuse, admin, store, redis):
+    other, _ = admin.standard("other"), admin.standard("lost")
+    scorer = Scorer(Settings(), store)
+
+    def served():
+        return [match.gallery for match in scorer.decide([item(SCAM)])[0].matches]
+
+    assert served() == ["abuse", "lost", "other"]
+    abuse.gallery.delete()
+    redis.hdel("holue:galleries", "lost")
+    assert served() == ["lost", "other"]
+    scorer = Scorer(Settings(), store)
+    assert served() == ["other"]
+    other.gallery.delete()
+    assert served() == ["other"]
+
+
 @pytest.mark.parametrize("how", ["shadow", "remove", "rollback"])
 def test_taking_away_the_last_class_is_obeyed_by_running_and_new_workers(abuse, store, how):
     running, classes = Scorer(Settings(), store), ["crypto_scam", "harassment"]

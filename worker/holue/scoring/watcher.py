@@ -78,6 +78,8 @@ class Watcher:
                 try:
                     self._update(name)
                 except HolueError as error:
+                    if self._drop_if_deleted(name):
+                        continue
                     problems[name] = str(error)
                     if not isinstance(error, NoClass):
                         needed.add(name)
@@ -96,6 +98,17 @@ class Watcher:
         self._started = True
         self._warn(problems)
         self._problems = problems
+
+    def _drop_if_deleted(self, name: str) -> bool:
+        """Never one that the settings name, nor the last, without which all would be allowed."""
+        old = self._snapshots.get(name)
+        if not old or self._names or len(self._snapshots) == 1:
+            return False
+        if not self._store.was_deleted(old.uuid):
+            return False
+        del self._snapshots[name]
+        log.info("%s has been deleted, and is no longer served", name)
+        return True
 
     def _warn(self, problems: dict[str, str]) -> None:
         due, now = time.monotonic() - self._warned > REPEAT_SECONDS, time.monotonic()
