@@ -14,7 +14,7 @@ from faults.verifier import judge, judge_accounts, judge_outlets
 def test_a_short_run_with_every_kind_of_fault_loses_and_repeats_nothing():
     if not all(map(shutil.which, ["java", "mvn", "redis-server"])):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("it needs Java, Maven and Redis")
-    plan = harness.mixed(len(harness.FAULTS))
+    plan = harness.mixed(len(harness.FAULTS))._replace(calm_every=5)  # so that more waits overlap
     with tempfile.TemporaryDirectory() as folder:  # a short path, for the socket
         done, found, waits = harness.run(Path(folder), 3000, plan, exactly_once=True)
     assert found == dict.fromkeys(found, 0)
