@@ -9,11 +9,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psycopg
+from kafka import KafkaConsumer, TopicPartition
 
 ROOT = Path(__file__).parent.parent
 HOLUE = str(Path(sys.executable).with_name("holue"))
@@ -88,9 +89,17 @@ def apache_kafka(folder):
         try:
             until(lambda: java.poll() is not None or "Server started" in log.read_text(), 600)
             assert java.poll() is None, log.read_text()[-3000:]
+            _start_coordinator(f"127.0.0.1:{port}")
             yield Broker(f"127.0.0.1:{port}", f"127.0.0.1:{secure}", certificate)
         finally:
             java.kill()
+
+
+def _start_coordinator(address):
+    """A new broker has none until it is asked, and an admin client does not wait for one."""
+    options = {"bootstrap_servers": address, "group_id": "first", "enable_auto_commit": False}
+    with closing(KafkaConsumer(**options)) as consumer:
+        consumer.committed(TopicPartition("none", 0), timeout_ms=120_000)
 
 
 def everything_in(redis, pattern="*"):

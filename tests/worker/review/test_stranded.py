@@ -5,7 +5,6 @@ from contextlib import closing
 import pytest
 
 from consoles import console
-from faults.cluster import answer
 from holue.review.intake import take_reviews
 from holue.review.stranded import Stranded
 from holue.transport.opening import open_transport
@@ -31,7 +30,7 @@ def escalate(kafka, *records):
 
 def committed(kafka):
     group = f"{kafka.prefix}.review"
-    offsets = answer(lambda: kafka.admin.list_group_offsets(group))[group]
+    offsets = kafka.admin.list_group_offsets(group)[group]
     return sum(each.offset for each in offsets.values())
 
 
