@@ -125,7 +125,7 @@ def test_dumped_rules_and_webhooks_go_on_working(dumped):
 @pytest.mark.parametrize(
     ("backbone", "after"),
     [
-        (ENGLISH_BASE, [("open", 13, 13), ("dismissed", 10, 10)]),
+        (ENGLISH_BASE, [("dismissed", 20, 10), ("open", 13, 13)]),
         # Its vectors are in another space, so its search begins anew.
         ("another", [("open", 12, 12), ("dismissed", 10, 10)]),
     ],

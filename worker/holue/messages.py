@@ -1,6 +1,5 @@
 """What goes in and what comes out. docs/messages.md describes each field."""
 
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache, partial
@@ -9,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer
 
-from holue_gallery.policy import SEVERITY, Action
+from holue_gallery.policy import Action
 
 
 @lru_cache(maxsize=16)  # a batch's decisions share one time, and its items often do
@@ -34,11 +33,6 @@ UNTRUSTED = frozenset({"too_long", "non_finite", "scoring_failed"})
 IN_DOUBT = frozenset({"uncertain", "always_review", "buried", "pooled", "self_harm", "account"})
 BY_RULE = frozenset({"rule", "rule_failed"})  # a person is asked about the whole item
 UNAVOIDABLE = UNTRUSTED | BY_RULE | IN_DOUBT - {"uncertain"}  # whatever the review budget
-
-
-def unreviewed(action: Action, reasons: Collection[str]) -> Action:
-    """Only a person blocks what may be self-harm, whatever other galleries and settings say."""
-    return "flag" if action == "block" and "self_harm" in reasons else action
 
 
 def _optional() -> Any:
@@ -147,15 +141,6 @@ class AppliedRule(BaseModel):
     at_least: Action | None = _optional()
     at_most: Action | None = _optional()
     galleries: list[str] | None = _optional()
-
-
-def bounded(action: Action, rules: Sequence[AppliedRule]) -> Action:
-    """Where rules disagree, the earlier one has the last word."""
-    for rule in reversed(rules):
-        if not rule.overruled:
-            action = max(action, rule.at_least or "allow", key=SEVERITY.__getitem__)
-        action = min(action, rule.at_most or "block", key=SEVERITY.__getitem__)
-    return action
 
 
 class Decision(BaseModel):

@@ -7,7 +7,7 @@ that names one.
 from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
-from holue.messages import IN_DOUBT, AppliedRule, Decision, Match, bounded, unreviewed
+from holue.messages import IN_DOUBT, AppliedRule, Decision, Match
 from holue_gallery.policy import SEVERITY, Action
 
 _severity = SEVERITY.__getitem__
@@ -42,6 +42,20 @@ def standing_action(
             own.append(mildest(match.action, cap))
     automatic = unreviewed(bounded(severest(*own), rules), reasons)
     return severest(automatic, *judged)
+
+
+def bounded(action: Action, rules: Sequence[AppliedRule]) -> Action:
+    """The action within the rules' limits. Where they disagree, the earlier has the last word."""
+    for rule in reversed(rules):
+        if not rule.overruled:
+            action = severest(action, rule.at_least or "allow")
+        action = mildest(action, rule.at_most or "block")
+    return action
+
+
+def unreviewed(action: Action, reasons: Collection[str]) -> Action:
+    """Only a person blocks what may be self-harm, whatever other galleries and settings say."""
+    return "flag" if action == "block" and "self_harm" in reasons else action
 
 
 def grounds(decision: Decision) -> Grounds:

@@ -12,8 +12,9 @@ from holue.cli import tables
 from holue.cli.flags import FormatFlag, JsonFlag, shared_flags
 from holue.cli.inputs import FileItems, input_name, open_input
 from holue.cli.session import session
-from holue.messages import AppliedRule, bounded
+from holue.messages import AppliedRule
 from holue.settings import Settings
+from holue.standing import bounded
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.store import Store
 

@@ -17,12 +17,11 @@ from holue.messages import (
     Decision,
     Item,
     Match,
-    bounded,
 )
 from holue.scoring.matching import LOG_ODDS, blank_match, match_posts, score_parts
 from holue.scoring.shares import Likelihoods
 from holue.scoring.unsupported import discount, find_unread
-from holue.standing import mildest, severest, standing_action
+from holue.standing import bounded, mildest, severest, standing_action
 from holue.text.language import language_of
 from holue.text.posts import Post
 from holue_gallery.model.fuser import log_odds_of_known

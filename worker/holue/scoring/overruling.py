@@ -1,6 +1,7 @@
 """What takes the place of the model's answer: a person's correction, or an empty text."""
 
-from holue.messages import TOSS_UP, Match, unreviewed
+from holue.messages import TOSS_UP, Match
+from holue.standing import unreviewed
 from holue_gallery.corrections import Correction
 from holue_gallery.policy import SEVERITY, Policy
 
