@@ -1,10 +1,14 @@
 """A report counts each measure when it was made, and says who made it."""
 
+import os
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from alembic import command
+from alembic.config import Config
+from sqlalchemy import MetaData, NullPool, create_engine
 
 from holue.messages import AppliedRule
 from holue.records.reports import report
@@ -94,10 +98,28 @@ def test_an_allowed_post_whose_newer_version_is_blocked_does_not_count_as_blocke
     assert read_record(archive.database, sampled.decision_id).history.automatic.action == "allow"
 
 
-@pytest.mark.parametrize(("dump", "outdated"), [("records-1.sql", 2), ("records-2.sql", 0)])
-def test_records_of_each_format_have_their_measures_and_authors(redis, on_sqlite, dump, outdated):
-    with closing(sqlite3.connect("records.sqlite")) as database:
-        database.executescript((ROOT / "tests/formats" / dump).read_text())
+def restore(format_):
+    """The sample is SQLite's, so its rows are copied into the tables that the format has."""
+    with closing(sqlite3.connect("sample.sqlite")) as sample:
+        sample.executescript((ROOT / f"tests/formats/records-{format_}.sql").read_text())
+    url = os.environ["HOLUE_DATABASE_URL"].replace("postgresql:", "postgresql+psycopg:")
+    source = create_engine("sqlite:///sample.sqlite", poolclass=NullPool)
+    with source.connect() as old, create_engine(url, poolclass=NullPool).begin() as new:
+        config = Config(attributes={"connection": new})
+        config.set_main_option("script_location", "holue.records:migrations")
+        command.upgrade(config, format_)
+        (metadata := MetaData()).reflect(old, only=lambda name, _: name != "alembic_version")
+        for table in metadata.sorted_tables:
+            new.execute(table.delete())
+            if rows := old.execute(table.select()).mappings().all():
+                new.execute(table.insert(), rows)
+
+
+@pytest.mark.parametrize(("format_", "outdated"), [("1", 2), ("2", 0)])
+def test_records_of_each_format_have_their_measures_and_authors(
+    redis, on_each_database, format_, outdated
+):
+    restore(format_)
     period = datetime(2027, 1, 1, tzinfo=UTC), datetime(2027, 1, 2, tzinfo=UTC)
     archive = Archive(redis)
     with closing(archive.database) as database:
