@@ -7,7 +7,8 @@ tuned-on-1.json is the list that `holue tune` leaves in a backbone's folder. rul
 versions of rules and a webhook, each in format 1. format-4.rdb has the author gallery `evaders`,
 with a tracked account, an open wave and a dismissed one in format 1. format-5.rdb has `shop`, which
 was applied from folder-1, and an erasure that waits for the records. records-1.sql is those
-records. From format 6 on, write_dump.py writes a format's dump.
+records. rules-2.rdb has rules in format 2. From format 6 on,
+write_dump.py writes a format's dump.
 """
 
 import json
@@ -215,3 +216,10 @@ def test_an_export_that_repeats_a_chunk_is_refused(holue, redis):
             bad.writestr(name, json.dumps(header) if name == "gallery.json" else good.read(name))
     assert "damaged" in holue("gallery", "import", "bad.zip", status=1).stderr
     assert redis.keys() == []
+
+
+@pytest.mark.parametrize("dumped", ["rules-2.rdb"], indirect=True)
+def test_dumped_rules_keep_their_comments_and_wording(dumped):
+    stored = RuleStore(dumped).load(1)
+    assert (stored.format, stored.source.splitlines()[0]) == (2, "# Agreed in January")
+    assert stored.definitions.rules[0].policy_text == "No links to that site."

@@ -82,11 +82,14 @@ def test_a_newer_version_of_a_post_reverses_nothing_and_ends_its_wait(archive):
     archive.sent(*items)
     changes = {"revision": 5, "status": "final", "action": "allow", "superseded_by": "f00d"}
     archive.read(*(x.decision().model_copy(update=changes | {"matches": []}) for x in items))
+    replayed = blocked("waiting", at=archive.now + 5)
+    archive.read(replayed.decision())
     found = of_day(archive)
     assert found.measures == {"taken": 2, "reversed": 0, "partly_reversed": 0}
     assert found.actions == {"allow": 0, "flag": 1, "block": 1}
     assert (found.pending, found.superseded, found.human) == (0, 1, 0)
-    assert archive.find(action="allow") == [] and len(archive.find(label="crypto_scam")) == 2
+    assert [archive.find(action=each) for each in ("allow", "flag", "block")] == [[]] * 3
+    assert len(archive.find(label="crypto_scam")) == 2
 
 
 def test_an_allowed_post_whose_newer_version_is_blocked_does_not_count_as_blocked(archive):

@@ -49,7 +49,7 @@ class ReviewLoop:
         self.earlier = defaultdict(list)  # what an undo goes back to
         self.replayed, self.appealed_against = set(), defaultdict(set)
         self.edited, self.erased, self.appealing, self.relayed = set(), set(), set(), 0
-        self.outdated = set()  # the edited ones, but for accounts' cases that still wait
+        self.outdated = set()  # the edited ones, but for accounts' cases and their verdicts
 
     def standing(self, by="decision_id"):
         decisions = sorted([*self.sent, *self.office.outbox], key=rank)
@@ -59,15 +59,16 @@ class ReviewLoop:
         self.sent.append(sent.decision().model_dump(mode="json"))
         if to_review:
             take_in(self.queue, [Delivery(sent)])
-        supersede_earlier(self.queue, [(None, sent.decision())])
+        supersede_earlier(self.queue, [(sent.decision(), None)])
 
     def the_service_reads_its_own_revisions(self):
         for id_, decision in self.standing().items():
-            spared = decision["status"] == "pending" and "account" in decision["reasons"]
+            is_open = decision["status"] in ("pending", "reviewed")
+            spared = is_open and "account" in decision["reasons"]
             if id_ in self.edited and not spared:
                 self.outdated.add(id_)
         news, self.relayed = self.office.outbox[self.relayed :], len(self.office.outbox)
-        supersede_earlier(self.queue, [(None, Decision(**each)) for each in news])
+        supersede_earlier(self.queue, [(Decision(**each), None) for each in news])
 
     def pick(self, number):
         return self.records[-1 - number % len(self.records)] if self.records else None

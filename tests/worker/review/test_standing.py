@@ -6,6 +6,7 @@ from galleries import DELIVERY
 from holue.messages import AppliedRule
 from holue.review.items import Delivery
 from holue.standing import grounds
+from holue.text.erasure import Erasure, text_hashes
 from holue_gallery.errors import Conflict, HolueError
 from reviews import Office, record, two_galleries
 
@@ -140,3 +141,12 @@ def test_an_appeal_that_an_earlier_release_queued_does_not_expire_either(office)
     office.redis.expire(text := office.key("text", item.decision_id), 3 * DAY)
     office.now += 2 * DAY
     assert (office.expire(), office.redis.ttl(text), office.queue.depth()) == (0, -1, (1, 2 * DAY))
+
+
+def test_erasing_finds_the_text_of_an_appeal_that_has_waited_for_weeks(office):
+    office.appeal("platform", (item := blocked_by(BANNED)).decision_id, Delivery(item), None)
+    for _ in range(45):
+        office.now += DAY
+        office.expire()
+        office.queue.texts.tidy_index()
+    assert office.queue.texts.delete(Erasure(hashes=text_hashes([item.text]))) == 1

@@ -7,15 +7,20 @@ import pytest
 
 from consoles import console
 from galleries import HARMLESS, INSULT, SCAM
+from holue.admin.erasing import Eraser
 from holue.messages import Decision
 from holue.review.intake import keep_samples
 from holue.review.items import Delivery
 from holue.review.storage import versions
-from holue.review.superseding import supersede_earlier
+from holue.review.superseding import reading_versions, supersede_earlier
 from holue.stream.replay import Replay
+from holue.transport.opening import open_transport
+from holue.transport.redis_retention import trim
 from holue_gallery.errors import Conflict
 from reviews import Office, record
 from servers import until
+
+EARLIER = time.time() - 60
 
 
 @pytest.fixture
@@ -24,12 +29,12 @@ def office(redis):
 
 
 def version(number, action, status="final", post="post"):
-    found = record(post, at=time.time() // 60 * 60 - 60 + number, decision_id=f"{post}-{number}")
+    found = record(post, at=EARLIER + number, decision_id=f"{post}-{number}")
     return found.model_copy(update={"action": action, "status": status})
 
 
 def read(office, *decisions):
-    supersede_earlier(office.queue, [(b"key", each.decision()) for each in decisions])
+    supersede_earlier(office.queue, [(each.decision(), b"key") for each in decisions])
 
 
 def endings(office):
@@ -78,15 +83,61 @@ def test_the_ending_lifts_no_restriction_of_the_later_version_and_outranks_a_ver
     assert again.rank < ending.rank
 
 
-def test_an_accounts_case_outlasts_an_edit_of_its_post(office):
+def test_an_accounts_case_and_its_verdict_outlast_an_edit_of_its_post(office):
     office.receive(old := version(1, "flag", "pending").model_copy(update={"reasons": ["account"]}))
     read(office, old, version(2, "allow"))
-    assert office.outbox == []
-    supersede_earlier(office.queue, [(None, *office.settle("a", "crypto_scam"))])
-    assert [(each["action"], each["reasons"][-1]) for each in office.outbox] == [
-        ("block", "reviewed"),
-        ("allow", "superseded"),
-    ]
+    supersede_earlier(office.queue, [(*office.settle("a", "crypto_scam"), None)])
+    assert [each["action"] for each in office.outbox] == ["block"]
+    assert office.appeal("platform", old.decision_id, None, None)
+
+
+def test_an_edit_ends_the_appeal_of_an_allowed_post_however_long_it_has_waited(office):
+    office.appeal("platform", "post-1", Delivery(version(1, "allow")), None)
+    (key,) = office.redis.keys(office.key("versions", "*"))
+    assert office.redis.ttl(key) == pytest.approx(30 * 86400, abs=60)
+    office.redis.delete(key)  # as after those 30 days, if nothing renewed it
+    office.now += 25 * 3600
+    office.expire()
+    read(office, version(2, "allow"))
+    assert (office.next("a"), endings(office)) == (None, [("post-1", "post-2", "allow")])
+
+
+def test_an_outdated_version_cannot_be_appealed_with_its_record(office):
+    read(office, old := version(1, "allow"), version(2, "allow"))
+    with pytest.raises(Conflict, match="edited or sent again"):
+        office.appeal("platform", old.decision_id, Delivery(old), None)
+
+
+def test_an_ending_outranks_a_verdict_that_comes_while_it_is_made(office, monkeypatch):
+    office.receive(old := version(1, "flag", "pending"))
+    publish = office.queue.supersede
+
+    def after_a_verdict(*ending):
+        if office.next("a"):
+            office.settle("a", "crypto_scam")
+        return publish(*ending)
+
+    monkeypatch.setattr(office.queue, "supersede", after_a_verdict)
+    read(office, old, version(2, "allow"))
+    verdict, ending = office.outbox
+    assert ending["superseded_by"] and ending["revision"] > verdict["revision"]
+
+
+def test_an_ending_has_the_action_that_stands_and_not_the_last_that_was_read(office):
+    cleared = version(2, "allow", "reviewed").model_copy(update={"revision": 5})
+    read(office, cleared, version(2, "block"), version(1, "flag"))
+    assert endings(office) == [("post-1", "post-2", "allow")]
+
+
+def test_an_ending_brings_no_erased_text_back(office):
+    quoted = "A text that its author has had erased"
+    Eraser(office.settings, office.redis, None).erase(["post"], [quoted], "admin")
+    for post in "post", "reply":
+        new = version(2, "allow", post=post)
+        new.context = {"parent": quoted, "room": "help"}
+        read(office, version(1, "flag", post=post), new)
+    contexts = [each["context"] for each in office.outbox]
+    assert contexts == [None, {"parent": "[erased]", "room": "help"}]
 
 
 def test_a_review_record_that_comes_after_the_edit_is_not_queued(office):
@@ -102,15 +153,23 @@ def test_a_spot_check_of_an_allowed_post_ends_with_its_edit(office):
     assert (office.next("a"), endings(office)) == (None, [("post-1", "post-2", "allow")])
 
 
-def test_allowed_posts_publish_nothing_and_are_forgotten_but_a_flag_is_not(office, monkeypatch):
+def test_allowed_posts_are_forgotten_sooner_than_flagged_or_edited_ones(office, monkeypatch):
     monkeypatch.setattr(versions, "MOST_RECENT", 10)
-    read(office, version(1, "flag"))
+    read(office, version(1, "flag"), *(version(n, "allow", post="edited") for n in (1, 2)))
     for number in range(100):
-        read(office, version(1, "allow", post=number), version(2, "allow", post=number))
-    remembered = [office.redis.hlen(office.key(f"{x}-versions")) for x in ("recent", "older")]
-    assert office.outbox == [] and sum(remembered) <= 22
-    read(office, version(2, "allow"))
-    assert endings(office) == [("post-1", "post-2", "allow")]
+        read(office, version(1, "allow", post=number))
+    memories = office.redis.keys(office.key("*-versions", "*"))
+    assert office.outbox == [] and sum(map(office.redis.hlen, memories)) <= 23
+    read(office, version(2, "allow"), version(1, "block", post="edited"))  # as by a wave
+    assert endings(office) == [("post-1", "post-2", "allow"), ("edited-1", "edited-2", "allow")]
+
+
+def test_a_service_that_is_down_does_not_keep_the_decisions_from_being_trimmed(redis_stream):
+    settings, redis = redis_stream.settings(stream_retention_hours=1), redis_stream.redis
+    open_transport(reading_versions(settings), redis, source="decisions").close()
+    redis.xadd(topic := settings.topics.decisions, {"value": "{}"}, id="1-0")
+    trim(redis, settings)
+    assert redis.xinfo_groups(topic) and redis.xlen(topic) == 0
 
 
 def test_the_service_ends_the_decisions_on_posts_that_workers_decide_again(stream, abuse):

@@ -74,3 +74,8 @@ def test_no_condition_begins_once_an_item_has_had_its_time(monkeypatch):
 def test_only_calls_of_matches_are_replaced(when):
     rules = RuleSet.proposed(definitions(when), [])
     assert acting(rules, "it matches (all)", {"matches": 1}) == {"r0": None}
+
+
+def test_a_large_pattern_that_an_earlier_release_took_goes_on_working():
+    rules = RuleSet(definitions(r'text.matches(r"\pL{120,}")'), 1)
+    assert (acting(rules, "hello there"), acting(rules, "é" * 130)) == ({}, {"r0": None})

@@ -54,9 +54,16 @@ class History:
 
     @property
     def own_revisions(self) -> list[Decision]:
-        """By rank, the revisions that are about this version of the post."""
+        """By rank, the revisions that are about this version of the post.
+
+        One that a replay made after the post was edited has never stood.
+        """
         ranked = [self.revisions[rank] for rank in sorted(self.revisions)]
-        return [each for each in ranked if not each.superseded_by]
+        own = [each for each in ranked if not each.superseded_by]
+        ending = next((each for each in ranked if each.superseded_by), None)
+        if ending is None:
+            return own
+        return own[:1] + [x for x in own[1:] if x.revision or x.decided_at < ending.decided_at]
 
     @property
     def outcome(self) -> Decision:

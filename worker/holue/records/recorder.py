@@ -3,23 +3,22 @@
 import logging
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import UTC, datetime, timedelta
 from threading import Event
 
 from more_itertools import chunked
-from pydantic import ValidationError
 from redis import Redis
 from sqlalchemy import select, update
 
-from holue.messages import Decision, Item
+from holue.messages import Item
 from holue.records import history, tables, writing
 from holue.records.database import Database
 from holue.records.texts import Arrived, Content, RecordTexts
 from holue.review.items import AT_ONCE as IN_MEMORY
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
-from holue.stream.decoding import decode
+from holue.stream.decoding import decisions_in, decode
 from holue.stream.routing import short_key
 from holue.transport.contract import Interrupted, Place, Record, Transport
 from holue.transport.following import Follower
@@ -62,10 +61,7 @@ class Recorder:
         return repeating([self._follow_decisions, self._keep_up], self._stop)
 
     def record(self, records: Sequence[Record], lookup: Lookup) -> None:
-        found = []
-        for each in records:
-            with suppress(ValidationError):
-                found.append((Decision.model_validate_json(each.value or b""), short_key(each.key)))
+        found = [(decision, short_key(key)) for decision, key in decisions_in(records)]
         with self._database.writing() as connection:
             histories = writing.add_decisions(connection, found)
             held = set[str]()

@@ -84,6 +84,8 @@ def search(database: Database, wanted: Search) -> Found:
     with database.reading() as connection:
         rows = connection.execute(_query(wanted).limit(wanted.limit + 1)).all()
         records = _records(connection, [id_ for _, id_ in rows[: wanted.limit]])
+    if wanted.action:  # a superseded decision no longer has one of its own
+        records = [each for each in records if not each.decision.superseded_by]
     if len(rows) <= wanted.limit:
         return Found(records, None)
     at, id_ = rows[-2]

@@ -9,15 +9,14 @@ from typing import Any
 from more_itertools import chunked
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
-from holue.messages import Decision
 from holue.records import tables
 from holue.records.history import AT_ONCE, Event, History, read_histories
 from holue.records.measures import measures
+from holue.stream.decoding import Keyed
 
 DERIVED = tables.decisions, tables.facets, tables.appeals, tables.measures
 CONTENTS = tables.contents, tables.content_terms
 Rows = dict[Table, list[dict[str, Any]]]
-Keyed = tuple[Decision, bytes | None]
 
 
 def add_decisions(connection: Connection, found: Sequence[Keyed]) -> dict[str, History]:

@@ -69,7 +69,7 @@ def keep_samples(queue: Queue, checks_per_hour: float, delivered: Sequence[Deliv
     wanted = kept and checks_per_hour and queue.room() > 0
     if wanted and queue.take_turn("audit-pause", 3600 / checks_per_hour):
         queue.enqueue("audit", kept[-1:])
-        supersede_earlier(queue, [(kept[-1].key, kept[-1].record)], waiting=True)
+        supersede_earlier(queue, [(kept[-1].record, kept[-1].key)], waiting=True)
 
 
 def deliveries(records: Sequence[Record]) -> list[Delivery]:

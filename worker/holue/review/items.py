@@ -57,6 +57,14 @@ class QueuedItem(NamedTuple):
     content: Content | None
 
     @property
+    def record(self) -> ReviewRecord | None:
+        """The decision with its texts, while the queue has both."""
+        if not (self.decision and self.content):
+            return None
+        texts, truncated = self.content.texts, self.content.truncated
+        return ReviewRecord(**dict(self.decision), texts=texts, truncated=truncated)
+
+    @property
     def whole(self) -> bool:
         """Whether a person is asked about every gallery."""
         return self.kind != "review" or self.spot_check

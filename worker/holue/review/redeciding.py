@@ -56,7 +56,9 @@ class Redeciding:
             for records in chunked(lookup.read(places.values()), AT_ONCE):
                 self._waves.take_turn(id_, self._name, TURN_SECONDS)
                 read = [(r, i) for r in records if isinstance(i := decode(r, settings), Item)]
-                read = [pair for pair in read if pair[1].decision_id in places]
+                ids = [item.decision_id for _, item in read if item.decision_id in places]
+                wanted = self._still_standing(ids)
+                read = [pair for pair in read if pair[1].decision_id in wanted]
                 batches = self._scorer.batches(item for _, item in read)
                 made = (d for b in batches for d in self._scorer.score(b, follow=follow).decisions)
                 affected = [
@@ -73,6 +75,9 @@ class Redeciding:
             self._waves.handle(id_, handling.model_copy(update={"decided_again": count}))
         log.info("decided %d earlier posts of the wave %s again", count, id_)
         return count
+
+    def _still_standing(self, ids: list[str]) -> set[str]:
+        return {*ids} - {item.id for item in self._queue.items(ids) if item.status == "superseded"}
 
     def _earlier(self, decisions: Sequence[Decision]) -> Iterator[Decision]:
         for item in self._queue.items([each.decision_id for each in decisions]):

@@ -11,6 +11,7 @@ from holue.review.policies import Policies
 from holue.review.questions import in_question, is_settled
 from holue.review.revising import Labels
 from holue.review.storage.queue import Queue
+from holue.review.superseding import supersede_earlier
 from holue.settings import Settings
 from holue_gallery.errors import Conflict, HolueError, Missing
 from holue_gallery.policy import Action
@@ -147,6 +148,8 @@ class ReviewService:
             )
         if self._queue.texts.erased(delivery.record):
             raise Conflict("this item's text has been erased")
+        supersede_earlier(self._queue, [(delivery.record, delivery.key)], waiting=True)
+        _refuse_if_superseded(next(iter(self._queue.items([id_])), None))
         return bool(self._queue.enqueue("appeal", [delivery._replace(note=note)], user))
 
     def _repeated(

@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Set
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import datetime
 from typing import NamedTuple
 
 from more_itertools import chunked
-from pydantic import ValidationError
 from redis import Redis
 
 from holue.messages import Decision
@@ -15,7 +14,9 @@ from holue.review.intake import deliveries, take_in
 from holue.review.items import AT_ONCE
 from holue.review.storage.queue import Queue
 from holue.review.storage.unchecked import Unchecked
+from holue.review.superseding import supersede_earlier
 from holue.settings import Settings
+from holue.stream.decoding import decisions_in
 from holue.transport.contract import Place
 from holue.transport.lookup import Lookup
 from holue.transport.opening import open_transport
@@ -93,13 +94,14 @@ class Stranded:
     def _decisions(self, since: int) -> Iterator[Decision]:
         with closing(open_transport(self._settings, self._redis, since, "decisions")) as topic:
             while not topic.finished:
-                for record in topic.poll(1000, 0.25):
-                    with suppress(ValidationError):
-                        yield Decision.model_validate_json(record.value or b"")
+                yield from (each for each, _ in decisions_in(topic.poll(1000, 0.25)))
 
     def _take_in(self, topic: Lookup, places: list[Place]) -> None:
         for batch in chunked(topic.read(places), AT_ONCE):
-            take_in(self._queue, deliveries(batch))
+            found = deliveries(batch)
+            # Redis has forgotten these decisions' posts too.
+            supersede_earlier(self._queue, [(each.record, each.key) for each in found])
+            take_in(self._queue, found)
             self.requeued += len(batch)
         if places:
             log.error("Redis had lost %d pending items; they are in the queue again", len(places))

@@ -2,20 +2,17 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
-
-from pydantic import ValidationError
 
 from holue.messages import Decision
 from holue.review.revising import later, superseded
 from holue.review.storage.queue import Queue
 from holue.review.storage.versions import Outdated
 from holue.settings import Settings
+from holue.stream.decoding import Keyed, decisions_in
 from holue.transport.contract import Transport
 
 AT_ONCE = 256  # decisions
 PAUSE = 0.25  # seconds, after a small batch, so that the next is worth its round trips
-Keyed = tuple[bytes | None, Decision]  # with its key on the topics
 
 
 def reading_versions(settings: Settings) -> Settings:
@@ -25,24 +22,20 @@ def reading_versions(settings: Settings) -> Settings:
 
 def take_decisions(queue: Queue, transport: Transport) -> None:
     if records := transport.poll(AT_ONCE, 2 * PAUSE):
-        found = []
-        for each in records:
-            with suppress(ValidationError):
-                found.append((each.key, Decision.model_validate_json(each.value or b"")))
-        supersede_earlier(queue, found)
+        supersede_earlier(queue, [*decisions_in(records)])
         transport.publish([], records)
         if len(records) < AT_ONCE // 2:
             time.sleep(PAUSE)
 
 
 def supersede_earlier(queue: Queue, found: Sequence[Keyed], *, waiting: bool = False) -> None:
-    """With `waiting` they are in the queue, though they may be plain allows, as spot checks are."""
-    found = [(key, each) for key, each in found if not each.superseded_by]
-    for outdated in queue.versions.note([each for _, each in found], waiting=waiting):
+    """With `waiting` they go to the queue, though they may be plain allows, as spot checks are."""
+    found = [(each, key) for each, key in found if not each.superseded_by]
+    for outdated in queue.versions.note([each for each, _ in found], waiting=waiting):
         _supersede(queue, outdated, *found[outdated.found_by])
 
 
-def _supersede(queue: Queue, outdated: Outdated, key: bytes | None, of_post: Decision) -> None:
+def _supersede(queue: Queue, outdated: Outdated, of_post: Decision, key: bytes | None) -> None:
     _, id_, item_at, newest_id, action = outdated
     while True:  # again if a verdict has just come
         last = next((item.revision for item in queue.items([id_])), 0)

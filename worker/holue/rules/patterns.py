@@ -1,6 +1,7 @@
 """The regular expressions of conditions. CEL's own `matches` would compile one at every call."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -8,7 +9,8 @@ import re2
 
 MATCHES = "matches_compiled"  # the function that takes the place of `matches`
 PER_BYTE = 5  # nanoseconds, for each place in a pattern that a search may be at
-MAX_MEMORY = 2 << 20  # bytes, of one pattern with the states that it remembers
+# Bytes, of one pattern with the states that it remembers. Most need only the first.
+SMALL_MEMORY, MAX_MEMORY = 2 << 20, 8 << 20
 LEAST_SIZE, MAX_TOTAL_SIZE = 1000, 2_000_000  # instructions: of one pattern, and of all the rules'
 
 _STRING_OR_COMMENT = (
@@ -17,8 +19,6 @@ _STRING_OR_COMMENT = (
 )
 _CALL = re.compile(rf"({_STRING_OR_COMMENT})|\bmatches(?=(?:\s|//.*\n)*\()")
 _CLASS = re.compile(r"\\[pP](?:\{[^}]*\}|\w)|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*\]|\.")
-_OPTIONS = re2.Options()
-_OPTIONS.max_mem, _OPTIONS.log_errors, _OPTIONS.never_capture = MAX_MEMORY, False, True
 
 
 class Pattern(NamedTuple):
@@ -42,11 +42,23 @@ def with_compiled_patterns(condition: str) -> str:
 def compile_pattern(source: str) -> Pattern:
     """Raises ValueError for one that is wrong, or too large."""
     try:
-        compiled = re2.compile(source.encode(), _OPTIONS)
+        compiled = _compile(source)
     except re2.error as error:
         cause = error.args[0].decode(errors="replace")
         raise ValueError(f"invalid regular expression: {cause}") from error
     return Pattern(compiled, _width(source, compiled.programsize))
+
+
+def _compile(source: str) -> Any:
+    with suppress(re2.error):
+        return re2.compile(source.encode(), _options(SMALL_MEMORY))
+    return re2.compile(source.encode(), _options(MAX_MEMORY))
+
+
+def _options(memory: int) -> Any:
+    options = re2.Options()
+    options.max_mem, options.log_errors, options.never_capture = memory, False, True
+    return options
 
 
 def _width(source: str, program_size: int) -> float:
@@ -55,7 +67,7 @@ def _width(source: str, program_size: int) -> float:
     Only repeats and classes let a search be at many places of one alternative.
     """
     try:
-        places = re2.compile(_CLASS.sub("x", source), _OPTIONS).programsize
+        places = _compile(_CLASS.sub("x", source)).programsize
     except re2.error:
         return program_size
     spelled = len("".join(re.findall(r"[^\W\d]|[ |]", _CLASS.sub("", source))).encode())

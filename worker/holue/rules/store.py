@@ -10,7 +10,7 @@ from redis import Redis
 from holue.rules.definitions import Definitions
 from holue_gallery.errors import Conflict, HolueError, Missing
 
-FORMAT = 1
+FORMAT = 2  # 1 had no source, and its rules no wording for statements
 HISTORY = 30
 HEAD, VERSIONS = "holue:rules:head", "holue:rules:versions"
 # The head is `VERSION TIME`, so that a restored backup with the same number is told apart.

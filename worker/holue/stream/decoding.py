@@ -1,12 +1,16 @@
-"""Reads an item from a record."""
+"""Reads items and decisions from records."""
 
 import hashlib
 import json
 from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
-from holue.messages import Item
+from pydantic import ValidationError
+
+from holue.messages import Decision, Item
 from holue.settings import Settings
 from holue.text.json_values import Unreadable, parse_object
 from holue.transport.contract import Record
@@ -17,6 +21,7 @@ LAST_MILLISECOND = 253_402_300_799_999  # of the year 9999
 ITEM_AT = "holue.item_at"  # a header of a replayed dead letter: when it was first sent
 
 Decoded = tuple[Record, Item | Unreadable | None]
+Keyed = tuple[Decision, bytes | None]  # with its key on the topics
 
 
 def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
@@ -46,3 +51,10 @@ def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
 @lru_cache(maxsize=16)  # a busy topic has many records in each millisecond
 def _time(milliseconds: int) -> datetime:
     return EPOCH + timedelta(milliseconds=min(max(milliseconds, 0), LAST_MILLISECOND))
+
+
+def decisions_in(records: Iterable[Record]) -> Iterator[Keyed]:
+    """Those of the decisions topic's records that are decisions."""
+    for record in records:
+        with suppress(ValidationError):
+            yield Decision.model_validate_json(record.value or b""), record.key

@@ -2,13 +2,12 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from threading import Event
-
-from pydantic import ValidationError
 
 from holue.messages import Decision
 from holue.stream.budget import leave_out
+from holue.stream.decoding import decisions_in
 from holue.transport.contract import Interrupted, Transport
 from holue_gallery.errors import HolueError
 
@@ -19,9 +18,7 @@ def earlier_decisions(open_decisions: Callable[[], Transport], stop: Event) -> I
     try:
         with closing(open_decisions()) as decisions:
             while not (decisions.finished or stop.is_set()):
-                for record in decisions.poll(1000, 0.25):
-                    with suppress(ValidationError):
-                        yield Decision.model_validate_json(record.value or b"")
+                yield from (each for each, _ in decisions_in(decisions.poll(1000, 0.25)))
     except Interrupted:
         raise
     except HolueError as error:  # a worker needs no permission to read them

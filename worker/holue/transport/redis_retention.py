@@ -16,7 +16,9 @@ log = logging.getLogger(__name__)
 SHARE = 0.5  # of Redis's maxmemory, at most: galleries and the review queue need the rest
 SAMPLES = 100  # nodes of a stream, from which Redis estimates its size
 HOUR = 3600
-WEBHOOK = b".webhook."  # in a group's name. Its receiver may be gone for good, so nothing waits.
+# In a group's name. A webhook's receiver may be gone for good, and looking for edited posts needs
+# room in Redis itself, so trimming waits for neither.
+UNAWAITED = b".webhook.", b".versions."
 
 
 def index_of(redis: Any, stream: str) -> Index:
@@ -67,7 +69,7 @@ def _shrink(redis: Any, settings: Settings, streams: list[str]) -> None:
 def _drop_before(redis: Any, stream: str, oldest: float) -> int:
     marks = [max(round(oldest * 1000), 0)]
     for group in redis.xinfo_groups(stream):
-        if WEBHOOK in group["name"]:
+        if any(each in group["name"] for each in UNAWAITED):
             continue
         first = redis.xpending(stream, group["name"])["min"]
         marks.append(milliseconds(first or group["last-delivered-id"]))

@@ -15,7 +15,7 @@ from holue.admin.erasing.job import ErasureStatus, Job, describe
 from holue.admin.erasing.jobs import Jobs, Lease
 from holue.records.database import Database
 from holue.records.texts import RecordTexts
-from holue.review.expiry import OutboxTexts, QueueTexts
+from holue.review.erasing import OutboxTexts, QueueTexts
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue.stream.texts import StreamTexts

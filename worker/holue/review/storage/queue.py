@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from more_itertools import chunked, flatten
+from more_itertools import chunked
 from redis import Redis
 
 from holue.messages import Decision, ReviewRecord
@@ -125,6 +125,9 @@ class Queue:
 
     def supersede(self, ending: Decision, last_revision: int, key: bytes | None) -> bool:
         """Publishes its last revision, once. False if another has come since `last_revision`."""
+        if self.texts.erased(ReviewRecord(**dict(ending))):
+            ending = ending.model_copy(update={"context": None})
+        ending = self.texts.unquoted(ending)
         change = {
             "id": ending.decision_id,
             "was_revision": str(last_revision),
@@ -201,21 +204,16 @@ class Queue:
         return map(self.items, chunked(ids, AT_ONCE))
 
     def overdue(self, most: int) -> list[str]:
-        """An appeal is never among them: it gets a new deadline."""
         due = self._redis.zrangebyscore(self._key("deadlines"), "-inf", self.clock(), 0, most)
-        items = flatten(self.batches(each.decode() for each in due))
-        return [item.id for item in items if not self._prolong_appeal(item)]
+        return [each.decode() for each in due]
 
-    def _prolong_appeal(self, item: QueuedItem) -> bool:
-        if not (item.kind == "appeal" and item.decision and item.content):
-            return False
-        # Erasing must go on finding its text.
-        self.texts.index(
-            [ReviewRecord(**dict(item.decision), texts=item.content.texts)], queued=True
-        )
-        since, deadline = item.deadline - self._deadline, self.clock() + self._deadline
-        self._key.run("prolong", id=item.id, since=since, deadline=deadline)
-        return True
+    def prolong(self, appeal: QueuedItem) -> None:
+        """Gives it a new deadline. Erasures and edits of its post go on finding it."""
+        records = [appeal.record] if appeal.record else []
+        self.texts.index(records, queued=True)
+        self.versions.note(records, waiting=True)
+        since, deadline = appeal.deadline - self._deadline, self.clock() + self._deadline
+        self._key.run("prolong", id=appeal.id, since=since, deadline=deadline)
 
     def room(self) -> int:
         """For how many more items, however large they are."""

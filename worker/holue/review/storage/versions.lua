@@ -2,16 +2,35 @@
 -- ARGV: the keys' prefix, and the arguments as JSON. docs/architecture.md lists the keys.
 local prefix, a = ARGV[1], cjson.decode(ARGV[2])
 local call = redis.call
-local recent, older, NEWEST = prefix .. 'recent-versions', prefix .. 'older-versions', ':newest'
+local NEWEST = ':newest' -- the field for a post's newest version: "TIME DECISION REVISION ACTION"
 local SPARED = 'spared' -- in place of a decision's time, for as long as no edit may end it
 local outdated = {}
 
--- Of what is known of a post and this version, the later one, as "TIME DECISION ACTION".
+-- Posts with no decision to end are in one of two memories, each of which forgets its older half
+-- when it is full. Few posts are edited, so that memory reaches much further back.
+local MEMORIES = {'edited', 'recent'}
+local function memory(name, half) return prefix .. name .. '-versions:' .. half end
+
+local function recall(kept, post)
+  local known = call('HGET', kept, NEWEST)
+  if known then return known, 'edited' end
+  for _, name in ipairs(MEMORIES) do
+    known = call('HGET', memory(name, 'newer'), post) or call('HGET', memory(name, 'older'), post)
+    if known then return known, name end
+  end
+end
+
+-- Of what is known of a post and this decision, the later; its time; and the memory for it.
 local function newest_of(kept, version)
-  local known = call('HGET', kept, NEWEST) or call('HGET', recent, version.post) or call('HGET', older, version.post)
-  local at, id = string.match(known or '', '^(%d+) (%S+)')
-  if known and id ~= version.id and tonumber(at) >= tonumber(version.at) then return known, tonumber(at) end
-  return version.at .. ' ' .. version.id .. ' ' .. version.action, tonumber(version.at)
+  local own = table.concat({version.at, version.id, version.revision, version.action}, ' ')
+  local known, name = recall(kept, version.post)
+  if not known then return own, tonumber(version.at), 'recent' end
+  local at, id, revision = string.match(known, '^(%d+) (%S+) (%d+)')
+  if id == version.id then
+    return tonumber(version.revision) >= tonumber(revision) and own or known, tonumber(at), name
+  end
+  if tonumber(version.at) > tonumber(at) then return own, tonumber(version.at), 'edited' end
+  return known, tonumber(at), 'edited'
 end
 
 for number, version in ipairs(a.versions) do
@@ -20,9 +39,13 @@ for number, version in ipairs(a.versions) do
     call('HSET', kept, version.id, version.spare and SPARED or version.at)
     call('EXPIRE', kept, a.history)
   end
-  local newest, newest_at = newest_of(kept, version)
+  local newest, newest_at, name = newest_of(kept, version)
   local fields = call('HGETALL', kept)
-  if #fields == 0 then call('HSET', recent, version.post, newest) else call('HSET', kept, NEWEST, newest) end
+  if #fields == 0 then
+    call('HSET', memory(name, 'newer'), version.post, newest)
+  else
+    call('HSET', kept, NEWEST, newest)
+  end
   for n = 1, #fields, 2 do
     if fields[n] ~= NEWEST and fields[n + 1] ~= SPARED and tonumber(fields[n + 1]) < newest_at then
       outdated[#outdated + 1] = {number - 1, fields[n], fields[n + 1], newest}
@@ -30,9 +53,12 @@ for number, version in ipairs(a.versions) do
   end
 end
 
-if call('HLEN', recent) > a.most_recent then
-  call('UNLINK', older)
-  call('RENAME', recent, older)
+for _, name in ipairs(MEMORIES) do
+  local newer, older = memory(name, 'newer'), memory(name, 'older')
+  call('EXPIRE', newer, a.history)
+  if call('HLEN', newer) > a.most_recent then
+    call('UNLINK', older)
+    call('RENAME', newer, older)
+  end
 end
-call('EXPIRE', recent, a.history)
 return outdated

@@ -1,7 +1,7 @@
 """Remembers which decisions are on one post, by a hash of its id, so that an edit finds them.
 
 A decision that restricts, waits or is on record is remembered for as long as the queue's history.
-Of the others only the latest are, in case an earlier version comes late from another partition.
+Of the others only the latest are, in case an earlier version comes late or is decided again.
 """
 
 import json
@@ -15,7 +15,7 @@ from holue.review.storage.keys import Keys
 from holue_gallery.contents import text_id
 from holue_gallery.policy import Action
 
-MOST_RECENT = 100_000  # posts; as many again are remembered from before those
+MOST_RECENT = 100_000  # posts, and as many edited ones. Up to twice that is remembered
 EPOCH, MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 
@@ -42,23 +42,28 @@ class Versions:
                 "post": _post(each.id),
                 "id": each.decision_id,
                 "at": str(max((each.item_at - EPOCH) // MICROSECOND, 0)),
+                "revision": str(each.revision),
                 "action": each.action,
                 "keep": waiting or each.is_kept,
-                # An account has one case, so editing its post must not be a way out of that.
-                "spare": each.status == "pending" and "account" in each.reasons,
+                "spare": _is_accounts_case(each),
             }
             for each in decisions
         ]
         arguments = {"versions": versions, "history": self._key.history, "most_recent": MOST_RECENT}
         found = {}
         for place, id_, at, newest in self._note([], [self._key(), json.dumps(arguments)]):
-            _, newest_id, action = newest.decode().split()
+            _, newest_id, _, action = newest.decode().split()
             item_at = EPOCH + int(at) * MICROSECOND
             found[id_] = Outdated(place, id_.decode(), item_at, newest_id, action)
         return [*found.values()]
 
     def forget(self, decision: Decision) -> None:
         self._redis.hdel(self._key("versions", _post(decision.id)), decision.decision_id)
+
+
+def _is_accounts_case(decision: Decision) -> bool:
+    """An account has one case, so editing its post must undo neither that nor the verdict on it."""
+    return "account" in decision.reasons and decision.status in ("pending", "reviewed")
 
 
 def _post(item_id: str) -> str:

@@ -28,7 +28,7 @@ class ClassButton(NamedTuple):
     candidate: Candidate | None  # if the class is among the match's best
 
 
-class Shown(NamedTuple):
+class CaseLabels(NamedTuple):
     """By gallery, the labels of a case's matches."""
 
     asked: Labels
@@ -52,7 +52,7 @@ class Shown(NamedTuple):
 def offer(site: Components, case: Case) -> dict[str, Any]:
     """For the template. A class that has been removed since is not offered."""
     others = {m.gallery: m.label for m in case.decision.matches if m.gallery not in case.suggested}
-    shown, keys = Shown(case.suggested, others), _class_keys(site)
+    shown, keys = CaseLabels(case.suggested, others), _class_keys(site)
     buttons = {match.gallery: _class_buttons(match, keys) for match in case.questions}
     clearing = [f"{match.gallery}/" for match in account_matches(site, case)]
     upholding = ["confirm", *clearing]  # these say nothing against a rule
@@ -94,7 +94,7 @@ def _class_buttons(match: Match, keys: dict[str, str]) -> list[ClassButton]:
 
 
 class VerdictForm(BaseModel):
-    choice: str  # as in `Shown.verdict`; or skip, unskip, undo, other or picks
+    choice: str  # as in `CaseLabels.verdict`; or skip, unskip, undo, other or picks
     ids: str = ""
     leave_out: list[str] = []
     other: str = ""
@@ -112,7 +112,7 @@ class VerdictForm(BaseModel):
 
     def verdict(self) -> Verdict:
         try:
-            shown = Shown(dict(json.loads(self.suggested)), dict(json.loads(self.others)))
+            shown = CaseLabels(dict(json.loads(self.suggested)), dict(json.loads(self.others)))
             action: Action | None = dict(json.loads(self.actions)).get(self.choice)
         except (ValueError, TypeError) as error:
             raise HolueError("the form is damaged") from error
@@ -127,7 +127,7 @@ class VerdictForm(BaseModel):
             raise HolueError("every item is left out, so there is nothing to decide")
         return Verdict(decision_id=ids[0], labels=dict(labels), action=action, near_copies=ids[1:])
 
-    def _typed(self, shown: Shown) -> str:
+    def _typed(self, shown: CaseLabels) -> str:
         gallery, slash, label = self.other.strip().partition("/")
         if not slash or len(shown.asked) == 1:
             gallery, label = next(iter(shown.asked), ""), self.other.strip()
