@@ -72,12 +72,12 @@ class Stream:
                 stop.set()
                 worker.running.result()
 
-    def replay(self, since, **changes):
-        """As if no earlier decision had wanted review."""
+    def replay(self, since, earlier=(), **changes):
+        """By default as if no earlier decision had wanted review."""
         settings = self.settings(**changes)
         with closing(self.transport(settings, since)) as transport:
             worker = Worker(settings, Scorer(settings, self.store), self.redis)
-            worker.run(transport, Event(), Replay([]))
+            worker.run(transport, Event(), Replay(earlier))
 
     @contextmanager
     def process(self, log, *flags, program=(HOLUE,)):

@@ -160,6 +160,7 @@ class Decision(BaseModel):
     author: str | None = _optional()
     rules: list[AppliedRule] = Field([], exclude_if=not_)
     origin: str | None = _optional()  # PARTITION:OFFSET in the items topic, if it is kept
+    text_hash: str | None = _optional()  # of its id and texts, which tells an edit from a repeat
     superseded_by: str | None = _optional()  # the decision on a later version of the post
 
     @property

@@ -133,7 +133,8 @@ class ReviewLoop:
 
     def only_what_was_asked_has_changed(self, before, after, said):
         for old, new in zip(before.matches, after.matches, strict=True):
-            assert new.gallery in said or (new.label, new.reasons) == (old.label, old.reasons)
+            label = None if "account_reported" in old.reasons else old.label
+            assert new.gallery in said or (new.label, new.reasons) == (label, old.reasons)
             assert "uncertain" not in new.reasons
             assert "account_reported" not in old.reasons or new.action == "allow"
 

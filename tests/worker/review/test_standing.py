@@ -105,7 +105,7 @@ def test_a_later_post_does_not_open_a_settled_account_again(office, abuse, how):
     assert case.suggested == {"abuse": "harassment"}
     every_match = {match.gallery: match.label for match in case.decision.matches}
     (verdict,) = office.decide("a", [case.decision_id], every_match)
-    assert (verdict.action, verdict.matches[1].reasons) == ("flag", ["account_reported"])
+    assert (verdict.action, verdict.matches[1].label) == ("flag", None)
 
 
 def test_a_near_copy_that_may_be_about_self_harm_is_a_case_of_its_own(office):

@@ -13,7 +13,6 @@ from holue.review.intake import keep_samples
 from holue.review.items import Delivery
 from holue.review.storage import versions
 from holue.review.superseding import reading_versions, supersede_earlier
-from holue.stream.replay import Replay
 from holue.transport.opening import open_transport
 from holue.transport.redis_retention import trim
 from holue_gallery.errors import Conflict
@@ -28,9 +27,9 @@ def office(redis):
     return Office(redis)
 
 
-def version(number, action, status="final", post="post"):
+def version(number, action, status="final", post="post", text=None):
     found = record(post, at=EARLIER + number, decision_id=f"{post}-{number}")
-    return found.model_copy(update={"action": action, "status": status})
+    return found.model_copy(update={"action": action, "status": status, "text_hash": text})
 
 
 def read(office, *decisions):
@@ -79,8 +78,6 @@ def test_the_ending_lifts_no_restriction_of_the_later_version_and_outranks_a_ver
     assert ending.rank > verdict.rank
     with pytest.raises(Conflict, match="no verdict to undo"):
         office.undo("a")
-    Replay([old, ending]).apply([again := version(1, "allow")])
-    assert again.rank < ending.rank
 
 
 def test_an_accounts_case_and_its_verdict_outlast_an_edit_of_its_post(office):
@@ -140,6 +137,41 @@ def test_an_ending_brings_no_erased_text_back(office):
     assert contexts == [None, {"parent": "[erased]", "room": "help"}]
 
 
+def consumer_keeps(office, *sent):
+    every = [*sent, *map(Decision.model_validate, office.outbox)]
+    kept = max(every, key=lambda each: (each.item_at, each.rank))
+    return kept.decision_id, kept.status, kept.action
+
+
+@pytest.mark.parametrize("automatic", ["allow", "flag"])
+def test_a_verdict_outlasts_repeats_of_its_post_but_no_edit(office, automatic):
+    office.receive(old := version(1, "flag", "pending", text="a"))
+    office.settle("a", "crypto_scam")
+    sent = [old]
+    for number in 2, 3:
+        status = "final" if automatic == "allow" else "pending"
+        sent.append(again := version(number, automatic, status, text="a"))
+        office.receive(*[again] * (status == "pending"))
+        for _ in range(2):  # as when the topic delivers them again
+            read(office, *sent)
+        assert consumer_keeps(office, *sent) == ("post-1", "reviewed", "block")
+    assert (office.next("b"), len(office.outbox)) == (None, 5)
+    office.undo("a")
+    assert consumer_keeps(office, *sent) == ("post-1", "pending", "flag")
+    office.settle("a", "crypto_scam")
+    read(office, edit := version(4, "allow", text="b"))
+    assert consumer_keeps(office, *sent, edit) == ("post-4", "final", "allow")
+    assert office.outbox[-1]["superseded_by"] == "post-4"
+
+
+def test_an_appeal_outlasts_a_repeat_of_its_post_and_its_verdict_stands(office):
+    office.appeal("platform", "post-1", Delivery(old := version(1, "block", text="a")), "Why?")
+    read(office, old, again := version(2, "block", text="a"))
+    assert office.next("a").note == "Why?"
+    office.settle("a", None)
+    assert consumer_keeps(office, old, again) == ("post-1", "reviewed", "allow")
+
+
 def test_a_review_record_that_comes_after_the_edit_is_not_queued(office):
     read(office, old := version(1, "flag", "pending"), version(2, "allow"))
     office.receive(old)
@@ -185,3 +217,34 @@ def test_the_service_ends_the_decisions_on_posts_that_workers_decide_again(strea
         "waits": "block",
         "blocked": "allow",
     }
+
+
+def test_of_one_calls_versions_the_last_stands_and_a_replay_leaves_the_others(stream, abuse):
+    since = int(time.time() * 1000) - 1000
+    stream.send({"id": "other", "text": HARMLESS})
+    with stream.worker(sample_rate=0), console(stream) as site:
+        site.api().post("/v1/items", json=[{"id": "b", "text": x} for x in (SCAM, HARMLESS)])
+        earlier = [Decision(**each.json) for each in stream.expect("decisions", 4)]
+    (ending,) = (each for each in earlier if each.superseded_by)
+    stream.replay(since, earlier)
+    every = [each.json for each in stream.expect("decisions", 6)]
+    of_old = [each["action"] for each in every if each["decision_id"] == ending.decision_id]
+    assert sorted(of_old) == ["allow", "block"]
+
+
+def test_a_repeated_post_keeps_its_record_and_can_be_appealed_by_its_id(
+    redis_stream, abuse, on_sqlite
+):
+    stream, post = redis_stream, {"id": "p", "text": SCAM}
+    stream.send(post)
+    with stream.worker(sample_rate=0), console(stream) as site:
+        api, here = site.api(), f"/v1/decisions/{stream.decisions(1)['p']['decision_id']}"
+        until(lambda: api.get(here).json().get("texts"))
+        api.post(f"{here}/correction", json={"labels": {"abuse": "harassment"}}).raise_for_status()
+        stream.send(post)
+        until(lambda: api.get(here).json()["revisions"][-1]["renewal"])
+        until(lambda: len(api.get("/v1/decisions?action=block").json()["items"]) == 0)
+        assert "sent again unchanged" in api.get(here.removeprefix("/v1")).text
+        assert api.post("/v1/appeals", json={"id": "p"}).json() == {"queued": True}
+        case = site.api("moderator").post("/v1/review/next").json()
+    assert (case["decision"]["action"], case["decided_by"]) == ("flag", "admin")

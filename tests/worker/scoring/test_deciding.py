@@ -8,6 +8,8 @@ from galleries import DELIVERY, HARMLESS, INSULT, SCAM, examples, filler, item
 from holue.connection import connect
 from holue.demo import sample_posts
 from holue.encoder.encoder import Encoder
+from holue.rules.definitions import Definitions
+from holue.rules.store import RuleStore
 from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Row
@@ -220,6 +222,9 @@ def test_a_deleted_gallery_stops_acting_unless_it_is_lost_or_the_last(abuse, adm
     assert served() == ["other"]
     other.gallery.delete()
     assert served() == ["other"]
+    rule = {"name": "any", "when": "false", "at_least": "flag"}
+    RuleStore(redis).publish(Definitions(rules=[rule]))
+    assert [served(), served()][-1] == []
 
 
 @pytest.mark.parametrize("how", ["shadow", "remove", "rollback"])

@@ -62,4 +62,4 @@ def delete(
         gallery = store.open(name)
         if yes or typer.confirm(f"Delete {name} and its history?", abort=True):
             gallery.delete()
-    print(f"Deleted {name}. A worker whose settings name it, or that has no other, keeps it.")
+    print(f"Deleted {name}. A worker whose settings name it, or that has nothing else, keeps it.")

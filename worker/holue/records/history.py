@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Row, Table, select
 
 from holue.messages import BY_RULE, IN_DOUBT, UNTRUSTED, Decision, Time
 from holue.records import tables
+from holue.review.superseding import SENT_AGAIN
 from holue_gallery.policy import SEVERITY, Action
 
 AT_ONCE = 500  # values in one statement
@@ -82,6 +83,7 @@ class History:
     def course(self) -> list[Decision]:
         """The revisions that have stood in turn, less the verdicts that were taken back."""
         course, undos, ranked = list[Decision](), self.undos, self.own_revisions
+        ranked = [each for each in ranked if each.revision not in self.renewals]
         for number, each in enumerate(ranked):
             was_outranked = any(x.decided_at < each.decided_at for x in ranked[number + 1 :])
             if course and was_outranked:  # a replay that came after a verdict
@@ -132,6 +134,11 @@ class History:
     def undos(self) -> set[int]:
         """The revisions that took a verdict back."""
         return {each.revision for each in self.events.values() if each.event == "undo"}
+
+    @property
+    def renewals(self) -> set[int]:
+        """The revisions that repeat the one before, for a post that was sent again unchanged."""
+        return {each.revision for each in self.events.values() if each.event == SENT_AGAIN}
 
     @property
     def decided_by(self) -> str | None:

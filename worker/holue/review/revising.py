@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from holue.messages import UNTRUSTED, AppliedRule, Decision, Match
+from holue.review.questions import is_settled
 from holue.standing import severest, standing_action
 from holue_gallery.policy import SEVERITY, Action
 
@@ -37,7 +38,7 @@ def reviewed(
     matches = [
         _judged(match, labels[match.gallery], actions[match.gallery])
         if match.gallery in labels
-        else match
+        else _unasked(match)
         for match in decision.matches
     ]
     reasons = [*(each for each in decision.reasons if each != "reviewed"), "reviewed"]
@@ -67,6 +68,11 @@ def _judged(match: Match, label: str | None, action: Action) -> Match:
     if label != match.label:
         changes |= {"span": None, "also": None}
     return match.model_copy(update=changes)
+
+
+def _unasked(match: Match) -> Match:
+    """A verdict on a later post must not seem to say whom its account resembles."""
+    return match.model_copy(update={"label": None}) if is_settled(match) else match
 
 
 def _overruling(decision: Decision, action: Action) -> list[AppliedRule]:

@@ -78,7 +78,7 @@ class ReviewService:
         _refuse_if_superseded(delivery=delivery)
         self._check(delivery.record, labels, shown)  # so that a wrong verdict queues nothing
         while True:
-            item = next(iter(self._queue.items([id_])), None)
+            item = self._queue.item(id_)
             _refuse_if_superseded(item)
             if not (item and item.status == "pending" and item.decision):
                 self._queue.enqueue("appeal", [delivery])
@@ -128,7 +128,7 @@ class ReviewService:
 
     def appeal(self, user: str, id_: str, delivery: Delivery | None, note: str | None) -> bool:
         """False if the item was waiting already. Until a verdict, the decision stands."""
-        item = next(iter(self._queue.items([id_])), None)
+        item = self._queue.item(id_)
         _refuse_if_superseded(item, delivery)
         waiting = item is not None and item.status == "pending"
         if self._queue.room() <= 0 and not waiting:
@@ -149,7 +149,7 @@ class ReviewService:
         if self._queue.texts.erased(delivery.record):
             raise Conflict("this item's text has been erased")
         supersede_earlier(self._queue, [(delivery.record, delivery.key)], waiting=True)
-        _refuse_if_superseded(next(iter(self._queue.items([id_])), None))
+        _refuse_if_superseded(self._queue.item(id_))
         return bool(self._queue.enqueue("appeal", [delivery._replace(note=note)], user))
 
     def _repeated(

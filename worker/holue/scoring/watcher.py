@@ -90,8 +90,7 @@ class Watcher:
             problems[REDIS] = f"cannot reach Redis: {error}"
 
         lacking = needed - self._snapshots.keys() or problems.keys() & {REDIS, RULES}
-        has_rules = bool(self.rules and self.rules.definitions.rules)
-        if not self._started and (lacking or not (self._snapshots or has_rules)):
+        if not self._started and (lacking or not (self._snapshots or self._has_rules)):
             raise HolueError("; ".join(problems.values()) or NOTHING)
         if not (self._started or self._snapshots):
             log.warning("there is no gallery, so the rules alone decide until there is one")
@@ -99,10 +98,14 @@ class Watcher:
         self._warn(problems)
         self._problems = problems
 
+    @property
+    def _has_rules(self) -> bool:
+        return bool(self.rules and self.rules.definitions.rules)
+
     def _drop_if_deleted(self, name: str) -> bool:
-        """Never one that the settings name, nor the last, without which all would be allowed."""
+        """Never one that the settings name, nor the last thing that there is to serve."""
         old = self._snapshots.get(name)
-        if not old or self._names or len(self._snapshots) == 1:
+        if not old or self._names or (len(self._snapshots) == 1 and not self._has_rules):
             return False
         if not self._store.was_deleted(old.uuid):
             return False

@@ -18,7 +18,7 @@ from holue.transport.contract import Record
 REGISTRY_PREFIX = 5  # a zero byte and a schema id
 EPOCH = datetime.fromtimestamp(0, UTC)
 LAST_MILLISECOND = 253_402_300_799_999  # of the year 9999
-ITEM_AT = "holue.item_at"  # a header of a replayed dead letter: when it was first sent
+ITEM_AT = "holue.item_at"  # a header: when it was first sent, as for a replayed dead letter
 
 Decoded = tuple[Record, Item | Unreadable | None]
 Keyed = tuple[Decision, bytes | None]  # with its key on the topics

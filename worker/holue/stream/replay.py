@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from threading import Event
 
-from holue.messages import Decision
+from holue.messages import Decision, Item
 from holue.stream.budget import leave_out
-from holue.stream.decoding import decisions_in
+from holue.stream.decoding import Decoded, decisions_in
 from holue.transport.contract import Interrupted, Transport
 from holue_gallery.errors import HolueError
 
@@ -30,22 +30,27 @@ class Replay:
 
     def __init__(self, earlier: Iterable[Decision]) -> None:
         """Of the items' earlier decisions, it remembers only those that are kept on record."""
-        self.kept = set[str]()
+        self.kept, self._superseded = set[str](), set[str]()
         self._pending, self._revised = set[str](), dict[str, tuple[int, bool]]()
         self._over_budget: dict[str, str] = {}
         for each in earlier:
             self._note(each)
+
+    def passes_over(self, read: Decoded) -> bool:
+        """Whether it is a version of a post that no longer stands."""
+        _, item = read
+        return isinstance(item, Item) and item.decision_id in self._superseded
 
     def apply(self, decisions: Sequence[Decision]) -> set[str]:
         """Gives the ids of those that the review queue knows, and must be told of."""
         recalled = set()
         for each in decisions:
             id_ = each.decision_id
-            revision, stays = self._revised.get(id_, (0, False))
+            revision, by_a_person = self._revised.get(id_, (0, False))
             if each.status == "pending":
                 if self._over_budget.get(id_) == _gist(each):
                     leave_out(each)
-            elif not stays and (revision or id_ in self._pending):
+            elif not by_a_person and (revision or id_ in self._pending):
                 each.revision = revision  # being later, it outranks an expiry or an undo
                 recalled.add(id_)
         return recalled
@@ -54,9 +59,10 @@ class Replay:
         id_ = earlier.decision_id
         if earlier.is_kept:
             self.kept.add(id_)
+        if earlier.superseded_by:
+            self._superseded.add(id_)
         if earlier.revision:
-            stays = earlier.status == "reviewed" or bool(earlier.superseded_by)
-            revised = earlier.revision, stays
+            revised = earlier.revision, earlier.status == "reviewed"
             self._revised[id_] = max(self._revised.get(id_, revised), revised)
         elif earlier.status == "pending":
             self._pending.add(id_)

@@ -8,6 +8,7 @@ from holue.messages import Decision, Item, ReviewRecord
 from holue.settings import Topics
 from holue.stream.decoding import Decoded
 from holue.transport.contract import Headers, Output, Record
+from holue_gallery.contents import text_id
 
 MAX_KEY = 1024  # a longer one is dropped from a record that would not fit
 TRACE = re.compile(
@@ -44,6 +45,7 @@ class Router:
         for record, item in batch:
             if isinstance(item, Item):
                 decision, trace = next(decided), record.headers and trace_headers(record.headers)
+                decision.text_hash = text_id("\0".join([item.id, *item.texts]))[:16]
                 if decision.is_kept or decision.decision_id in self.kept:
                     decision.origin = f"{record.partition}:{record.offset}"
                 for topic in self._copies(decision, recalled):

@@ -7,6 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
+from itertools import filterfalse
 from threading import Event
 from typing import NamedTuple
 
@@ -149,7 +150,10 @@ class Worker:
                 self._oldest = self._oldest if self._waiting else time.monotonic()
                 self._quarantine.notice(records)
                 with self._metrics.stage.labels("decode").time():
-                    self._waiting += [(each, decode(each, self._settings)) for each in records]
+                    read = [(each, decode(each, self._settings)) for each in records]
+                self._waiting += (
+                    filterfalse(self._replay.passes_over, read) if self._replay else read
+                )
 
     def _await(self, seconds: float) -> None:
         """Until there is a batch to publish, or another thread is free."""

@@ -1,13 +1,16 @@
 """Puts items on the stream, for platforms that speak only HTTP."""
 
-from collections.abc import Sequence
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from threading import Lock
 
 from redis import Redis
 
 from holue.settings import Settings
-from holue.transport.contract import Interrupted, Output, Transport
+from holue.stream.decoding import ITEM_AT
+from holue.transport.contract import Headers, Interrupted, Output, Transport
 from holue.transport.opening import open_transport
 from holue_gallery.errors import Conflict, HolueError
 
@@ -26,7 +29,8 @@ class Sender:
     def send(self, records: Sequence[tuple[bytes, bytes]]) -> None:
         """Each is a key and a value. It returns once the broker has stored them all."""
         topic = self._settings.topics.items
-        outputs = [Output(topic, key, value) for key, value in records]
+        dated = zip(records, _times(records), strict=True)
+        outputs = [Output(topic, key, value, headers) for (key, value), headers in dated]
         with self._lock:
             try:
                 self._transport = self._transport or open_transport(
@@ -49,3 +53,11 @@ class Sender:
         if transport:
             with suppress(HolueError):
                 transport.close()
+
+
+def _times(records: Sequence[tuple[bytes, bytes]]) -> Iterator[Headers]:
+    """Versions of one post in one call would share a timestamp, so the earlier are dated back."""
+    now, later = int(time.time() * 1000), Counter(key for key, _ in records)
+    for key, _ in records:
+        later[key] -= 1
+        yield [(ITEM_AT, str(now - later[key]).encode())] if later[key] else ()

@@ -285,6 +285,14 @@ function operations.supersede()
   return 1
 end
 
+-- Its post has been sent again unchanged, and it stays as it is in the queue.
+function operations.renew()
+  if not unchanged(a.change) then return 0 end
+  announce(a.change)
+  call('SET', key('record', a.change.id), a.record, 'XX', 'KEEPTTL')
+  return 1
+end
+
 function operations.prolong()
   if call('ZSCORE', key('deadlines'), a.id) then
     keep_waiting(a.id, a.since)

@@ -138,6 +138,11 @@ class Queue:
         }
         return bool(self._key.run("supersede", *([] if key is None else [key]), change=change))
 
+    def renew(self, renewal: QueueChange, record: Decision) -> bool:
+        """Publishes it, and makes later revisions from `record`. False if the item has changed."""
+        change = self._change(renewal)
+        return bool(self._key.run("renew", change=change, record=record.model_dump_json()))
+
     def lease(self, user: str) -> list[QueuedItem]:
         """A case that is now this user's alone: the one that they hold, or the next."""
         return self.items([each.decode() for each in self._key.run("next", user=user)])
@@ -177,6 +182,9 @@ class Queue:
     def reopen(self, user: str, undos: list[QueueChange]) -> bool:
         changes, case = [self._change(each, user) for each in undos], uuid.uuid4().hex[:16]
         return self._key.run("reopen", user=user, case=case, changes=changes) == b"done"
+
+    def item(self, id_: str) -> QueuedItem | None:
+        return next(iter(self.items([id_])), None)
 
     def items(self, ids: Sequence[str]) -> list[QueuedItem]:
         """Those that are known."""

@@ -2,7 +2,7 @@
 -- ARGV: the keys' prefix, and the arguments as JSON. docs/architecture.md lists the keys.
 local prefix, a = ARGV[1], cjson.decode(ARGV[2])
 local call = redis.call
-local NEWEST = ':newest' -- the field for a post's newest version: "TIME DECISION REVISION ACTION"
+local NEWEST = ':newest' -- the field for a post's newest version: "TIME DECISION REVISION ACTION HASH"
 local SPARED = 'spared' -- in place of a decision's time, for as long as no edit may end it
 local outdated = {}
 
@@ -22,7 +22,7 @@ end
 
 -- Of what is known of a post and this decision, the later; its time; and the memory for it.
 local function newest_of(kept, version)
-  local own = table.concat({version.at, version.id, version.revision, version.action}, ' ')
+  local own = table.concat({version.at, version.id, version.revision, version.facts}, ' ')
   local known, name = recall(kept, version.post)
   if not known then return own, tonumber(version.at), 'recent' end
   local at, id, revision = string.match(known, '^(%d+) (%S+) (%d+)')
@@ -36,7 +36,9 @@ end
 for number, version in ipairs(a.versions) do
   local kept = prefix .. 'versions:' .. version.post
   if version.keep then
-    call('HSET', kept, version.id, version.spare and SPARED or version.at)
+    -- A decision's time can be renewed, and a redelivery must not put it back.
+    local was_later = (tonumber(call('HGET', kept, version.id) or '') or 0) > tonumber(version.at)
+    if not was_later then call('HSET', kept, version.id, version.spare and SPARED or version.at) end
     call('EXPIRE', kept, a.history)
   end
   local newest, newest_at, name = newest_of(kept, version)

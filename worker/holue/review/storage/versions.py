@@ -8,7 +8,7 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from holue.messages import Decision
 from holue.review.storage.keys import Keys
@@ -19,14 +19,23 @@ MOST_RECENT = 100_000  # posts, and as many edited ones. Up to twice that is rem
 EPOCH, MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 
-class Outdated(NamedTuple):
-    """A decision on a post that has a later version."""
+class Version(NamedTuple):
+    """A decision on one version of a post."""
 
-    found_by: int  # the place, among those just noted, of a decision on that post
     decision_id: str
     item_at: datetime
-    newest_id: str
-    newest_action: Action
+    action: Action = "allow"
+    text_hash: str | None = None
+
+    @classmethod
+    def of(cls, decision: Decision) -> Self:
+        return cls(decision.decision_id, decision.item_at, decision.action, decision.text_hash)
+
+
+class Outdated(NamedTuple):
+    found_by: int  # the place, among those just noted, of a decision on that post
+    version: Version  # of which only the id and the time are known
+    newest: Version
 
 
 class Versions:
@@ -43,7 +52,7 @@ class Versions:
                 "id": each.decision_id,
                 "at": str(max((each.item_at - EPOCH) // MICROSECOND, 0)),
                 "revision": str(each.revision),
-                "action": each.action,
+                "facts": f"{each.action} {each.text_hash or ''}",
                 "keep": waiting or each.is_kept,
                 "spare": _is_accounts_case(each),
             }
@@ -52,9 +61,12 @@ class Versions:
         arguments = {"versions": versions, "history": self._key.history, "most_recent": MOST_RECENT}
         found = {}
         for place, id_, at, newest in self._note([], [self._key(), json.dumps(arguments)]):
-            _, newest_id, _, action = newest.decode().split()
-            item_at = EPOCH + int(at) * MICROSECOND
-            found[id_] = Outdated(place, id_.decode(), item_at, newest_id, action)
+            newest_at, newest_id, _, action, text_hash = newest.decode().split(" ", 4)
+            found[id_] = Outdated(
+                found_by=place,
+                version=Version(id_.decode(), _time(at)),
+                newest=Version(newest_id, _time(newest_at), action, text_hash or None),
+            )
         return [*found.values()]
 
     def forget(self, decision: Decision) -> None:
@@ -64,6 +76,10 @@ class Versions:
 def _is_accounts_case(decision: Decision) -> bool:
     """An account has one case, so editing its post must undo neither that nor the verdict on it."""
     return "account" in decision.reasons and decision.status in ("pending", "reviewed")
+
+
+def _time(microseconds: str | bytes) -> datetime:
+    return EPOCH + int(microseconds) * MICROSECOND
 
 
 def _post(item_id: str) -> str:

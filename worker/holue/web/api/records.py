@@ -34,6 +34,7 @@ class Revision(BaseModel):
     decision: Decision = Field(description="Without its context.")
     by: str | None = Field(description="Who gave this verdict, or took one back.")
     undo: bool = Field(description="It takes a verdict back.")
+    renewal: bool = Field(description="It repeats the last, as the post was sent again unchanged.")
 
 
 class Recorded(BaseModel):
@@ -121,7 +122,8 @@ def described(record: Record) -> Recorded:
 
     def revision(each: Decision) -> Revision:
         number = each.revision if history.is_first(each) else -1
-        return Revision(decision=each, by=by.get(number), undo=number in undos)
+        is_renewal = number in history.renewals
+        return Revision(decision=each, by=by.get(number), undo=number in undos, renewal=is_renewal)
 
     return Recorded(
         decision=record.decision,

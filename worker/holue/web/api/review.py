@@ -24,6 +24,7 @@ router = APIRouter(prefix="/v1", tags=["review"])
 
 DecisionId = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Before = Annotated[str | None, Query(pattern=r"^[1-9][0-9]{0,15}-[0-9]{1,9}$")]
+VERSIONS = 200  # of a post, among which an appeal by its id looks for the one that stands
 MAX_DECISION = 200_000  # bytes, so that its next revision fits a topic
 
 
@@ -169,6 +170,7 @@ def _case(site: Site, decision_id: str) -> Case:
 def _recorded(site: Site, appeal: Appeal) -> Delivery:
     if not appeal.id:
         return read_record(site.database, appeal.decision_id).delivery
-    if not (found := search(site.database, Search(id=appeal.id, limit=1)).records):
+    if not (found := search(site.database, Search(id=appeal.id, limit=VERSIONS)).records):
         raise Missing("there is no record of a decision on this item")
-    return found[0].delivery
+    standing = (each for each in found if not each.decision.superseded_by)
+    return next(standing, found[0]).delivery

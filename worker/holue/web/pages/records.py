@@ -71,7 +71,7 @@ def why(request: Request, site: Site, user: Moderator, decision_id: str) -> Resp
 @on_own_threads("searches of records", router.get("/review/{decision_id}/earlier"))
 def earlier(request: Request, site: Site, _: Moderator, decision_id: str) -> Response:
     """A part of the review page that follows it, so that reviewing never waits for the database."""
-    item = next(iter(site.queue.items([decision_id])), None)
+    item = site.queue.item(decision_id)
     if not (author := item and item.decision and item.decision.author):
         raise Missing("this item is not in the queue, or has no author")
     found = search(site.database, Search(author=author, limit=EARLIER + 1)).records
