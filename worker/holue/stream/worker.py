@@ -7,7 +7,6 @@ from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
-from itertools import filterfalse
 from threading import Event
 from typing import NamedTuple
 
@@ -151,9 +150,9 @@ class Worker:
                 self._quarantine.notice(records)
                 with self._metrics.stage.labels("decode").time():
                     read = [(each, decode(each, self._settings)) for each in records]
-                self._waiting += (
-                    filterfalse(self._replay.passes_over, read) if self._replay else read
-                )
+                if self._replay:
+                    read = [each for each in read if not self._replay.passes_over(each)]
+                self._waiting += read
 
     def _await(self, seconds: float) -> None:
         """Until there is a batch to publish, or another thread is free."""
