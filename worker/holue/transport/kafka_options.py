@@ -21,7 +21,8 @@ DEFAULTS = {
     "session_timeout_ms": 12_000,
     "heartbeat_interval_ms": 1000,
     "fetch_max_wait_ms": 100,  # a fetch that waits on one partition holds up the broker's others
-    "metadata_max_age_ms": 30_000,
+    # When a leader has moved, kafka-python 3.0 asks the old one for offsets until this has passed.
+    "metadata_max_age_ms": 3000,
     "metrics_enabled": False,
     "linger_ms": 5,
     "batch_size": 128 * 1024,
