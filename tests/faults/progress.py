@@ -1,5 +1,6 @@
 """The invariant that no partition waits long, in any consumer group, whatever its members say."""
 
+import sys
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -46,8 +47,9 @@ class Progress:
         for (group, *_), since in self._since.items():
             began = max(since, self._excused)
             self.longest[group] = max(self.longest[group], now - began)
-            if now - began > self._stall_seconds:
+            if now - began > self._stall_seconds and (group, began) not in self.stalls:
                 self.stalls.add((group, began))
+                print(time.strftime("%X"), "a stall in", group, file=sys.stderr, flush=True)
 
 
 @contextmanager
