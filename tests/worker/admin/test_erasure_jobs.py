@@ -130,7 +130,7 @@ def test_an_erasure_waits_for_a_revision_that_quotes_the_text_to_be_published(re
     office = Office(redis)
     office.receive(record("reply", context={"parent": SECRET}))
     office.settle("ana", None)
-    assert [*eraser_of(office).erase([], [SECRET], "admin").waiting] == ["outbox"]
+    assert [*eraser_of(office).erase([], [SECRET], "admin").waiting] == ["outbox", "streams"]
     office.queue.outbox.relay(lambda _: None)
     assert eraser_of(office).resume()[0].done and "quokka" not in everything_in(redis)
 

@@ -1,49 +1,38 @@
 """On Redis Streams the topics themselves are in Redis, which makes them a `TextStore`."""
 
-import re
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from more_itertools import chunked, flatten
 from redis import Redis
 
-from holue.messages import Item
 from holue.settings import Settings
-from holue.stream.decoding import decode
+from holue.stream.entries import Entry, Fields, decision_entry, item_entry
 from holue.text.erasure import Erased, Erasure, held_hashes, terms_of
-from holue.text.fields import dig
 from holue.text.index import Posting
-from holue.text.json_values import Unreadable, parse_object
-from holue.transport.contract import Record
-from holue.transport.redis_retention import index_of, milliseconds
+from holue.transport.redis_retention import index_of
 
 PAGE = 100
 INDEX_SECONDS = 0.25  # of each second, at most, among all workers
 MARKED = (
-    "Redis only marks a stream entry as deleted. Its bytes, and any `context` that quotes it, stay "
-    "in memory and in dumps until it is {hours:g} hours old and every consumer group has read it."
+    "Redis only marks a stream entry as deleted. Its bytes stay in memory and in dumps until it is "
+    "{hours:g} hours old and every consumer group has read it."
 )
-UNREAD = "{count:,} stream entries stay until holue has read them, so that their items are decided"
+UNREAD = "{count:,} stream entries stay until they have been read, so that their items are decided"
 OUR_FORM = {
     "value_format": "json",
     "text_field": "text",
     "id_field": "id",
     "author_field": "author",
+    "context_field": "context",
 }
-
-
-class _Entry(NamedTuple):
-    place: tuple[str, bytes]  # its stream and offset
-    readable: bool
-    id: str | None
-    author: str | None
-    texts: list[str]
-
-    @property
-    def at(self) -> float:
-        return milliseconds(self.place[1]) / 1000
+# An entry cannot be changed. KEYS: its stream. ARGV: its offset, then the fields of its copy.
+REPLACE = """#!lua flags=allow-oom
+if redis.call('XDEL', KEYS[1], ARGV[1]) == 0 then return 0 end
+redis.call('XADD', KEYS[1], '*', unpack(ARGV, 2))
+return 1
+"""
 
 
 class StreamTexts:
@@ -55,7 +44,7 @@ class StreamTexts:
         self._settings = settings
         self._forms = dict.fromkeys([topics.items, topics.dead], settings)
         self._forms |= dict.fromkeys([topics.review, topics.samples], ours)
-        self._indexes = {name: index_of(redis, name) for name in self._forms}
+        self._indexes = {name: index_of(redis, name) for name in topics}
         # By stream, its last indexed offset. Read by other fields, the entries are indexed again.
         fields = ":".join(getattr(settings, name) for name in OUR_FORM)
         self._progress = f"holue:indexed:{topics.items}:{fields}"
@@ -70,7 +59,7 @@ class StreamTexts:
                 self._after(stream, self._redis.hget(self._progress, stream)), PAGE
             ):
                 index.add(map(_posting, page))
-                self._redis.hset(self._progress, stream, page[-1].place[1])
+                self._redis.hset(self._progress, stream, page[-1].offset)
                 if time.monotonic() > deadline:
                     break
 
@@ -79,35 +68,48 @@ class StreamTexts:
         return {each.id for each in near if each.id and _is_by(each, erasure)}
 
     def hashes_of(self, erasure: Erasure) -> set[str]:
-        items = (each for each in self._near(Erasure(erasure.ids)) if each.readable)
+        items = (each for each in self._near(Erasure(erasure.ids)) if each.is_item)
         return held_hashes(text for each in items if each.id in erasure.ids for text in each.texts)
 
     def erase(self, erasure: Erasure) -> Erased:
-        """An entry that holue has yet to read stays, or its item would never be decided."""
-        copies = unread = 0
+        """The items come first: once one has been read, its outputs are in the other streams."""
+        topics, copies, unread = self._settings.topics, 0, 0
         for entry in self._near(erasure):
-            is_new_item = entry.place[0] == self._settings.topics.items and entry.at > erasure.at
-            if is_new_item or not (_is_by(entry, erasure) or erasure.covers(entry.id, entry.texts)):
+            is_new_item = entry.stream == topics.items and entry.at > erasure.at
+            is_erased = _is_by(entry, erasure) or erasure.covers(entry.id, entry.texts)
+            quotes = erasure.among(entry.quotes)
+            if is_new_item or not (is_erased or quotes):
                 continue
-            if self._unread(*entry.place):
+            if self._is_awaited(entry, by_anyone=not is_erased and entry.stream == topics.items):
                 unread += 1
+            elif is_erased or entry.stream == topics.items:  # a copy would be decided again
+                copies += self._redis.xdel(entry.stream, entry.offset)
             else:
-                copies += self._redis.xdel(*entry.place)
+                copies += self._replace(entry, entry.without(quotes))
         waiting = UNREAD.format(count=unread) if unread else None
-        in_use = self._redis.exists(*self._settings.topics)
+        in_use = self._redis.exists(*topics)
         remains = MARKED.format(hours=self._settings.stream_retention_hours) if in_use else None
         return Erased(copies, waiting, remains)
 
-    def _unread(self, stream: str, offset: bytes) -> bool:
-        topics, group_of = self._settings.topics, self._settings.group_of
-        group = {topics.items: group_of("items"), topics.review: group_of("review")}.get(stream)
-        for each in self._redis.xinfo_groups(stream):
-            if each["name"].decode() == group:
-                in_hand = self._redis.xpending_range(stream, group, offset, offset, 1)
-                return bool(in_hand) or _order(offset) > _order(each["last-delivered-id"])
-        return False
+    def _replace(self, entry: Entry, fields: Fields) -> int:
+        """To those who have read the entry, its copy is a redelivery."""
+        if fields == entry.fields:  # too damaged to mend
+            return self._redis.xdel(entry.stream, entry.offset)
+        return self._redis.eval(REPLACE, 1, entry.stream, entry.offset, *flatten(fields.items()))
 
-    def _near(self, erasure: Erasure) -> Iterator[_Entry]:
+    def _is_awaited(self, entry: Entry, *, by_anyone: bool) -> bool:
+        """Whether holue, or any consumer group at all, has yet to finish it."""
+        topics, group_of = self._settings.topics, self._settings.group_of
+        ours = {topics.items: group_of("items"), topics.review: group_of("review")}
+        stream, offset = entry.stream, entry.offset
+        return any(
+            _order(offset) > _order(group["last-delivered-id"])
+            or self._redis.xpending_range(stream, group["name"], offset, offset, 1)
+            for group in self._redis.xinfo_groups(stream)
+            if by_anyone or group["name"].decode() == ours.get(stream)
+        )
+
+    def _near(self, erasure: Erasure) -> Iterator[Entry]:
         """Every entry that it could cover."""
         for stream, index in self._indexes.items():
             indexed, pipeline = (
@@ -123,45 +125,25 @@ class StreamTexts:
                 yield from (self._entry(stream, *each) for each in flatten(pipeline.execute()))
             yield from self._after(stream, indexed)
 
-    def _after(self, stream: str, offset: bytes | None) -> Iterator[_Entry]:
+    def _after(self, stream: str, offset: bytes | None) -> Iterator[Entry]:
         while entries := self._redis.xrange(stream, b"(" + offset if offset else "-", count=PAGE):
             offset = entries[-1][0]
             yield from (self._entry(stream, *each) for each in entries)
 
-    def _entry(self, stream: str, offset: bytes, fields: dict[bytes, bytes]) -> _Entry:
-        record = Record(stream, 0, offset.decode(), 0, None, fields.get(b"value", b""))
-        form = self._forms[stream]
-        if isinstance(item := decode(record, form), Item):
-            return _Entry((stream, offset), True, item.id, item.author, item.texts)
-        id_ = _name_in(record.value or b"", form.id_field)
-        author = _name_in(record.value or b"", form.author_field)
-        return _Entry((stream, offset), False, id_, author, [*_strings(fields)])
+    def _entry(self, stream: str, offset: bytes, fields: Fields) -> Entry:
+        if stream == self._settings.topics.decisions:
+            return decision_entry(stream, offset, fields)
+        return item_entry(stream, offset, fields, self._forms[stream])
 
 
-def _is_by(entry: _Entry, erasure: Erasure) -> bool:
+def _is_by(entry: Entry, erasure: Erasure) -> bool:
     return entry.author in erasure.authors and entry.at <= erasure.at
 
 
-def _posting(entry: _Entry) -> Posting:
-    return Posting(entry.place[1], terms_of(entry.id, entry.texts, entry.author), entry.at)
+def _posting(entry: Entry) -> Posting:
+    terms = terms_of(entry.id, entry.texts, entry.author) | terms_of(None, entry.quotes)
+    return Posting(entry.offset, terms, entry.at)
 
 
 def _order(offset: bytes) -> list[int]:
     return [*map(int, offset.split(b"-"))]
-
-
-def _name_in(value: bytes, field: str) -> str | None:
-    """The id or the author of a record that is no item, if it can be made out."""
-    with suppress(Unreadable, UnicodeDecodeError):
-        given = dig(parse_object(value.decode()), field)
-        return None if given is None else str(given)
-    name = re.escape(field.rpartition(".")[2].encode())
-    found = re.search(rb'"%s"\s*:\s*(?:"([^"\\]*)"|(\d+))' % name, value)
-    return (found[1] or found[2] or b"").decode(errors="replace") if found else None
-
-
-def _strings(fields: dict[bytes, bytes]) -> Iterator[str]:
-    """Of an entry that is no item: its fields, and whatever is in quotes in them."""
-    for value in fields.values():
-        text = value.decode(errors="replace")
-        yield from (text, *text.split('"'))

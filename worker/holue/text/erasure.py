@@ -12,6 +12,7 @@ from holue_gallery.contents import text_id
 
 EXCERPT = 1000  # characters of a post that an account or a wave keeps, and a gallery may get
 QUOTED = 20  # characters: a shorter value may be a room's name that only happens to be the text
+ERASED = "[erased]"  # in place of such a value
 MANY = 200  # texts: a record with more is looked at by every erasure, in place of being indexed
 
 
@@ -39,7 +40,7 @@ def quoted_in(context: Any) -> list[str]:
 
 
 def without_quotes(context: Any, erased: Set[str]) -> Any:
-    return with_strings(context, lambda text: "[erased]" if text in erased else text)
+    return with_strings(context, lambda text: ERASED if text in erased else text)
 
 
 def terms_of(id_: str | None, texts: Sequence[str], author: str | None = None) -> set[str]:
@@ -72,8 +73,12 @@ class Erasure(NamedTuple):
         hashes = self.hashes if id_ is not None else self.hashes | self.found
         return id_ in self.ids or bool(hashes and not hashes.isdisjoint(text_hashes(texts)))
 
+    def among(self, quotes: Iterable[str]) -> set[str]:
+        """Those that are its texts."""
+        return {each for each in quotes if self.covers(None, [each])}
+
     def cleared(self, context: Any) -> Any:
-        return without_quotes(context, {x for x in quoted_in(context) if self.covers(None, [x])})
+        return without_quotes(context, self.among(quoted_in(context)))
 
 
 class Erased(NamedTuple):

@@ -10,7 +10,9 @@ from holue.admin.erasing.job import Job, Part
 from holue.connection.client import cause
 from holue.records.database import DatabaseAway
 from holue.records.texts import RecordTexts, recorded_prefixes
+from holue.review.erasing import OutboxTexts
 from holue.settings import Settings
+from holue.stream.texts import StreamTexts
 from holue.text.erasure import BLANK, Erasure, TextStore
 from holue.text.refusals import refuse
 from holue_gallery.errors import HolueError
@@ -72,12 +74,17 @@ class Attempt:
                 erased = store.erase(job.erasure_for(part))
                 part.copies += erased.copies
                 part.waiting, part.remains = erased.waiting, erased.remains or part.remains
-                part.done = erased.waiting is None
+                part.done = erased.waiting is None and not self._awaits_outbox(part)
                 part.swept |= part.done
                 if part.done or erased.copies:
                     file = job.part(append_file.PLACE)
                     file.done, file.mark = False, None
             save()
+
+    def _awaits_outbox(self, part: Part) -> bool:
+        """What it has yet to publish will be in the streams."""
+        is_streams = part.place == StreamTexts.place and not self._settings.brokers
+        return is_streams and not self._job.part(OutboxTexts.place).done
 
     def _widen(self, named: Erasure) -> bool:
         """If anything is new, the stores that were done must look again."""
