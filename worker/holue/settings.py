@@ -128,6 +128,10 @@ class Settings(BaseSettings):
     record_text_days: float | None = Field(None, gt=0, le=10_000)
     statement: StatementWording = StatementWording()
 
+    def in_group(self, name: str) -> "Settings":
+        """For a reader with a consumer group of its own, so that it holds up no other."""
+        return self.model_copy(update={"group": f"{self.group}.{name}"})
+
     def group_of(self, source: Source) -> str:
         return self.group if source == "items" else f"{self.group}.{source}"
 

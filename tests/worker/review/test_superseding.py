@@ -12,7 +12,7 @@ from holue.messages import Decision
 from holue.review.intake import keep_samples
 from holue.review.items import Delivery
 from holue.review.storage import versions
-from holue.review.superseding import reading_versions, supersede_earlier
+from holue.review.superseding import supersede_earlier
 from holue.transport.opening import open_transport
 from holue.transport.redis_retention import trim
 from holue_gallery.errors import Conflict
@@ -198,7 +198,7 @@ def test_allowed_posts_are_forgotten_sooner_than_flagged_or_edited_ones(office, 
 
 def test_a_service_that_is_down_does_not_keep_the_decisions_from_being_trimmed(redis_stream):
     settings, redis = redis_stream.settings(stream_retention_hours=1), redis_stream.redis
-    open_transport(reading_versions(settings), redis, source="decisions").close()
+    open_transport(settings.in_group("versions"), redis, source="decisions").close()
     redis.xadd(topic := settings.topics.decisions, {"value": "{}"}, id="1-0")
     trim(redis, settings)
     assert redis.xinfo_groups(topic) and redis.xlen(topic) == 0

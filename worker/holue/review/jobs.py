@@ -15,7 +15,7 @@ from holue.review.intake import take_reviews, take_samples
 from holue.review.policies import Policies
 from holue.review.storage.queue import Queue
 from holue.review.stranded import Stranded
-from holue.review.superseding import reading_versions, take_decisions
+from holue.review.superseding import take_decisions
 from holue.settings import Settings, Source
 from holue.stream.routing import Router
 from holue.stream.traffic import Traffic
@@ -50,7 +50,7 @@ class ReviewJobs:
         self._stop = stop = Event()
         self._reviews = Follower(partial(self._open, "review"), stop, "review records unread")
         self._samples = Follower(partial(self._open, "samples"), stop, "samples unread")
-        versions = partial(open_transport, reading_versions(settings), redis, source="decisions")
+        versions = partial(open_transport, settings.in_group("versions"), redis, source="decisions")
         self._versions = Follower(versions, stop, "decisions before their edits were looked for")
 
     @property

@@ -11,18 +11,12 @@ from holue.review.items import QueueChange, QueuedItem
 from holue.review.revising import later, revised, superseded
 from holue.review.storage.queue import Queue
 from holue.review.storage.versions import Outdated, Version
-from holue.settings import Settings
 from holue.stream.decoding import Keyed, decisions_in
 from holue.transport.contract import Transport
 
 AT_ONCE = 256  # decisions
 PAUSE = 0.25  # seconds, after a small batch, so that the next is worth its round trips
 SENT_AGAIN = "sent again unchanged"  # its event in the log
-
-
-def reading_versions(settings: Settings) -> Settings:
-    """It reads the decisions in a consumer group of its own."""
-    return settings.model_copy(update={"group": f"{settings.group}.versions"})
 
 
 def take_decisions(queue: Queue, transport: Transport) -> None:
@@ -47,7 +41,7 @@ def _settle(queue: Queue, outdated: Outdated, of_post: Keyed) -> bool:
     item = queue.item(old.decision_id)
     if item and item.decision and _is_a_persons(item) and _is_unchanged(item.decision, newest):
         return _renew(queue, item, item.decision, newest, of_post)
-    return _end(queue, old, newest, of_post)
+    return _end(queue, item, old, newest, of_post)
 
 
 def _is_a_persons(item: QueuedItem) -> bool:
@@ -58,10 +52,11 @@ def _is_unchanged(decision: Decision, newest: Version) -> bool:
     return decision.text_hash is not None and decision.text_hash == newest.text_hash
 
 
-def _end(queue: Queue, ended: Version, by: Version, of_post: Keyed) -> bool:
+def _end(
+    queue: Queue, item: QueuedItem | None, ended: Version, by: Version, of_post: Keyed
+) -> bool:
     decision, key = of_post
-    item, now = queue.item(ended.decision_id), queue.clock()
-    last = item.revision if item else 0
+    last, now = item.revision if item else 0, queue.clock()
     ending = superseded(
         decision, ended.decision_id, ended.item_at, by.decision_id, by.action, later(last, now), now
     )
@@ -76,7 +71,7 @@ def _renew(
     """The item's decision takes the newest version's time, and the place of that one's decision."""
     standing = queue.standing(item.id) if item.status == "reviewed" else None
     standing = standing or queued
-    if not _end(queue, newest, Version.of(standing), of_post):
+    if not _end(queue, queue.item(newest.decision_id), newest, Version.of(standing), of_post):
         return False
     repeat, now = queue.item(newest.decision_id), queue.clock()
     revision = later(max(item.revision, repeat.revision if repeat else 0), now)

@@ -33,8 +33,7 @@ class Endpoint(BaseModel, frozen=True):
         return [self.secret, *(secret for secret, until in self.old_secrets if now < until)]
 
     def reading(self, settings: Settings) -> Settings:
-        """Each has a consumer group of its own, so that one which is down holds up no other."""
-        return settings.model_copy(update={"group": f"{settings.group}.webhook.{self.name}"})
+        return settings.in_group(f"webhook.{self.name}")
 
 
 class Endpoints:
