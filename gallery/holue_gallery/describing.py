@@ -8,9 +8,9 @@ from holue_gallery.contents import Contents
 from holue_gallery.errors import Conflict
 from holue_gallery.policy import PROFANITY
 from holue_gallery.report import ClassReport, Suspect, advice
+from holue_gallery.storage.gallery import Gallery
 from holue_gallery.storage.manifest import Manifest, Outdated
 from holue_gallery.storage.shares import ObservedShare, share_in_use
-from holue_gallery.storage.store import Gallery
 
 PROVISIONAL = (
     "The last edit acts, but its whole fit is still to come, and may change these figures. The "

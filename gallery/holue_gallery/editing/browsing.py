@@ -6,7 +6,7 @@ from more_itertools import chunked
 from pydantic import BaseModel
 
 from holue_gallery.contents import Role
-from holue_gallery.storage.store import FIELDS, Gallery
+from holue_gallery.storage.gallery import FIELDS, Gallery
 
 
 class HeldText(BaseModel):

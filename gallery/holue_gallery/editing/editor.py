@@ -32,11 +32,11 @@ from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import Action, Policy
 from holue_gallery.progress import Progress, tell
 from holue_gallery.report import Report, read_report
+from holue_gallery.storage.gallery import Draft, Gallery
 from holue_gallery.storage.history import History
 from holue_gallery.storage.journal import Step
 from holue_gallery.storage.manifest import COMPLETING, MIGRATING, Manifest
 from holue_gallery.storage.snapshot import Snapshot, assemble
-from holue_gallery.storage.store import Draft, Gallery
 from holue_gallery.tensors import Parts
 
 Change = Callable[[Contents], Contents]

@@ -7,7 +7,7 @@ from holue_gallery.contents import Entry
 from holue_gallery.editing.build import MAIN, Embedder, EncodedText, MainPart
 from holue_gallery.policy import Policy, View
 from holue_gallery.progress import Progress, tell
-from holue_gallery.storage.store import Gallery
+from holue_gallery.storage.gallery import Gallery
 
 SAVE_EVERY = 512  # new vectors, so that an interrupted edit keeps its work
 

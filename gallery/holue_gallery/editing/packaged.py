@@ -6,8 +6,8 @@ from importlib.resources import files
 
 from holue_gallery.contents import Contents, Entry, loose_spelling
 from holue_gallery.editing.build import Embedder
+from holue_gallery.storage.gallery import Gallery
 from holue_gallery.storage.manifest import Manifest
-from holue_gallery.storage.store import Gallery
 from holue_gallery.tensors import Parts
 
 REMOVED = "removed"  # the part that lists the packaged texts that admins have taken out

@@ -31,8 +31,8 @@ from holue_gallery.editing.build import (
 from holue_gallery.policy import Policy
 from holue_gallery.report import Report
 from holue_gallery.space.prototypes import unpack_space
+from holue_gallery.storage.gallery import Gallery
 from holue_gallery.storage.manifest import Added, Manifest
-from holue_gallery.storage.store import Gallery
 from holue_gallery.tensors import Parts, read_tensors
 
 READ_PROTOTYPES = 8  # chunks: from more, new classes are not compared with the old

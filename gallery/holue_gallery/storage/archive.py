@@ -21,9 +21,10 @@ from redis import Redis
 from holue_gallery.contents import MAX_TEXTS, text_id
 from holue_gallery.difference import Difference
 from holue_gallery.errors import HolueError
+from holue_gallery.storage.gallery import CHUNK, FIELDS, HISTORY, NAMES, Gallery
 from holue_gallery.storage.journal import Step
 from holue_gallery.storage.manifest import digests, parse_manifest
-from holue_gallery.storage.store import CHUNK, FIELDS, HISTORY, NAMES, Gallery, Store, check_name
+from holue_gallery.storage.store import Store, check_name
 
 FORMAT = 1
 MAX_LINE = 16 << 20  # bytes, also of `gallery.json`

@@ -4,9 +4,9 @@ from itertools import pairwise
 from typing import Any
 
 from holue_gallery.errors import Conflict, Missing
+from holue_gallery.storage.gallery import Gallery
 from holue_gallery.storage.journal import Step
 from holue_gallery.storage.manifest import LEARNING, Manifest
-from holue_gallery.storage.store import Gallery
 
 UNDOING = "undo"  # begins the note of an undo's version
 STARTING = "starter"  # and of the one that fills a starter, which is undone only by its number

@@ -17,9 +17,9 @@ from holue_gallery.model.fuser import log_odds_of_known
 from holue_gallery.model.increments import Increment, extended
 from holue_gallery.model.model import ClassActions, Model
 from holue_gallery.policy import Policy
+from holue_gallery.storage.gallery import Gallery
 from holue_gallery.storage.manifest import Added, Manifest, Outdated, increment_names
 from holue_gallery.storage.parts import unpack_model
-from holue_gallery.storage.store import Gallery
 from holue_gallery.tensors import ReadPart
 
 BACKGROUND = ""  # stands for it among the classes of `Snapshot.languages`

@@ -12,7 +12,7 @@ from holue_gallery.describing import PROVISIONAL, describe
 from holue_gallery.editing import costs
 from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
-from holue_gallery.storage import store as storing
+from holue_gallery.storage import gallery as storing
 from holue_gallery.storage.manifest import LEARNING, Added
 from holue_gallery.storage.snapshot import load_snapshot
 from reviews import Office

@@ -8,8 +8,8 @@ from galleries import DELIVERY, HARMLESS, SCAM, examples
 from holue.demo import sample_posts
 from holue_gallery.contents import Row, text_id
 from holue_gallery.errors import Conflict, HolueError
+from holue_gallery.storage import gallery as storage
 from holue_gallery.storage import journal
-from holue_gallery.storage import store as storage
 from holue_gallery.storage.manifest import FORMAT
 from holue_gallery.storage.snapshot import load_snapshot
 

@@ -87,7 +87,7 @@ def watch(embedder, after=lambda count: None):
 
 
 def test_earlier_workers_keep_their_version_until_it_is_retired(holue, old, own, monkeypatch):
-    monkeypatch.setattr("holue_gallery.storage.store.HISTORY", 1)
+    monkeypatch.setattr("holue_gallery.storage.gallery.HISTORY", 1)
     served = old.manifest()
     assert "A worker migrates it" in holue("doctor").stdout
     assert "Migrated old: version 3." in holue("migrate").stdout

@@ -11,8 +11,8 @@ from galleries import DELIVERY, SCAM, Handle, examples
 from holue.admin.edits import GalleryEdits
 from holue_gallery.contents import Row, text_id
 from holue_gallery.errors import Conflict, Missing
+from holue_gallery.storage import gallery as storage
 from holue_gallery.storage import journal
-from holue_gallery.storage import store as storage
 from holue_gallery.storage.archive import export_gallery, import_gallery
 from holue_gallery.storage.history import History
 from servers import everything_in

@@ -13,10 +13,11 @@ from holue import starter
 from holue_gallery.contents import Contents, Entry, Row, spelling, text_id
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.policy import WORDING, Policy
+from holue_gallery.storage.gallery import Gallery
 from holue_gallery.storage.history import STARTING, UNDOING, History
 from holue_gallery.storage.journal import Step
 from holue_gallery.storage.manifest import Manifest, is_an_admins
-from holue_gallery.storage.store import Gallery, Store
+from holue_gallery.storage.store import Store
 
 if TYPE_CHECKING:  # they need torch, which making an empty gallery does not
     from holue_gallery.editing.build import Embedder

@@ -16,8 +16,9 @@ from holue.encoder.fingerprints import without_edition
 from holue.encoder.hub import ENGLISH_BASE
 from holue_gallery.errors import HolueError, Missing
 from holue_gallery.progress import Progress, listener
+from holue_gallery.storage.gallery import Gallery
 from holue_gallery.storage.manifest import Manifest
-from holue_gallery.storage.store import Gallery, Store
+from holue_gallery.storage.store import Store
 
 if TYPE_CHECKING:
     from holue_gallery.editing.build import Embedder

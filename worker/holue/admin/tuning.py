@@ -23,7 +23,7 @@ from holue_gallery.editing.build import Prepared, TooLittleBackground, fold_mode
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
 from holue_gallery.model.model import ClassActions
-from holue_gallery.storage.store import Gallery
+from holue_gallery.storage.gallery import Gallery
 
 LEAST_EXAMPLES, LEAST_BACKGROUND = 100, 200  # distinct texts of a gallery
 LEAST_OF_A_CLASS = 10  # distinct examples: a smaller class has none to spare

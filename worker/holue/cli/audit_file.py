@@ -10,7 +10,7 @@ from holue.text.tables import inert
 from holue_gallery.contents import Row, spelling
 from holue_gallery.errors import HolueError
 from holue_gallery.report import Suspect
-from holue_gallery.storage.store import Gallery
+from holue_gallery.storage.gallery import Gallery
 
 UNDECIDED = "?"
 NO_CLASS = "none"

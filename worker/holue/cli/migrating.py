@@ -8,8 +8,8 @@ from holue.cli.flags import shared_flags
 from holue.cli.session import load_embedder, session
 from holue.settings import Settings
 from holue_gallery.errors import HolueError
+from holue_gallery.storage.gallery import Gallery
 from holue_gallery.storage.manifest import Outdated
-from holue_gallery.storage.store import Gallery
 
 app = typer.Typer()
 RETIRE = "Then drop what only the earlier release's workers use. Stop them first."

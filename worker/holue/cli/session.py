@@ -16,7 +16,8 @@ from holue.connection import connect
 from holue.settings import Settings
 from holue.telemetry.logs import set_up_logs
 from holue_gallery.errors import HolueError
-from holue_gallery.storage.store import Gallery, Store
+from holue_gallery.storage.gallery import Gallery
+from holue_gallery.storage.store import Store
 
 if TYPE_CHECKING:
     from holue.admin.embedder import TextEmbedder

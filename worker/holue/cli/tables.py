@@ -8,7 +8,7 @@ from rich.table import Column, Table
 from holue.cli.session import console
 from holue_gallery.errors import HolueError
 from holue_gallery.report import ClassReport, advice, figure
-from holue_gallery.storage.store import Gallery
+from holue_gallery.storage.gallery import Gallery
 
 if TYPE_CHECKING:
     from holue_gallery.editing.editor import Edit

@@ -6,7 +6,8 @@ from holue.review.storage.queue import Queue
 from holue_gallery.editing.build import Embedder
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
-from holue_gallery.storage.store import Gallery, Store
+from holue_gallery.storage.gallery import Gallery
+from holue_gallery.storage.store import Store
 
 log = logging.getLogger(__name__)
 

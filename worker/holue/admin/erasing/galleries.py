@@ -10,8 +10,9 @@ from holue.text.erasure import Erased, Erasure, TextStore, held_hashes
 from holue.text.origins import Origins
 from holue_gallery.contents import Role
 from holue_gallery.errors import Conflict, HolueError
+from holue_gallery.storage.gallery import Gallery
 from holue_gallery.storage.manifest import ERASING
-from holue_gallery.storage.store import Gallery, Store
+from holue_gallery.storage.store import Store
 
 
 class GalleryTexts(TextStore):

@@ -14,7 +14,7 @@ from holue.web.preview import Outcome
 from holue.web.rendering import render
 from holue.web.showing import Shown, as_shown
 from holue.web.site import Components
-from holue_gallery.storage.store import Gallery
+from holue_gallery.storage.gallery import Gallery
 
 NOT_SENT_AGAIN = {"csrf", "ticket", "seen", "dry_run", "force", "pasted", "file", "carried"}
 
