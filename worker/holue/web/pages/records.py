@@ -142,8 +142,8 @@ def _is_recorded(site: Site, decision_id: str | None) -> bool:
 
 def _appeal_note(site: Site, decision_id: str) -> str | None:
     """A user wrote it, so it is kept with the queue's copy of their text, and goes with that."""
-    items = site.queue.items([decision_id])
-    return items[0].content.note if items and items[0].content else None
+    item = site.queue.item(decision_id)
+    return item.content.note if item and item.content else None
 
 
 def _page(request: Request, site: Site, id_: str, verdict: Decision | None = None) -> Response:
