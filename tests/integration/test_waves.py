@@ -5,7 +5,9 @@ import time
 
 from consoles import console
 from crowds import PARCEL, REFUND, among_ordinary, campaign
+from galleries import HARMLESS
 from holue.review.redeciding import Redeciding
+from holue.review.storage import versions
 from holue.scoring.scorer import Scorer
 from holue.waves.listing import Handling
 from holue.waves.store import WaveStore
@@ -55,6 +57,32 @@ def test_a_wave_is_found_across_workers_and_enrolling_it_catches_its_earlier_pos
         latest[each["id"]] = each
     assert {latest[f"parcel-{n}"]["matches"][0]["label"] for n in range(24)} == {"parcel"}
     assert all(latest[each]["decision_id"] == before[each]["decision_id"] for each in wave.ids)
+
+
+def test_enrolling_a_wave_restricts_no_post_that_was_edited_long_before(
+    redis_stream, unaware, monkeypatch
+):
+    monkeypatch.setattr(versions, "MOST_RECENT", 15)
+    stream, posts = redis_stream, campaign(PARCEL, 12)
+    with stream.worker(**ON), console(stream) as site:
+        stream.send(*posts)
+        (wave,), admin = searched(stream, 12), site.api()
+        until(lambda: not stream.redis.exists(f"holue:waves:{stream.prefix}:joined"))
+        for later in [], [posts[0] | {"text": "Sorry, never mind"}]:
+            stream.send(*later)
+            for _ in range(3):  # so that the service forgets the posts that it does not watch
+                stream.send_texts([HARMLESS] * 16)
+                until(lambda: stream.acknowledged() == stream.sent and has_read_all(stream))
+        how = {"gallery": "abuse", "label": "parcel", "action": "block", "force": True}
+        admin.post(f"/v1/waves/{wave.id}/examples", json=how).raise_for_status()
+        until(lambda: stream.decisions(1)[posts[0]["id"]].get("superseded_by"))
+    last = stream.decisions(1)
+    assert [last[each["id"]]["action"] for each in posts] == ["allow"] + ["block"] * 11
+
+
+def has_read_all(stream):
+    groups = stream.redis.xinfo_groups(f"{stream.prefix}.decisions")
+    return any(b"versions" in x["name"] and x["lag"] == x["pending"] == 0 for x in groups)
 
 
 def test_only_a_waves_texts_are_kept_and_a_redelivery_or_replay_changes_nothing(

@@ -36,6 +36,11 @@ class Redeciding:
         self._waves, self._queue = WaveStore(redis, settings), Queue(redis, settings)
         self._name = uuid.uuid4().hex
 
+    def watch_for_edits(self) -> None:
+        """Or a post that was allowed could be forgotten, and its old text be restricted later."""
+        while ids := self._waves.take_joined():
+            self._queue.versions.watch(ids, self._waves.life)
+
     def those_due(self) -> None:
         complete = max(self._waves.searched_until(), self._waves.clock() - PATIENCE_SECONDS)
         for id_ in self._waves.enrolled_before(complete - DELAY_SECONDS):

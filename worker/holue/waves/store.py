@@ -249,6 +249,10 @@ class WaveStore:
             self._redis.zrem(self._key("enrolled"), *expired)
         return [each for each in ids if each not in expired]
 
+    def take_joined(self) -> list[str]:
+        """The item ids of some posts that have joined a wave. Each is given once."""
+        return [each.decode() for each in self._redis.lpop(self._key("joined"), PAGE) or []]
+
     def ids_by(self, authors: Set[str]) -> set[str]:
         return {post.id for _, post in self._everywhere() if post.author in authors}
 
@@ -302,6 +306,9 @@ class WaveStore:
             pipeline.ltrim(self._key("places", id_), 0, MAX_PLACES - 1)
         for kind in CONTENTS:
             pipeline.expireat(self._key(kind, id_), ends)
+        if ids := [post.id for post in joined.posts]:
+            key = self._key("joined")
+            pipeline.rpush(key, *ids).ltrim(key, -MAX_PLACES, -1).expire(key, self.life)
 
     def _changed(self) -> None:
         even_if_full(self._redis, "HINCRBY", self._key("progress"), "changes", 1)

@@ -76,9 +76,14 @@ class Components:
         self.eraser = Eraser(settings, redis, lambda: self.embedder, self.database)
         self.learn = partial(learn, self.queue, self.store, self.embedder)
         self.waves, self.tracked = WaveStore(redis, settings), AccountStore(redis, settings)
-        redecide = Redeciding(settings, redis, self.scorer).those_due
+        redeciding = Redeciding(settings, redis, self.scorer)
         complete = Completing(self.queue, self.store, self.embedder).those_due
-        others = [redecide, complete, self.eraser.resume_due]
+        others = [
+            redeciding.watch_for_edits,
+            redeciding.those_due,
+            complete,
+            self.eraser.resume_due,
+        ]
         self.jobs = ReviewJobs(settings, redis, self.learn, others, clock)
         self.sender = Sender(settings, redis)
 

@@ -4,6 +4,7 @@ local prefix, a = ARGV[1], cjson.decode(ARGV[2])
 local call = redis.call
 local NEWEST = ':newest' -- the field for a post's newest version: "TIME DECISION REVISION ACTION HASH"
 local SPARED = 'spared' -- in place of a decision's time, for as long as no edit may end it
+local UNSEEN = '0 - 0 allow ' -- as the newest version, it is older than any
 local outdated = {}
 
 -- Posts with no decision to end are in one of two memories, each of which forgets its older half
@@ -33,7 +34,13 @@ local function newest_of(kept, version)
   return known, tonumber(at), 'edited'
 end
 
-for number, version in ipairs(a.versions) do
+for _, post in ipairs(a.watched or {}) do
+  local kept = prefix .. 'versions:' .. post
+  call('HSET', kept, NEWEST, recall(kept, post) or UNSEEN)
+  if call('TTL', kept) < a.watch_seconds then call('EXPIRE', kept, a.watch_seconds) end
+end
+
+for number, version in ipairs(a.versions or {}) do
   local kept = prefix .. 'versions:' .. version.post
   if version.keep then
     -- A decision's time can be renewed, and a redelivery must not put it back.

@@ -1,14 +1,14 @@
 """Remembers which decisions are on one post, by a hash of its id, so that an edit finds them.
 
 A decision that restricts, waits or is on record is remembered for as long as the queue's history.
-Of the others only the latest are, in case an earlier version comes late or is decided again.
+Of the others only the latest are, in case an earlier version comes late, and those of waves.
 """
 
 import json
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from holue.messages import Decision
 from holue.review.storage.keys import Keys
@@ -42,7 +42,7 @@ class Versions:
     def __init__(self, keys: Keys) -> None:
         self._key, self._redis = keys, keys.redis
         source = files(__package__).joinpath("versions.lua").read_text()
-        self._note = keys.redis.register_script(f"#!lua\n{source}")
+        self._script = keys.redis.register_script(f"#!lua\n{source}")
 
     def note(self, decisions: Sequence[Decision], *, waiting: bool = False) -> list[Outdated]:
         """An outdated decision is given again and again, until `forget` is told of it."""
@@ -58,9 +58,8 @@ class Versions:
             }
             for each in decisions
         ]
-        arguments = {"versions": versions, "history": self._key.history, "most_recent": MOST_RECENT}
         found = {}
-        for place, id_, at, newest in self._note([], [self._key(), json.dumps(arguments)]):
+        for place, id_, at, newest in self._run(versions=versions):
             newest_at, newest_id, _, action, text_hash = newest.decode().split(" ", 4)
             found[id_] = Outdated(
                 found_by=place,
@@ -69,8 +68,16 @@ class Versions:
             )
         return [*found.values()]
 
+    def watch(self, item_ids: Sequence[str], seconds: int) -> None:
+        """Remember these posts' newest versions for so long, however many others come."""
+        self._run(watched=[*map(_post, item_ids)], watch_seconds=seconds)
+
     def forget(self, decision: Decision) -> None:
         self._redis.hdel(self._key("versions", _post(decision.id)), decision.decision_id)
+
+    def _run(self, **arguments: Any) -> Any:
+        arguments |= {"history": self._key.history, "most_recent": MOST_RECENT}
+        return self._script([], [self._key(), json.dumps(arguments)])
 
 
 def _is_accounts_case(decision: Decision) -> bool:
