@@ -8,11 +8,12 @@ import pytest
 from consoles import console
 from galleries import HARMLESS, INSULT, SCAM
 from holue.admin.erasing import Eraser
-from holue.messages import Decision
-from holue.review.intake import keep_samples
+from holue.messages import Decision, ReviewRecord
+from holue.review.intake import keep_samples, take_in
 from holue.review.items import Delivery
+from holue.review.revising import revised
 from holue.review.storage import versions
-from holue.review.superseding import supersede_earlier
+from holue.review.superseding import _settle, supersede_earlier
 from holue.transport.opening import open_transport
 from holue.transport.redis_retention import trim
 from holue_gallery.errors import Conflict
@@ -170,6 +171,103 @@ def test_an_appeal_outlasts_a_repeat_of_its_post_and_its_verdict_stands(office):
     assert office.next("a").note == "Why?"
     office.settle("a", None)
     assert consumer_keeps(office, old, again) == ("post-1", "reviewed", "allow")
+
+
+def reviewed_and_repeated(office, label):
+    office.receive(old := version(1, "flag", "pending", text="a"))
+    (verdict,) = office.settle("a", label)
+    read(office, old, again := version(2, "flag", text="a"))
+    office.now += 5
+    return old, verdict, again
+
+
+def test_a_replay_does_not_put_a_repeated_posts_time_back(office):
+    office.appeal("platform", "post-1", Delivery(old := version(1, "block", text="a")), "Why?")
+    read(office, old, again := version(2, "block", text="a"))
+    take_in(office.queue, [Delivery(revised(old, office.outbox[-1]["revision"], office.now + 5))])
+    office.settle("a", None)
+    assert consumer_keeps(office, old, again) == ("post-1", "reviewed", "allow")
+
+
+def test_a_replay_that_clears_a_repeated_post_outranks_its_wait_for_review(office):
+    old, _, again = reviewed_and_repeated(office, "crypto_scam")
+    office.undo("a")
+    last = office.outbox[-1]["revision"]
+    cleared = revised(old, last, office.now + 5, status="final", action="allow")
+    take_in(office.queue, [Delivery(cleared)])
+    assert consumer_keeps(office, old, again, cleared) == ("post-1", "final", "allow")
+
+
+def test_an_appeal_with_a_record_from_before_the_repeat_can_still_win(office):
+    old, verdict, again = reviewed_and_repeated(office, "crypto_scam")
+    office.redis.delete(*(office.key(kind, "post-1") for kind in ("text", "record", "standing")))
+    office.appeal("platform", "post-1", Delivery(ReviewRecord(**dict(verdict), text=SCAM)), None)
+    office.settle("b", None)
+    assert consumer_keeps(office, old, again) == ("post-1", "reviewed", "allow")
+
+
+def meanwhile(monkeypatch, queue, step, act):
+    """Another moderator, or another copy of the service, acts just before the queue's step."""
+    take = getattr(queue, step)
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(queue, step, take)
+        act()
+        return take(*arguments)
+
+    monkeypatch.setattr(queue, step, overtaken)
+
+
+def test_an_undo_during_a_repeat_leaves_the_post_waiting(office, monkeypatch):
+    office.receive(old := version(1, "flag", "pending", text="a"))
+    office.settle("a", None)
+    office.receive(again := version(2, "flag", "pending", text="a"))
+    meanwhile(monkeypatch, office.queue, "renew", lambda: office.undo("a"))
+    read(office, old, again)
+    assert consumer_keeps(office, old, again) == ("post-2", "pending", "flag")
+    assert office.next("b").decision_id == "post-2"
+
+
+@pytest.mark.parametrize("step", ["items", "renew"])
+def test_a_repeat_that_another_has_overtaken_does_not_put_the_time_back(office, monkeypatch, step):
+    office.appeal("platform", "post-1", Delivery(old := version(1, "block", text="a")), "Why?")
+    again, last = (version(number, "block", text="a") for number in (2, 3))
+    meanwhile(monkeypatch, office.queue, step, lambda: read(office, last))
+    read(office, again)
+    office.settle("a", None)
+    assert consumer_keeps(office, old, again, last) == ("post-1", "reviewed", "allow")
+
+
+def test_an_edit_during_a_repeat_lifts_the_block_for_a_webhook_too(office, monkeypatch):
+    office.receive(old := version(1, "flag", "pending", text="a"))
+    office.settle("a", "crypto_scam")
+    read(office, old)
+    again = version(2, "allow", text="a")
+    slow = office.queue.versions.note([again])
+    meanwhile(
+        monkeypatch, office.queue, "items", lambda: _settle(office.queue, *slow, (again, None))
+    )
+    read(office, version(3, "allow", text="b"))
+    assert consumer_keeps(office, old) == ("post-1", "final", "allow")  # it hears of no plain allow
+
+
+def test_a_verdict_on_the_repeat_outranks_the_earlier_one(office):
+    sent = [version(number, "flag", "pending", text="a") for number in (1, 2)]
+    for each, label in zip(sent, ["crypto_scam", None], strict=True):
+        office.receive(each)
+        office.settle("a", label)
+    read(office, *sent)
+    assert consumer_keeps(office, *sent) == ("post-2", "reviewed", "allow")
+
+
+def test_repeats_that_are_read_together_all_end_with_the_verdicts_action(office):
+    office.receive(old := version(1, "flag", "pending", text="a"))
+    office.settle("a", None)
+    read(office, old)
+    read(office, *(version(number, "block", text="a") for number in (2, 3)))
+    ended = [(x["decision_id"], x["superseded_by"]) for x in office.outbox if "superseded_by" in x]
+    assert ended == [("post-3", "post-1"), ("post-2", "post-1")]
+    assert {each["action"] for each in office.outbox} == {"allow"}
 
 
 def test_a_review_record_that_comes_after_the_edit_is_not_queued(office):

@@ -1,6 +1,7 @@
 """An item on its way into the queue, in it, and as it is changed."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -53,7 +54,8 @@ class QueuedItem(NamedTuple):
     barred: list[str]  # the moderators whose verdicts on it were appealed
     unseen_by: str | None  # who held it when it was appealed, and has not looked since
     deadline: float
-    decision: Decision | None  # as it was when it was queued
+    renewed_at: datetime | None  # when its post was last sent again unchanged
+    decision: Decision | None  # as it was when it was queued, but with that time as its `item_at`
     content: Content | None
 
     @property
@@ -78,6 +80,14 @@ class QueueChange(NamedTuple):
     decision: Decision | None = None  # to be published
     lessons: Mapping[str, Mapping[str, Any]] = {}  # by gallery; one with no `label` is an undo
     measured: Mapping[str, Any] | None = None  # by gallery, of a spot check
+
+
+class Ending(NamedTuple):
+    """The revision that supersedes a decision. It holds only if no other has come meanwhile."""
+
+    decision: Decision
+    last_revision: int
+    key: bytes | None  # on the topics
 
 
 def head_start(decision: Decision, kind: ReviewKind) -> float:

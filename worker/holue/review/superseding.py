@@ -6,8 +6,7 @@ If the text has not changed, what a person has decided or appealed stands for th
 import time
 from collections.abc import Sequence
 
-from holue.messages import Decision
-from holue.review.items import QueueChange, QueuedItem
+from holue.review.items import Ending, QueueChange, QueuedItem
 from holue.review.revising import later, revised, superseded
 from holue.review.storage.queue import Queue
 from holue.review.storage.versions import Outdated, Version
@@ -30,53 +29,67 @@ def take_decisions(queue: Queue, transport: Transport) -> None:
 def supersede_earlier(queue: Queue, found: Sequence[Keyed], *, waiting: bool = False) -> None:
     """With `waiting` they go to the queue, though they may be plain allows, as spot checks are."""
     found = [(each, key) for each, key in found if not each.superseded_by]
-    for outdated in queue.versions.note([each for each, _ in found], waiting=waiting):
-        while not _settle(queue, outdated, found[outdated.found_by]):
-            pass  # a verdict has just come
+    while found:
+        noted = queue.versions.note([each for each, _ in found], waiting=waiting)
+        found = [found[x.found_by] for x in noted if not _settle(queue, x, found[x.found_by])]
 
 
 def _settle(queue: Queue, outdated: Outdated, of_post: Keyed) -> bool:
-    """False if the item has changed meanwhile."""
-    old, newest = outdated.version, outdated.newest
-    item = queue.item(old.decision_id)
-    if item and item.decision and _is_a_persons(item) and _is_unchanged(item.decision, newest):
-        return _renew(queue, item, item.decision, newest, of_post)
-    return _end(queue, item, old, newest, of_post)
+    """False if the post must be looked at again, since an item has changed."""
+    newest, ids = outdated.newest, [each.decision_id for each in outdated.versions]
+    items = {item.id: item for item in queue.items([*ids, newest.decision_id])}
+    versions = (_as_renewed(each, items.get(each.decision_id)) for each in outdated.versions)
+    earlier = sorted((x for x in versions if x.item_at < newest.item_at), key=lambda x: x.item_at)
+
+    repeat = items.get(newest.decision_id)
+    lasting = [x for x in earlier if _outlasts(items.get(x.decision_id), newest)]
+    if lasting and not _is_a_persons(repeat):
+        _renew(queue, items[lasting[-1].decision_id], repeat, newest, of_post)
+        return False
+
+    for version in earlier:
+        ending = _ending(queue, items.get(version.decision_id), version, newest, of_post)
+        if not queue.supersede(ending):
+            return False
+        queue.versions.forget(ending.decision)
+    return True
 
 
-def _is_a_persons(item: QueuedItem) -> bool:
+def _as_renewed(version: Version, item: QueuedItem | None) -> Version:
+    return version._replace(item_at=item.renewed_at) if item and item.renewed_at else version
+
+
+def _is_a_persons(item: QueuedItem | None) -> bool:
+    if item is None:
+        return False
     return item.status == "reviewed" or (item.status, item.kind) == ("pending", "appeal")
 
 
-def _is_unchanged(decision: Decision, newest: Version) -> bool:
-    return decision.text_hash is not None and decision.text_hash == newest.text_hash
+def _outlasts(item: QueuedItem | None, newest: Version) -> bool:
+    text_hash = item and item.decision and item.decision.text_hash
+    return _is_a_persons(item) and text_hash is not None and text_hash == newest.text_hash
 
 
-def _end(
+def _ending(
     queue: Queue, item: QueuedItem | None, ended: Version, by: Version, of_post: Keyed
-) -> bool:
+) -> Ending:
     decision, key = of_post
     last, now = item.revision if item else 0, queue.clock()
-    ending = superseded(
+    revision = superseded(
         decision, ended.decision_id, ended.item_at, by.decision_id, by.action, later(last, now), now
     )
-    if done := queue.supersede(ending, last, key):
-        queue.versions.forget(ending)
-    return done
+    return Ending(revision, last, key)
 
 
 def _renew(
-    queue: Queue, item: QueuedItem, queued: Decision, newest: Version, of_post: Keyed
-) -> bool:
+    queue: Queue, item: QueuedItem, repeat: QueuedItem | None, newest: Version, of_post: Keyed
+) -> None:
     """The item's decision takes the newest version's time, and the place of that one's decision."""
-    standing = queue.standing(item.id) if item.status == "reviewed" else None
-    standing = standing or queued
-    if not _end(queue, queue.item(newest.decision_id), newest, Version.of(standing), of_post):
-        return False
-    repeat, now = queue.item(newest.decision_id), queue.clock()
-    revision = later(max(item.revision, repeat.revision if repeat else 0), now)
+    verdict = queue.standing(item.id) if item.status == "reviewed" else None
+    if not (standing := verdict or item.decision):
+        return
+    ending, now = _ending(queue, repeat, newest, Version.of(standing), of_post), queue.clock()
+    revision = later(max(item.revision, ending.decision.revision), now)
     renewed = revised(standing, revision, now, item_at=newest.item_at)
-    record = queued.model_copy(update={"item_at": newest.item_at})
-    if done := queue.renew(QueueChange(item, SENT_AGAIN, renewed), record):
+    if queue.renew(QueueChange(item, SENT_AGAIN, renewed), ending):
         queue.versions.note([renewed])
-    return done

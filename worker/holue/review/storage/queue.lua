@@ -285,11 +285,11 @@ function operations.supersede()
   return 1
 end
 
--- Its post has been sent again unchanged, and it stays as it is in the queue.
+-- Its post has been sent again unchanged. It takes the repeat's time, and the repeat is superseded.
 function operations.renew()
-  if not unchanged(a.change) then return 0 end
-  announce(a.change)
-  call('SET', key('record', a.change.id), a.record, 'XX', 'KEEPTTL')
+  if not unchanged(a.renewal) or operations.supersede() == 0 then return 0 end
+  announce(a.renewal)
+  call('HSET', key('item', a.renewal.id), 'renewed_at', a.item_at)
   return 1
 end
 

@@ -5,6 +5,7 @@ import math
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from more_itertools import chunked
@@ -15,6 +16,7 @@ from holue.review.items import (
     AT_ONCE,
     Content,
     Delivery,
+    Ending,
     QueueChange,
     QueuedItem,
     ReviewKind,
@@ -123,25 +125,31 @@ class Queue:
         record = self.texts.unquoted(decision).model_dump_json()
         return bool(self._key.run("replace", id=id_, revision=revision, record=record))
 
-    def supersede(self, ending: Decision, last_revision: int, key: bytes | None) -> bool:
-        """Publishes its last revision, once. False if another has come since `last_revision`."""
-        if self.texts.erased(ReviewRecord(**dict(ending))):
-            ending = ending.model_copy(update={"context": None})
-        ending = self.texts.unquoted(ending)
+    def supersede(self, ending: Ending) -> bool:
+        """Publishes it, once. False if its item has changed."""
+        return self._end("supersede", ending)
+
+    def renew(self, renewal: QueueChange, of_repeat: Ending) -> bool:
+        """Publishes both or neither. The item's later revisions have the repeat's `item_at`."""
+        item_at = of_repeat.decision.item_at.isoformat()
+        return self._end("renew", of_repeat, renewal=self._change(renewal), item_at=item_at)
+
+    def _end(self, operation: str, ending: Ending, **more: Any) -> bool:
+        decision, last_revision, key = ending
+        if self.texts.erased(ReviewRecord(**dict(decision))):
+            decision = decision.model_copy(update={"context": None})
+        decision = self.texts.unquoted(decision)
         change = {
-            "id": ending.decision_id,
+            "id": decision.decision_id,
             "was_revision": str(last_revision),
-            "decision": ending.model_dump_json(),
-            "revision": str(ending.revision),
-            "log": self.log.entry("superseded", None, ending),
+            "decision": decision.model_dump_json(),
+            "revision": str(decision.revision),
+            "log": self.log.entry("superseded", None, decision),
             "lessons": {},
         }
-        return bool(self._key.run("supersede", *([] if key is None else [key]), change=change))
-
-    def renew(self, renewal: QueueChange, record: Decision) -> bool:
-        """Publishes it, and makes later revisions from `record`. False if the item has changed."""
-        change = self._change(renewal)
-        return bool(self._key.run("renew", change=change, record=record.model_dump_json()))
+        return bool(
+            self._key.run(operation, *([] if key is None else [key]), change=change, **more)
+        )
 
     def lease(self, user: str) -> list[QueuedItem]:
         """A case that is now this user's alone: the one that they hold, or the next."""
@@ -256,6 +264,10 @@ class Queue:
 
 def _item(id_: str, stored: dict[bytes, bytes], record: bytes, text: bytes) -> QueuedItem:
     fields: dict[str, Any] = {k.decode(): v.decode() for k, v in stored.items() if k != b"key"}
+    decision = Decision.model_validate_json(record) if record else None
+    renewed_at = datetime.fromisoformat(fields["renewed_at"]) if "renewed_at" in fields else None
+    if decision and renewed_at:
+        decision.item_at = renewed_at
     return QueuedItem(
         id=id_,
         status=fields["status"],
@@ -266,6 +278,7 @@ def _item(id_: str, stored: dict[bytes, bytes], record: bytes, text: bytes) -> Q
         barred=fields["barred"].split(),
         unseen_by=fields.get("unseen_by"),
         deadline=float(fields["deadline"]),
-        decision=Decision.model_validate_json(record) if record else None,
+        renewed_at=renewed_at,
+        decision=decision,
         content=Content.model_validate_json(text) if text else None,
     )

@@ -30,7 +30,8 @@ local function newest_of(kept, version)
   if id == version.id then
     return tonumber(version.revision) >= tonumber(revision) and own or known, tonumber(at), name
   end
-  if tonumber(version.at) > tonumber(at) then return own, tonumber(version.at), 'edited' end
+  local outranks = version.at == at and tonumber(version.revision) > tonumber(revision)
+  if outranks or tonumber(version.at) > tonumber(at) then return own, tonumber(version.at), 'edited' end
   return known, tonumber(at), 'edited'
 end
 

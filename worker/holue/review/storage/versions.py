@@ -8,6 +8,8 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 from holue.messages import Decision
@@ -33,8 +35,10 @@ class Version(NamedTuple):
 
 
 class Outdated(NamedTuple):
+    """The earlier versions of one post."""
+
     found_by: int  # the place, among those just noted, of a decision on that post
-    version: Version  # of which only the id and the time are known
+    versions: list[Version]  # of which only the ids and the times are known
     newest: Version
 
 
@@ -58,12 +62,13 @@ class Versions:
             }
             for each in decisions
         ]
-        found = {}
-        for place, id_, at, newest in self._run(versions=versions):
+        found = dict[str, Outdated]()  # by post: what the last of its decisions has found
+        for place, rows in groupby(self._run(versions=versions), itemgetter(0)):
+            _, ids, times, (newest, *_) = zip(*rows, strict=True)
             newest_at, newest_id, _, action, text_hash = newest.decode().split(" ", 4)
-            found[id_] = Outdated(
+            found[decisions[place].id] = Outdated(
                 found_by=place,
-                version=Version(id_.decode(), _time(at)),
+                versions=[Version(x.decode(), _time(at)) for x, at in zip(ids, times, strict=True)],
                 newest=Version(newest_id, _time(newest_at), action, text_hash or None),
             )
         return [*found.values()]
