@@ -1,16 +1,23 @@
 """What an entry of a Redis stream holds, as far as erasing is concerned."""
 
+import json
 import re
 from collections.abc import Iterator, Set
-from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from holue.messages import Item
 from holue.settings import Settings
 from holue.stream.decoding import decode
-from holue.text.erasure import ERASED, quoted_in
+from holue.text.erasure import ERASED, quoted_in, without_quotes
 from holue.text.fields import dig
-from holue.text.json_values import Unreadable, parse_json, parse_object
+from holue.text.json_values import (
+    MAX_DEPTH,
+    Unreadable,
+    deeper_than,
+    parse_json,
+    parse_object,
+    strings_in,
+)
 from holue.transport.contract import Record
 from holue.transport.redis_retention import milliseconds
 
@@ -32,34 +39,69 @@ class Entry(NamedTuple):
     def at(self) -> float:
         return milliseconds(self.offset) / 1000
 
-    def without(self, quotes: Set[str]) -> Fields:
-        """Every other byte stays, so this also serves for a dead letter."""
-
-        def replace(found: re.Match[bytes]) -> bytes:
-            return f'"{ERASED}"'.encode() if _read_string(found[0]) in quotes else found[0]
-
-        return self.fields | {b"value": JSON_STRING.sub(replace, self.fields[b"value"])}
-
 
 def item_entry(stream: str, offset: bytes, fields: Fields, form: Settings) -> Entry:
-    value = fields.get(b"value", b"")
+    """Of a record that is no item, any string outside its context may be its text."""
+    value, path = fields.get(b"value", b""), form.context_field
     item = decode(Record(stream, 0, offset.decode(), 0, None, value), form)
     if isinstance(item, Item):
-        quotes = quoted_in(item.context)
+        is_too_deep = "context_dropped" in item.notes
+        quotes = quoted_in([*_strings(value) - {*item.texts}] if is_too_deep else item.context)
         return Entry(stream, offset, fields, quotes, item.texts, item.id, item.author, is_item=True)
-    strings = [*map(_read_string, JSON_STRING.findall(value))]
-    id_, author = _name_in(value, form.id_field), _name_in(value, form.author_field)
-    texts = [*{*strings, *_pieces(fields)}]
-    return Entry(stream, offset, fields, quoted_in(strings), texts, id_, author)
+    if (found := _parsed(value, path)) is None:
+        strings = _strings(value)
+        id_, author = _name_in(value, form.id_field), _name_in(value, form.author_field)
+        texts = [*{*strings, *_pieces(fields)}]
+        return Entry(stream, offset, fields, quoted_in([*strings]), texts, id_, author)
+    id_, author = (_as_name(dig(found, each)) for each in (form.id_field, form.author_field))
+    texts = [*strings_in(_with(found, path, None)), *_pieces(fields | {b"value": b""})]
+    return Entry(stream, offset, fields, quoted_in(dig(found, path)), texts, id_, author)
 
 
 def decision_entry(stream: str, offset: bytes, fields: Fields) -> Entry:
-    """A decision has no text of its own."""
+    """A decision has no text of its own. One that has no context is not worth parsing."""
+    value = fields.get(b"value", b"")
+    has_context = value.partition(b'"context":')[2][:4] not in (b"", b"null")
+    found = (has_context and _parsed(value, "context")) or {}
+    return Entry(stream, offset, fields, quoted_in(found.get("context")), texts=[])
+
+
+def unquoted(value: bytes, quotes: Set[str], context_field: str) -> bytes:
+    """In broken JSON the context cannot be told apart, so they are replaced wherever they are."""
+
+    def replace(string: re.Match[bytes]) -> bytes:
+        return f'"{ERASED}"'.encode() if _read_string(string[0]) in quotes else string[0]
+
+    if (found := _parsed(value, context_field)) is None:
+        return JSON_STRING.sub(replace, value)
+    context = without_quotes(dig(found, context_field), quotes)
+    cleared = _with(found, context_field, context)
+    return json.dumps(cleared, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _parsed(value: bytes, context_field: str) -> dict[str, Any] | None:
     try:
-        context = parse_object(fields.get(b"value", b"").decode(errors="replace")).get("context")
-    except Unreadable:
-        context = None
-    return Entry(stream, offset, fields, quoted_in(context), texts=[])
+        found = parse_object(value.decode())
+    except (Unreadable, UnicodeDecodeError):
+        return None
+    return None if deeper_than(found, MAX_DEPTH + context_field.count(".") + 1) else found
+
+
+def _with(found: dict[str, Any], path: str, value: Any) -> dict[str, Any]:
+    """A copy that has this value where `dig` finds one."""
+    if path in found:
+        return found | {path: value}
+    name, _, rest = path.partition(".")
+    is_inside = rest and isinstance(found.get(name), dict)
+    return found | {name: _with(found[name], rest, value)} if is_inside else found
+
+
+def _as_name(given: Any) -> str | None:
+    return None if given is None else str(given)
+
+
+def _strings(value: bytes) -> set[str]:
+    return {*map(_read_string, JSON_STRING.findall(value))}
 
 
 def _read_string(source: bytes) -> str:
@@ -70,10 +112,7 @@ def _read_string(source: bytes) -> str:
 
 
 def _name_in(value: bytes, field: str) -> str | None:
-    """The id or the author of a record that is no item, if it can be made out."""
-    with suppress(Unreadable, UnicodeDecodeError):
-        given = dig(parse_object(value.decode()), field)
-        return None if given is None else str(given)
+    """The id or the author in broken JSON, if it can be made out."""
     name = re.escape(field.rpartition(".")[2].encode())
     found = re.search(rb'"%s"\s*:\s*(?:"([^"\\]*)"|(\d+))' % name, value)
     return (found[1] or found[2] or b"").decode(errors="replace") if found else None

@@ -8,10 +8,10 @@ from more_itertools import chunked, flatten
 from redis import Redis
 
 from holue.settings import Settings
-from holue.stream.entries import Entry, Fields, decision_entry, item_entry
+from holue.stream.entries import Entry, Fields, decision_entry, item_entry, unquoted
 from holue.text.erasure import Erased, Erasure, held_hashes, terms_of
 from holue.text.index import Posting
-from holue.transport.redis_retention import index_of
+from holue.transport.redis_retention import awaited_groups, index_of
 
 PAGE = 100
 INDEX_SECONDS = 0.25  # of each second, at most, among all workers
@@ -19,7 +19,7 @@ MARKED = (
     "Redis only marks a stream entry as deleted. Its bytes stay in memory and in dumps until it is "
     "{hours:g} hours old and every consumer group has read it."
 )
-UNREAD = "{count:,} stream entries stay until they have been read, so that their items are decided"
+UNREAD = "{count:,} stream entries stay until they have been read by the consumer {groups}"
 OUR_FORM = {
     "value_format": "json",
     "text_field": "text",
@@ -43,7 +43,7 @@ class StreamTexts:
         topics, ours = settings.topics, settings.model_copy(update=OUR_FORM)
         self._settings = settings
         self._forms = dict.fromkeys([topics.items, topics.dead], settings)
-        self._forms |= dict.fromkeys([topics.review, topics.samples], ours)
+        self._forms |= dict.fromkeys([topics.review, topics.samples, topics.decisions], ours)
         self._indexes = {name: index_of(redis, name) for name in topics}
         # By stream, its last indexed offset. Read by other fields, the entries are indexed again.
         fields = ":".join(getattr(settings, name) for name in OUR_FORM)
@@ -71,46 +71,78 @@ class StreamTexts:
         items = (each for each in self._near(Erasure(erasure.ids)) if each.is_item)
         return held_hashes(text for each in items if each.id in erasure.ids for text in each.texts)
 
+    def replies(self, erasure: Erasure) -> int:
+        """How many other items would leave the items stream, because they quote its texts."""
+        items = self._settings.topics.items
+        return sum(entry.stream == items for entry, quotes in self._affected(erasure) if quotes)
+
     def erase(self, erasure: Erasure) -> Erased:
-        """The items come first: once one has been read, its outputs are in the other streams."""
-        topics, copies, unread = self._settings.topics, 0, 0
-        for entry in self._near(erasure):
-            is_new_item = entry.stream == topics.items and entry.at > erasure.at
-            is_erased = _is_by(entry, erasure) or erasure.covers(entry.id, entry.texts)
-            quotes = erasure.among(entry.quotes)
-            if is_new_item or not (is_erased or quotes):
-                continue
-            if self._is_awaited(entry, by_anyone=not is_erased and entry.stream == topics.items):
+        """A reply goes last, since the readers of its decision may look its text up."""
+        topics = self._settings.topics
+        copies, unread, groups, replies = 0, 0, set[str](), []
+        for entry, quotes in self._affected(erasure):
+            readers = self._readers(entry, is_anothers=bool(quotes))
+            if readers and entry.stream != topics.dead:  # which is read only on request
                 unread += 1
-            elif is_erased or entry.stream == topics.items:  # a copy would be decided again
+                groups |= readers
+            elif not quotes:
                 copies += self._redis.xdel(entry.stream, entry.offset)
+            elif entry.stream == topics.items:
+                replies.append(entry.offset)
             else:
-                copies += self._replace(entry, entry.without(quotes))
-        waiting = UNREAD.format(count=unread) if unread else None
+                copies += self._take_out(entry, quotes, is_unread=bool(readers))
+        for offsets in chunked([] if unread else replies, PAGE):
+            copies += self._redis.xdel(topics.items, *offsets)
+        named = "group" + "s" * (len(groups) > 1) + " " + ", ".join(sorted(groups))
+        waiting = UNREAD.format(count=unread, groups=named) if unread else None
         in_use = self._redis.exists(*topics)
         remains = MARKED.format(hours=self._settings.stream_retention_hours) if in_use else None
         return Erased(copies, waiting, remains)
 
-    def _replace(self, entry: Entry, fields: Fields) -> int:
-        """To those who have read the entry, its copy is a redelivery."""
-        if fields == entry.fields:  # too damaged to mend
-            return self._redis.xdel(entry.stream, entry.offset)
-        return self._redis.eval(REPLACE, 1, entry.stream, entry.offset, *flatten(fields.items()))
+    def _affected(self, erasure: Erasure) -> Iterator[tuple[Entry, set[str]]]:
+        """Its own entries, and those of other items with the texts of its that they quote.
 
-    def _is_awaited(self, entry: Entry, *, by_anyone: bool) -> bool:
-        """Whether holue, or any consumer group at all, has yet to finish it."""
+        The items come first: once one has been read, its outputs are in the other streams.
+        """
+        for entry in self._near(erasure):
+            if entry.stream == self._settings.topics.items and entry.at > erasure.at:
+                continue  # it is a new post
+            if _is_by(entry, erasure) or erasure.covers(entry.id, entry.texts):
+                yield entry, set()
+            elif quotes := erasure.among(entry.quotes):
+                yield entry, quotes
+
+    def _readers(self, entry: Entry, *, is_anothers: bool) -> set[str]:
+        """The groups that it waits for. An erased item waits only to be decided and queued."""
         topics, group_of = self._settings.topics, self._settings.group_of
         ours = {topics.items: group_of("items"), topics.review: group_of("review")}
         stream, offset = entry.stream, entry.offset
-        return any(
-            _order(offset) > _order(group["last-delivered-id"])
-            or self._redis.xpending_range(stream, group["name"], offset, offset, 1)
-            for group in self._redis.xinfo_groups(stream)
-            if by_anyone or group["name"].decode() == ours.get(stream)
-        )
+        groups = {each["name"].decode(): each for each in awaited_groups(self._redis, stream)}
+        unfinished = {
+            name
+            for name, group in groups.items()
+            if _order(offset) > _order(group["last-delivered-id"])
+            or self._redis.xpending_range(stream, name, offset, offset, 1)
+        }
+        if not is_anothers:
+            return unfinished & {ours.get(stream)}
+        if stream == topics.items and ours[stream] not in groups:  # no worker has run yet
+            unfinished.add(ours[stream])
+        return unfinished
+
+    def _take_out(self, entry: Entry, quotes: set[str], *, is_unread: bool) -> int:
+        """A copy without the quotes is added if it may still be needed, by a group or without."""
+        stream, value = entry.stream, entry.fields[b"value"]
+        cleared = unquoted(value, quotes, self._forms[stream].context_field)
+        is_decision = stream == self._settings.topics.decisions
+        is_needed = is_unread or is_decision or not self._redis.xinfo_groups(stream)
+        if not is_needed or cleared == value:  # the second is too damaged to mend
+            return self._redis.xdel(stream, entry.offset)
+        fields = entry.fields | {b"value": cleared}
+        return self._redis.eval(REPLACE, 1, stream, entry.offset, *flatten(fields.items()))
 
     def _near(self, erasure: Erasure) -> Iterator[Entry]:
-        """Every entry that it could cover."""
+        """Every entry that it could cover, in each stream's order."""
         for stream, index in self._indexes.items():
             indexed, pipeline = (
                 self._redis.hget(self._progress, stream),
@@ -119,7 +151,7 @@ class StreamTexts:
             offsets = (
                 at for at in index.find(erasure.terms) if _order(at) <= _order(indexed or b"0")
             )
-            for some in chunked(offsets, PAGE):
+            for some in chunked(sorted(offsets, key=_order), PAGE):
                 for offset in some:
                     pipeline.xrange(stream, offset, offset)
                 yield from (self._entry(stream, *each) for each in flatten(pipeline.execute()))

@@ -70,8 +70,11 @@ class Erasure(NamedTuple):
         return {"many", *ids, *authors, *self.hashes, *without_id}
 
     def covers(self, id_: str | None, texts: Iterable[str]) -> bool:
-        hashes = self.hashes if id_ is not None else self.hashes | self.found
-        return id_ in self.ids or bool(hashes and not hashes.isdisjoint(text_hashes(texts)))
+        if id_ in self.ids:
+            return True
+        wanted = [self.hashes] if id_ is not None else [self.hashes, self.found]
+        own = text_hashes(texts) if any(wanted) else set()
+        return any(each in hashes for hashes in wanted for each in own)
 
     def among(self, quotes: Iterable[str]) -> set[str]:
         """Those that are its texts."""

@@ -29,6 +29,12 @@ def milliseconds(id_: bytes) -> int:
     return int(id_.partition(b"-")[0])
 
 
+def awaited_groups(redis: Any, stream: str) -> list[dict[str, Any]]:
+    """The consumer groups that must finish an entry before it is deleted."""
+    groups = redis.xinfo_groups(stream)
+    return [group for group in groups if not any(each in group["name"] for each in UNAWAITED)]
+
+
 def trim(redis: Any, settings: Settings) -> None:
     """The oldest entries go first, but none that a consumer group has yet to finish."""
     streams = [name for name in settings.topics if redis.type(name) == b"stream"]
@@ -68,9 +74,7 @@ def _shrink(redis: Any, settings: Settings, streams: list[str]) -> None:
 
 def _drop_before(redis: Any, stream: str, oldest: float) -> int:
     marks = [max(round(oldest * 1000), 0)]
-    for group in redis.xinfo_groups(stream):
-        if any(each in group["name"] for each in UNAWAITED):
-            continue
+    for group in awaited_groups(redis, stream):
         first = redis.xpending(stream, group["name"])["min"]
         marks.append(milliseconds(first or group["last-delivered-id"]))
     count = redis.xtrim(stream, minid=min(marks), approximate=False)

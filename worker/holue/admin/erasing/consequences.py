@@ -28,6 +28,7 @@ class Consequences(BaseModel):
     has_text: bool = Field(description="A text was given, or a store knows one of these items'.")
     waiting_posts: int = Field(description="They would be closed unreviewed.")
     appeals: int = Field(description="They would be closed unanswered.")
+    replies: int = Field(description="They quote a text, and would leave a Redis stream of items.")
     galleries: list[GalleryLoss]
     unsearched: dict[str, str] = Field(description="By place that may name more, the cause.")
 
@@ -40,6 +41,8 @@ class Consequences(BaseModel):
             yield f"Waiting posts that will be closed unreviewed: {self.waiting_posts:,}."
         if self.appeals:
             yield f"Appeals that will be closed unanswered: {self.appeals:,}."
+        if self.replies:
+            yield f"Replies that quote it, and can then no longer be replayed: {self.replies:,}."
         for loss in self.galleries:
             of_class = f", in the class {loss.label}" if loss.label else ""
             lost = ROLES[loss.role] + of_class

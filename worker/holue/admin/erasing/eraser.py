@@ -42,6 +42,7 @@ class Eraser:
         self._settings, self._redis = settings, redis
         self._jobs, self._queue = Jobs(redis), Queue(redis, settings)
         self._galleries = GalleryTexts(Store(redis), embedder)
+        self._streams = StreamTexts(redis, settings)
         self._stores = self._every_store(database or Database(settings))
 
     def _every_store(self, database: Database) -> Stores:
@@ -54,7 +55,7 @@ class Eraser:
             (AccountStore(redis, settings), None),
             (WaveTexts(redis, settings), None),
             *records,
-            (StreamTexts(redis, settings), prefix),
+            (self._streams, prefix),
             (self._galleries, None),
         ]
         return {(store.place, its_prefix): store for store, its_prefix in stores}
@@ -73,6 +74,7 @@ class Eraser:
             has_text=bool(job.found),
             waiting_posts=waiting["review"],
             appeals=waiting["appeal"],
+            replies=self._streams.replies(job.erasure),
             galleries=self._galleries.losses(job.erasure),
             unsearched={part.place: part.waiting for part in job.parts if part.waiting},
         )
