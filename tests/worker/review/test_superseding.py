@@ -14,6 +14,7 @@ from holue.review.items import Delivery
 from holue.review.revising import revised
 from holue.review.storage import versions
 from holue.review.superseding import _settle, supersede_earlier
+from holue.stream.replay import Replay
 from holue.transport.opening import open_transport
 from holue.transport.redis_retention import trim
 from holue_gallery.errors import Conflict
@@ -181,21 +182,47 @@ def reviewed_and_repeated(office, label):
     return old, verdict, again
 
 
-def test_a_replay_does_not_put_a_repeated_posts_time_back(office):
+def replayed_as_allowed(office, old):
+    office.now += 5
+    cleared = revised(old, 0, office.now, status="final", action="allow")
+    if Replay([old, *map(Decision.model_validate, office.outbox)]).apply([cleared]):
+        take_in(office.queue, [Delivery(cleared)])
+    read(office, cleared)
+    return cleared
+
+
+def test_a_replay_and_then_a_verdict_both_outrank_a_repeat(office):
     office.appeal("platform", "post-1", Delivery(old := version(1, "block", text="a")), "Why?")
     read(office, old, again := version(2, "block", text="a"))
-    take_in(office.queue, [Delivery(revised(old, office.outbox[-1]["revision"], office.now + 5))])
-    office.settle("a", None)
-    assert consumer_keeps(office, old, again) == ("post-1", "reviewed", "allow")
+    cleared = replayed_as_allowed(office, old)
+    assert consumer_keeps(office, old, again, cleared) == ("post-1", "final", "allow")
+    office.settle("a", "crypto_scam")
+    assert consumer_keeps(office, old, again, cleared) == ("post-1", "reviewed", "block")
 
 
-def test_a_replay_that_clears_a_repeated_post_outranks_its_wait_for_review(office):
+@pytest.mark.parametrize("hours", [0, 25])
+def test_a_replay_outranks_a_repeated_posts_wait_for_review_and_its_expiry(office, hours):
     old, _, again = reviewed_and_repeated(office, "crypto_scam")
     office.undo("a")
-    last = office.outbox[-1]["revision"]
-    cleared = revised(old, last, office.now + 5, status="final", action="allow")
-    take_in(office.queue, [Delivery(cleared)])
+    office.now += hours * 3600
+    assert office.expire() == bool(hours)
+    cleared = replayed_as_allowed(office, old)
     assert consumer_keeps(office, old, again, cleared) == ("post-1", "final", "allow")
+
+
+def test_an_appeal_does_not_block_a_repeat_that_holue_allows(office):
+    office.appeal("platform", "post-1", Delivery(old := version(1, "block", text="a")), "Why?")
+    read(office, old, again := version(2, "allow", text="a"))
+    assert consumer_keeps(office, old, again) == ("post-2", "final", "allow")
+
+
+def test_an_edit_of_a_waves_post_is_remembered_for_longer_than_the_wave(office):
+    read(office, version(1, "allow"))
+    office.queue.versions.watch(["post"], 60)
+    read(office, version(2, "allow"))
+    office.redis.delete(*office.redis.keys(office.key("versions", "*")))
+    read(office, version(1, "block"))
+    assert endings(office) == [("post-1", "post-2", "allow")]
 
 
 def test_an_appeal_with_a_record_from_before_the_repeat_can_still_win(office):

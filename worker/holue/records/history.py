@@ -83,7 +83,7 @@ class History:
     def course(self) -> list[Decision]:
         """The revisions that have stood in turn, less the verdicts that were taken back."""
         course, undos, ranked = list[Decision](), self.undos, self.own_revisions
-        ranked = [each for each in ranked if each.revision not in self.renewals]
+        ranked = [each for each in ranked if not self.is_renewal(each)]
         for number, each in enumerate(ranked):
             was_outranked = any(x.decided_at < each.decided_at for x in ranked[number + 1 :])
             if course and was_outranked:  # a replay that came after a verdict
@@ -117,7 +117,7 @@ class History:
         return [each for each in self.own_revisions if each.status != "reviewed"]
 
     def is_first(self, decision: Decision) -> bool:
-        """Of those with its revision. A replay reuses the number of an expiry or an undo."""
+        """Of those with its revision. A replay reuses the last number that was no verdict's."""
         return decision.rank == min(x for x in self.revisions if x[0] == decision.revision)
 
     @property
@@ -135,10 +135,10 @@ class History:
         """The revisions that took a verdict back."""
         return {each.revision for each in self.events.values() if each.event == "undo"}
 
-    @property
-    def renewals(self) -> set[int]:
-        """The revisions that repeat the one before, for a post that was sent again unchanged."""
-        return {each.revision for each in self.events.values() if each.event == SENT_AGAIN}
+    def is_renewal(self, decision: Decision) -> bool:
+        """Whether it repeats the revision before, for a post that was sent again unchanged."""
+        renewals = (each.revision for each in self.events.values() if each.event == SENT_AGAIN)
+        return decision.revision in renewals and self.is_first(decision)
 
     @property
     def decided_by(self) -> str | None:

@@ -46,14 +46,12 @@ def _recall(queue: Queue, finals: list[Delivery]) -> list[Delivery]:
             continue
         final, now = each.record.decision(), queue.clock()
         newer = not item.decision or item.decision.decided_at < final.decided_at
-        waits = item.status == "pending" and item.kind != "appeal"
-        # It waited behind a full queue, or the item has a later time than the replay knows.
-        came_late = item.status == "expired" and final.revision < item.revision
-        if newer and (came_late or (waits and item.renewed_at)):
+        if item.status == "expired" and final.revision < item.revision and newer:
+            # It waited behind a full queue.
             item_at = item.renewed_at or final.item_at
             again = revised(final, later(item.revision, now), now, item_at=item_at)
             recalled.append(QueueChange(item, "decided again", again))
-        elif queue.replace(final) and waits:
+        elif queue.replace(final) and item.status == "pending" and item.kind != "appeal":
             recalled.append(QueueChange(item, "decided again"))
     queue.expire(recalled, even_if_held=True)
     return unknown

@@ -12,6 +12,7 @@ from holue.review.storage.queue import Queue
 from holue.review.storage.versions import Outdated, Version
 from holue.stream.decoding import Keyed, decisions_in
 from holue.transport.contract import Transport
+from holue_gallery.policy import SEVERITY
 
 AT_ONCE = 256  # decisions
 PAUSE = 0.25  # seconds, after a small batch, so that the next is worth its round trips
@@ -66,8 +67,13 @@ def _is_a_persons(item: QueuedItem | None) -> bool:
 
 
 def _outlasts(item: QueuedItem | None, newest: Version) -> bool:
-    text_hash = item and item.decision and item.decision.text_hash
-    return _is_a_persons(item) and text_hash is not None and text_hash == newest.text_hash
+    """An appeal does not keep up a restriction that holue itself no longer makes."""
+    if not (item and item.decision and _is_a_persons(item)):
+        return False
+    queued = item.decision
+    is_automatic = "reviewed" not in (item.status, queued.status)
+    is_eased = is_automatic and SEVERITY[newest.action] < SEVERITY[queued.action]
+    return queued.text_hash is not None and queued.text_hash == newest.text_hash and not is_eased
 
 
 def _ending(

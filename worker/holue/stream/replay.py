@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from datetime import datetime
 from threading import Event
+from typing import NamedTuple
 
 from holue.messages import Decision, Item
 from holue.stream.budget import leave_out
@@ -25,13 +27,19 @@ def earlier_decisions(open_decisions: Callable[[], Transport], stop: Event) -> I
         log.warning("%s; an item that waits for review can still expire as it was", error)
 
 
+class _Revised(NamedTuple):
+    revision: int
+    by_a_person: bool
+    item_at: datetime  # which is later than the item's, if its post was sent again unchanged
+
+
 class Replay:
     """It takes the place of the review budget, which is for live traffic."""
 
     def __init__(self, earlier: Iterable[Decision]) -> None:
         """Of the items' earlier decisions, it remembers only those that are kept on record."""
         self.kept, self._superseded = set[str](), set[str]()
-        self._pending, self._revised = set[str](), dict[str, tuple[int, bool]]()
+        self._pending, self._revised = set[str](), dict[str, _Revised]()
         self._over_budget: dict[str, str] = {}
         for each in earlier:
             self._note(each)
@@ -46,12 +54,13 @@ class Replay:
         recalled = set()
         for each in decisions:
             id_ = each.decision_id
-            revision, by_a_person = self._revised.get(id_, (0, False))
+            revision, by_a_person, item_at = self._revised.get(id_, (0, False, each.item_at))
             if each.status == "pending":
                 if self._over_budget.get(id_) == _gist(each):
                     leave_out(each)
             elif not by_a_person and (revision or id_ in self._pending):
                 each.revision = revision  # being later, it outranks an expiry or an undo
+                each.item_at = item_at
                 recalled.add(id_)
         return recalled
 
@@ -62,7 +71,7 @@ class Replay:
         if earlier.superseded_by:
             self._superseded.add(id_)
         if earlier.revision:
-            revised = earlier.revision, earlier.status == "reviewed"
+            revised = _Revised(earlier.revision, earlier.status == "reviewed", earlier.item_at)
             self._revised[id_] = max(self._revised.get(id_, revised), revised)
         elif earlier.status == "pending":
             self._pending.add(id_)

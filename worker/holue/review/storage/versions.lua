@@ -28,7 +28,8 @@ local function newest_of(kept, version)
   if not known then return own, tonumber(version.at), 'recent' end
   local at, id, revision = string.match(known, '^(%d+) (%S+) (%d+)')
   if id == version.id then
-    return tonumber(version.revision) >= tonumber(revision) and own or known, tonumber(at), name
+    local is_later = tonumber(version.revision) >= tonumber(revision) and tonumber(version.at) >= tonumber(at)
+    return is_later and own or known, tonumber(at), name
   end
   local outranks = version.at == at and tonumber(version.revision) > tonumber(revision)
   if outranks or tonumber(version.at) > tonumber(at) then return own, tonumber(version.at), 'edited' end
@@ -51,10 +52,9 @@ for number, version in ipairs(a.versions or {}) do
   end
   local newest, newest_at, name = newest_of(kept, version)
   local fields = call('HGETALL', kept)
-  if #fields == 0 then
+  if #fields > 0 then call('HSET', kept, NEWEST, newest) end
+  if #fields == 0 or (#fields == 2 and fields[1] == NEWEST) then
     call('HSET', memory(name, 'newer'), version.post, newest)
-  else
-    call('HSET', kept, NEWEST, newest)
   end
   for n = 1, #fields, 2 do
     if fields[n] ~= NEWEST and fields[n + 1] ~= SPARED and tonumber(fields[n + 1]) < newest_at then

@@ -122,7 +122,7 @@ def described(record: Record) -> Recorded:
 
     def revision(each: Decision) -> Revision:
         number = each.revision if history.is_first(each) else -1
-        is_renewal = number in history.renewals
+        is_renewal = history.is_renewal(each)
         return Revision(decision=each, by=by.get(number), undo=number in undos, renewal=is_renewal)
 
     return Recorded(
