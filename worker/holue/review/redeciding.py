@@ -38,7 +38,7 @@ class Redeciding:
 
     def watch_for_edits(self) -> None:
         """Or a post that was allowed could be forgotten, and its old text be restricted later."""
-        while ids := self._waves.take_joined():
+        for ids in self._waves.joined():
             self._queue.versions.watch(ids, self._waves.life)
 
     def those_due(self) -> None:

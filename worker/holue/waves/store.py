@@ -249,9 +249,11 @@ class WaveStore:
             self._redis.zrem(self._key("enrolled"), *expired)
         return [each for each in ids if each not in expired]
 
-    def take_joined(self) -> list[str]:
-        """The item ids of some posts that have joined a wave. Each is given once."""
-        return [each.decode() for each in self._redis.lpop(self._key("joined"), PAGE) or []]
+    def joined(self) -> Iterator[list[str]]:
+        """Pages of the item ids that have joined waves. A page is gone once it has been used."""
+        while ids := self._redis.zrange(key := self._key("joined"), 0, PAGE - 1):
+            yield [each.decode() for each in ids]
+            self._redis.zrem(key, *ids)
 
     def ids_by(self, authors: Set[str]) -> set[str]:
         return {post.id for _, post in self._everywhere() if post.author in authors}
@@ -306,9 +308,9 @@ class WaveStore:
             pipeline.ltrim(self._key("places", id_), 0, MAX_PLACES - 1)
         for kind in CONTENTS:
             pipeline.expireat(self._key(kind, id_), ends)
-        if ids := [post.id for post in joined.posts]:
-            key = self._key("joined")
-            pipeline.rpush(key, *ids).ltrim(key, -MAX_PLACES, -1).expire(key, self.life)
+        if times := {post.id: post.at for post in joined.posts}:
+            pipeline.zadd(key := self._key("joined"), times).expire(key, self.life)
+            pipeline.zremrangebyrank(key, 0, -MAX_PLACES - 1)
 
     def _changed(self) -> None:
         even_if_full(self._redis, "HINCRBY", self._key("progress"), "changes", 1)
