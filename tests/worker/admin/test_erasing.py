@@ -142,7 +142,7 @@ def test_items_that_wait_for_a_worker_are_still_decided(redis_stream, abuse, hol
     with patch.dict(os.environ, HOLUE_GROUP=redis_stream.prefix):
         waits, prefix = how[0] == "--text", ["--topic-prefix", redis_stream.prefix]
         said = holue("erase", *how, *prefix, status=3 if waits else 0).stdout
-        assert ("2 stream entries stay until they have been read by" in said) == waits
+        assert ("entries stay until these consumer groups have read them" in said) == waits
         with redis_stream.worker():
             assert redis_stream.decisions(3).keys() == {"0", "1", "2"}
         redis_stream.send({"id": "posted afterwards", "text": DELIVERY})

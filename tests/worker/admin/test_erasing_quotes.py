@@ -56,11 +56,33 @@ def test_a_reply_stays_until_every_group_has_read_it(redis_stream, abuse, redis,
     redis_stream.send(REPLY)
     assert [*eraser.erase([], [SECRET], "admin").waiting] == ["streams"]
     decide(redis_stream)
-    assert eraser.resume()[0].waiting["streams"].endswith("consumer group the platform's")
+    assert eraser.resume()[0].waiting["streams"].endswith("read them: the platform's")
     ((_, [(_, fields)]),) = redis.xreadgroup("the platform's", "a", {items: ">"}, noack=True)
     assert json.loads(fields[b"value"]) == REPLY
     assert eraser.resume()[0].done and "quokka" not in everything_in(redis)
     assert redis_stream.decisions(2)["reply"]["context"] == CLEARED
+
+
+def test_a_thread_that_goes_on_does_not_hold_the_erasure_up(redis_stream, abuse, redis, eraser):
+    slow = open_transport(redis_stream.settings(), redis, source="decisions")
+    decide(redis_stream, REPLY)
+    assert not eraser.erase([], [SECRET], "admin").done
+    slow.publish([], slow.poll(10, 0))
+    decide(redis_stream, later := REPLY | {"id": "later"})
+    assert eraser.resume()[0].done
+    assert [each.json for each in redis_stream.read("items")] == [later]
+
+
+@pytest.mark.parametrize("named", [{"ids": ["b"]}, {"authors": ["bob"]}])
+def test_a_reply_that_has_left_the_stream_can_still_be_erased(redis_stream, abuse, eraser, named):
+    words = "Has the wombat been sleeping there too?"
+    reply = {"id": "b", "author": "bob", "text": words, "context": SECRET}
+    redis_stream.send(reply, {"id": "c", "text": HARMLESS, "context": words})
+    with redis_stream.worker(sample_rate=0):
+        redis_stream.decisions(2)
+    assert eraser.erase([], [SECRET], "admin").done
+    assert eraser.erase(**{"ids": [], "texts": [], "by": "admin"} | named).done
+    assert "wombat" not in everything_in(redis_stream.redis)
 
 
 def add(redis, topic, value):
@@ -75,7 +97,7 @@ def values(redis, topic):
 
 def test_a_reply_is_not_deleted_before_any_worker_has_run(redis, holue):
     add(redis, "items", REPLY)
-    assert "consumer group holue" in holue("erase", "--text", SECRET, status=3).stdout
+    assert "read them: holue" in holue("erase", "--text", SECRET, status=3).stdout
     assert values(redis, "items") == [REPLY]
 
 

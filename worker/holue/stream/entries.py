@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Iterator, Set
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from holue.messages import Item
@@ -38,6 +40,14 @@ class Entry(NamedTuple):
     @property
     def at(self) -> float:
         return milliseconds(self.offset) / 1000
+
+    @property
+    def item_at(self) -> float:
+        """Of one of holue's own messages: when the item that it is about was sent."""
+        found = re.search(rb'"item_at":"([^"]*)"', self.fields[b"value"])
+        with suppress(ValueError):
+            return datetime.fromisoformat(found[1].decode() if found else "").timestamp()
+        return self.at
 
 
 def item_entry(stream: str, offset: bytes, fields: Fields, form: Settings) -> Entry:
@@ -81,7 +91,7 @@ def unquoted(value: bytes, quotes: Set[str], context_field: str) -> bytes:
 
 def _parsed(value: bytes, context_field: str) -> dict[str, Any] | None:
     try:
-        found = parse_object(value.decode())
+        found = parse_object(value.decode("utf-8-sig"))
     except (Unreadable, UnicodeDecodeError):
         return None
     return None if deeper_than(found, MAX_DEPTH + context_field.count(".") + 1) else found

@@ -11,6 +11,7 @@ from holue.settings import Settings
 from holue.stream.entries import Entry, Fields, decision_entry, item_entry, unquoted
 from holue.text.erasure import Erased, Erasure, held_hashes, terms_of
 from holue.text.index import Posting
+from holue.text.origins import Origins
 from holue.transport.redis_retention import awaited_groups, index_of
 
 PAGE = 100
@@ -19,7 +20,7 @@ MARKED = (
     "Redis only marks a stream entry as deleted. Its bytes stay in memory and in dumps until it is "
     "{hours:g} hours old and every consumer group has read it."
 )
-UNREAD = "{count:,} stream entries stay until they have been read by the consumer {groups}"
+UNREAD = "entries stay until these consumer groups have read them: {groups}"
 OUR_FORM = {
     "value_format": "json",
     "text_field": "text",
@@ -79,22 +80,20 @@ class StreamTexts:
     def erase(self, erasure: Erasure) -> Erased:
         """A reply goes last, since the readers of its decision may look its text up."""
         topics = self._settings.topics
-        copies, unread, groups, replies = 0, 0, set[str](), []
+        copies, groups, replies = 0, set[str](), []
         for entry, quotes in self._affected(erasure):
             readers = self._readers(entry, is_anothers=bool(quotes))
             if readers and entry.stream != topics.dead:  # which is read only on request
-                unread += 1
                 groups |= readers
             elif not quotes:
                 copies += self._redis.xdel(entry.stream, entry.offset)
             elif entry.stream == topics.items:
-                replies.append(entry.offset)
+                replies.append(entry)
             else:
                 copies += self._take_out(entry, quotes, is_unread=bool(readers))
-        for offsets in chunked([] if unread else replies, PAGE):
-            copies += self._redis.xdel(topics.items, *offsets)
-        named = "group" + "s" * (len(groups) > 1) + " " + ", ".join(sorted(groups))
-        waiting = UNREAD.format(count=unread, groups=named) if unread else None
+        if not groups:
+            copies += sum(map(self._delete_reply, replies))
+        waiting = UNREAD.format(groups=", ".join(sorted(groups))) if groups else None
         in_use = self._redis.exists(*topics)
         remains = MARKED.format(hours=self._settings.stream_retention_hours) if in_use else None
         return Erased(copies, waiting, remains)
@@ -104,13 +103,19 @@ class StreamTexts:
 
         The items come first: once one has been read, its outputs are in the other streams.
         """
+        topics = self._settings.topics
         for entry in self._near(erasure):
-            if entry.stream == self._settings.topics.items and entry.at > erasure.at:
+            if entry.stream == topics.items and entry.at > erasure.at:
                 continue  # it is a new post
             if _is_by(entry, erasure) or erasure.covers(entry.id, entry.texts):
                 yield entry, set()
-            elif quotes := erasure.among(entry.quotes):
+            elif (quotes := erasure.among(entry.quotes)) and not self._is_of_later(entry, erasure):
                 yield entry, quotes
+
+    def _is_of_later(self, entry: Entry, erasure: Erasure) -> bool:
+        """Whether it is about a later reply. A thread that goes on must not hold the erasure up."""
+        topics = self._settings.topics
+        return entry.stream not in (topics.items, topics.dead) and entry.item_at > erasure.at
 
     def _readers(self, entry: Entry, *, is_anothers: bool) -> set[str]:
         """The groups that it waits for. An erased item waits only to be decided and queued."""
@@ -129,6 +134,12 @@ class StreamTexts:
         if stream == topics.items and ours[stream] not in groups:  # no worker has run yet
             unfinished.add(ours[stream])
         return unfinished
+
+    def _delete_reply(self, reply: Entry) -> int:
+        """Its id and its author go on leading to its text, which other replies may quote."""
+        if reply.id:
+            Origins(self._redis).note(reply.id, reply.author, reply.texts)
+        return self._redis.xdel(reply.stream, reply.offset)
 
     def _take_out(self, entry: Entry, quotes: set[str], *, is_unread: bool) -> int:
         """A copy without the quotes is added if it may still be needed, by a group or without."""

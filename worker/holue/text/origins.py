@@ -1,4 +1,4 @@
-"""Which posts the galleries' texts came from. A gallery outlasts everything else that knows."""
+"""Which posts some texts came from, for copies that outlast everything else that knows."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,7 +14,7 @@ class Origins:
         self._index = Index(redis, "origins", seconds=1)  # everything is in its first period
 
     def note(self, id_: str, author: str | None, texts: Iterable[str]) -> None:
-        """Before a gallery is given these texts."""
+        """Before a gallery is given these texts, or their entry in a stream is deleted early."""
         terms = terms_of(id_, [], author)
         self._index.add(Posting(each.encode(), terms, 0) for each in text_hashes(texts))
 

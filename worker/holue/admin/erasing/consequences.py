@@ -42,7 +42,7 @@ class Consequences(BaseModel):
         if self.appeals:
             yield f"Appeals that will be closed unanswered: {self.appeals:,}."
         if self.replies:
-            yield f"Replies that quote it, and can then no longer be replayed: {self.replies:,}."
+            yield f"Replies that quote an erased text, and cannot be replayed: {self.replies:,}."
         for loss in self.galleries:
             of_class = f", in the class {loss.label}" if loss.label else ""
             lost = ROLES[loss.role] + of_class
