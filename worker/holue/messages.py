@@ -1,5 +1,6 @@
 """What goes in and what comes out. docs/messages.md describes each field."""
 
+import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache, partial
@@ -54,6 +55,11 @@ class Item:
     ] = ()  # if its text was joined: each name, and its place
     galleries: tuple[str, ...] = ()  # that a caller chose
     is_plain: bool = False  # it has no markup, whatever the setting says
+
+
+def text_item(text: str) -> Item:
+    id_ = uuid.uuid4().hex
+    return Item(id_, id_, datetime.now(UTC), [text])
 
 
 class ItemMessage(BaseModel):

@@ -3,14 +3,34 @@
 import json
 import time
 from contextlib import closing
+from threading import Event
+from unittest.mock import Mock
 
 import pytest
 from confluent_kafka import Producer
 
 from galleries import HARMLESS
+from holue.scoring.scorer import Scorer
+from holue.settings import Settings
+from holue.stream import running
 from holue.telemetry.health import Health
 from holue.transport.contract import Interrupted
-from servers import until
+from holue_gallery.storage.store import Store
+from servers import everything_in, until
+
+
+def test_a_worker_scores_before_it_joins_its_group_and_stores_nothing_of_that(
+    redis, abuse, monkeypatch
+):
+    scored, score, before = [], Scorer.score, everything_in(redis)
+    monkeypatch.setattr(Scorer, "score", lambda *given: scored.append(score(*given)) or scored[-1])
+    monkeypatch.setattr(running, "gc", Mock())  # its settings would outlast the test
+    monkeypatch.setattr(running, "open_transport", Mock(side_effect=KeyboardInterrupt))
+    settings = Settings(track_waves=True, track_authors=True)
+    with pytest.raises(KeyboardInterrupt):
+        running.run_worker(settings, redis, Store(redis), Event(), None, lambda _: None)
+    assert [len(each.decisions[0].matches) for each in scored] == [1]
+    assert everything_in(redis) == before
 
 
 def test_a_worker_outside_its_group_is_not_ready_and_counts_every_partition(

@@ -53,6 +53,7 @@ def run_worker(
                 decisions = partial(open_transport, settings, redis, since, "decisions")
                 worker.run(transport, stop, Replay(earlier_decisions(decisions, stop)))
         elif wait_for_galleries(scorer, stop, health, partial(migrate, scorer)):
+            worker.warm_up()
             reopen = partial(open_transport, settings, redis)
             worker.away()
             run_with_reconnect(reopen(), reopen, partial(worker.run, stop=stop), stop, worker.away)

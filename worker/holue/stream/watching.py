@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from threading import Event, Lock, Thread
 
+from more_itertools import consume
 from redis import Redis
 
 from holue.connection.pause import Pause
@@ -45,6 +46,10 @@ class WaveWatch:
             items, places = zip(*found, strict=True)
             oldest = self._store.clock() - self._store.life
             self._send([x for x in self._observer.observe(items, places, scored) if x.at > oldest])
+
+    def warm_up(self, items: Sequence[Item], scored: Scored) -> None:
+        """Nothing is stored."""
+        consume(self._observer.observe(items, [Place(0, 0)] * len(items), scored))
 
     @contextmanager
     def searching(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from redis import Redis, RedisError
 
 from holue.accounts.tracker import following
-from holue.messages import Item
+from holue.messages import Item, text_item
 from holue.scoring.scorer import Scored, Scorer
 from holue.settings import Settings
 from holue.stream.buckets import sharing
@@ -42,6 +42,7 @@ DEPTH = 3  # batches between polling and publishing
 CHECK_SECONDS = 5
 REPORT_SECONDS = 60
 MIGRATE_SECONDS = 30  # between tries, while a worker waits for its galleries
+WARMING = "Is anything wrong with my order? Call +44 7700 900123, or look at shop.example/orders"
 
 
 class _Flight(NamedTuple):
@@ -93,6 +94,14 @@ class Worker:
         self._waiting, self._flights = list[Decoded](), deque[_Flight]()
         self._oldest = self._checked = self._reported = time.monotonic()
         self.counts = Counter(decided=0, pending=0, dead_letters=0, tombstones=0, textless=0)
+
+    def warm_up(self) -> None:
+        """Load what the first batch needs before joining the group, where partitions would wait."""
+        items, snapshots = [text_item(WARMING)], self._scorer.watcher.refresh()
+        # Against named snapshots no rule is applied, so none can count as having failed.
+        scored = self._scorer.score(items, snapshots) if snapshots else self._scorer.encode(items)
+        if self._watch:
+            self._watch.warm_up(items, scored)
 
     def run(self, transport: Transport, stop: Event, replay: Replay | None = None) -> None:
         """Until `stop` is set, which lets the batches under way finish, or a replay ends."""

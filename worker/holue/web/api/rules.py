@@ -7,14 +7,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from holue.messages import MAX_ID, AppliedRule, Decision, Item, Time
+from holue.messages import MAX_ID, AppliedRule, Decision, Item, Time, text_item
 from holue.rules.definitions import Definitions
 from holue.rules.ruleset import RuleSet, warnings_about
 from holue.rules.store import RuleStore
 from holue.standing import bounded
 from holue.text.posts import read_post
 from holue.web.api.bodies import Body
-from holue.web.api.scoring import text_item
 from holue.web.guard import Admin
 from holue.web.site import Site, on_own_threads
 from holue_gallery.policy import Action

@@ -145,11 +145,6 @@ def as_item(found: dict[str, Any], fields: Fields) -> Item | None:
     return fields.read(found, id_, id_, datetime.now(UTC))
 
 
-def text_item(text: str) -> Item:
-    id_ = uuid.uuid4().hex
-    return Item(id_, id_, datetime.now(UTC), [text])
-
-
 def _each(found: Any, read: Callable[[dict[str, Any]], T]) -> list[T]:
     """Of an array's objects, or of the one object."""
     is_array, results = isinstance(found, list), list[T]()

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from fastapi import Request
 from more_itertools import flatten, split_into
 
-from holue.messages import Decision, Item
+from holue.messages import Decision, Item, text_item
 from holue.text.posts import read_post
 from holue.text.rendering import Role
-from holue.web.api.scoring import decide, text_item
+from holue.web.api.scoring import decide
 from holue.web.dialects import Refusal
 from holue.web.site import Components
 from holue_gallery.errors import HolueError

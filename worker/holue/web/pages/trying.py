@@ -5,8 +5,8 @@ from dataclasses import replace
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from holue.messages import Decision, Item
-from holue.web.api.scoring import decide, text_item
+from holue.messages import Decision, Item, text_item
+from holue.web.api.scoring import decide
 from holue.web.explaining import Explanation, explain
 from holue.web.guard import Anyone
 from holue.web.rendering import Field, lines_of, render
