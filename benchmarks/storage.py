@@ -46,11 +46,14 @@ def fill(redis: Any, queue: Queue, decision: Decision, numbers: range) -> None:
 
 def index(redis: Any, settings: Settings) -> None:
     """As workers do, but with no pauses."""
-    streams, (last,) = StreamTexts(redis, settings), redis.xrevrange("holue.items", count=1)
-    progress = "holue:indexed:holue.items:json:text:id:author"
-    while redis.hget(progress, "holue.items") != last[0]:
-        redis.delete(f"{progress}:turn")
-        streams.index()
+    streams = StreamTexts(redis, settings)
+    streams.index()
+    (progress,) = redis.scan_iter("holue:indexed:holue.items:*", 10_000, "hash")
+    for name in "holue.items", "holue.decisions":
+        ((last, _),) = redis.xrevrange(name, count=1)
+        while redis.hget(progress, name) != last:
+            redis.delete(progress + b":turn")
+            streams.index()
 
 
 def size(redis: Any, pattern: str) -> int:
