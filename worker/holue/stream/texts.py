@@ -123,16 +123,16 @@ class StreamTexts:
         ours = {topics.items: group_of("items"), topics.review: group_of("review")}
         stream, offset = entry.stream, entry.offset
         groups = {each["name"].decode(): each for each in awaited_groups(self._redis, stream)}
+        if not is_anothers:
+            groups = {name: group for name, group in groups.items() if name == ours.get(stream)}
         unfinished = {
             name
             for name, group in groups.items()
             if _order(offset) > _order(group["last-delivered-id"])
             or self._redis.xpending_range(stream, name, offset, offset, 1)
         }
-        if not is_anothers:
-            return unfinished & {ours.get(stream)}
-        if stream == topics.items and ours[stream] not in groups:  # no worker has run yet
-            unfinished.add(ours[stream])
+        if is_anothers and stream == topics.items and ours[stream] not in groups:
+            unfinished.add(ours[stream])  # no worker has run yet
         return unfinished
 
     def _delete_reply(self, reply: Entry) -> int:
