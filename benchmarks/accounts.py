@@ -14,9 +14,9 @@ from more_itertools import chunked
 
 from holue.accounts.account import Account, KeptPost, Pool
 from holue.accounts.store import AccountStore
+from holue.erasure.contract import Erasure, read_hash
 from holue.settings import Settings
-from holue.text.erasure import Erasure, read_hash
-from holue_gallery.vocabulary import words_of
+from holue_gallery.words.vocabulary import words_of
 from posts import by_label, interleaved
 from rig import Installation, Platform, installation, local_kafka, print_means
 

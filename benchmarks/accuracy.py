@@ -13,19 +13,19 @@ import numpy as np
 import torch
 from sklearn.linear_model import LogisticRegressionCV
 
-from holue.connection import connect
 from holue.evaluation import metrics, protocols
 from holue.evaluation.cache import CachedEmbedder
 from holue.evaluation.protocols import Probe, Split
 from holue.evaluation.runs import enroll
 from holue.evaluation.trying import Test
+from holue.redis import connect
 from holue.settings import Settings
-from holue_gallery.calibration.config import FitConfig
-from holue_gallery.calibration.fit import fit
-from holue_gallery.calibration.fusing import fit_fuser
 from holue_gallery.contents import Row
 from holue_gallery.editing.build import fold_models, prepare
 from holue_gallery.editing.editor import Editor
+from holue_gallery.fit.config import FitConfig
+from holue_gallery.fit.fusing import fit_fuser
+from holue_gallery.fit.whole import fit
 from holue_gallery.policy import Policy, View
 from holue_gallery.probes import Probes
 from holue_gallery.storage.snapshot import load_snapshot

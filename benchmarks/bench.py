@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from holue.admin.edits import GalleryEdits
-from holue.connection import connect
 from holue.evaluation.cache import CachedEmbedder
 from holue.messages import Decision, Item
-from holue.scoring.scorer import Scorer
+from holue.pipeline.scorer import Scorer
+from holue.redis import connect
 from holue.settings import Settings
 from holue_gallery.contents import Contents, Row
 from holue_gallery.editing.editor import Editor

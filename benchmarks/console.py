@@ -17,9 +17,9 @@ from typing import Any
 import httpx
 
 from campaigns import CAMPAIGNS
-from holue.connection import connect
 from holue.demo import sample_posts
 from holue.evaluation.cache import CachedEmbedder
+from holue.redis import connect
 from holue.settings import Settings
 from holue.web.accounts import Accounts
 from holue_gallery.contents import Row

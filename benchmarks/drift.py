@@ -12,9 +12,9 @@ from pathlib import Path
 from statistics import fmean
 
 from bench import Bench, Figures, open_bench
+from holue.evaluation.waves import find_waves
 from holue.messages import Item
-from holue.scoring.scorer import Scorer
-from holue.waves.files import find_waves
+from holue.pipeline.scorer import Scorer
 from holue_gallery.contents import Row, text_id
 from posts import by_label
 from rig import print_means

@@ -11,8 +11,8 @@ from kafka import KafkaAdminClient, KafkaProducer
 
 from holue.admin.embedder import TextEmbedder
 from holue.admin.erasing import Eraser
-from holue.connection import connect
 from holue.demo import sample_posts
+from holue.redis import connect
 from holue.settings import Settings
 from rig import local_kafka
 from timing import machine

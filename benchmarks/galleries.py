@@ -18,9 +18,9 @@ import torch
 from torch.nn.functional import normalize
 
 from holue.admin.embedder import TextEmbedder
-from holue.connection import connect
 from holue.messages import Item
-from holue.scoring.scorer import Scorer
+from holue.pipeline.scorer import Scorer
+from holue.redis import connect
 from holue.settings import Settings
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor

@@ -21,8 +21,8 @@ import httpx
 import psutil
 
 from console import client, scam_queue
-from holue.connection import connect
 from holue.messages import Item
+from holue.redis import connect
 from holue.rules.definitions import Definitions
 from holue.rules.reading import Seen, read_all
 from holue.rules.ruleset import RuleSet

@@ -11,12 +11,13 @@ import sys
 import time
 import uuid
 from contextlib import ExitStack, closing
+from itertools import product
 from pathlib import Path
 from statistics import median
 
 import psutil
 
-from holue.scoring.scorer import BATCH_CHARACTERS, BATCH_SIZE
+from holue.pipeline.scorer import BATCH_CHARACTERS, BATCH_SIZE
 from posts import distinct_posts
 from rig import Installation, Platform, installation, local_kafka
 from timing import machine
@@ -67,28 +68,28 @@ def run(holue: Installation, flags: list[str], brokers: str, items: list) -> tup
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of public data")
-    parser.add_argument("--against", default="1c42059", help="a commit, with a plain gallery")
+    parser.add_argument("--against", default="fe2d344", help="a commit")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     print(machine())
     items = as_items(distinct_posts(args.data)[:ITEMS])
     with ExitStack() as stack, local_kafka() as brokers:
         workers = {}
-        for name, set_up in (args.against, plain), ("plain", plain), ("everything", everything):
+        for set_up, commit in product([plain, everything], [args.against, "this code"]):
             holue = stack.enter_context(installation())
-            if name == args.against:
-                check_out(name, holue)
-            workers[name] = holue, set_up(holue, args.data)
-        run(*workers["plain"], brokers, items)  # it warms the broker up
+            if commit == args.against:
+                check_out(commit, holue)
+            workers[set_up.__name__, commit] = holue, set_up(holue, args.data)
+        run(*workers["plain", "this code"], brokers, items)  # it warms the broker up
         rounds = [
             {name: run(*each, brokers, items) for name, each in workers.items()}
             for _ in range(args.rounds)
         ]
     for name in workers:
         rate, used = map(median, zip(*(each[name] for each in rounds), strict=True))
-        ratios = sorted(each[name][0] / each[args.against][0] for each in rounds)
+        ratios = sorted(each[name][0] / each[name[0], args.against][0] for each in rounds)
         print(
-            f"{name}: {rate:,.0f} items/s, {used:.0f} µs of CPU time for each, "
+            f"{', '.join(name)}: {rate:,.0f} items/s, {used:.0f} µs of CPU time for each, "
             f"ratio {median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
         )
 

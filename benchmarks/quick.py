@@ -10,7 +10,7 @@ from statistics import fmean
 from holue.admin.edits import GalleryEdits
 from holue.evaluation.cache import CachedEmbedder
 from holue.messages import Item
-from holue.scoring.scorer import Scorer
+from holue.pipeline.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor

@@ -21,13 +21,13 @@ from more_itertools import chunked
 
 from holue.demo import sample_posts
 from holue.messages import Candidate, Decision, Item, Match
+from holue.pipeline.worker.routing import Router
 from holue.records import tables
 from holue.review import revising
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
-from holue.stream.decoding import decode
-from holue.stream.routing import Router
 from holue.transport.contract import Record
+from holue.transport.decoding import decode
 from rig import KafkaStream, installation, local_kafka, postgresql, until
 from timing import machine
 

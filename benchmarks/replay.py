@@ -12,17 +12,17 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from holue.connection import connect
 from holue.evaluation.cache import CachedEmbedder
 from holue.messages import Item, ReviewRecord
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.worker.budget import ReviewBudget
+from holue.redis import connect
 from holue.review import learning
 from holue.review.items import Delivery
 from holue.review.policies import Policies
 from holue.review.service import ReviewService
 from holue.review.storage.queue import Queue
-from holue.scoring.scorer import Scorer
 from holue.settings import Settings
-from holue.stream.budget import ReviewBudget
 from holue_gallery.contents import Row, text_id
 from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy

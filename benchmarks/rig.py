@@ -17,7 +17,7 @@ from confluent_kafka import Producer
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from redis import Redis
 
-from holue.connection import connect
+from holue.redis import connect
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 from servers import HOLUE, apache_kafka, free_ports, postgresql, until

@@ -13,10 +13,10 @@ import psutil
 
 from bench import open_bench
 from holue.messages import Item
+from holue.pipeline.scorer import Scorer
 from holue.rules.definitions import MAX_ENTRIES, Definitions
 from holue.rules.ruleset import RuleSet
 from holue.rules.store import RuleStore
-from holue.scoring.scorer import Scorer
 from holue.text.lexicon import english
 from holue.text.posts import read_post
 from posts import distinct_posts

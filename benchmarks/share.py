@@ -18,8 +18,8 @@ from bench import open_bench
 from holue.encoder import DEFAULT_BACKBONE
 from holue.encoder.hub import ENGLISH_BASE
 from holue.messages import Item
-from holue.scoring.scorer import Scorer
-from holue.stream.live_shares import LiveShares
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.worker.live_shares import LiveShares
 from holue_gallery.contents import Row
 from holue_gallery.storage.shares import ObservedShare
 from holue_gallery.storage.snapshot import Snapshot

@@ -13,13 +13,13 @@ from more_itertools import chunked
 from bench import Bench
 from holue.admin.embedder import TextEmbedder
 from holue.admin.erasing import Eraser
-from holue.connection import connect
 from holue.demo import sample_posts
 from holue.messages import Decision, ReviewRecord
+from holue.redis import connect
 from holue.review.items import Delivery
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
-from holue.stream.texts import StreamTexts
+from holue.transport.redis_texts import StreamTexts
 from holue_gallery.contents import Row
 from holue_gallery.storage.store import Store
 from timing import machine

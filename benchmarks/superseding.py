@@ -9,14 +9,14 @@ from typing import Any
 from more_itertools import chunked
 
 from bench import Bench
-from holue.connection import connect
 from holue.demo import sample_posts
 from holue.messages import Decision
+from holue.redis import connect
 from holue.review.storage.queue import Queue
 from holue.review.superseding import AT_ONCE, supersede_earlier
 from holue.settings import Settings
-from holue.stream.decoding import decisions_in
 from holue.transport.contract import Record
+from holue.transport.decoding import decisions_in
 from holue_gallery.contents import Row, text_id
 from holue_gallery.storage.store import Store
 from timing import machine

@@ -28,9 +28,9 @@ from crowds import make_evaders
 from galleries import Admin, Handle
 from holue.admin.edits import GalleryEdits
 from holue.admin.embedder import TextEmbedder
-from holue.connection import connect
 from holue.encoder import DEFAULT_BACKBONE, encoder
 from holue.encoder.files import find_backbone
+from holue.redis import connect
 from holue.settings import Settings
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.archive import export_gallery, import_gallery

@@ -8,7 +8,7 @@ from pathlib import Path
 from redis import ConnectionError as RedisConnectionError
 from redis import Redis
 
-from holue.connection.embedded import _binary
+from holue.redis.embedded import _binary
 from servers import until
 
 FORMATS = Path(__file__).with_name("formats")

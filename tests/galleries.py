@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from holue.demo import sample_posts
 from holue.messages import Item
-from holue.scoring.scorer import Scorer
+from holue.pipeline.scorer import Scorer
 from holue.settings import Settings
 from holue.starter import default_background
 from holue_gallery.contents import Row

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource
 
-from holue.scoring.scorer import Scorer
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.worker.loop import Worker
+from holue.pipeline.worker.replay import Replay
 from holue.settings import Settings
-from holue.stream.replay import Replay
-from holue.stream.worker import Worker
 from holue.transport.kafka_transport import KafkaTransport
 from holue.transport.redis_transport import RedisTransport
 from holue_gallery.storage.store import Store

@@ -24,7 +24,7 @@ from holue.cli.serving import _milliseconds_ago
 from holue.cli.session import load_settings
 from holue.demo import sample_posts
 from holue.messages import ReviewRecord
-from holue.scoring.scorer import Scorer
+from holue.pipeline.scorer import Scorer
 from holue.settings import Settings
 from holue.starter import default_background
 from holue.telemetry.metrics import RecordMetrics, ServiceMetrics, WebhookMetrics

@@ -6,9 +6,9 @@ import torch
 from torch.nn.functional import normalize
 
 from holue_gallery.contents import Row
-from holue_gallery.ngrams import Ngrams
 from holue_gallery.probes import Probes
-from holue_gallery.splitting import SplitTexts
+from holue_gallery.words.ngrams import Ngrams
+from holue_gallery.words.splitting import SplitTexts
 
 D = 64
 

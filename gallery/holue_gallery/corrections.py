@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holue_gallery import nearcopy
-from holue_gallery.contacts import contacts
 from holue_gallery.contents import Entry, text_id
+from holue_gallery.words import nearcopy
+from holue_gallery.words.contacts import contacts
 
 WORDS = 7  # shingles: as many as one word of six letters brings, which changes nothing
 

@@ -12,9 +12,9 @@ import torch
 from scipy.special import expit
 from torch import Tensor
 
-from holue_gallery.ngrams import BITS, Ngrams
 from holue_gallery.probes import Probes
 from holue_gallery.tensors import Tensors
+from holue_gallery.words.ngrams import BITS, Ngrams
 
 BIAS_VARIANCE = 0.3
 LONGEST_STEP = 2.0  # in any text's log-odds: where the loss is flat, Newton's method overshoots

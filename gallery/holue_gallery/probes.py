@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from holue_gallery.ngrams import Ngrams
-from holue_gallery.vocabulary import count_words, totals, words_of
+from holue_gallery.words.ngrams import Ngrams
+from holue_gallery.words.vocabulary import count_words, totals, words_of
 
 
 @dataclass(frozen=True)

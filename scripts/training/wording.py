@@ -7,8 +7,8 @@ import torch
 
 from holue_gallery.evidence.starter import HARMFUL
 from holue_gallery.ngram_regression import NgramRegression, Problems, places_of, solve
-from holue_gallery.ngrams import Ngrams
-from holue_gallery.splitting import SplitTexts
+from holue_gallery.words.ngrams import Ngrams
+from holue_gallery.words.splitting import SplitTexts
 from training.tuning import Targets
 
 KEPT_NGRAMS = 180_000

@@ -8,7 +8,7 @@ from faults.cluster import Process
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["holue.cli", "holue.stream.running", "holue.web.serving", "onnxruntime"]
+    ["holue.cli", "holue.pipeline.worker.running", "holue.web.serving", "onnxruntime"]
 )
 
 

@@ -31,11 +31,11 @@ from holue.admin.embedder import TextEmbedder
 from holue.admin.erasing import Eraser
 from holue.admin.migrating import migrate
 from holue.encoder.hub import ENGLISH_BASE
+from holue.pipeline.worker.budget import ReviewBudget
 from holue.records.search import Search, search
 from holue.rules.ruleset import RuleSet
 from holue.rules.store import RuleStore
 from holue.settings import Settings
-from holue.stream.budget import ReviewBudget
 from holue.text.posts import read_post
 from holue.waves.store import WaveStore
 from holue.web.accounts import Accounts

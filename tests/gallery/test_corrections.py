@@ -1,7 +1,7 @@
 import pytest
 
-from holue_gallery.contacts import contacts
 from holue_gallery.contents import Row
+from holue_gallery.words.contacts import contacts
 
 SALE = "Selling my old bike, it is in good shape and you can try it out first, just"
 

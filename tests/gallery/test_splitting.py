@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis.strategies import lists, text
 
-from holue_gallery import splitting
-from holue_gallery.splitting import SplitTexts, WordCache
+from holue_gallery.words import splitting
+from holue_gallery.words.splitting import SplitTexts, WordCache
 
 TEXTS = lists(text("ab \0😊", max_size=12), max_size=6)
 repeatable = settings(max_examples=200, derandomize=True, database=None, deadline=None)

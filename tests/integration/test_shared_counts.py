@@ -6,7 +6,7 @@ from consoles import console
 from galleries import HARMLESS, SCAM
 from holue.demo import sample_posts
 from holue.messages import Decision
-from holue.stream.budget import ReviewBudget
+from holue.pipeline.worker.budget import ReviewBudget
 from reviews import record
 from servers import until
 from streams import as_bytes

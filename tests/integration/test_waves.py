@@ -6,9 +6,9 @@ import time
 from consoles import console
 from crowds import PARCEL, REFUND, among_ordinary, campaign
 from galleries import HARMLESS
+from holue.pipeline.scorer import Scorer
 from holue.review.redeciding import Redeciding
 from holue.review.storage import versions
-from holue.scoring.scorer import Scorer
 from holue.waves.listing import Handling
 from holue.waves.store import WaveStore
 from servers import everything_in, until

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from holue.messages import Item
+from holue.pipeline.worker.routing import Router
 from holue.settings import Settings
-from holue.stream.decoding import decode
-from holue.stream.routing import Router
 from holue.text.json_values import Unreadable
 from holue.text.normalise import locate, normalise
 from holue.transport.contract import Record
+from holue.transport.decoding import decode
 from reviews import record
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)

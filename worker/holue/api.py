@@ -15,11 +15,11 @@ from redis import RedisError
 from holue.admin.edits import GalleryEdits
 from holue.admin.embedder import TextEmbedder
 from holue.admin.migrating import migrate
-from holue.connection import connect
+from holue.files.examples import class_name, readable
 from holue.messages import Decision, Item
-from holue.scoring.scorer import Scorer
+from holue.pipeline.scorer import Scorer
+from holue.redis import connect
 from holue.settings import Settings
-from holue.text.examples import class_name, readable
 from holue.text.json_values import SURROGATE
 from holue_gallery.contents import Row
 from holue_gallery.describing import describe

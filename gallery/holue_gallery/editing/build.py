@@ -10,24 +10,24 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor
 
-from holue_gallery import nearcopy
-from holue_gallery.calibration.config import FitConfig
-from holue_gallery.calibration.estimates import estimate, suspects
-from holue_gallery.calibration.extending import take_sample
-from holue_gallery.calibration.fit import fit
-from holue_gallery.calibration.fold_models import FoldModels, fit_fold_models
 from holue_gallery.contents import Contents, Entry, text_id
 from holue_gallery.corrections import Corrections
 from holue_gallery.data import Data, Labelled, UnsampledClasses, arrange
 from holue_gallery.editing.languages import taught_languages
 from holue_gallery.errors import HolueError
 from holue_gallery.evidence.starter import Starter
-from holue_gallery.ngrams import Ngrams
+from holue_gallery.fit.config import FitConfig
+from holue_gallery.fit.estimates import estimate, suspects
+from holue_gallery.fit.extending import take_sample
+from holue_gallery.fit.fold_models import FoldModels, fit_fold_models
+from holue_gallery.fit.whole import fit
 from holue_gallery.policy import PROFANITY, Policy, View
 from holue_gallery.probes import Probes
 from holue_gallery.report import MIN_BACKGROUND, Suspect
 from holue_gallery.storage.parts import pack_model
 from holue_gallery.tensors import Parts
+from holue_gallery.words import nearcopy
+from holue_gallery.words.ngrams import Ngrams
 
 AT_ONCE = 2048  # texts unpacked
 MAIN = "-main"  # ends the name of the cache of main parts' vectors

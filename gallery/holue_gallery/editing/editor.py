@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import stamina
 
-from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Contents, Entry, Row, text_id
 from holue_gallery.difference import Difference
 from holue_gallery.editing import undoing
@@ -29,6 +28,7 @@ from holue_gallery.editing.protection import (
 )
 from holue_gallery.editing.quick import QuickFitter
 from holue_gallery.errors import Conflict, HolueError
+from holue_gallery.fit.config import FitConfig
 from holue_gallery.policy import Action, Policy
 from holue_gallery.progress import Progress, tell
 from holue_gallery.report import Report, read_report

@@ -13,10 +13,6 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from holue_gallery import nearcopy
-from holue_gallery.calibration.config import FitConfig
-from holue_gallery.calibration.extending import Earlier, extend
-from holue_gallery.calibration.sample import CalibrationSample
 from holue_gallery.contents import MAX_CLASSES, Contents, Entry, Row, loose_spelling, text_id
 from holue_gallery.corrections import Corrections
 from holue_gallery.difference import Difference
@@ -28,12 +24,16 @@ from holue_gallery.editing.build import (
     prepare,
     read_probes,
 )
+from holue_gallery.fit.config import FitConfig
+from holue_gallery.fit.extending import Earlier, extend
+from holue_gallery.fit.sample import CalibrationSample
 from holue_gallery.policy import Policy
 from holue_gallery.report import Report
 from holue_gallery.space.prototypes import unpack_space
 from holue_gallery.storage.gallery import Gallery
 from holue_gallery.storage.manifest import Added, Manifest
 from holue_gallery.tensors import Parts, read_tensors
+from holue_gallery.words import nearcopy
 
 READ_PROTOTYPES = 8  # chunks: from more, new classes are not compared with the old
 # The more classes there are, the less one edit changes, and the longer a whole fit takes.

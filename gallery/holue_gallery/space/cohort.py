@@ -23,7 +23,7 @@ from holue_gallery.data import Data
 from holue_gallery.probes import Probes
 from holue_gallery.space.prototypes import Geometry
 from holue_gallery.tensors import Parts, ReadPart, read_tensors, write_tensors
-from holue_gallery.vocabulary import BUCKETS, totals
+from holue_gallery.words.vocabulary import BUCKETS, totals
 
 
 class CohortConfig(Constants):

@@ -6,10 +6,10 @@ import pytest
 
 from holue.admin.edits import GalleryEdits
 from holue.review.completing import Completing
-from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
+from holue_gallery.fit.config import FitConfig
 from holue_gallery.policy import Policy
 from holue_gallery.storage.archive import export_gallery, import_gallery
 from holue_gallery.storage.history import History

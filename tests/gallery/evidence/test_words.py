@@ -8,14 +8,14 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from galleries import HARMLESS, SCAM, filler
-from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor
+from holue_gallery.fit.config import FitConfig
 from holue_gallery.ngram_regression import BIAS_VARIANCE, Problems, places_of, prior_variance, solve
-from holue_gallery.ngrams import Ngrams
 from holue_gallery.policy import Policy
-from holue_gallery.splitting import SplitTexts
 from holue_gallery.storage.snapshot import load_snapshot
+from holue_gallery.words.ngrams import Ngrams
+from holue_gallery.words.splitting import SplitTexts
 from worlds import Synthetic, rows, texts
 
 

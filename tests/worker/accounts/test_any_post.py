@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from holue.accounts.store import InMemory
-from holue.accounts.tracker import Tracker
-from holue.scoring.scorer import Scorer
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.tracking import Tracker
 from holue.settings import Settings
 from holue.text.fields import Fields
 

@@ -9,9 +9,9 @@ from consoles import console
 from crowds import HABITS, posts_by
 from galleries import filler
 from holue.accounts.store import AccountStore
-from holue.accounts.tracker import Tracker
 from holue.messages import Item, ReviewRecord
-from holue.scoring.scorer import Scorer
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.tracking import Tracker
 from holue.settings import Settings
 from holue_gallery.contents import Row, text_id
 from reviews import Office

@@ -11,8 +11,8 @@ from holue.review import learning
 from holue.review.intake import keep_samples
 from holue.review.items import Delivery
 from holue.settings import Settings
-from holue.stream.texts import StreamTexts
 from holue.transport.redis_retention import trim
+from holue.transport.redis_texts import StreamTexts
 from holue_gallery.contents import Row
 from reviews import Office, record
 from servers import everything_in, until
@@ -24,7 +24,7 @@ def index_everything(redis):
     for _ in range(2):
         office.queue.texts.tidy_index()
         office.now += 3600
-    with patch("holue.stream.texts.INDEX_SECONDS", 60):
+    with patch("holue.transport.redis_texts.INDEX_SECONDS", 60):
         StreamTexts(redis, Settings()).index()
 
 

@@ -9,8 +9,8 @@ from galleries import HARMLESS, SCAM
 from holue.admin.erasing import Eraser
 from holue.review.intake import take_reviews
 from holue.review.revising import revised
-from holue.stream.texts import StreamTexts
 from holue.transport.opening import open_transport
+from holue.transport.redis_texts import StreamTexts
 from reviews import Office, record
 from servers import everything_in
 

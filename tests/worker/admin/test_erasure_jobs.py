@@ -16,13 +16,13 @@ from holue.admin.edits import GalleryEdits
 from holue.admin.enrolling import enroll_wave
 from holue.admin.erasing import Eraser
 from holue.admin.erasing.jobs import Lease
+from holue.erasure import refusals
 from holue.records.search import read_record
 from holue.records.texts import RecordTexts
 from holue.review import learning
 from holue.review.intake import keep_samples
 from holue.review.items import Delivery
 from holue.settings import Settings
-from holue.text import refusals
 from holue.waves.store import WaveStore
 from holue_gallery.contents import Row
 from recordings import Archive

@@ -19,9 +19,9 @@ from holue.admin.embedder import TextEmbedder
 from holue.admin.migrating import migrate
 from holue.encoder.fingerprints import without_edition
 from holue.encoder.hub import ENGLISH_BASE
+from holue.pipeline.worker.running import run_worker
 from holue.review.learning import learn
 from holue.settings import Settings
-from holue.stream.running import run_worker
 from holue_gallery.contents import Row
 from holue_gallery.editing import encoding
 from holue_gallery.errors import HolueError

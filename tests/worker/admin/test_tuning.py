@@ -12,9 +12,9 @@ from galleries import Admin, Handle
 from holue.admin.embedder import TextEmbedder
 from holue.encoder.hub import ENGLISH_BASE, fetch
 from holue.settings import Settings
-from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row, text_id
 from holue_gallery.editing.build import fold_models, prepare
+from holue_gallery.fit.config import FitConfig
 
 WORDS = "red blue green door window river stone cloud bread chair music paper garden winter"
 

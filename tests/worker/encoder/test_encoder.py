@@ -20,9 +20,9 @@ from holue.encoder.files import find_backbone
 from holue.encoder.packed_backbone import _attend
 from holue.encoder.tokenizer import load_tokenizer
 from holue.text.normalise import normalise
-from holue_gallery import splitting
 from holue_gallery.errors import HolueError
 from holue_gallery.probes import Probes
+from holue_gallery.words import splitting
 
 TEXTS = [HARMLESS, "ok", SCAM, filler(400)]
 

@@ -10,10 +10,10 @@ from threading import Event
 from consoles import console
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, examples
 from holue.demo import sample_posts
-from holue.scoring.scorer import Scorer
-from holue.stream.replay import Replay, earlier_decisions
-from holue.stream.traffic import with_revisions
-from holue.stream.worker import Worker
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.worker.loop import Worker
+from holue.pipeline.worker.replay import Replay, earlier_decisions
+from holue.pipeline.worker.traffic import with_revisions
 from holue.transport.opening import open_transport
 from recordings import Archive
 from reviews import record

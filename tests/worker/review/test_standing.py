@@ -3,10 +3,10 @@
 import pytest
 
 from galleries import DELIVERY
+from holue.erasure.contract import Erasure, text_hashes
 from holue.messages import AppliedRule
 from holue.review.items import Delivery
 from holue.standing import grounds
-from holue.text.erasure import Erasure, text_hashes
 from holue_gallery.errors import Conflict, HolueError
 from reviews import Office, record, two_galleries
 

@@ -9,12 +9,12 @@ from consoles import console
 from galleries import HARMLESS, INSULT, SCAM
 from holue.admin.erasing import Eraser
 from holue.messages import Decision, ReviewRecord
+from holue.pipeline.worker.replay import Replay
 from holue.review.intake import keep_samples, take_in
 from holue.review.items import Delivery
 from holue.review.revising import revised
 from holue.review.storage import versions
 from holue.review.superseding import _settle, supersede_earlier
-from holue.stream.replay import Replay
 from holue.transport.opening import open_transport
 from holue.transport.redis_retention import trim
 from holue_gallery.errors import Conflict

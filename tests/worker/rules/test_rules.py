@@ -5,8 +5,8 @@ import pytest
 
 from galleries import HARMLESS, INSULT, SCAM, item
 from holue.messages import ReviewRecord
+from holue.pipeline.scorer import Scorer
 from holue.rules.store import VERSIONS
-from holue.scoring.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.errors import HolueError
 from reviews import Office

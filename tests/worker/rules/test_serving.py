@@ -11,8 +11,8 @@ import pytest
 from consoles import PASSWORD, console, csrf
 from crowds import HABITS, posts_by
 from galleries import HARMLESS, SCAM
+from holue.pipeline.worker.quarantine import MARK, STARTS
 from holue.rules.store import RuleStore
-from holue.stream.quarantine import MARK, STARTS
 from servers import until
 
 RULES = """\

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from galleries import HARMLESS, item
+from holue.pipeline import scorer as scoring
 from holue.rules.definitions import Definitions
 from holue.rules.ruleset import RuleSet
 from holue.rules.store import RuleStore
-from holue.scoring import scorer as scoring
 from holue.settings import Settings
 from holue.text import markup, skimming
 from holue.text.posts import read_post

@@ -5,10 +5,10 @@ import pytest
 from galleries import HARMLESS, INSULT, examples
 from holue.demo import sample_posts
 from holue.starter import default_background
-from holue_gallery.calibration.config import FitConfig
 from holue_gallery.contents import Row
 from holue_gallery.describing import describe
 from holue_gallery.editing.editor import Editor
+from holue_gallery.fit.config import FitConfig
 from holue_gallery.storage.snapshot import load_snapshot
 
 BOTH = "You are a worthless stupid idiot and I am going to kill you"

@@ -7,8 +7,8 @@ import pytest
 from crowds import PARCEL, REFUND, among_ordinary, campaign
 from galleries import SCAM, item
 from holue.demo import sample_posts
+from holue.pipeline.observing import shared_in
 from holue.text.posts import read_post
-from holue.waves.observer import shared_in
 
 
 def test_a_file_has_its_waves_listed_with_no_gallery_and_nothing_stored(holue, write, redis):
@@ -52,7 +52,7 @@ def test_posts_that_match_a_class_are_listed_only_when_asked_for(holue, write, a
 def test_handles_make_no_wave_of_ordinary_posts(holue, write, monkeypatch):
     file = write("day.txt", [f"@user @user {t} [URL]" for t in sample_posts("background")[:230]])
     assert holue.json("waves", file) == []
-    monkeypatch.setattr("holue.waves.observer.DIRECTIONS", 0)
+    monkeypatch.setattr("holue.pipeline.observing.DIRECTIONS", 0)
     assert holue.json("waves", file)
 
 

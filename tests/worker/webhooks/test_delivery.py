@@ -17,9 +17,9 @@ from standardwebhooks.webhooks import WebhookVerificationError
 from consoles import console
 from galleries import HARMLESS, INSULT, SCAM
 from holue.messages import Decision
-from holue.scoring.scorer import Scorer
-from holue.stream.replay import Replay
-from holue.stream.worker import Worker
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.worker.loop import Worker
+from holue.pipeline.worker.replay import Replay
 from holue.telemetry.metrics import WebhookMetrics
 from holue.transport.redis_retention import trim
 from holue.webhooks import courier, jobs, pacing, posting, retries

@@ -12,7 +12,7 @@ import numpy as np
 from more_itertools import sliced
 from pydantic_core import to_json
 
-from holue.text.erasure import EXCERPT
+from holue.erasure.contract import EXCERPT
 from holue_gallery.errors import HolueError
 
 FORMAT = 1

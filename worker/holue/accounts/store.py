@@ -11,10 +11,10 @@ from more_itertools import flatten
 from redis import Redis
 
 from holue.accounts.account import STAMP, TERM, Account, KeptPost, id_term, text_term
+from holue.erasure.contract import Erased, Erasure, held_hashes
+from holue.erasure.origins import Origins
+from holue.erasure.refusals import Sent, storing
 from holue.settings import Settings
-from holue.text.erasure import Erased, Erasure, held_hashes
-from holue.text.origins import Origins
-from holue.text.refusals import Sent, storing
 from holue_gallery.contents import text_id
 from holue_gallery.errors import Missing
 

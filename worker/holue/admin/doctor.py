@@ -11,12 +11,12 @@ from redis import RedisError, ResponseError
 
 from holue.admin.embedder import TextEmbedder
 from holue.admin.migrating import is_due
-from holue.connection import connect
-from holue.connection.embedded import MIN_VERSION
 from holue.encoder.encoder import Encoder
 from holue.encoder.factory import choose_device
 from holue.encoder.files import find_backbone
 from holue.records.database import Database
+from holue.redis import connect
+from holue.redis.embedded import MIN_VERSION
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue.transport.kafka_options import client_options

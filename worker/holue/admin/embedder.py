@@ -26,8 +26,8 @@ from holue.text.posts import main_parts, read_whole
 from holue_gallery.contents import Contents
 from holue_gallery.errors import HolueError
 from holue_gallery.evidence.starter import Starter
-from holue_gallery.ngrams import Ngrams
 from holue_gallery.policy import View
+from holue_gallery.words.ngrams import Ngrams
 
 
 class TextEmbedder:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from holue.accounts.store import AccountStore
 from holue.admin.edits import GalleryEdits
-from holue.text.examples import class_name, readable
-from holue.text.origins import Origins
+from holue.erasure.origins import Origins
+from holue.files.examples import class_name, readable
 from holue.waves.listing import Handling
 from holue.waves.store import WaveStore
 from holue_gallery.contents import Row

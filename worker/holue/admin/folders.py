@@ -14,9 +14,9 @@ from pathlib import Path
 
 import tomli_w
 
-from holue.text.examples import class_name, read_examples
-from holue.text.files import OWN_FORM, Format
-from holue.text.toml_files import reading_toml
+from holue.files.examples import class_name, read_examples
+from holue.files.rows import OWN_FORM, Format
+from holue.files.toml import reading_toml
 from holue_gallery.contents import Contents, Entry, Row, loose_spelling, spelling, text_id
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import Policy

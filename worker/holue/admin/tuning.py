@@ -14,16 +14,16 @@ from holue.admin.embedder import TextEmbedder
 from holue.encoder.files import write_tuned_on
 from holue.encoder.tuning import UNLABELLED, TrainingText, tune
 from holue.settings import Settings
-from holue_gallery import nearcopy
-from holue_gallery.calibration.config import FitConfig
-from holue_gallery.calibration.fit import fit
 from holue_gallery.contents import text_id
 from holue_gallery.data import evenly
 from holue_gallery.editing.build import Prepared, TooLittleBackground, fold_models, prepare
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
+from holue_gallery.fit.config import FitConfig
+from holue_gallery.fit.whole import fit
 from holue_gallery.model.model import ClassActions
 from holue_gallery.storage.gallery import Gallery
+from holue_gallery.words import nearcopy
 
 LEAST_EXAMPLES, LEAST_BACKGROUND = 100, 200  # distinct texts of a gallery
 LEAST_OF_A_CLASS = 10  # distinct examples: a smaller class has none to spare

@@ -5,8 +5,8 @@ import json
 from collections.abc import Sequence
 from typing import IO
 
-from holue.text.examples import Input
-from holue.text.tables import inert
+from holue.files.examples import Input
+from holue.files.tables import inert
 from holue_gallery.contents import Row, spelling
 from holue_gallery.errors import HolueError
 from holue_gallery.report import Suspect

@@ -12,8 +12,8 @@ import typer
 from holue.cli import tables
 from holue.cli.flags import STREAM, shared_flags
 from holue.cli.session import session, stop_on_signals
+from holue.pipeline.worker.budget import ReviewBudget
 from holue.settings import Settings
-from holue.stream.budget import ReviewBudget
 from holue.web.accounts import Accounts, Role
 from holue_gallery.errors import HolueError
 

@@ -16,8 +16,8 @@ from holue.cli.inputs import read_inputs
 from holue.cli.session import session
 from holue.evaluation import protocols
 from holue.evaluation.sections import sections
+from holue.files.rows import SUFFIXES, Format
 from holue.settings import Settings
-from holue.text.files import SUFFIXES, Format
 from holue_gallery.contents import Row
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import Policy

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from holue.cli.session import load_settings
+from holue.files.rows import Format
 from holue.settings import Settings
-from holue.text.files import Format
 from holue_gallery.policy import ClassPolicy, Policy
 
 Given = dict[str, Any]

@@ -12,8 +12,8 @@ from holue.cli import audit_file, tables
 from holue.cli.flags import Files, FormatFlag, Given, Name, shared_flags
 from holue.cli.inputs import read_inputs
 from holue.cli.session import load_embedder, load_settings, session
+from holue.files.examples import overridden
 from holue.settings import Settings
-from holue.text.examples import overridden
 from holue_gallery.contents import Row
 from holue_gallery.describing import describe
 from holue_gallery.errors import HolueError

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import IO
 
 from holue.cli.session import load_settings
+from holue.files.examples import Input, read_examples
+from holue.files.rows import Format, read_rows
+from holue.files.tables import FileRow
 from holue.messages import Item
-from holue.text.examples import Input, read_examples
 from holue.text.fields import Fields
-from holue.text.files import Format, read_rows
 from holue.text.json_values import Unreadable
-from holue.text.tables import FileRow
 from holue_gallery.errors import HolueError
 
 

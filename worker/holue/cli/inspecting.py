@@ -10,8 +10,8 @@ import typer
 from holue.cli import audit_file, tables
 from holue.cli.flags import JsonFlag, Name
 from holue.cli.session import open_migrated, session
-from holue.stream.budget import ReviewBudget
-from holue.stream.traffic import Traffic, language_advice
+from holue.pipeline.worker.budget import ReviewBudget
+from holue.pipeline.worker.traffic import Traffic, language_advice
 from holue_gallery import describing
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.history import History

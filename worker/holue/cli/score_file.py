@@ -7,13 +7,13 @@ from rich.console import Console
 from rich.progress import Progress, TextColumn
 
 from holue.accounts.store import InMemory
-from holue.accounts.tracker import Tracker
 from holue.admin.embedder import TextEmbedder
 from holue.admin.migrating import migrate
 from holue.cli.inputs import FileItems, input_name, open_input
-from holue.scoring.scorer import Scorer
+from holue.files.rows import Format
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.tracking import Tracker
 from holue.settings import Settings
-from holue.text.files import Format
 from holue_gallery.storage.store import Store
 
 

@@ -78,8 +78,8 @@ def run(
         stop_on_signals(stop)
         from holue.admin.embedder import TextEmbedder
         from holue.admin.migrating import migrate
-        from holue.scoring.scorer import Scorer
-        from holue.stream.running import run_worker
+        from holue.pipeline.scorer import Scorer
+        from holue.pipeline.worker.running import run_worker
 
         def migrate_galleries(scorer: Scorer) -> None:
             migrate(store, TextEmbedder(settings, scorer.encoder), settings.galleries, stop)
@@ -91,7 +91,7 @@ def run(
 @shared_flags(settings=STREAM)
 def replay_dead(settings: Settings) -> None:
     """Send the dead letters that can now be read back to the items topic. The rest stay."""
-    from holue.stream.dead_letters import replay
+    from holue.pipeline.worker.dead_letters import replay
     from holue.transport.opening import open_transport
 
     with (

@@ -12,7 +12,7 @@ from pydantic_settings import SettingsError
 from redis import Redis
 from rich.console import Console
 
-from holue.connection import connect
+from holue.redis import connect
 from holue.settings import Settings
 from holue.telemetry.logs import set_up_logs
 from holue_gallery.errors import HolueError

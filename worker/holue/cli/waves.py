@@ -46,8 +46,8 @@ def waves(
 
         from holue.admin.embedder import TextEmbedder
         from holue.admin.migrating import migrate
-        from holue.scoring.scorer import Scorer
-        from holue.waves.files import find_waves
+        from holue.evaluation.waves import find_waves
+        from holue.pipeline.scorer import Scorer
 
         with open_input(file) as stream:
             items = FileItems(stream, input_name(file), kind, settings.fields)

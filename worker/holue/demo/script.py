@@ -16,10 +16,10 @@ from holue.admin.edits import GalleryEdits
 from holue.admin.embedder import TextEmbedder
 from holue.admin.enrolling import enroll_wave
 from holue.demo import sample_posts
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.worker.loop import Worker
 from holue.review.redeciding import Redeciding
-from holue.scoring.scorer import Scorer
 from holue.settings import Settings
-from holue.stream.worker import Worker
 from holue.transport.redis_transport import RedisTransport
 from holue.waves.listing import Wave
 from holue.waves.store import WaveStore

@@ -6,7 +6,7 @@ import numpy as np
 
 from holue.encoder import windows
 from holue.encoder.tokens import Tokens
-from holue_gallery.ngrams import Ngrams
+from holue_gallery.words.ngrams import Ngrams
 
 
 def read_ngrams(tokens: Tokens, some: Sequence[int], plans: Sequence[windows.Plan]) -> Ngrams:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from holue.text.batching import batched
-from holue_gallery.characters import MIX, code_points, rolling_hashes, shape_of
+from holue_gallery.words.characters import MIX, code_points, rolling_hashes, shape_of
 
 CHARACTERS, SHAPES = 256, 384  # buckets
 DIMENSION = CHARACTERS + SHAPES

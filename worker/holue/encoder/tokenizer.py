@@ -11,7 +11,7 @@ from holue.encoder.files import BackboneFiles
 from holue.encoder.tokens import Tokens
 from holue.encoder.windows import PASSAGE, SPANS, WHOLE, Cutting, Range
 from holue_gallery.errors import HolueError
-from holue_gallery.splitting import WordCache
+from holue_gallery.words.splitting import WordCache
 
 AT_ONCE = 512  # texts of a corpus
 

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
-from holue_gallery.characters import places_in
-from holue_gallery.splitting import SplitTexts, WordCache
+from holue_gallery.words.characters import places_in
+from holue_gallery.words.splitting import SplitTexts, WordCache
 
 
 class Tokens:

@@ -16,7 +16,7 @@ from holue.evaluation.metrics import Results
 from holue.evaluation.protocols import Probe
 from holue.evaluation.trying import OURS, Refitting, Trial
 from holue.messages import Decision, Item
-from holue.scoring.scorer import Scorer
+from holue.pipeline.scorer import Scorer
 from holue.settings import Settings
 from holue_gallery.contents import Row, loose_spelling, text_id
 from holue_gallery.editing.build import TooLittleBackground

@@ -12,9 +12,9 @@ from torch import Tensor
 from holue.evaluation.impact import Handling
 from holue.evaluation.metrics import Results
 from holue.evaluation.protocols import Probe
-from holue_gallery.calibration.config import FitConfig
-from holue_gallery.calibration.fit import fit
 from holue_gallery.editing.build import Embedder, EncodedText, fold_models, prepare, read_probes
+from holue_gallery.fit.config import FitConfig
+from holue_gallery.fit.whole import fit
 from holue_gallery.model.matcher import Matched
 from holue_gallery.model.model import ClassActions, Model, Outcomes
 from holue_gallery.policy import Policy

@@ -12,15 +12,15 @@ from redis import Redis
 from sqlalchemy import select, update
 
 from holue.messages import Item
+from holue.pipeline.worker.routing import short_key
 from holue.records import history, tables, writing
 from holue.records.database import Database
 from holue.records.texts import Arrived, Content, RecordTexts
 from holue.review.items import AT_ONCE as IN_MEMORY
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
-from holue.stream.decoding import decisions_in, decode
-from holue.stream.routing import short_key
 from holue.transport.contract import Interrupted, Place, Record, Transport
+from holue.transport.decoding import decisions_in, decode
 from holue.transport.following import Follower
 from holue.transport.jobs import repeating
 from holue.transport.lookup import Lookup

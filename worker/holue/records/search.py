@@ -13,7 +13,7 @@ from holue.records.database import Database
 from holue.records.history import History, read_histories
 from holue.records.texts import Content, read_contents
 from holue.review.items import Delivery
-from holue.stream.decoding import EPOCH
+from holue.transport.decoding import EPOCH
 from holue_gallery.errors import Missing
 from holue_gallery.policy import Action
 

@@ -9,14 +9,7 @@ from pydantic import BaseModel
 from redis import Redis
 from sqlalchemy import Connection, select
 
-from holue.messages import Decision
-from holue.records import tables
-from holue.records.database import Database
-from holue.records.history import AT_ONCE, read_histories, rows_of
-from holue.records.writing import CONTENTS, delete_all, insert_all
-from holue.review.items import AT_ONCE as IN_MEMORY
-from holue.settings import Settings
-from holue.text.erasure import (
+from holue.erasure.contract import (
     Erased,
     Erasure,
     held_hashes,
@@ -24,7 +17,14 @@ from holue.text.erasure import (
     terms_of,
     text_hashes,
 )
-from holue.text.refusals import Sent, refused, without_erased
+from holue.erasure.refusals import Sent, refused, without_erased
+from holue.messages import Decision
+from holue.records import tables
+from holue.records.database import Database
+from holue.records.history import AT_ONCE, read_histories, rows_of
+from holue.records.writing import CONTENTS, delete_all, insert_all
+from holue.review.items import AT_ONCE as IN_MEMORY
+from holue.settings import Settings
 from holue_gallery.storage.full import even_if_full
 
 PREFIXES = "holue:records"  # the topic prefixes that have records

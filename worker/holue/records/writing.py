@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Table, delete, insert, select, update
 from holue.records import tables
 from holue.records.history import AT_ONCE, Event, History, read_histories
 from holue.records.measures import measures
-from holue.stream.decoding import Keyed
+from holue.transport.decoding import Keyed
 
 DERIVED = tables.decisions, tables.facets, tables.appeals, tables.measures
 CONTENTS = tables.contents, tables.content_terms

@@ -1,9 +1,9 @@
 """What the queue and its outbox owe to an erasure."""
 
+from holue.erasure.contract import Erased, Erasure, TextStore
 from holue.review.expiry import Expiry
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
-from holue.text.erasure import Erased, Erasure, TextStore
 
 
 class QueueTexts:

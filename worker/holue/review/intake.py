@@ -8,11 +8,11 @@ from itertools import groupby
 from pydantic import ValidationError
 
 from holue.messages import ReviewRecord
+from holue.pipeline.worker.routing import trace_headers
 from holue.review.items import AT_ONCE, Delivery, QueueChange
 from holue.review.revising import later, revised
 from holue.review.storage.queue import Queue
 from holue.review.superseding import supersede_earlier
-from holue.stream.routing import trace_headers
 from holue.transport.contract import Record, Transport
 
 log = logging.getLogger(__name__)

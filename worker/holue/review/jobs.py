@@ -9,6 +9,8 @@ from threading import Event
 
 from redis import Redis
 
+from holue.pipeline.worker.routing import Router
+from holue.pipeline.worker.traffic import Traffic
 from holue.review.error_rates import note_spot_checks
 from holue.review.expiry import Expiry
 from holue.review.intake import take_reviews, take_samples
@@ -17,8 +19,6 @@ from holue.review.storage.queue import Queue
 from holue.review.stranded import Stranded
 from holue.review.superseding import take_decisions
 from holue.settings import Settings, Source
-from holue.stream.routing import Router
-from holue.stream.traffic import Traffic
 from holue.transport.contract import Transport
 from holue.transport.following import Follower
 from holue.transport.jobs import repeating

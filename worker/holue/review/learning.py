@@ -4,13 +4,13 @@ import logging
 
 from more_itertools import flatten
 
+from holue.erasure.origins import Origins
+from holue.files.examples import tidy
 from holue.review.items import QueuedItem
 from holue.review.questions import is_about_account
 from holue.review.storage.queue import Queue
-from holue.text.examples import tidy
 from holue.text.limits import MAX_CHARACTERS
 from holue.text.normalise import normalise
-from holue.text.origins import Origins
 from holue_gallery.contents import Contents, Row
 from holue_gallery.editing.build import Embedder
 from holue_gallery.editing.editor import Editor

@@ -8,14 +8,14 @@ from contextlib import closing
 from more_itertools import chunked
 from redis import Redis
 
-from holue.accounts.tracker import following
 from holue.messages import Decision, Item
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.tracking import following
+from holue.pipeline.worker.replay import Replay
+from holue.pipeline.worker.routing import Router
 from holue.review.storage.queue import Queue
-from holue.scoring.scorer import Scorer
 from holue.settings import Settings
-from holue.stream.decoding import decode
-from holue.stream.replay import Replay
-from holue.stream.routing import Router
+from holue.transport.decoding import decode
 from holue.transport.lookup import Lookup
 from holue.transport.opening import open_transport
 from holue.waves.store import Stored, WaveStore

@@ -16,8 +16,8 @@ from holue.review.storage.queue import Queue
 from holue.review.storage.unchecked import Unchecked
 from holue.review.superseding import supersede_earlier
 from holue.settings import Settings
-from holue.stream.decoding import decisions_in
 from holue.transport.contract import Place
+from holue.transport.decoding import decisions_in
 from holue.transport.lookup import Lookup
 from holue.transport.opening import open_transport
 

@@ -10,8 +10,8 @@ from holue.review.items import Ending, QueueChange, QueuedItem
 from holue.review.revising import later, revised, superseded
 from holue.review.storage.queue import Queue
 from holue.review.storage.versions import Outdated, Version
-from holue.stream.decoding import Keyed, decisions_in
 from holue.transport.contract import Transport
+from holue.transport.decoding import Keyed, decisions_in
 from holue_gallery.policy import SEVERITY
 
 AT_ONCE = 256  # decisions

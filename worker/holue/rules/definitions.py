@@ -11,13 +11,13 @@ from typing import Annotated, Any, Literal, Self
 import regex
 from pydantic import AfterValidator, Field, model_validator
 
+from holue.files.rows import read_rows
+from holue.files.toml import reading_toml
 from holue.rules.domains import canonical_domain
 from holue.rules.phones import canonical_phone
 from holue.rules.phrases import canonical_phrase
 from holue.text.fields import Fields
-from holue.text.files import read_rows
 from holue.text.normalise import normalise
-from holue.text.toml_files import reading_toml
 from holue_gallery.errors import HolueError
 from holue_gallery.policy import MAX_WORDING, SEVERITY, Action, Frozen
 

@@ -1,1 +1,1 @@
-"""Text before it meets a model: reading it from files, and undoing disguises."""
+"""Pure functions of text: markup, disguises, languages and the parts of a post."""

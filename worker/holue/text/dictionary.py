@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 from more_itertools import chunked
 
-from holue_gallery.characters import MIX, code_points, places_in
+from holue_gallery.words.characters import MIX, code_points, places_in
 
 # A cost is minus the decimal logarithm of a word's frequency: `the` has 1.3, and `voucher` 5.6.
 EVERYDAY, COMMON, RAREST = 3.5, 6.0, 7.0

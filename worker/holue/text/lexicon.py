@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from holue.text.dictionary import AS_LETTERS, COMMON, EVERYDAY, LEET, RAREST, Dictionary, hashes_of
-from holue_gallery.splitting import SplitTexts, WordCache
+from holue_gallery.words.splitting import SplitTexts, WordCache
 
 ADDED = 4.5  # the cost of a word that an admin has listed
 GAIN = 5.0  # by which a word must be likelier than its pieces, to be joined on no other evidence

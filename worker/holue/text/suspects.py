@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from holue.text.lexicon import GAIN, SIGNS, Lexicon
-from holue_gallery.characters import MIX
-from holue_gallery.splitting import SplitTexts
+from holue_gallery.words.characters import MIX
+from holue_gallery.words.splitting import SplitTexts
 
 
 def suspects(plains: Sequence[str], lexicon: Lexicon) -> list[int]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from redis import ResponseError
 
+from holue.erasure.index import Index
 from holue.settings import Settings
-from holue.text.index import Index
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from holue.messages import Time
 from holue.waves.observations import Observation
 from holue.waves.shapes import Kind, Shape
-from holue_gallery import nearcopy
+from holue_gallery.words import nearcopy
 
 EXAMPLES = 40  # texts that are kept of a wave
 ACCOUNTS, STEPS = 100, 24

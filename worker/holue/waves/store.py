@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from more_itertools import flatten
 from redis import Redis, WatchError
 
+from holue.erasure.contract import Erasure, held_hashes
 from holue.settings import Settings
-from holue.text.erasure import Erasure, held_hashes
 from holue.transport.contract import Place
 from holue.waves.listing import EXAMPLES, Dismissal, Example, Handling, Wave, describe
 from holue.waves.observations import WINDOW, Observation

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from holue.erasure.contract import Erased, Erasure
 from holue.settings import Settings
-from holue.text.erasure import Erased, Erasure
 from holue.waves.store import PREFIXES, WaveStore
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from holue.messages import Decision, Item
-from holue.scoring.scorer import Scorer
+from holue.pipeline.scorer import Scorer
 from holue.web.threads import Busy
 
 SHORT_BYTES = 4096  # of a call that does not wait behind long ones

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from pydantic import BaseModel
 
 from holue.messages import Match
-from holue_gallery import nearcopy
 from holue_gallery.editing.build import Embedder
 from holue_gallery.policy import View
 from holue_gallery.probes import Probes
 from holue_gallery.space.prototypes import Space, unpack_space
 from holue_gallery.storage.gallery import Gallery
 from holue_gallery.storage.store import Store
+from holue_gallery.words import nearcopy
 
 CLASSES = 3  # of a match's candidates
 LOOKED_AT = 5000  # of the examples of the class that matched, the latest

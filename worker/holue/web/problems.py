@@ -10,8 +10,8 @@ from pydantic import ValidationError
 from redis import RedisError
 from starlette.exceptions import HTTPException
 
-from holue.connection.client import cause
 from holue.records.database import DatabaseAway
+from holue.redis.client import cause
 from holue.transport.contract import Interrupted
 from holue.web.dialects import Refusal, refusal
 from holue.web.rendering import render

@@ -9,8 +9,8 @@ from threading import Lock
 from redis import Redis
 
 from holue.settings import Settings
-from holue.stream.decoding import ITEM_AT
 from holue.transport.contract import Headers, Interrupted, Output, Transport
+from holue.transport.decoding import ITEM_AT
 from holue.transport.opening import open_transport
 from holue_gallery.errors import Conflict, HolueError
 

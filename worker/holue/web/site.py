@@ -13,6 +13,9 @@ from holue.accounts.store import AccountStore
 from holue.admin.embedder import TextEmbedder
 from holue.admin.erasing import Eraser
 from holue.admin.jobs import FitJobs
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.worker.budget import ReviewBudget
+from holue.pipeline.worker.traffic import Traffic
 from holue.records.database import Database
 from holue.records.recorder import Recorder
 from holue.review.completing import Completing
@@ -22,10 +25,7 @@ from holue.review.policies import Policies
 from holue.review.redeciding import Redeciding
 from holue.review.service import ReviewService
 from holue.review.storage.queue import Queue
-from holue.scoring.scorer import Scorer
 from holue.settings import Settings
-from holue.stream.budget import ReviewBudget
-from holue.stream.traffic import Traffic
 from holue.waves.store import WaveStore
 from holue.web.accounts import Accounts
 from holue.web.batcher import Batcher

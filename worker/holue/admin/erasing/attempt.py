@@ -7,14 +7,14 @@ from redis import Redis, RedisError
 
 from holue.admin.erasing import append_file, topic
 from holue.admin.erasing.job import Job, Part
-from holue.connection.client import cause
+from holue.erasure.contract import BLANK, Erasure, TextStore
+from holue.erasure.refusals import refuse
 from holue.records.database import DatabaseAway
 from holue.records.texts import RecordTexts, recorded_prefixes
+from holue.redis.client import cause
 from holue.review.erasing import OutboxTexts
 from holue.settings import Settings
-from holue.stream.texts import StreamTexts
-from holue.text.erasure import BLANK, Erasure, TextStore
-from holue.text.refusals import refuse
+from holue.transport.redis_texts import StreamTexts
 from holue_gallery.errors import HolueError
 
 Stores = Mapping[tuple[str, str | None], TextStore]  # by their part's place and topic prefix

@@ -13,13 +13,13 @@ from holue.admin.erasing.consequences import Consequences
 from holue.admin.erasing.galleries import GalleryTexts
 from holue.admin.erasing.job import ErasureStatus, Job, describe
 from holue.admin.erasing.jobs import Jobs, Lease
+from holue.erasure.contract import BLANK, Erasure, TextStore, held_hashes, text_hashes
 from holue.records.database import Database
 from holue.records.texts import RecordTexts
 from holue.review.erasing import OutboxTexts, QueueTexts
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
-from holue.stream.texts import StreamTexts
-from holue.text.erasure import BLANK, Erasure, TextStore, held_hashes, text_hashes
+from holue.transport.redis_texts import StreamTexts
 from holue.waves.texts import WaveTexts
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.store import Store

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from holue.admin.edits import GalleryEdits, LoadEmbedder
 from holue.admin.erasing.consequences import GalleryLoss
-from holue.text.erasure import Erased, Erasure, TextStore, held_hashes
-from holue.text.origins import Origins
+from holue.erasure.contract import Erased, Erasure, TextStore, held_hashes
+from holue.erasure.origins import Origins
 from holue_gallery.contents import Role
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.storage.gallery import Gallery

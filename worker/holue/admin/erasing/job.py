@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, Field
 
+from holue.erasure.contract import Erasure
 from holue.messages import Time
-from holue.text.erasure import Erasure
 from holue_gallery.contents import text_id
 
 FORMAT = 1

@@ -4,10 +4,10 @@ No store knows whose an allowed post was, yet a context may quote it, or a galle
 """
 
 from holue.admin.erasing.job import Part
+from holue.erasure.contract import Erasure, held_hashes
 from holue.messages import Item
 from holue.settings import Settings
-from holue.stream.decoding import decode
-from holue.text.erasure import Erasure, held_hashes
+from holue.transport.decoding import decode
 
 PLACE = "items topic"
 STRETCH_SECONDS = 5

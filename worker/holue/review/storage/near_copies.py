@@ -8,7 +8,7 @@ import numpy as np
 from holue.review.storage.keys import Keys
 from holue.text.markup import Markup
 from holue.text.posts import read_whole
-from holue_gallery import nearcopy
+from holue_gallery.words import nearcopy
 
 BANDS = 12  # of the index's, to save memory: copies that share 70% are found 96% of the time
 LONGEST = 2000  # characters

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from more_itertools import chunked
 from redis import Redis
 
+from holue.files.examples import tidy
 from holue.messages import Decision, ReviewRecord
 from holue.review.items import (
     AT_ONCE,
@@ -32,7 +33,6 @@ from holue.review.storage.samples import Samples
 from holue.review.storage.texts import TextKeys
 from holue.review.storage.versions import Versions
 from holue.settings import Settings
-from holue.text.examples import tidy
 from holue.text.limits import MAX_TEXTS
 from holue_gallery.contents import text_id
 from holue_gallery.errors import HolueError

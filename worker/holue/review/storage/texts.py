@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from more_itertools import chunked, flatten
 
+from holue.erasure.contract import Erasure, held_hashes, quoted_in, terms_of, text_hashes
+from holue.erasure.index import Index, Posting
+from holue.erasure.refusals import Sent, refused, storing, without_erased
 from holue.messages import Decision, ReviewRecord
 from holue.review.items import Content
 from holue.review.storage.keys import Keys
-from holue.text.erasure import Erasure, held_hashes, quoted_in, terms_of, text_hashes
-from holue.text.index import Index, Posting
-from holue.text.refusals import Sent, refused, storing, without_erased
 from holue_gallery.storage.full import even_if_full
 
 # When indexing began, and whether all that is older has been indexed. New terms need a new key.

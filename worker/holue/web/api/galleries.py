@@ -8,9 +8,9 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from holue.admin.edits import GalleryEdits
 from holue.admin.enrolling import account_rows
+from holue.files.examples import class_name, readable, tidy
 from holue.messages import MAX_ID, Time
 from holue.rules.store import RuleStore
-from holue.text.examples import class_name, readable, tidy
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin
 from holue.web.preview import Outcome, outcome

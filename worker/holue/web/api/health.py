@@ -4,7 +4,7 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import PlainTextResponse
 from redis import RedisError
 
-from holue.connection.client import cause
+from holue.redis.client import cause
 from holue.web.site import Components, Site
 
 router = APIRouter(tags=["health"], default_response_class=PlainTextResponse)

@@ -9,11 +9,11 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from holue.messages import Time
+from holue.pipeline.worker.buckets import SCALES, Bucket
+from holue.pipeline.worker.traffic import language_advice, with_revisions
 from holue.records.reports import count_by_step
 from holue.review.error_rates import Measured, measure
 from holue.review.storage.lessons import LearningStatus
-from holue.stream.buckets import SCALES, Bucket
-from holue.stream.traffic import language_advice, with_revisions
 from holue.web.api.bodies import Body
 from holue.web.guard import Admin, Moderator
 from holue.web.site import Components, Site, on_own_threads

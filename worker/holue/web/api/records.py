@@ -9,11 +9,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
+from holue.files.tables import inert
 from holue.messages import Decision, Time
 from holue.records import reports, statements
 from holue.records.history import RecordedAppeal
 from holue.records.search import Parameters, Record, Search, When, read_record, search
-from holue.text.tables import inert
 from holue.web.api.bodies import Body
 from holue.web.citing import cite
 from holue.web.explaining import Explanation, explain

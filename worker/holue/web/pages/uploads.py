@@ -5,10 +5,10 @@ import json
 
 from starlette.datastructures import FormData, UploadFile
 
-from holue.text import tables
-from holue.text.examples import class_name, overridden, read_examples
+from holue.files import tables
+from holue.files.examples import class_name, overridden, read_examples
+from holue.files.rows import JSON_STARTS, Format
 from holue.text.fields import Fields
-from holue.text.files import JSON_STARTS, Format
 from holue.web.pages.edits import Texts
 from holue_gallery.errors import HolueError
 

@@ -1,0 +1,48 @@
+"""Finds the waves in a file's items, read in order."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
+
+from holue.messages import Item
+from holue.pipeline.observing import Observer, example_of
+from holue.pipeline.scorer import Scorer
+from holue.transport.contract import Place
+from holue.waves.finder import Finder
+from holue.waves.listing import EXAMPLES, Example, Handling, Wave, describe, growth
+from holue.waves.observations import Observation
+from holue.waves.shapes import Shape
+from holue.waves.surges import RECENT
+
+
+def find_waves(items: Iterable[Item], scorer: Scorer, has_galleries: bool) -> list[Wave]:
+    """Largest first. With no gallery, no post matches a class."""
+    observer, recent, rows = Observer(scorer), dict[str, Example](), count()
+    finder, shapes = Finder(observer.dimension), dict[str, Shape]()
+    posts = defaultdict[str, list[Observation]](list)
+    examples = defaultdict[str, dict[str, Example]](dict)
+    for batch in scorer.batches(items):
+        scored = scorer.score(batch) if has_galleries else scorer.encode(batch)
+        places = [Place(0, next(rows)) for _ in batch]
+        observed = [*observer.observe(batch, places, scored)]
+        read = {
+            item.decision_id: (item, post)
+            for item, post in zip(batch, scored.posts, strict=True)
+            if post
+        }
+        recent |= {each.decision_id: example_of(*read[each.decision_id]) for each in observed}
+        for shape, joined, *_ in finder.add(observed):
+            shapes[shape.id] = shape
+            posts[shape.id] += joined
+            room = EXAMPLES - len(examples[shape.id])
+            examples[shape.id] |= {x.decision_id: recent[x.decision_id] for x in joined[:room]}
+        if len(recent) > 2 * RECENT:
+            recent = dict([*recent.items()][-RECENT:])
+    waves = (_in_rows(shape, posts[id_], examples[id_]) for id_, shape in shapes.items())
+    return sorted(waves, key=lambda wave: -wave.size)
+
+
+def _in_rows(shape: Shape, posts: list[Observation], examples: dict[str, Example]) -> Wave:
+    """A file's rows have no times, so its growth is by their places."""
+    wave = describe(shape, Handling(), sorted(posts, key=lambda post: post.place), examples)
+    return wave.model_copy(update={"growth": growth([int(post.place.offset) for post in posts])})

@@ -1,0 +1,60 @@
+"""Puts a worker process together, and keeps it going."""
+
+import gc
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from threading import Event, Thread
+
+from redis import Redis
+
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.worker.loop import Worker, wait_for_galleries
+from holue.pipeline.worker.processes import stop_with_parent, supervise
+from holue.pipeline.worker.replay import Replay, earlier_decisions
+from holue.settings import Settings
+from holue.telemetry.health import Health, monitoring
+from holue.telemetry.metrics import Metrics
+from holue.transport.opening import open_transport, run_with_reconnect
+from holue_gallery.storage.store import Store
+
+log = logging.getLogger("holue")
+
+
+def run_worker(
+    settings: Settings,
+    redis: Redis,
+    store: Store,
+    stop: Event,
+    since: int | None,
+    migrate: Callable[[Scorer], None],
+) -> int:
+    """The exit status. A broker that is not there at the start is taken for a wrong setting."""
+    if settings.process_number is not None:
+        Thread(target=stop_with_parent, args=[stop], daemon=True).start()
+    elif settings.processes > 1:
+        return supervise(settings, stop)
+    health, metrics = Health(settings.hung_seconds), Metrics()
+    first = None if since else settings.metrics_port
+    port = first and first + (settings.process_number or 0)
+    with monitoring(settings.host, port, health.dead, health.unready, metrics.registry):
+        scorer = Scorer(settings, store, metrics)
+        log.info("%s on %s, %s kernel", settings.backbone, scorer.device, scorer.kernel)
+        if not settings.redis_url:
+            log.info("the embedded Redis is at %s", redis.get_connection_kwargs()["path"])
+        worker = Worker(settings, scorer, redis, health)
+        gc.freeze()  # or every full collection would walk all of torch's objects
+        gc.set_threshold(100_000)  # and a batch's own are gone before the first walks them
+        if since:
+            migrate(scorer)
+            scorer.watcher.refresh()
+            with closing(open_transport(settings, redis, since)) as transport:
+                decisions = partial(open_transport, settings, redis, since, "decisions")
+                worker.run(transport, stop, Replay(earlier_decisions(decisions, stop)))
+        elif wait_for_galleries(scorer, stop, health, partial(migrate, scorer)):
+            worker.warm_up()
+            reopen = partial(open_transport, settings, redis)
+            worker.away()
+            run_with_reconnect(reopen(), reopen, partial(worker.run, stop=stop), stop, worker.away)
+    return 0

@@ -1,1 +1,0 @@
-"""From items to decisions, against the current snapshot of each gallery."""
