@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -76,6 +76,11 @@ class Corrections:
             if entry.corrected or (entry.label and answers.get(group, set()) - {entry.label})
         ]
         return json.dumps(sorted(pins, key=lambda pin: pin.corrected)).encode()
+
+    def find_each(self, plain: Sequence[str], links: Callable[[int], str]) -> dict[int, Correction]:
+        """The corrections that apply, by the text's place. An empty text has none."""
+        found = ((n, self.find(text, links(n))) for n, text in enumerate(plain) if text)
+        return {n: correction for n, correction in found if correction}
 
     def find(self, plain: str, links: str = "") -> Correction | None:
         """`links` names sites that belong to the text and are not in it, such as links' targets."""

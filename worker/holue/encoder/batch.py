@@ -59,10 +59,17 @@ class Encoded:
 
     def __init__(self, batch: Batch, means: Tensor) -> None:
         self.plain, self.problems, self.texts = batch.plain, batch.problems, batch.texts
+        self.empty, self.too_long, self.unknown_tokens = (
+            np.array([name in each for each in batch.problems], bool)
+            for name in ("empty", "too_long", "unknown_tokens")
+        )
         self._tokenizer, self._tokens = batch.tokenizer, batch.tokens
         plans = [text.plan for text in batch.texts]
         self._means, self._table = means, np.concatenate([plan.probes for plan in plans])
         counts, terms, sizes = np.array([(len(p.probes), len(p.sources), p.means) for p in plans]).T
+        # For each text that was read: its item, and its place within that.
+        self.text_items = np.array([text.item for text in batch.texts])
+        self.text_numbers = np.array([text.number for text in batch.texts])
         self._text = np.arange(len(plans)).repeat(counts)
         self._sources = np.concatenate([p.sources for p in plans]) + (
             sizes.cumsum() - sizes
