@@ -208,6 +208,6 @@ def test_a_line_that_is_spared_its_parser_reads_as_the_parser_would_have_it(mark
 def test_a_batch_is_read_as_each_of_its_posts_alone():
     texts = ["buy a vou", "cher now", "a", "b", "c", "", "my vou cher\n> y0u 57up1d f00l", "x y z"]
     items = [*map(item, texts)]
-    assert read_posts(items, "none") == [read_post(each, "none") for each in items]
+    assert [*read_posts(items, "none")] == [read_post(each, "none") for each in items]
     assert [plain for plain, _ in read_whole(texts, "none")][:2] == texts[:2]
     assert read_whole(texts, "none")[6][0].startswith("my voucher") and read_whole([], "none") == []

@@ -11,7 +11,7 @@ import regex
 
 from holue.text.dictionary import COMMON, RAREST
 from holue.text.lexicon import STARRED, english
-from holue.text.posts import Post
+from holue.text.posts import Post, Posts
 from holue.text.rendering import Role
 
 if TYPE_CHECKING:
@@ -63,6 +63,10 @@ class _Votes(NamedTuple):
     own: float
     rare: int
     english: int
+
+
+def languages_of(posts: Posts) -> list[Language]:
+    return [language_of(post) for post in posts]
 
 
 def language_of(post: Post) -> Language:

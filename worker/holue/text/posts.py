@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
+
+import numpy as np
 
 from holue.messages import Item, Span
 from holue.text.batching import batched
@@ -28,6 +31,7 @@ SENTENCE_SHARE = 0.5  # for the whole, if it only adds a link that is a word of 
 LINK_WORDS, PERSONS = 3, {"i", "you", "your", "youre", "you're", "yourself", "ur", "she", "he"}
 AUTHORS = {Role.OWN, Role.TITLE, Role.LINK, Role.NOTICE}  # not text that may be someone else's
 NOT_PROSE = Role.CODE, Role.LINK, Role.HIDDEN
+WHOLE = -1  # in place of a role
 AT_ONCE = 512  # short texts of a gallery
 _NEVER_MAIN, _OWN, _OWN_AND_LINKS = {Role.LINK, Role.HIDDEN}, {Role.OWN}, {Role.OWN, Role.LINK}
 _RUNS = {role: re.compile(re.escape(bytes([role])) + b"+") for role in SHARES}
@@ -112,10 +116,50 @@ class Post(NamedTuple):
         return Span(index=source.number, start=start, end=end, field=source.field, offset=offset)
 
 
-def read_posts(items: Iterable[Item], markup: Markup) -> list[Post]:
+class Posts(Sequence[Post]):
+    """A batch of posts, as columns. A post's parts are its whole, its main one and the rest."""
+
+    def __init__(self, items: Sequence[Item], posts: list[Post]) -> None:
+        self._items, self._posts = items, posts
+        parts = [part for post in posts for part in post.parts]
+        self.starts = np.cumsum([0, *(len(post.parts) for post in posts)])
+        self.too_long = np.array([post.too_long for post in posts], bool)
+        self.is_disguised = np.array([post.is_disguised for post in posts], bool)
+        self.is_plain = np.array([post.markup == "none" for post in posts], bool)
+        self.is_ordinary = np.zeros(len(posts), bool)
+        self.texts = [part.texts for part in parts]
+        self.plain = [[each.plain for each in part.passages] for part in parts]
+        self.role = np.array([WHOLE if p.role is None else p.role for p in parts], np.int8)
+        self.share = np.array([part.share for part in parts], float)
+        self.borrowed = np.array([part.borrowed for part in parts], bool)
+        self.adds_links = np.array([part.adds_links for part in parts], bool)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, number: int) -> Post:  # type: ignore[override]
+        return self._posts[number]
+
+    @cached_property
+    def typed(self) -> list[list[str]]:
+        return [typed for post in self._posts for typed in post.typed]
+
+    def targets(self, number: int) -> list[str]:
+        return self[number].targets
+
+    def links(self, number: int) -> str:
+        """All that may hold a post's links: its whole text, and its markup's targets."""
+        return " ".join([*self.texts[self.starts[number]], *self.targets(number)])
+
+    def as_sent(self, number: int) -> str:
+        """A post's first text with its markup, up to the limit on length, and normalised."""
+        return normalise(self._items[number].texts[0][:MAX_CHARACTERS])
+
+
+def read_posts(items: Sequence[Item], markup: Markup) -> Posts:
     drafts = [_draft(i.texts, i.fields, "none" if i.is_plain else markup) for i in items]
     _undo([passage for post in drafts for part in post.parts for passage in part.passages])
-    return [post if len(post.parts) == 1 else _ordered(post) for post in drafts]
+    return Posts(items, [post if len(post.parts) == 1 else _ordered(post) for post in drafts])
 
 
 def read_post(item: Item, markup: Markup) -> Post:
