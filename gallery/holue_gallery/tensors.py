@@ -1,13 +1,21 @@
-"""Named tensors as safetensors bytes, which is how every fitted thing is stored."""
+"""How tensors reach a device, and how named ones are stored: as safetensors bytes."""
 
 from collections.abc import Callable, Mapping
 
+import numpy as np
+import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
 Tensors = dict[str, Tensor]
 Parts = dict[str, bytes]  # of a snapshot, by name
 ReadPart = Callable[[str], bytes]
+
+
+def upload(array: np.ndarray, device: str | torch.device) -> Tensor:
+    """To a GPU from pinned memory, so that the host does not wait for the work queued there."""
+    tensor = torch.from_numpy(array)
+    return tensor if str(device) == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
 def write_tensors(tensors: Mapping[str, Tensor]) -> bytes:
