@@ -12,8 +12,9 @@ from holue.rules.definitions import Definitions, ListKind, Rule, canonical_entri
 from holue.rules.domains import Domains
 from holue.rules.phones import Phones
 from holue.rules.phrases import Phrases
-from holue.rules.reading import Seen, seen_in
-from holue.text.posts import Post
+from holue.rules.reading import Seen, read_all, seen_in
+from holue.text.markup import Markup
+from holue.text.posts import Post, Posts
 
 EFFECTS = {"exempt", "review", "at_least", "at_most", "galleries"}
 Acting = tuple[AppliedRule, str | None]
@@ -55,6 +56,14 @@ class RuleSet:
 
     def apply(self, item: Item, post: Post) -> list[AppliedRule]:
         return [rule for rule, _ in self.explain(item, post)]
+
+    def apply_to_batch(self, items: Sequence[Item], posts: Posts) -> list[list[AppliedRule]]:
+        """For each item, the rules that act. Items may share a list, so none may be changed."""
+        return self.apply_to_each(items, [seen_in(item, posts[n]) for n, item in enumerate(items)])
+
+    def apply_unscored(self, item: Item, markup: Markup) -> list[AppliedRule]:
+        """For an item that scoring could not read."""
+        return self.apply_to_each([item], [read_all(item, markup)])[0]
 
     def apply_to_each(self, items: Sequence[Item], seen: Sequence[Seen]) -> list[list[AppliedRule]]:
         return [[rule for rule, _ in self._acting(each)] for each in self._variables(items, seen)]
