@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from holue.text.dictionary import AS_LETTERS, COMMON, EVERYDAY, LEET, RAREST, Dictionary, hashes_of
+from holue.text.starred import STARRED, unstarred
 from holue_gallery.words.splitting import SplitTexts, WordCache
 
 ADDED = 4.5  # the cost of a word that an admin has listed
@@ -17,13 +18,6 @@ STEP = 0.3  # the cost of each character that is replaced or dropped
 LONGEST, BEAM, REMEMBERED = 80, 24, 1 << 13
 # Of a token, for a batch's first look: the hash and the length of its key, its cost and its signs.
 TRAITS = np.dtype([("hash", np.uint64), ("length", np.int32), ("cost", float), ("signs", np.int32)])
-# Only rude words are starred out, so b**ch is never a beach.
-_RUDE = """
-fuck fucking fucked fucker fuckers fucks fuckin motherfucker shit shitty bullshit bitch bitches ass
-asshole assholes cunt cunts dick cock pussy whore whores slut sluts bastard porn sex rape kill
-suicide fag faggot faggots nigga niggas nigger niggers retard retarded twat
-"""
-STARRED = _RUDE.split()
 
 _PUNCTUATED = re.compile(
     r"""([(\["'“‘*~_|>.-]*(?:[@#](?=[A-Za-z]$))?)(.+?)([.,!?:;)\]"'”’*~_|-]*)"""
@@ -180,17 +174,6 @@ class Lexicon(Dictionary, dict[str, Token]):
         pieces = _PIECE.findall(lower)
         known = all(piece in self.costs or piece.isdigit() for piece in pieces)
         return known and sum(map(len, pieces)) > 2 * len(pieces)
-
-
-def unstarred(lower: str) -> str | None:
-    if "*" not in lower[1:-1] or lower[0] == "*":
-        return None
-    fitting = (
-        word
-        for word in STARRED
-        if len(word) == len(lower) and all(a in (b, "*") for a, b in zip(lower, word, strict=True))
-    )
-    return next(fitting, None)
 
 
 def _in_case_of(core: str, word: str) -> str:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
-from holue.text.lexicon import unstarred
 from holue.text.limits import MAX_CHARACTERS
 from holue.text.rendering import Rendered, names, render_page
+from holue.text.starred import unstarred
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
