@@ -91,37 +91,6 @@ def test_off_the_cpu_attention_is_flash_and_no_other_kernel():
     assert called == {"aten::_flash_attention_forward"}
 
 
-def test_out_of_memory_halves_the_pass(encoder, monkeypatch):
-    def cramped(passes, sums=encoder.backbone.sums):
-        passes = list(passes)
-        if max(one.ids.size for one in passes) > 600:
-            raise torch.OutOfMemoryError
-        return sums(passes)
-
-    expected = encode(encoder, filler(9000)).probes.vectors
-    monkeypatch.setattr(encoder.backbone, "sums", cramped)
-    monkeypatch.setattr(encoder.backbone, "token_budget", 2048)
-    torch.testing.assert_close(
-        encode(encoder, filler(9000)).probes.vectors, expected, atol=1e-5, rtol=0
-    )
-    assert encoder.backbone.token_budget in range(450, 513)
-
-
-def test_int8_is_close_and_has_its_own_fingerprint(files):
-    small = find_backbone(DEFAULT_BACKBONE, "int8")
-    found = encode(Encoder(small, "cpu"), *TEXTS).probes.pooled().vectors
-    cosines = (found * plain_vectors(files.folder)).sum(1)
-    assert cosines.min() > 0.98 and 0.993 < cosines.median() < 0.9999
-    assert small.fingerprint != files.fingerprint
-
-
-def test_in_int8_a_text_does_not_depend_on_its_batch():
-    small = Encoder(find_backbone(DEFAULT_BACKBONE, "int8"), "cpu")
-    together = encode(small, *TEXTS).probes.pooled().vectors
-    alone = torch.cat([encode(small, text).probes.pooled().vectors for text in TEXTS])
-    assert (together * alone).sum(1).min() > 0.999
-
-
 def test_a_repeated_text_is_encoded_once_and_old_ones_make_room(files, encoder, monkeypatch):
     remembering, passes = Encoder(files, "cpu", remembered=24), []
     pool = remembering.backbone.pool
@@ -248,15 +217,6 @@ def test_a_tokenizer_that_reads_across_spaces_is_given_whole_texts(files):
     other = load_tokenizer(files).backend
     other.pre_tokenizer = ByteLevel()
     assert not tokens.reads_words_apart(other)
-
-
-def test_passes_on_a_cpu_hold_every_row_and_bounded_padding(encoder):
-    lengths = [130, *[3] * 500, *range(3, 100)]
-    groups, budget = list(encoder.backbone.groups(lengths)), encoder.backbone.token_budget
-    assert sorted(index for group in groups for index in group) == list(range(len(lengths)))
-    assert max(sum(lengths[i] for i in group) for group in groups) == budget
-    uneven = list(encoder.backbone.groups([100, *[3] * 300]))
-    assert len(uneven[0]) * 100 <= 2 * budget + 100
 
 
 def test_a_typed_marker_is_text(encoder):

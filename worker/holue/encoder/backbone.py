@@ -2,88 +2,79 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from holue.encoder.files import BackboneFiles
-from holue.encoder.windows import Range, batches
+from holue.encoder.rows import Rows
 from holue_gallery.errors import HolueError
+from holue_gallery.tensors import upload as upload
 
 log = logging.getLogger(__name__)
 
 LEAST_BUDGET = 256  # tokens
 
 
-class Pass(NamedTuple):
-    """The input of one forward pass."""
-
-    ids: np.ndarray  # rows × longest, padded
-    lengths: np.ndarray
-    ranges: np.ndarray  # each: row, first token, end
-
-    @property
-    def real(self) -> np.ndarray:
-        """Which of `ids` are not padding."""
-        return np.arange(self.ids.shape[1]) < self.lengths[:, None]
-
-
 class Backbone(ABC):
     token_budget: int  # of a pass
 
-    def __init__(self, files: BackboneFiles, device: str) -> None:
-        self._padding, self.device = files.config.get("pad_token_id") or 0, device
+    def __init__(self, device: str) -> None:
+        self.device = device
 
     @abstractmethod
-    def sums(self, passes: Iterable[Pass]) -> Tensor:
+    def sums(self, passes: Sequence[Rows]) -> Tensor:
         """The sum of the token states in each range of each pass, in fp32."""
 
-    def groups(self, lengths: Sequence[int]) -> Iterator[list[int]]:
-        """The rows of each pass."""
-        return batches(lengths, self.token_budget)
+    @abstractmethod
+    def next_pass(self, lengths: np.ndarray, total: int) -> int:
+        """How many rows of these falling lengths make a pass. The batch has `total` tokens."""
 
-    def pool(self, rows: Sequence[Sequence[int]], ranges: Sequence[Sequence[Range]]) -> Tensor:
-        """The mean of the token states in each range of each row, in the order given."""
+    def means(self, rows: Rows) -> Tensor:
+        """The mean of the token states in each range."""
+        longest_first = np.argsort(-rows.lengths, kind="stable")
+        sums = self._sums_within_memory(rows.take(longest_first))
+        as_given = rows.range_numbers(longest_first).argsort()
+        sizes = rows.sizes.astype(np.float32)
+        return sums[upload(as_given, self.device)] / upload(sizes, self.device)[:, None]
 
-        def build(group: list[int]) -> Pass:
-            lengths = np.array([len(rows[index]) for index in group])
-            ids = np.full((len(group), lengths.max()), self._padding)
-            tokens = np.concatenate([rows[index] for index in group])
-            ids[np.arange(ids.shape[1]) < lengths[:, None]] = tokens
-            picks = [(row, *pick) for row, index in enumerate(group) for pick in ranges[index]]
-            return Pass(ids, lengths, np.array(picks))
+    def pool(
+        self, rows: Sequence[Sequence[int]], ranges: Sequence[Sequence[tuple[int, int]]]
+    ) -> Tensor:
+        picks = [(row, *pick) for row, each in enumerate(ranges) for pick in each]
+        return self.means(Rows(np.concatenate(rows), np.array([*map(len, rows)]), np.array(picks)))
 
+    def passes(self, rows: Rows) -> list[Rows]:
+        """Cuts up rows that are sorted from the longest down."""
+        passes, first = [], 0
+        while first < len(rows.lengths):
+            candidates = rows.lengths[first : first + self.token_budget]
+            end = first + max(self.next_pass(candidates, len(rows.ids)), 1)
+            passes.append(rows.cut(first, end))
+            first = end
+        return passes
+
+    def _sums_within_memory(self, rows: Rows) -> Tensor:
         while True:
-            groups = list(self.groups([len(row) for row in rows]))
+            passes = self.passes(rows)
             try:
-                sums = self.sums(map(build, groups))
-                break
+                return self.sums(passes)
             except torch.OutOfMemoryError:
-                if (largest := max(sum(len(rows[i]) for i in g) for g in groups)) <= LEAST_BUDGET:
+                largest = max(len(each.ids) for each in passes)
+                if min(self.token_budget, largest) <= LEAST_BUDGET:
                     raise
                 self.token_budget = max(min(self.token_budget, largest) // 2, LEAST_BUDGET)
                 log.warning("out of memory; going on with %d tokens a pass", self.token_budget)
-        order = np.concatenate(groups)
-        source = order.repeat([len(ranges[index]) for index in order])
-        sizes = np.array([end - start for each in ranges for start, end in each], np.float32)
-        sums = sums[upload(source.argsort(kind="stable"), self.device)]
-        return sums / upload(sizes, self.device)[:, None]
-
-
-def upload(array: np.ndarray, device: str | torch.device) -> Tensor:
-    """To a GPU from pinned memory, so that the host does not wait for the work queued there."""
-    tensor = torch.from_numpy(array)
-    return tensor if str(device) == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
 
 
 def check_against(plain: Backbone, fast: Backbone, files: BackboneFiles, tolerance: float) -> None:
-    ids = np.random.default_rng(0).integers(5, files.config["vocab_size"], (3, 70))
-    trial = Pass(
-        ids, np.array([70, 9, 33]), np.array([(0, 0, 70), (0, 3, 4), (1, 0, 9), (2, 1, 17)])
-    )
+    """Raises unless the two give random tokens the same states, to this relative error."""
+    lengths = np.array([70, 9, 33])
+    ids = np.random.default_rng(0).integers(5, files.config["vocab_size"], lengths.sum())
+    trial = Rows(ids, lengths, np.array([(0, 0, 70), (0, 3, 4), (1, 0, 9), (2, 1, 17)]))
     expected = plain.sums([trial])
-    if not ((fast.sums([trial]) - expected).norm(dim=1) / expected.norm(dim=1)).max() < tolerance:
+    errors = (fast.sums([trial]) - expected).norm(dim=1) / expected.norm(dim=1)
+    if not errors.max() < tolerance:
         raise HolueError(f"the fast form of {files.name} disagrees with the model")

@@ -1,18 +1,19 @@
 """A BERT-family encoder on ONNX Runtime, the fast path on a CPU."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain, islice
 
 import numpy as np
 import onnxruntime
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
-from holue.encoder.backbone import Backbone, Pass, check_against
+from holue.encoder.backbone import Backbone, check_against
 from holue.encoder.files import BackboneFiles
 from holue.encoder.layers import check_architecture
+from holue.encoder.rows import Rows
 
 # Tokens in a pass: a shorter one waits on reading the weights, and a longer one is no quicker.
 LEAST_PASS, TOKEN_BUDGET = 128, 384
@@ -24,7 +25,7 @@ class OnnxBackbone(Backbone):
     """Runs a pass on each core at once: that scales better than sharing each pass among them."""
 
     def __init__(self, files: BackboneFiles, graph: bytes | None = None) -> None:
-        super().__init__(files, "cpu")
+        super().__init__("cpu")
         check_architecture(files.config)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -36,38 +37,33 @@ class OnnxBackbone(Backbone):
         self._threads, self._express = (ThreadPoolExecutor(self._cores) for _ in range(2))
         self.token_budget = TOKEN_BUDGET
 
-    def groups(self, lengths: Sequence[int]) -> Iterator[list[int]]:
+    def next_pass(self, lengths: np.ndarray, total: int) -> int:
         """A small batch is shared among the cores. Padding costs only attention."""
-        share = round(1.15 * sum(lengths) / self._cores)  # with room, since texts are not cut
-        group, size, budget = list[int](), 0, min(max(share, LEAST_PASS), self.token_budget)
-        for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
-            size += lengths[index]
-            if group and (size > budget or lengths[group[0]] * len(group) >= 2 * budget):
-                yield group
-                group, size = [], lengths[index]
-            group.append(index)
-        yield group
+        share = round(1.15 * total / self._cores)  # with room, since texts are not cut
+        budget = min(max(share, LEAST_PASS), self.token_budget)
+        by_tokens = lengths.cumsum().searchsorted(budget, "right")
+        return int(min(by_tokens, 2 * budget // lengths[0]))
 
-    def sums(self, passes: Iterable[Pass]) -> Tensor:
+    def sums(self, passes: Sequence[Rows]) -> Tensor:
         """A few passes, as of one post, do not wait behind another caller's large batch."""
-        passes = iter(passes)
-        first = list(islice(passes, self._cores + 1))
-        threads = self._express if len(first) <= self._cores else self._threads
-        return torch.from_numpy(np.concatenate(list(threads.map(self._run, chain(first, passes)))))
+        if len(passes) == 1:
+            return self._run(passes[0])
+        threads = self._express if len(passes) <= self._cores else self._threads
+        return torch.cat(list(threads.map(self._run, passes)))
 
-    def _run(self, one: Pass) -> np.ndarray:
-        real, first = one.real, one.lengths.cumsum() - one.lengths
+    def _run(self, rows: Rows) -> Tensor:
+        real = rows.real
         mask = np.where(real, 0, -np.inf).astype(np.float32)[:, None, None]
         inputs = {
-            "ids": one.ids[real],
-            "positions": real.nonzero()[1],
+            "ids": rows.ids.astype(np.int64),
+            "positions": rows.positions,
             "cells": np.flatnonzero(real),
             "grid": real.cumsum().reshape(real.shape) - 1,
             "mask": mask.repeat(real.shape[1], 2),
         }
         (states,) = self._session.run(None, inputs)
-        ranges = one.ranges[:, 1:] + first[one.ranges[:, :1]]
-        return np.stack([states[start:end].sum(0) for start, end in ranges.tolist()])
+        tokens, bags = torch.from_numpy(rows.range_tokens), torch.from_numpy(rows.bags)
+        return embedding_bag(tokens, torch.from_numpy(states), bags, mode="sum")
 
 
 def _export(files: BackboneFiles) -> bytes:

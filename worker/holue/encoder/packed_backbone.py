@@ -1,16 +1,18 @@
 """A BERT-family encoder on packed sequences: no padding, and variable-length attention."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding, embedding_bag, gelu, linear, scaled_dot_product_attention
 
-from holue.encoder.backbone import Backbone, Pass, check_against, upload
+from holue.encoder.backbone import Backbone, check_against
 from holue.encoder.files import BackboneFiles
 from holue.encoder.layers import check_architecture, read_weights
+from holue.encoder.rows import Rows
 from holue.encoder.torch_backbone import TorchBackbone
+from holue_gallery.tensors import upload
 
 TOLERANCE = {"cpu": 1e-3, "cuda": 2e-2}  # relative: on CUDA, both sides are in half precision
 
@@ -19,7 +21,7 @@ class PackedBackbone(Backbone):
     """For CUDA. On a CPU it runs with a plain stand-in for the attention kernel, to be tested."""
 
     def __init__(self, files: BackboneFiles, plain: TorchBackbone) -> None:
-        super().__init__(files, plain.device)
+        super().__init__(plain.device)
         check_architecture(files.config)
         self._weights = read_weights(plain.model)
         self._qkv = [
@@ -32,25 +34,16 @@ class PackedBackbone(Backbone):
         self.token_budget = 65_536 if plain.device == "cuda" else 512
         check_against(plain, self, files, TOLERANCE[plain.device])
 
-    def groups(self, lengths: Sequence[int]) -> Iterator[list[int]]:
-        start = size = 0
-        for index, length in enumerate(lengths):
-            if size and size + length > self.token_budget:
-                yield list(range(start, index))
-                start, size = index, 0
-            size += length
-        yield list(range(start, len(lengths)))
+    def next_pass(self, lengths: np.ndarray, total: int) -> int:
+        return int(lengths.cumsum().searchsorted(self.token_budget, "right"))
 
     @torch.no_grad()
-    def sums(self, passes: Iterable[Pass]) -> Tensor:
-        return torch.cat([self._run(one) for one in passes])
+    def sums(self, passes: Sequence[Rows]) -> Tensor:
+        return torch.cat([self._run(rows) for rows in passes])
 
-    def _run(self, one: Pass) -> Tensor:
-        real, offsets = one.real, np.concatenate([[0], one.lengths.cumsum()])
-        row, start, end = one.ranges.T
-        bags = np.concatenate([[0], (end - start).cumsum()])
-        tokens = np.arange(bags[-1]) + np.repeat(offsets[row] + start - bags[:-1], end - start)
-        arrays = [one.ids[real], real.nonzero()[1], offsets, tokens, bags[:-1]]
+    def _run(self, rows: Rows) -> Tensor:
+        offsets, longest = np.append(rows.starts, len(rows.ids)), int(rows.lengths.max())
+        arrays = [rows.ids, rows.positions, offsets, rows.range_tokens, rows.bags]
         sent = upload(np.concatenate(arrays).astype(np.int32), self.device)  # one copy for all
         ids, positions, starts, picked, bag_starts = sent.split([len(each) for each in arrays])
 
@@ -58,7 +51,7 @@ class PackedBackbone(Backbone):
         x = weights.norm(embedding(ids, weights.words) + embedding(positions, weights.positions))
         for layer, (weight, bias) in zip(weights.layers, self._qkv, strict=True):
             query, key, value = linear(x, weight, bias).view(len(x), 3, weights.heads, -1).unbind(1)
-            mixed = _attend(query, key, value, starts, one.ids.shape[1])
+            mixed = _attend(query, key, value, starts, longest)
             x = layer.first_norm(layer.out(mixed.flatten(1)).add_(x))
             x = layer.second_norm(layer.down(gelu(layer.up(x))).add_(x))
         return embedding_bag(picked, x.float(), bag_starts, mode="sum")

@@ -1,16 +1,19 @@
 """Any transformers encoder, on a CPU or, in half precision, on CUDA."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn.functional import pad
 
-from holue.encoder.backbone import Backbone, Pass, upload
+from holue.encoder.backbone import Backbone
 from holue.encoder.files import BackboneFiles
+from holue.encoder.rows import Rows
 from holue_gallery.errors import HolueError
+from holue_gallery.tensors import upload
 
 
 def load_model(files: BackboneFiles, dtype: torch.dtype) -> Any:
@@ -48,20 +51,29 @@ def load_model(files: BackboneFiles, dtype: torch.dtype) -> Any:
 
 class TorchBackbone(Backbone):
     def __init__(self, files: BackboneFiles, device: str) -> None:
-        super().__init__(files, device)
-        self.model = load_model(files, torch.float16 if device == "cuda" else torch.float32).to(
-            device
-        )
+        super().__init__(device)
+        dtype = torch.float16 if device == "cuda" else torch.float32
+        self.model = load_model(files, dtype).to(device)
         self.token_budget = 32_768 if device == "cuda" else 1024
+        self._padding = files.config.get("pad_token_id") or 0
+
+    def next_pass(self, lengths: np.ndarray, total: int) -> int:
+        """Padding counts as tokens. A pass worth running ends before it wastes an eighth."""
+        longest = lengths[0]
+        worthwhile = self.token_budget // 4 // longest
+        alike = np.count_nonzero(8 * lengths >= 7 * longest)
+        return min(max(worthwhile, alike), self.token_budget // longest, len(lengths))
 
     @torch.no_grad()
-    def sums(self, passes: Iterable[Pass]) -> Tensor:
-        found = []
-        for arrays in passes:
-            ids, lengths, ranges = (upload(array, self.device) for array in arrays)
-            mask = torch.arange(ids.shape[1], device=self.device) < lengths[:, None]
-            states = self.model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
-            running = pad(states.float().cumsum(1), (0, 0, 1, 0))
-            row, start, end = ranges.T
-            found.append(running[row, end] - running[row, start])
-        return torch.cat(found)
+    def sums(self, passes: Sequence[Rows]) -> Tensor:
+        return torch.cat([self._run(rows) for rows in passes])
+
+    def _run(self, rows: Rows) -> Tensor:
+        real = rows.real
+        padded = np.full(real.shape, self._padding)
+        padded[real] = rows.ids
+        ids, mask, ranges = (upload(each, self.device) for each in (padded, real, rows.ranges))
+        states = self.model(input_ids=ids, attention_mask=mask.long()).last_hidden_state
+        running = pad(states.float().cumsum(1), (0, 0, 1, 0))
+        row, start, end = ranges.long().T
+        return running[row, end] - running[row, start]
