@@ -30,6 +30,7 @@ from holue.accounts.store import AccountStore
 from holue.admin.embedder import TextEmbedder
 from holue.admin.erasing import Eraser
 from holue.admin.migrating import migrate
+from holue.consumers.webhooks.endpoints import Endpoints
 from holue.encoder.hub import ENGLISH_BASE
 from holue.pipeline.worker.budget import ReviewBudget
 from holue.records.search import Search, search
@@ -39,7 +40,6 @@ from holue.settings import Settings
 from holue.text.posts import read_post
 from holue.waves.store import WaveStore
 from holue.web.accounts import Accounts
-from holue.webhooks.endpoints import Endpoints
 from holue_gallery.contents import text_id
 from holue_gallery.storage.store import Store
 from recordings import Archive

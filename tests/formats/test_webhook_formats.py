@@ -5,9 +5,9 @@ secret, and a retry for each transport.
 """
 
 from dumps import restored
+from holue.consumers.webhooks.endpoints import Endpoints
 from holue.settings import Settings
 from holue.transport.contract import Place
-from holue.webhooks.endpoints import Endpoints
 
 
 def test_a_webhook_of_format_1_is_enabled_and_can_be_rotated(tmp_path, monkeypatch):

@@ -15,10 +15,10 @@ from galleries import DELIVERY, HARMLESS, SCAM
 from holue.admin.edits import GalleryEdits
 from holue.admin.enrolling import enroll_wave
 from holue.admin.erasing import Eraser
-from holue.admin.erasing.jobs import Lease
+from holue.admin.erasing.stored import Lease
 from holue.erasure import refusals
+from holue.records.contents import RecordTexts
 from holue.records.search import read_record
-from holue.records.texts import RecordTexts
 from holue.review import learning
 from holue.review.intake import keep_samples
 from holue.review.items import Delivery

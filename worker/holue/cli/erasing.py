@@ -73,7 +73,7 @@ def erasures(
     as_json: JsonFlag = False,
 ) -> None:
     """Show how far erasures have come. The exit code is 3 if one is not yet done."""
-    from holue.admin.erasing.jobs import Jobs
+    from holue.admin.erasing.stored import Jobs
 
     with session(settings) as (_, redis, _):
         jobs = [Jobs(redis).get(id_)] if id_ else Jobs(redis).latest()

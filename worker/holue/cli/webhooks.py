@@ -12,7 +12,7 @@ from holue.cli.session import session
 from holue.settings import Settings
 
 if TYPE_CHECKING:
-    from holue.webhooks.endpoints import Endpoints
+    from holue.consumers.webhooks.endpoints import Endpoints
 
 app = typer.Typer(help="Addresses that `holue serve` sends decisions to.", no_args_is_help=True)
 Url = Annotated[str, typer.Argument(metavar="URL", help="Where to POST them.")]
@@ -21,7 +21,7 @@ Overlap = Annotated[int, typer.Option(min=0, max=720, help="For how long the old
 
 @contextmanager
 def _endpoints(settings: Settings) -> Iterator["Endpoints"]:
-    from holue.webhooks.endpoints import Endpoints
+    from holue.consumers.webhooks.endpoints import Endpoints
 
     with session(settings) as (_, redis, _):
         yield Endpoints(redis, settings)

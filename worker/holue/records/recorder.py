@@ -14,8 +14,8 @@ from sqlalchemy import select, update
 from holue.messages import Item
 from holue.pipeline.worker.routing import short_key
 from holue.records import history, tables, writing
+from holue.records.contents import Arrived, Content, RecordTexts
 from holue.records.database import Database
-from holue.records.texts import Arrived, Content, RecordTexts
 from holue.review.items import AT_ONCE as IN_MEMORY
 from holue.review.storage.queue import Queue
 from holue.settings import Settings

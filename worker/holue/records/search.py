@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement, Connection, Select, literal, select, tuple
 
 from holue.messages import MAX_ID, Decision, ReviewRecord
 from holue.records import tables
+from holue.records.contents import Content, read_contents
 from holue.records.database import Database
 from holue.records.history import History, read_histories
-from holue.records.texts import Content, read_contents
 from holue.review.items import Delivery
 from holue.transport.decoding import EPOCH
 from holue_gallery.errors import Missing

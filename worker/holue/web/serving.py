@@ -11,6 +11,7 @@ import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from holue.admin.migrating import migrate
+from holue.consumers.webhooks.couriers import WebhookJobs
 from holue.records.database import NO_DATABASE
 from holue.telemetry.health import monitoring
 from holue.telemetry.metrics import RecordMetrics, ServiceMetrics, WebhookMetrics
@@ -18,7 +19,6 @@ from holue.web.api.health import unready
 from holue.web.app import create_app
 from holue.web.connections import TimedConnection
 from holue.web.site import Components
-from holue.webhooks.jobs import WebhookJobs
 from holue_gallery.editing.memory import keep_large_blocks_apart
 from holue_gallery.errors import HolueError
 

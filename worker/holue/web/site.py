@@ -12,14 +12,14 @@ from redis import Redis
 from holue.accounts.store import AccountStore
 from holue.admin.embedder import TextEmbedder
 from holue.admin.erasing import Eraser
-from holue.admin.jobs import FitJobs
+from holue.admin.fits import FitJobs
 from holue.pipeline.scorer import Scorer
 from holue.pipeline.worker.budget import ReviewBudget
 from holue.pipeline.worker.traffic import Traffic
 from holue.records.database import Database
 from holue.records.recorder import Recorder
+from holue.review.background import ReviewJobs
 from holue.review.completing import Completing
-from holue.review.jobs import ReviewJobs
 from holue.review.learning import learn
 from holue.review.policies import Policies
 from holue.review.redeciding import Redeciding

@@ -9,8 +9,8 @@ from holue.admin.erasing import append_file, topic
 from holue.admin.erasing.job import Job, Part
 from holue.erasure.contract import BLANK, Erasure, TextStore
 from holue.erasure.refusals import refuse
+from holue.records.contents import RecordTexts, recorded_prefixes
 from holue.records.database import DatabaseAway
-from holue.records.texts import RecordTexts, recorded_prefixes
 from holue.redis.client import cause
 from holue.review.erasing import OutboxTexts
 from holue.settings import Settings

@@ -12,10 +12,10 @@ from holue.admin.erasing.attempt import Attempt, Stores
 from holue.admin.erasing.consequences import Consequences
 from holue.admin.erasing.galleries import GalleryTexts
 from holue.admin.erasing.job import ErasureStatus, Job, describe
-from holue.admin.erasing.jobs import Jobs, Lease
+from holue.admin.erasing.stored import Jobs, Lease
 from holue.erasure.contract import BLANK, Erasure, TextStore, held_hashes, text_hashes
+from holue.records.contents import RecordTexts
 from holue.records.database import Database
-from holue.records.texts import RecordTexts
 from holue.review.erasing import OutboxTexts, QueueTexts
 from holue.review.storage.queue import Queue
 from holue.settings import Settings

@@ -29,8 +29,8 @@ from holue.review.storage.lessons import PendingLessons
 from holue.review.storage.log import Log
 from holue.review.storage.near_copies import find_near_copies
 from holue.review.storage.outbox import Outbox
+from holue.review.storage.queued_texts import TextKeys
 from holue.review.storage.samples import Samples
-from holue.review.storage.texts import TextKeys
 from holue.review.storage.versions import Versions
 from holue.settings import Settings
 from holue.text.limits import MAX_TEXTS

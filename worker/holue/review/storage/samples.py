@@ -7,7 +7,7 @@ from typing import Any
 
 from holue.review.items import Content, Delivery
 from holue.review.storage.keys import Keys
-from holue.review.storage.texts import TextKeys
+from holue.review.storage.queued_texts import TextKeys
 
 KEPT = 2000  # samples, and verdicts on them: the latest
 LARGEST = 50_000  # bytes: previews do without a longer text

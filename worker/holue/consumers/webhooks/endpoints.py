@@ -12,8 +12,8 @@ import httpx
 from pydantic import BaseModel
 from redis import Redis, ResponseError
 
+from holue.consumers.webhooks.retries import Retries
 from holue.settings import Settings
-from holue.webhooks.retries import Retries
 from holue_gallery.errors import Conflict, HolueError, Missing
 
 FORMAT = 2  # 1 had no old secrets, and could not be disabled

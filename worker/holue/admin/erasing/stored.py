@@ -10,7 +10,7 @@ from typing import Any
 from holue.admin.erasing.job import FORMAT, Job, describe
 from holue.erasure.contract import Erasure
 from holue.erasure.refusals import authors_erased_at
-from holue.records.texts import PREFIXES, recorded_prefixes
+from holue.records.contents import PREFIXES, recorded_prefixes
 from holue.transport.jobs import repeating
 from holue_gallery.contents import text_id
 from holue_gallery.errors import Conflict, HolueError, Missing

@@ -4,8 +4,8 @@ import random
 import time
 from http import HTTPStatus
 
-from holue.webhooks.events import Event
-from holue.webhooks.posting import Answer
+from holue.consumers.webhooks.events import Event
+from holue.consumers.webhooks.posting import Answer
 
 AT_ONCE = 8  # requests
 FIRST_PAUSE, LONGEST_PAUSE, LONGEST_PROBE_PAUSE = 1.0, 300.0, 30.0  # seconds

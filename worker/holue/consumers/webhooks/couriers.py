@@ -8,6 +8,9 @@ from threading import Event, Thread
 
 from redis import Redis, RedisError
 
+from holue.consumers.webhooks.courier import Courier, Gone
+from holue.consumers.webhooks.endpoints import Endpoint, Endpoints
+from holue.consumers.webhooks.posting import TIMEOUT_SECONDS, posting
 from holue.settings import Settings
 from holue.telemetry.logs import where
 from holue.telemetry.metrics import WebhookMetrics, WebhookState
@@ -15,9 +18,6 @@ from holue.transport.contract import Transport
 from holue.transport.following import Follower
 from holue.transport.lookup import Lookup
 from holue.transport.opening import open_transport
-from holue.webhooks.courier import Courier, Gone
-from holue.webhooks.endpoints import Endpoint, Endpoints
-from holue.webhooks.posting import TIMEOUT_SECONDS, posting
 from holue_gallery.errors import HolueError
 
 log = logging.getLogger(__name__)

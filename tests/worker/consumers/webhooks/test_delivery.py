@@ -16,14 +16,14 @@ from standardwebhooks.webhooks import WebhookVerificationError
 
 from consoles import console
 from galleries import HARMLESS, INSULT, SCAM
+from holue.consumers.webhooks import courier, couriers, pacing, posting, retries
+from holue.consumers.webhooks.endpoints import Endpoints
 from holue.messages import Decision
 from holue.pipeline.scorer import Scorer
 from holue.pipeline.worker.loop import Worker
 from holue.pipeline.worker.replay import Replay
 from holue.telemetry.metrics import WebhookMetrics
 from holue.transport.redis_retention import trim
-from holue.webhooks import courier, jobs, pacing, posting, retries
-from holue.webhooks.endpoints import Endpoints
 from holue_gallery.contents import Row
 from servers import until
 
@@ -34,8 +34,8 @@ def _quick(monkeypatch):
     monkeypatch.setattr(pacing, "LONGEST_PAUSE", 0.2)
     monkeypatch.setattr(pacing, "LONGEST_PROBE_PAUSE", 0.05)
     monkeypatch.setattr(retries, "LEASE_SECONDS", 3)
-    monkeypatch.setattr(jobs, "LOOK_SECONDS", 0.05)
-    monkeypatch.setattr(jobs, "RESTART_SECONDS", 0.5)
+    monkeypatch.setattr(couriers, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(couriers, "RESTART_SECONDS", 0.5)
 
 
 class Try(NamedTuple):
@@ -102,7 +102,7 @@ class Shop:
         self._metrics = WebhookMetrics(self.registry)
 
     def running(self):
-        return jobs.WebhookJobs(self.settings, self.stream.redis, self._metrics).running()
+        return couriers.WebhookJobs(self.settings, self.stream.redis, self._metrics).running()
 
     def publish(self, *ids, **changes):
         now = datetime.now(UTC)
@@ -246,7 +246,7 @@ def test_410_disables_a_webhook_and_enabling_it_brings_what_it_missed(shop, holu
         until(lambda: shop.metric("disabled"))
         assert "disabled" in holue("webhook", "list", *prefix).stdout
         shop.publish(2)
-        time.sleep(2 * jobs.RESTART_SECONDS)
+        time.sleep(2 * couriers.RESTART_SECONDS)
         assert (len(hook.tries), shop.metric("up")) == (1, 0)
         hook.answer = lambda _: 200
         holue("webhook", "enable", "shop", *prefix)

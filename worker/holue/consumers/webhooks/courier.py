@@ -15,13 +15,13 @@ from http import HTTPStatus
 
 from redis import RedisError
 
+from holue.consumers.webhooks.endpoints import Endpoint
+from holue.consumers.webhooks.events import Event, event_of
+from holue.consumers.webhooks.pacing import AT_ONCE, Throttle, next_try
+from holue.consumers.webhooks.posting import Answer, Post
+from holue.consumers.webhooks.retries import Retries
 from holue.transport.contract import Record, Transport
 from holue.transport.lookup import Lookup
-from holue.webhooks.endpoints import Endpoint
-from holue.webhooks.events import Event, event_of
-from holue.webhooks.pacing import AT_ONCE, Throttle, next_try
-from holue.webhooks.posting import Answer, Post
-from holue.webhooks.retries import Retries
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,8 @@ import anyio
 import httpx
 from anyio.from_thread import start_blocking_portal
 
-from holue.webhooks.endpoints import Endpoint
-from holue.webhooks.events import Event
+from holue.consumers.webhooks.endpoints import Endpoint
+from holue.consumers.webhooks.events import Event
 
 TIMEOUT_SECONDS = 15  # from connecting to the last of the answer's headers
 BODY_SECONDS, BODY_BYTES = 1, 64 << 10  # past either, a new connection is cheaper than reading on
