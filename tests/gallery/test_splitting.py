@@ -26,7 +26,7 @@ def test_long_words_that_differ_only_in_their_order_are_told_apart():
 
 
 def test_a_full_cache_gives_each_word_its_own_value(monkeypatch):
-    monkeypatch.setattr(splitting, "SLOT_BITS", 2)
+    monkeypatch.setattr(splitting, "REMEMBERED", 5)
     cache = WordCache(object)
 
     @given(TEXTS)

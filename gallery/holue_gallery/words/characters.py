@@ -1,11 +1,13 @@
 """Many texts as one array of code points, which numpy reads far sooner than a pattern would."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
 import numpy as np
 import regex
+
+from holue_gallery.ragged import Ragged, lengths_of
 
 MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -16,6 +18,29 @@ def code_points(text: str) -> np.ndarray:
 
 def as_text(codes: np.ndarray) -> str:
     return codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+
+
+def ended_with_spaces(texts: Sequence[str]) -> Ragged:
+    """The code points of each text, and of a space after it."""
+    return Ragged.of_sizes(code_points(" ".join([*texts, ""])), lengths_of(texts) + 1)
+
+
+class PerCharacter:
+    """A table of a function's value for each character, which fills as characters are met."""
+
+    def __init__(self, function: Callable[[str], int]) -> None:
+        self._function = function
+        self._table = np.zeros(sys.maxunicode + 1, np.uint32)  # each value plus 1; 0 until known
+
+    def of(self, codes: np.ndarray) -> np.ndarray:
+        """Two threads may fill the table at once, since they write the same values."""
+        found = self._table.take(codes)
+        if np.count_nonzero(found) < len(found):
+            for code in np.unique(codes[found == 0]).tolist():
+                self._table[code] = self._function(chr(code)) + 1
+            found = self._table.take(codes)
+        found -= 1
+        return found
 
 
 def places_in(starts: np.ndarray | int, sizes: np.ndarray) -> np.ndarray:

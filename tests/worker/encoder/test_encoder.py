@@ -195,7 +195,7 @@ def test_unknown_letters_are_reported_and_emoji_are_not(encoder):
 
 @pytest.mark.parametrize("lower", [True, False])
 def test_remembered_words_give_the_tokenizers_own_tokens(files, monkeypatch, lower):
-    monkeypatch.setattr(splitting, "SLOT_BITS", 4)
+    monkeypatch.setattr(splitting, "REMEMBERED", 16)
     backend = load_tokenizer(files).backend
     backend.normalizer = BertNormalizer(lowercase=lower)
     cache = splitting.WordCache(object)
