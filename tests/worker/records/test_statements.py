@@ -3,7 +3,7 @@
 import pytest
 
 from holue.messages import AppliedRule, Match
-from holue.records.history import History
+from holue.records.history import RecordHistory
 from holue.records.search import read_record
 from holue.records.statements import Cited, statement
 from holue.review.items import Delivery
@@ -31,7 +31,7 @@ def cite(ground):
 
 
 def of(*revisions):
-    return statement(History({each.rank: each for each in revisions}), cite, WORDING)
+    return statement(RecordHistory({each.rank: each for each in revisions}), cite, WORDING)
 
 
 def stated(archive, item):

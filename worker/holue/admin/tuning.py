@@ -34,7 +34,7 @@ AROUND = (1, 0.5, 2, 4)  # times the target FPIR: one threshold alone is a noisy
 GENERAL = 0.15  # packaged texts for each of the platform's, whose vectors are only held in place
 
 
-class Comparison(NamedTuple):
+class TuningEffect(NamedTuple):
     """Of a gallery's held-out examples, at its target FPIR."""
 
     gallery: str
@@ -114,7 +114,7 @@ class _Subject:
 
 def tune_backbone(
     galleries: Sequence[Gallery], folder: Path, settings: Settings, epochs: int, seed: int
-) -> list[Comparison]:
+) -> list[TuningEffect]:
     """The folder appears whole or not at all, and no gallery changes."""
     with TemporaryDirectory(dir=folder.parent, prefix=".tuning-") as scratch:
         embedder, draft = TextEmbedder(settings), Path(scratch, "backbone")
@@ -161,9 +161,9 @@ def _choose(subjects: Sequence[_Subject], seed: int) -> frozenset[str]:
     )
 
 
-def _compare(name: str, trained_on: int, before: Tensor, after: Tensor) -> Comparison:
+def _compare(name: str, trained_on: int, before: Tensor, after: Tensor) -> TuningEffect:
     tried = (before + after)[:, 0].isfinite()
     gains = (after - before)[tried].mean(1)
     old, new = (float(each[tried, 0].mean()) for each in (before, after))
     helped = new > old and bool(gains.mean() > gains.std() / len(gains) ** 0.5)
-    return Comparison(name, trained_on, len(gains), old, new, helped)
+    return TuningEffect(name, trained_on, len(gains), old, new, helped)

@@ -73,10 +73,10 @@ def erasures(
     as_json: JsonFlag = False,
 ) -> None:
     """Show how far erasures have come. The exit code is 3 if one is not yet done."""
-    from holue.admin.erasing.stored import Jobs
+    from holue.admin.erasing.stored import StoredErasures
 
     with session(settings) as (_, redis, _):
-        jobs = [Jobs(redis).get(id_)] if id_ else Jobs(redis).latest()
+        jobs = [StoredErasures(redis).get(id_)] if id_ else StoredErasures(redis).latest()
     statuses = [job.status() for job in jobs]
     if as_json:
         described = [each.model_dump(mode="json") for each in statuses]

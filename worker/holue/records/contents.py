@@ -35,7 +35,7 @@ UNTIL_VACUUMED = (
 )
 
 
-class Content(BaseModel):
+class RecordContent(BaseModel):
     id: str
     texts: list[str]
     context: Any
@@ -45,12 +45,12 @@ class Content(BaseModel):
 class Arrived(NamedTuple):
     decision: Decision
     at: datetime  # its record's
-    content: Content
+    content: RecordContent
 
 
-def read_contents(connection: Connection, ids: Collection[str]) -> dict[str, Content]:
+def read_contents(connection: Connection, ids: Collection[str]) -> dict[str, RecordContent]:
     rows = rows_of(connection, tables.contents, ids)
-    return {row.decision_id: Content.model_validate_json(row.content) for row in rows}
+    return {row.decision_id: RecordContent.model_validate_json(row.content) for row in rows}
 
 
 class RecordTexts:
@@ -113,7 +113,7 @@ def _sent(decision: Decision, texts: list[str]) -> Sent:
     return Sent(decision.item_at.timestamp(), decision.id, decision.author, text_hashes(texts))
 
 
-def _put(connection: Connection, contents: dict[str, tuple[datetime, Content]]) -> None:
+def _put(connection: Connection, contents: dict[str, tuple[datetime, RecordContent]]) -> None:
     rows, terms = [], []
     for id_, (at, each) in contents.items():
         rows.append({"decision_id": id_, "at": at, "content": each.model_dump_json()})
@@ -123,14 +123,16 @@ def _put(connection: Connection, contents: dict[str, tuple[datetime, Content]]) 
     insert_all(connection, {tables.contents: rows, tables.content_terms: terms})
 
 
-def _near(connection: Connection, erasure: Erasure) -> Iterator[tuple[str, datetime, Content]]:
+def _near(
+    connection: Connection, erasure: Erasure
+) -> Iterator[tuple[str, datetime, RecordContent]]:
     """Every content that it could cover, with its decision id and its time."""
     columns, ids = tables.content_terms.c, set[str]()
     for some in chunked(erasure.terms, AT_ONCE):
         ids.update(connection.scalars(select(columns.decision_id).where(columns.term.in_(some))))
     for some in chunked(ids, IN_MEMORY):
         for row in rows_of(connection, tables.contents, some):
-            yield row.decision_id, row.at, Content.model_validate_json(row.content)
+            yield row.decision_id, row.at, RecordContent.model_validate_json(row.content)
 
 
 def _erase(connection: Connection, erasure: Erasure) -> int:

@@ -23,7 +23,7 @@ AppealOutcome = Literal[
 CLOSINGS: dict[str, AppealOutcome] = {"superseded": "superseded", "closed by an erasure": "erased"}
 
 
-class Event(BaseModel):
+class LogEntry(BaseModel):
     """An entry of the log that is about one decision."""
 
     decision_id: str
@@ -44,9 +44,9 @@ class RecordedAppeal(BaseModel):
 
 
 @dataclass
-class History:
+class RecordHistory:
     revisions: dict[tuple[int, datetime], Decision] = field(default_factory=dict)  # by rank
-    events: dict[str, Event] = field(default_factory=dict)  # by position in the log
+    events: dict[str, LogEntry] = field(default_factory=dict)  # by position in the log
     key: bytes | None = None  # the item's, on the topics
 
     @property
@@ -198,14 +198,14 @@ def rows_of(connection: Connection, table: Table, ids: Collection[str]) -> list[
     return [row for query in queries for row in connection.execute(query)]
 
 
-def read_histories(connection: Connection, ids: Collection[str]) -> dict[str, History]:
+def read_histories(connection: Connection, ids: Collection[str]) -> dict[str, RecordHistory]:
     """Those of which anything is known. The log may be ahead, so one can have no revision yet."""
-    found: dict[str, History] = {}
+    found: dict[str, RecordHistory] = {}
     for row in rows_of(connection, tables.revisions, ids):
         decision = Decision.model_validate_json(row.decision)
-        history = found.setdefault(decision.decision_id, History())
+        history = found.setdefault(decision.decision_id, RecordHistory())
         history.revisions[decision.rank], history.key = decision, history.key or row.key
     for row in rows_of(connection, tables.events, ids):
-        event = Event.model_validate_json(row.entry)
-        found.setdefault(event.decision_id, History()).events[row.position] = event
+        event = LogEntry.model_validate_json(row.entry)
+        found.setdefault(event.decision_id, RecordHistory()).events[row.position] = event
     return found

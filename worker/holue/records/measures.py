@@ -5,24 +5,24 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from holue.messages import Decision
-from holue.records.history import History
+from holue.records.history import RecordHistory
 from holue.standing import grounds
 from holue_gallery.policy import SEVERITY, Action
 
-Change = Literal["taken", "reversed", "partly_reversed"]
+MeasureChange = Literal["taken", "reversed", "partly_reversed"]
 Actor = Literal["model", "rule", "expiry", "person"]
 
 
 class Measure(NamedTuple):
     at: datetime
-    change: Change
+    change: MeasureChange
     action: Action  # that was taken, or that was reversed
     actor: Actor
     moderator: str | None
     on_appeal: bool
 
 
-def measures(history: History) -> Iterator[Measure]:
+def measures(history: RecordHistory) -> Iterator[Measure]:
     moderators = history.moderators
     appeal_verdicts = {appeal.verdict_revision for appeal in history.appeals}
     before: Action = "allow"
@@ -42,7 +42,7 @@ def measures(history: History) -> Iterator[Measure]:
         before = after
 
 
-def _change(before: Action, after: Action) -> Change:
+def _change(before: Action, after: Action) -> MeasureChange:
     if SEVERITY[after] > SEVERITY[before]:
         return "taken"
     return "reversed" if after == "allow" else "partly_reversed"

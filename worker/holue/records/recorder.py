@@ -14,7 +14,7 @@ from sqlalchemy import select, update
 from holue.messages import Item
 from holue.pipeline.worker.routing import short_key
 from holue.records import history, tables, writing
-from holue.records.contents import Arrived, Content, RecordTexts
+from holue.records.contents import Arrived, RecordContent, RecordTexts
 from holue.records.database import Database
 from holue.review.items import AT_ONCE as IN_MEMORY
 from holue.review.storage.queue import Queue
@@ -71,7 +71,7 @@ class Recorder:
         oldest, wanted = self._texts_since(), dict[str, Arrived]()
         for decision, _ in sorted(found, key=lambda pair: bool(pair[0].origin)):
             if (id_ := decision.decision_id) in histories and id_ not in held:
-                content = Content(id=decision.id, texts=[], context=decision.context)
+                content = RecordContent(id=decision.id, texts=[], context=decision.context)
                 if (at := histories[id_].at) >= oldest:
                     wanted[id_] = Arrived(decision, at, content)
         for arrived in chunked(self._with_texts(wanted, lookup), TEXTS_AT_ONCE):
@@ -84,7 +84,7 @@ class Recorder:
                 position = connection.scalar(select(tables.progress.c.log_position))
             if not (entries := self._queue.log.read_after(position, history.AT_ONCE)):
                 return
-            events = {at: history.Event(**x) for at, x in entries.items() if "decision_id" in x}
+            events = {at: history.LogEntry(**x) for at, x in entries.items() if "decision_id" in x}
             with self._database.writing() as connection:
                 writing.add_events(connection, events)
                 connection.execute(update(tables.progress).values(log_position=[*entries][-1]))

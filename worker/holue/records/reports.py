@@ -14,7 +14,7 @@ from holue.messages import Time
 from holue.records import tables
 from holue.records.database import Database
 from holue.records.history import AppealOutcome
-from holue.records.measures import Actor, Change
+from holue.records.measures import Actor, MeasureChange
 from holue_gallery.policy import SEVERITY, Action
 
 OF_REVIEW = "escalated", "pending", "expired", "superseded"
@@ -28,7 +28,7 @@ class Line(BaseModel):
 
 
 class Measures(BaseModel):
-    change: Change
+    change: MeasureChange
     action: Action = Field(description="That was taken, or that was reversed.")
     actor: Actor
     moderator: str | None
@@ -48,10 +48,12 @@ class Times(BaseModel):
     p95: float | None
 
 
-class Report(BaseModel):
+class PeriodReport(BaseModel):
     since: Time
     until: Time
-    measures: dict[Change, int] = Field(description="Each counts at the time when it was made.")
+    measures: dict[MeasureChange, int] = Field(
+        description="Each counts at the time when it was made."
+    )
     measures_by: list[Measures]
     uncounted: int = Field(
         description="Records from before an upgrade, whose measures are to come."
@@ -102,7 +104,7 @@ class Report(BaseModel):
             yield [*period, measure, None, None, None, value]
 
 
-def report(database: Database, since: datetime, until: datetime) -> Report:
+def report(database: Database, since: datetime, until: datetime) -> PeriodReport:
     def within(table: Table) -> ColumnElement[bool]:
         return (table.c.at >= since) & (table.c.at < until)
 
@@ -124,12 +126,12 @@ def report(database: Database, since: datetime, until: datetime) -> Report:
         for label in json.loads(classes) or [""]:
             lines[label, action][by] += count
     order = sorted(lines, key=lambda line: (not line[0], line[0], -SEVERITY[line[1]]))
-    return Report(
+    return PeriodReport(
         since=since,
         until=until,
         measures={
             change: sum(each.count for each in measures if each.change == change)
-            for change in get_args(Change)
+            for change in get_args(MeasureChange)
         },
         measures_by=measures,
         uncounted=uncounted,
@@ -168,7 +170,7 @@ def _measures(connection: Connection, within: ColumnElement[bool]) -> list[Measu
     columns = of.change, of.action, of.actor, of.moderator, of.on_appeal
     query = select(*columns, func.count().label("count")).where(within).group_by(*columns)
     found = [Measures(**row) for row in connection.execute(query).mappings()]
-    changes = get_args(Change)
+    changes = get_args(MeasureChange)
     return sorted(found, key=lambda x: (changes.index(x.change), x.action, x.by, x.on_appeal))
 
 

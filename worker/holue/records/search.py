@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement, Connection, Select, literal, select, tuple
 
 from holue.messages import MAX_ID, Decision, ReviewRecord
 from holue.records import tables
-from holue.records.contents import Content, read_contents
+from holue.records.contents import RecordContent, read_contents
 from holue.records.database import Database
-from holue.records.history import History, read_histories
+from holue.records.history import RecordHistory, read_histories
 from holue.review.items import Delivery
 from holue.transport.decoding import EPOCH
 from holue_gallery.errors import Missing
@@ -51,9 +51,9 @@ class Search(Parameters):
     limit: int = Field(50, ge=1, le=200)
 
 
-class Record(NamedTuple):
-    history: History
-    content: Content | None  # None once it has expired or been erased
+class KeptRecord(NamedTuple):
+    history: RecordHistory
+    content: RecordContent | None  # None once it has expired or been erased
 
     @property
     def decision(self) -> Decision:
@@ -75,21 +75,21 @@ class Record(NamedTuple):
         return Delivery(record, self.history.key, decided_by=self.history.decided_by)
 
 
-class Found(NamedTuple):
-    records: list[Record]
+class SearchPage(NamedTuple):
+    records: list[KeptRecord]
     next: str | None  # as `before`, for the records after these
 
 
-def search(database: Database, wanted: Search) -> Found:
+def search(database: Database, wanted: Search) -> SearchPage:
     with database.reading() as connection:
         rows = connection.execute(_query(wanted).limit(wanted.limit + 1)).all()
         records = _records(connection, [id_ for _, id_ in rows[: wanted.limit]])
     if wanted.action:  # a superseded decision no longer has one of its own
         records = [each for each in records if not each.decision.superseded_by]
     if len(rows) <= wanted.limit:
-        return Found(records, None)
+        return SearchPage(records, None)
     at, id_ = rows[-2]
-    return Found(records, f"{(at - EPOCH) // MICROSECOND}-{id_}")
+    return SearchPage(records, f"{(at - EPOCH) // MICROSECOND}-{id_}")
 
 
 def authors_like(database: Database, typed: str) -> list[str]:
@@ -102,7 +102,7 @@ def authors_like(database: Database, typed: str) -> list[str]:
         return [*others] if connection.scalar(exact) is None else [typed, *others]
 
 
-def read_record(database: Database, decision_id: str) -> Record:
+def read_record(database: Database, decision_id: str) -> KeptRecord:
     with database.reading() as connection:
         if found := _records(connection, [decision_id]):
             return found[0]
@@ -112,10 +112,10 @@ def read_record(database: Database, decision_id: str) -> Record:
     )
 
 
-def _records(connection: Connection, ids: Sequence[str]) -> list[Record]:
+def _records(connection: Connection, ids: Sequence[str]) -> list[KeptRecord]:
     histories, contents = read_histories(connection, ids), read_contents(connection, ids)
     known = (id_ for id_ in ids if id_ in histories and histories[id_].revisions)
-    return [Record(histories[id_], contents.get(id_)) for id_ in known]
+    return [KeptRecord(histories[id_], contents.get(id_)) for id_ in known]
 
 
 def _query(wanted: Search) -> Select[datetime, str]:

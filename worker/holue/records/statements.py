@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, Field, computed_field
 
 from holue.messages import AppliedRule, Decision, Match, Time
-from holue.records.history import History
+from holue.records.history import RecordHistory
 from holue.settings import StatementWording
 from holue.standing import grounds, is_judged
 from holue_gallery.policy import Action, Kind
@@ -91,7 +91,7 @@ class _Reason(NamedTuple):
     if_unworded: str  # what the platform is told
 
 
-def statement(history: History, cite: Cite, wording: StatementWording) -> Statement:
+def statement(history: RecordHistory, cite: Cite, wording: StatementWording) -> Statement:
     decision = history.latest
     restricts = decision.action != "allow" and not decision.superseded_by
     reasons = list(_reasons(decision, cite)) if restricts else []
@@ -124,7 +124,7 @@ def _restriction(decision: Decision, wording: StatementWording) -> str:
     return getattr(wording, decision.action, "Your post is not restricted.")
 
 
-def _automation(history: History) -> Automation:
+def _automation(history: RecordHistory) -> Automation:
     """It is partly automated if holue restricted the post, and a person did not lift that."""
     decision = history.outcome
     taken_by = grounds(decision).taken_by
@@ -135,7 +135,7 @@ def _automation(history: History) -> Automation:
     return "AUTOMATED_DECISION_NOT_AUTOMATED"
 
 
-def _means(history: History, automation: Automation) -> str:
+def _means(history: RecordHistory, automation: Automation) -> str:
     sentences = [DETECTED if history.was_detected else UNDETECTED, DECIDED[automation]]
     if any(appeal.outcome == "waiting" for appeal in history.appeals):
         sentences.append("Your appeal is waiting for a person.")

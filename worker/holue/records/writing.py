@@ -10,7 +10,7 @@ from more_itertools import chunked
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
 from holue.records import tables
-from holue.records.history import AT_ONCE, Event, History, read_histories
+from holue.records.history import AT_ONCE, LogEntry, RecordHistory, read_histories
 from holue.records.measures import measures
 from holue.transport.decoding import Keyed
 
@@ -19,11 +19,11 @@ CONTENTS = tables.contents, tables.content_terms
 Rows = dict[Table, list[dict[str, Any]]]
 
 
-def add_decisions(connection: Connection, found: Sequence[Keyed]) -> dict[str, History]:
+def add_decisions(connection: Connection, found: Sequence[Keyed]) -> dict[str, RecordHistory]:
     """Gives the records that these belong to. Most decisions belong to none."""
     histories = read_histories(connection, {decision.decision_id for decision, _ in found})
     for id_ in {decision.decision_id for decision, _ in found if decision.is_kept}:
-        histories.setdefault(id_, History())
+        histories.setdefault(id_, RecordHistory())
     rows = []
     for decision, key in found:
         history = histories.get(decision.decision_id)
@@ -43,11 +43,14 @@ def add_decisions(connection: Connection, found: Sequence[Keyed]) -> dict[str, H
     return histories
 
 
-def add_events(connection: Connection, events: Mapping[str, Event]) -> None:
+def add_events(connection: Connection, events: Mapping[str, LogEntry]) -> None:
     """By their positions in the log."""
     histories, rows = read_histories(connection, {x.decision_id for x in events.values()}), []
     for position, event in events.items():
-        if position not in (history := histories.setdefault(event.decision_id, History())).events:
+        if (
+            position
+            not in (history := histories.setdefault(event.decision_id, RecordHistory())).events
+        ):
             history.events[position] = event
             place = {"decision_id": event.decision_id, "position": position, "at": event.at}
             rows.append(place | {"entry": event.model_dump_json()})
@@ -89,7 +92,7 @@ def delete_all(connection: Connection, among: Sequence[Table], ids: Collection[s
         connection.execute(delete(table).where(table.c.decision_id.in_(some)))
 
 
-def _derive(connection: Connection, histories: Mapping[str, History]) -> None:
+def _derive(connection: Connection, histories: Mapping[str, RecordHistory]) -> None:
     rows: Rows = {table: [] for table in DERIVED}
     for id_, history in histories.items():
         for table, row in _derived(history):
@@ -98,7 +101,7 @@ def _derive(connection: Connection, histories: Mapping[str, History]) -> None:
     insert_all(connection, rows)
 
 
-def _derived(history: History) -> Iterator[tuple[Table, dict[str, Any]]]:
+def _derived(history: RecordHistory) -> Iterator[tuple[Table, dict[str, Any]]]:
     for number, appeal in enumerate(history.appeals):
         facts = {name: getattr(appeal, name) for name in ("at", "outcome", "verdict_seconds")}
         yield tables.appeals, facts | {"number": number}

@@ -23,9 +23,9 @@ class Delivery(NamedTuple):
     decided_by: str | None = None  # whose verdict it is, which the queue may have forgotten
 
     @property
-    def content(self) -> "Content":
+    def content(self) -> "QueuedContent":
         record = self.record
-        return Content(
+        return QueuedContent(
             id=record.id,
             author=record.author,
             texts=record.all_texts,
@@ -34,7 +34,7 @@ class Delivery(NamedTuple):
         )
 
 
-class Content(BaseModel):
+class QueuedContent(BaseModel):
     """What users wrote. It is stored apart, and expires."""
 
     id: str
@@ -56,7 +56,7 @@ class QueuedItem(NamedTuple):
     deadline: float
     renewed_at: datetime | None  # when its post was last sent again unchanged
     decision: Decision | None  # as it was when it was queued, but with that time as its `item_at`
-    content: Content | None
+    content: QueuedContent | None
 
     @property
     def record(self) -> ReviewRecord | None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from holue.review.items import Ending, QueueChange, QueuedItem
 from holue.review.revising import later, revised, superseded
 from holue.review.storage.queue import Queue
-from holue.review.storage.versions import Outdated, Version
+from holue.review.storage.versions import EarlierVersions, PostVersion
 from holue.transport.contract import Transport
 from holue.transport.decoding import Keyed, decisions_in
 from holue_gallery.policy import SEVERITY
@@ -35,7 +35,7 @@ def supersede_earlier(queue: Queue, found: Sequence[Keyed], *, waiting: bool = F
         found = [found[x.found_by] for x in noted if not _settle(queue, x, found[x.found_by])]
 
 
-def _settle(queue: Queue, outdated: Outdated, of_post: Keyed) -> bool:
+def _settle(queue: Queue, outdated: EarlierVersions, of_post: Keyed) -> bool:
     """False if the post must be looked at again, since an item has changed."""
     newest, ids = outdated.newest, [each.decision_id for each in outdated.versions]
     items = {item.id: item for item in queue.items([*ids, newest.decision_id])}
@@ -56,7 +56,7 @@ def _settle(queue: Queue, outdated: Outdated, of_post: Keyed) -> bool:
     return True
 
 
-def _as_renewed(version: Version, item: QueuedItem | None) -> Version:
+def _as_renewed(version: PostVersion, item: QueuedItem | None) -> PostVersion:
     return version._replace(item_at=item.renewed_at) if item and item.renewed_at else version
 
 
@@ -66,7 +66,7 @@ def _is_a_persons(item: QueuedItem | None) -> bool:
     return item.status == "reviewed" or (item.status, item.kind) == ("pending", "appeal")
 
 
-def _outlasts(item: QueuedItem | None, newest: Version) -> bool:
+def _outlasts(item: QueuedItem | None, newest: PostVersion) -> bool:
     """An appeal does not keep up a restriction that holue itself no longer makes."""
     if not (item and item.decision and _is_a_persons(item)):
         return False
@@ -77,7 +77,7 @@ def _outlasts(item: QueuedItem | None, newest: Version) -> bool:
 
 
 def _ending(
-    queue: Queue, item: QueuedItem | None, ended: Version, by: Version, of_post: Keyed
+    queue: Queue, item: QueuedItem | None, ended: PostVersion, by: PostVersion, of_post: Keyed
 ) -> Ending:
     decision, key = of_post
     last, now = item.revision if item else 0, queue.clock()
@@ -88,13 +88,13 @@ def _ending(
 
 
 def _renew(
-    queue: Queue, item: QueuedItem, repeat: QueuedItem | None, newest: Version, of_post: Keyed
+    queue: Queue, item: QueuedItem, repeat: QueuedItem | None, newest: PostVersion, of_post: Keyed
 ) -> None:
     """The item's decision takes the newest version's time, and the place of that one's decision."""
     verdict = queue.standing(item.id) if item.status == "reviewed" else None
     if not (standing := verdict or item.decision):
         return
-    ending, now = _ending(queue, repeat, newest, Version.of(standing), of_post), queue.clock()
+    ending, now = _ending(queue, repeat, newest, PostVersion.of(standing), of_post), queue.clock()
     revision = later(max(item.revision, ending.decision.revision), now)
     renewed = revised(standing, revision, now, item_at=newest.item_at)
     if queue.renew(QueueChange(item, SENT_AGAIN, renewed), ending):

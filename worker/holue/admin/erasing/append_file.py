@@ -5,7 +5,7 @@ from typing import Any
 
 from redis import ResponseError
 
-from holue.admin.erasing.job import Part
+from holue.admin.erasing.job import StorePart
 from holue_gallery.errors import HolueError
 
 PLACE = "append-only file"
@@ -13,7 +13,7 @@ PATIENCE = 10  # seconds
 FORBIDDEN = "Redis would not rewrite its append-only file, which keeps the text until it does."
 
 
-def rewrite(redis: Any, part: Part) -> None:
+def rewrite(redis: Any, part: StorePart) -> None:
     """The part is done once a rewrite that began after its first call has ended."""
     deadline = time.monotonic() + PATIENCE
     try:
@@ -24,7 +24,7 @@ def rewrite(redis: Any, part: Part) -> None:
     part.done, part.waiting = done, None if done else "Redis is still rewriting it"
 
 
-def _is_rewritten(redis: Any, part: Part) -> bool:
+def _is_rewritten(redis: Any, part: StorePart) -> bool:
     state = redis.info("persistence")
     if not state.get("aof_enabled"):
         return True

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from redis import Redis, RedisError
 
 from holue.admin.erasing import append_file, topic
-from holue.admin.erasing.job import Job, Part
+from holue.admin.erasing.job import ErasureJob, StorePart
 from holue.erasure.contract import BLANK, Erasure, TextStore
 from holue.erasure.refusals import refuse
 from holue.records.contents import RecordTexts, recorded_prefixes
@@ -22,14 +22,14 @@ ELSEWHERE = "this process lacks the settings that lead there"
 
 
 class Attempt:
-    def __init__(self, job: Job, stores: Stores, settings: Settings, redis: Redis) -> None:
+    def __init__(self, job: ErasureJob, stores: Stores, settings: Settings, redis: Redis) -> None:
         self._job, self._stores, self._settings, self._redis = job, stores, settings, redis
-        self._failed: list[Part] = []
+        self._failed: list[StorePart] = []
         self.is_under_way = False  # it stopped for no other reason than that a stretch was over
         self._enlist()
 
     @property
-    def _topic(self) -> Part | None:
+    def _topic(self) -> StorePart | None:
         if self._settings.brokers and self._job.authors:
             return self._job.part(topic.PLACE, self._settings.topic_prefix)
         return None
@@ -81,7 +81,7 @@ class Attempt:
                     file.done, file.mark = False, None
             save()
 
-    def _awaits_outbox(self, part: Part) -> bool:
+    def _awaits_outbox(self, part: StorePart) -> bool:
         """What it has yet to publish will be in the streams."""
         is_streams = part.place == StreamTexts.place and not self._settings.brokers
         return is_streams and not self._job.part(OutboxTexts.place).done
@@ -111,14 +111,14 @@ class Attempt:
             else:
                 part.waiting = part.waiting or ELSEWHERE
 
-    def _unfinished(self) -> Iterator[tuple[Part, TextStore]]:
+    def _unfinished(self) -> Iterator[tuple[StorePart, TextStore]]:
         for key, store in self._stores.items():
             part = self._job.part(*key)
             if not part.done and part not in self._failed:
                 yield part, store
 
     @contextmanager
-    def _trying(self, part: Part) -> Iterator[None]:
+    def _trying(self, part: StorePart) -> Iterator[None]:
         """A store that fails is left alone for the rest of this attempt, and holds up no other."""
         part.waiting = None
         try:
@@ -130,6 +130,6 @@ class Attempt:
         except RedisError as error:
             self._fail(part, cause(error))
 
-    def _fail(self, part: Part, why: str) -> None:
+    def _fail(self, part: StorePart, why: str) -> None:
         part.waiting = why
         self._failed.append(part)

@@ -11,8 +11,8 @@ from holue.admin.edits import LoadEmbedder
 from holue.admin.erasing.attempt import Attempt, Stores
 from holue.admin.erasing.consequences import Consequences
 from holue.admin.erasing.galleries import GalleryTexts
-from holue.admin.erasing.job import ErasureStatus, Job, describe
-from holue.admin.erasing.stored import Jobs, Lease
+from holue.admin.erasing.job import ErasureJob, ErasureStatus, describe
+from holue.admin.erasing.stored import Lease, StoredErasures
 from holue.erasure.contract import BLANK, Erasure, TextStore, held_hashes, text_hashes
 from holue.records.contents import RecordTexts
 from holue.records.database import Database
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 LONGEST_PAUSE = 60  # seconds between attempts. Until then it is a tenth of the erasure's age
 OVERDUE = 600  # seconds, after which each attempt that leaves it unfinished is a warning
-Watcher = Callable[[ErasureStatus], None]
+OnProgress = Callable[[ErasureStatus], None]
 
 
 class Eraser:
@@ -40,7 +40,7 @@ class Eraser:
         database: Database | None = None,
     ) -> None:
         self._settings, self._redis = settings, redis
-        self._jobs, self._queue = Jobs(redis), Queue(redis, settings)
+        self._jobs, self._queue = StoredErasures(redis), Queue(redis, settings)
         self._galleries = GalleryTexts(Store(redis), embedder)
         self._streams = StreamTexts(redis, settings)
         self._stores = self._every_store(database or Database(settings))
@@ -85,7 +85,7 @@ class Eraser:
         texts: Sequence[str],
         by: str,
         authors: Sequence[str] = (),
-        watcher: Watcher | None = None,
+        watcher: OnProgress | None = None,
     ) -> ErasureStatus:
         """Stores the job, and makes a first attempt. With a watcher, it goes on while it can."""
         job = self._new_job(ids, texts, by, authors)
@@ -94,7 +94,7 @@ class Eraser:
                 self._carry_out(job, lease, watcher)
         return job.status()
 
-    def resume(self, watcher: Watcher | None = None) -> list[ErasureStatus]:
+    def resume(self, watcher: OnProgress | None = None) -> list[ErasureStatus]:
         """Every unfinished erasure, at once."""
         self._adopt()
         return [self._resume(id_, watcher) for id_ in self._jobs.open_ids()]
@@ -119,12 +119,12 @@ class Eraser:
 
     def _new_job(
         self, ids: Sequence[str], texts: Sequence[str], by: str, authors: Sequence[str]
-    ) -> Job:
+    ) -> ErasureJob:
         """It holds hashes in place of the texts."""
         asked = Erasure({*ids}, text_hashes(texts) - BLANK, authors={*authors} - {""})
         if not (asked.ids or asked.hashes or asked.authors):
             raise HolueError("give an item's id, its text or its author")
-        return Job(
+        return ErasureJob(
             id=uuid.uuid4().hex[:16],
             at=self._jobs.now(),
             by=by,
@@ -136,7 +136,7 @@ class Eraser:
             authors={*asked.authors},
         )
 
-    def _resume(self, id_: str, watcher: Watcher | None) -> ErasureStatus:
+    def _resume(self, id_: str, watcher: OnProgress | None) -> ErasureStatus:
         with self._jobs.leased(id_) as lease:
             job = self._jobs.get(id_)
             if lease and not job.done:
@@ -150,11 +150,11 @@ class Eraser:
                 job.part(place, prefix).swept = place != RecordTexts.place
             self._jobs.add(job)
 
-    def _carry_out(self, job: Job, lease: Lease, watcher: Watcher | None) -> None:
+    def _carry_out(self, job: ErasureJob, lease: Lease, watcher: OnProgress | None) -> None:
         while self._attempt(job, lease) and watcher:
             watcher(job.status())
 
-    def _attempt(self, job: Job, lease: Lease) -> bool:
+    def _attempt(self, job: ErasureJob, lease: Lease) -> bool:
         """True if another attempt at once would get further."""
 
         def save() -> None:
@@ -173,7 +173,7 @@ class Eraser:
         lease.save(job)
         return attempt.is_under_way
 
-    def _tell(self, job: Job) -> None:
+    def _tell(self, job: ErasureJob) -> None:
         copies = sum(part.copies for part in job.parts)
         if not job.done:
             event = "erase, not yet done"

@@ -16,7 +16,7 @@ UNTOUCHED = (
 ON_KAFKA = "Kafka's topics keep the text, and any `context` that quotes it, until retention ends."
 
 
-class Part(BaseModel):
+class StorePart(BaseModel):
     """What one store owes to an erasure."""
 
     place: str
@@ -40,7 +40,7 @@ class ErasureStatus(BaseModel):
     remains: list[str] = Field(description="Where erasing does not reach, and until when.")
 
 
-class Job(BaseModel):
+class ErasureJob(BaseModel):
     format: int = FORMAT
     id: str
     at: float
@@ -52,7 +52,7 @@ class Job(BaseModel):
     hashes: set[str] = set()
     found: set[str] = set()
     authors: set[str] = set()
-    parts: list[Part] = []
+    parts: list[StorePart] = []
     due: float = 0  # when a review service next tries it; 0 before the first try
 
     @property
@@ -63,19 +63,19 @@ class Job(BaseModel):
     def done(self) -> bool:
         return all(part.done for part in self.parts)
 
-    def erasure_for(self, part: Part) -> Erasure:
+    def erasure_for(self, part: StorePart) -> Erasure:
         """A store that has been swept may since have got new posts by its authors, which stay."""
         return Erasure(self.ids, found=self.found, at=self.at) if part.swept else self.erasure
 
-    def part(self, place: str, prefix: str | None = None) -> Part:
+    def part(self, place: str, prefix: str | None = None) -> StorePart:
         """It is added if it is new."""
         for part in self.parts:
             if (part.place, part.prefix) == (place, prefix):
                 return part
-        self.parts.append(Part(place=place, prefix=prefix))
+        self.parts.append(StorePart(place=place, prefix=prefix))
         return self.parts[-1]
 
-    def without_names(self) -> "Job":
+    def without_names(self) -> "ErasureJob":
         """All that is kept once it is done."""
         empty = {name: set[str]() for name in ("ids", "hashes", "found", "authors")}
         return self.model_copy(update=empty)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from threading import Event
 from typing import Any
 
-from holue.admin.erasing.job import FORMAT, Job, describe
+from holue.admin.erasing.job import FORMAT, ErasureJob, describe
 from holue.erasure.contract import Erasure
 from holue.erasure.refusals import authors_erased_at
 from holue.records.contents import PREFIXES, recorded_prefixes
@@ -54,7 +54,7 @@ class Lease:
     def extend(self, seconds: int) -> None:
         self._redis.eval(EXTEND, 1, self._key, self._holder, seconds)
 
-    def save(self, job: Job) -> None:
+    def save(self, job: ErasureJob) -> None:
         keys = JOB.format(job.id), self._key, OPEN, DONE
         stored = (job.without_names() if job.done else job).model_dump_json()
         ending = (KEPT_SECONDS, LISTED) if job.done else ()
@@ -62,7 +62,7 @@ class Lease:
             raise Conflict(f"the erasure {job.id} was interrupted; a review service completes it")
 
 
-class Jobs:
+class StoredErasures:
     def __init__(self, redis: Any) -> None:
         self._redis = redis
 
@@ -71,19 +71,19 @@ class Jobs:
         seconds, microseconds = self._redis.time()
         return seconds + microseconds / 1e6
 
-    def get(self, id_: str) -> Job:
+    def get(self, id_: str) -> ErasureJob:
         stored = self._redis.get(JOB.format(id_)) if id_.isalnum() else None
         if stored is None:
             raise Missing("there is no such erasure; one that is done is known for 90 days")
         if json.loads(stored)["format"] > FORMAT:
             raise HolueError(f"the erasure {id_} has a newer format; upgrade holue")
-        return Job.model_validate_json(stored)
+        return ErasureJob.model_validate_json(stored)
 
     def open_ids(self) -> list[str]:
         """Oldest first."""
         return [each.decode() for each in self._redis.zrange(OPEN, 0, -1)]
 
-    def latest(self) -> list[Job]:
+    def latest(self) -> list[ErasureJob]:
         """All that are open, and then the latest that are done."""
         since = self.now() - KEPT_SECONDS
         done = self._redis.zrevrangebyscore(DONE, "+inf", since)
@@ -102,14 +102,14 @@ class Jobs:
         finally:
             lease.extend(0)
 
-    def left_by_earlier_release(self) -> Iterator[Job]:
+    def left_by_earlier_release(self) -> Iterator[ErasureJob]:
         """What waits in the records' own lists. An entry leaves once its job has been taken."""
         for prefix in recorded_prefixes(self._redis):
             key = f"{PREFIXES}:{prefix}:erasures"
             for stored in self._redis.smembers(key):
                 asked = json.loads(stored)
                 named = {name: {*asked[name]} for name in ("ids", "hashes", "found", "authors")}
-                yield Job(
+                yield ErasureJob(
                     id=text_id(prefix + stored.decode())[:16],
                     at=authors_erased_at(self._redis, named["authors"]) or self.now(),
                     by="an earlier release",
@@ -119,7 +119,7 @@ class Jobs:
                 )
                 self._redis.srem(key, stored)
 
-    def add(self, job: Job) -> None:
+    def add(self, job: ErasureJob) -> None:
         """Unless it is there already."""
         with self.leased(job.id) as lease:
             if lease is None:

@@ -3,7 +3,7 @@
 No store knows whose an allowed post was, yet a context may quote it, or a gallery have its words.
 """
 
-from holue.admin.erasing.job import Part
+from holue.admin.erasing.job import StorePart
 from holue.erasure.contract import Erasure, held_hashes
 from holue.messages import Item
 from holue.settings import Settings
@@ -13,7 +13,7 @@ PLACE = "items topic"
 STRETCH_SECONDS = 5
 
 
-def search(settings: Settings, erasure: Erasure, part: Part) -> Erasure:
+def search(settings: Settings, erasure: Erasure, part: StorePart) -> Erasure:
     """Reads on for one stretch, and gives the ids and hashes that were in it."""
     from holue.transport.scanning import Scan  # only Kafka's users load its client
 

@@ -16,9 +16,9 @@ from http import HTTPStatus
 from redis import RedisError
 
 from holue.consumers.webhooks.endpoints import Endpoint
-from holue.consumers.webhooks.events import Event, event_of
+from holue.consumers.webhooks.events import WebhookEvent, event_of
 from holue.consumers.webhooks.pacing import AT_ONCE, Throttle, next_try
-from holue.consumers.webhooks.posting import Answer, Post
+from holue.consumers.webhooks.posting import Answer, SendEvent
 from holue.consumers.webhooks.retries import Retries
 from holue.transport.contract import Record, Transport
 from holue.transport.lookup import Lookup
@@ -35,7 +35,7 @@ class Gone(Exception):
 
 @dataclass(eq=False)
 class _Delivery:
-    event: Event
+    event: WebhookEvent
     is_retry: bool = False
     answered: bool = False
 
@@ -46,7 +46,7 @@ class Courier:
     def __init__(
         self,
         endpoint: Endpoint,
-        post: Post,
+        post: SendEvent,
         retries: Retries,
         decisions: Lookup,
         count: Callable[[str, int], None],

@@ -14,7 +14,7 @@ from holue.transport.contract import Place, Record
 TYPES = {"allow": "decision.allowed", "flag": "decision.flagged", "block": "decision.blocked"}
 
 
-class Event(NamedTuple):
+class WebhookEvent(NamedTuple):
     id: str  # the same at every try
     body: bytes
     place: Place  # of its decision, in the topic
@@ -31,7 +31,7 @@ class Event(NamedTuple):
         }
 
 
-def event_of(record: Record) -> Event | None:
+def event_of(record: Record) -> WebhookEvent | None:
     """None for a plain allow. Any decision that can take back a flag or a block is a kept one."""
     value = record.value or b""
     try:
@@ -42,7 +42,7 @@ def event_of(record: Record) -> Event | None:
         return None
     kind = "decision.revised" if decision.revision else TYPES[decision.action]
     head = json.dumps({"type": kind, "timestamp": decision.decided_at.isoformat()})
-    return Event(
+    return WebhookEvent(
         id=f"{decision.decision_id}_{decision.revision}_{decision.decided_at:%Y%m%d%H%M%S%f}",
         body=head.encode()[:-1] + b', "data": ' + value + b"}",
         place=Place(record.partition, record.offset),

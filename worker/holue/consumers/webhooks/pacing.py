@@ -4,7 +4,7 @@ import random
 import time
 from http import HTTPStatus
 
-from holue.consumers.webhooks.events import Event
+from holue.consumers.webhooks.events import WebhookEvent
 from holue.consumers.webhooks.posting import Answer
 
 AT_ONCE = 8  # requests
@@ -12,7 +12,7 @@ FIRST_PAUSE, LONGEST_PAUSE, LONGEST_PROBE_PAUSE = 1.0, 300.0, 30.0  # seconds
 OVERLOADED = {HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT}
 
 
-def next_try(event: Event, answer: Answer) -> float:
+def next_try(event: WebhookEvent, answer: Answer) -> float:
     """An event waits about as long as it has waited so far, so its pauses double."""
     now = time.time()
     pause = min(max(now - event.published, FIRST_PAUSE), LONGEST_PAUSE)

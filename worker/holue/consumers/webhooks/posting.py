@@ -18,7 +18,7 @@ import httpx
 from anyio.from_thread import start_blocking_portal
 
 from holue.consumers.webhooks.endpoints import Endpoint
-from holue.consumers.webhooks.events import Event
+from holue.consumers.webhooks.events import WebhookEvent
 
 TIMEOUT_SECONDS = 15  # from connecting to the last of the answer's headers
 BODY_SECONDS, BODY_BYTES = 1, 64 << 10  # past either, a new connection is cheaper than reading on
@@ -34,11 +34,11 @@ class Answer(NamedTuple):
         return self.status in range(200, 300)
 
 
-Post = Callable[[Event], Future[Answer]]
+SendEvent = Callable[[WebhookEvent], Future[Answer]]
 
 
 @contextmanager
-def posting(endpoint: Endpoint) -> Iterator[Post]:
+def posting(endpoint: Endpoint) -> Iterator[SendEvent]:
     """No redirect is followed, so an event goes only where the admin said."""
     with (
         start_blocking_portal() as portal,
@@ -47,7 +47,7 @@ def posting(endpoint: Endpoint) -> Iterator[Post]:
         yield partial(portal.start_task_soon, _post, client, endpoint)
 
 
-async def _post(client: httpx.AsyncClient, endpoint: Endpoint, event: Event) -> Answer:
+async def _post(client: httpx.AsyncClient, endpoint: Endpoint, event: WebhookEvent) -> Answer:
     now = datetime.now(UTC)
     headers = event.headers(endpoint.secrets_at(now.timestamp()), now)
     request = client.build_request("POST", endpoint.url, content=event.body, headers=headers)

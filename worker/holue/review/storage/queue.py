@@ -15,10 +15,10 @@ from holue.files.examples import tidy
 from holue.messages import Decision, ReviewRecord
 from holue.review.items import (
     AT_ONCE,
-    Content,
     Delivery,
     Ending,
     QueueChange,
+    QueuedContent,
     QueuedItem,
     ReviewKind,
     head_start,
@@ -280,5 +280,5 @@ def _item(id_: str, stored: dict[bytes, bytes], record: bytes, text: bytes) -> Q
         deadline=float(fields["deadline"]),
         renewed_at=renewed_at,
         decision=decision,
-        content=Content.model_validate_json(text) if text else None,
+        content=QueuedContent.model_validate_json(text) if text else None,
     )

@@ -12,7 +12,7 @@ from holue.erasure.contract import Erasure, held_hashes, quoted_in, terms_of, te
 from holue.erasure.index import Index, Posting
 from holue.erasure.refusals import Sent, refused, storing, without_erased
 from holue.messages import Decision, ReviewRecord
-from holue.review.items import Content
+from holue.review.items import QueuedContent
 from holue.review.storage.keys import Keys
 from holue_gallery.storage.full import even_if_full
 
@@ -86,7 +86,7 @@ class TextKeys:
         places = self._near(Erasure(authors=erasure.authors))
         contents = (each for _, each in self._contents(places))
         decisions = (each for _, each in self._decisions(places))
-        stored: Iterable[Content | Decision] = chain(contents, decisions)
+        stored: Iterable[QueuedContent | Decision] = chain(contents, decisions)
         return {each.id for each in stored if each.author in erasure.authors}
 
     def hashes_of(self, erasure: Erasure) -> set[str]:
@@ -178,8 +178,10 @@ class TextKeys:
                     is_pending, is_erased = status == "pending", float(deadline) == 0
                     yield _Item(_place(key), id_, hashes.split(), kind, is_pending, is_erased)
 
-    def _contents(self, places: Places) -> Iterator[tuple[bytes, Content]]:
-        return ((key, Content.model_validate_json(x)) for key, x in self._values(TEXTS, places))
+    def _contents(self, places: Places) -> Iterator[tuple[bytes, QueuedContent]]:
+        return (
+            (key, QueuedContent.model_validate_json(x)) for key, x in self._values(TEXTS, places)
+        )
 
     def _decisions(self, places: Places) -> Iterator[tuple[bytes, Decision]]:
         values = self._values(DECISIONS, places)

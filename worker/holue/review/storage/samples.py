@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from holue.review.items import Content, Delivery
+from holue.review.items import Delivery, QueuedContent
 from holue.review.storage.keys import Keys
 from holue.review.storage.queued_texts import TextKeys
 
@@ -34,10 +34,10 @@ class Samples:
             pipeline.zrem(key("samples"), *dropped).execute()
         return kept
 
-    def recent(self, most: int) -> list[Content]:
+    def recent(self, most: int) -> list[QueuedContent]:
         ids = self._redis.zrevrange(self._key("samples"), 0, most - 1)
         found = self._redis.mget([self._key("sample", id_.decode()) for id_ in ids]) if ids else []
-        return [Content.model_validate_json(each) for each in found if each]
+        return [QueuedContent.model_validate_json(each) for each in found if each]
 
     def verdicts(self, since: float = 0) -> dict[str, list[Any]]:
         """By gallery: for each, the p_error, the label that was given and the right one."""

@@ -21,7 +21,7 @@ MOST_RECENT = 100_000  # posts, and as many edited ones. Up to twice that is rem
 EPOCH, MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 
-class Version(NamedTuple):
+class PostVersion(NamedTuple):
     """A decision on one version of a post."""
 
     decision_id: str
@@ -34,12 +34,12 @@ class Version(NamedTuple):
         return cls(decision.decision_id, decision.item_at, decision.action, decision.text_hash)
 
 
-class Outdated(NamedTuple):
+class EarlierVersions(NamedTuple):
     """The earlier versions of one post."""
 
     found_by: int  # the place, among those just noted, of a decision on that post
-    versions: list[Version]  # of which only the ids and the times are known
-    newest: Version
+    versions: list[PostVersion]  # of which only the ids and the times are known
+    newest: PostVersion
 
 
 class Versions:
@@ -48,7 +48,9 @@ class Versions:
         source = files(__package__).joinpath("versions.lua").read_text()
         self._script = keys.redis.register_script(f"#!lua\n{source}")
 
-    def note(self, decisions: Sequence[Decision], *, waiting: bool = False) -> list[Outdated]:
+    def note(
+        self, decisions: Sequence[Decision], *, waiting: bool = False
+    ) -> list[EarlierVersions]:
         """An outdated decision is given again and again, until `forget` is told of it."""
         versions = [
             {
@@ -62,14 +64,16 @@ class Versions:
             }
             for each in decisions
         ]
-        found = dict[str, Outdated]()  # by post: what the last of its decisions has found
+        found = dict[str, EarlierVersions]()  # by post: what the last of its decisions has found
         for place, rows in groupby(self._run(versions=versions), itemgetter(0)):
             _, ids, times, (newest, *_) = zip(*rows, strict=True)
             newest_at, newest_id, _, action, text_hash = newest.decode().split(" ", 4)
-            found[decisions[place].id] = Outdated(
+            found[decisions[place].id] = EarlierVersions(
                 found_by=place,
-                versions=[Version(x.decode(), _time(at)) for x, at in zip(ids, times, strict=True)],
-                newest=Version(newest_id, _time(newest_at), action, text_hash or None),
+                versions=[
+                    PostVersion(x.decode(), _time(at)) for x, at in zip(ids, times, strict=True)
+                ],
+                newest=PostVersion(newest_id, _time(newest_at), action, text_hash or None),
             )
         return [*found.values()]
 

@@ -13,7 +13,7 @@ from holue.files.tables import inert
 from holue.messages import Decision, Time
 from holue.records import reports, statements
 from holue.records.history import RecordedAppeal
-from holue.records.search import Parameters, Record, Search, When, read_record, search
+from holue.records.search import KeptRecord, Parameters, Search, When, read_record, search
 from holue.web.api.bodies import Body
 from holue.web.citing import cite
 from holue.web.explaining import Explanation, explain
@@ -93,14 +93,16 @@ def correct_decision(site: Site, user: Admin, decision_id: str, right: Correctio
     return site.reviews.correct(user.name, delivery, right.labels, right.action)
 
 
-@on_own_threads("reports of records", router.get("/report", response_model=reports.Report))
-def report(site: Site, _: Admin, period: Annotated[Period, Query()]) -> reports.Report | Response:
+@on_own_threads("reports of records", router.get("/report", response_model=reports.PeriodReport))
+def report(
+    site: Site, _: Admin, period: Annotated[Period, Query()]
+) -> reports.PeriodReport | Response:
     """Counts the records of a period."""
     found = report_on(site, period.since, period.until)
     return found if period.format == "json" else as_csv(found)
 
 
-def as_csv(found: reports.Report) -> Response:
+def as_csv(found: reports.PeriodReport) -> Response:
     table = io.StringIO()
     csv.writer(table).writerows(map(inert, row) for row in found.rows())
     name = f"holue-report-{found.since:%Y-%m-%d}.csv"
@@ -109,7 +111,7 @@ def as_csv(found: reports.Report) -> Response:
     return Response(table.getvalue().encode("utf-8-sig"), media_type="text/csv", headers=headers)
 
 
-def report_on(site: Site, since: datetime | None, until: datetime | None) -> reports.Report:
+def report_on(site: Site, since: datetime | None, until: datetime | None) -> reports.PeriodReport:
     now = datetime.fromtimestamp(site.queue.clock(), UTC)
     since, until = since or datetime(now.year, now.month, 1, tzinfo=UTC), until or now
     if until <= since:
@@ -117,7 +119,7 @@ def report_on(site: Site, since: datetime | None, until: datetime | None) -> rep
     return reports.report(site.database, since, until)
 
 
-def described(record: Record) -> Recorded:
+def described(record: KeptRecord) -> Recorded:
     history, by, undos = record.history, record.history.moderators, record.history.undos
 
     def revision(each: Decision) -> Revision:
