@@ -13,10 +13,9 @@ from holue.demo import sample_posts
 from holue.messages import Decision
 from holue.redis import connect
 from holue.review.storage.queue import Queue
-from holue.review.superseding import AT_ONCE, supersede_earlier
+from holue.review.superseding import Superseding
 from holue.settings import Settings
 from holue.transport.contract import Record
-from holue.transport.decoding import decisions_in
 from holue_gallery.contents import Row, text_id
 from holue_gallery.storage.store import Store
 from timing import machine
@@ -36,10 +35,10 @@ def records(template: Decision, numbers: range, version: int) -> list[Record]:
     return found
 
 
-def each_second(queue: Queue, some: list[Record]) -> float:
+def each_second(superseding: Superseding, some: list[Record]) -> float:
     began = time.perf_counter()
-    for batch in chunked(some, AT_ONCE):
-        supersede_earlier(queue, [*decisions_in(batch)])
+    for batch in chunked(some, superseding.at_once):
+        superseding.take(batch)
     return len(some) / (time.perf_counter() - began)
 
 
@@ -57,13 +56,14 @@ def main() -> None:
         bench.start([*map(Row, sample_posts("background"))], examples)
         (template,) = bench.decide(["See you at the station"])
         template.status, queue = "final", Queue(redis, settings)
-        rate = each_second(queue, records(template, range(POSTS), 0))
+        superseding = Superseding(queue, settings, redis)
+        rate = each_second(superseding, records(template, range(POSTS), 0))
         print(
             f"{rate:,.0f} decisions a second. A flagged post takes "
             f"{size(redis, 'versions:*') * FLAGGED / POSTS:.0f} bytes, and all the allowed ones "
             f"{size(redis, '*-versions:*') / 1e6:.0f} MB"
         )
-        rate = each_second(queue, records(template, range(0, POSTS // 10, FLAGGED), 1))
+        rate = each_second(superseding, records(template, range(0, POSTS // 10, FLAGGED), 1))
         print(f"{rate:,.0f} edits a second, which ended {queue.outbox.size():,} decisions")
 
 

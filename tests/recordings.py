@@ -1,7 +1,5 @@
 """Records without a worker or a running service."""
 
-from contextlib import closing
-
 from sqlalchemy import select
 
 from holue.records import tables
@@ -9,7 +7,6 @@ from holue.records.database import Database
 from holue.records.recorder import Recorder
 from holue.records.search import Search, search
 from holue.transport.contract import Record
-from holue.transport.lookup import Lookup
 from reviews import Office
 
 
@@ -24,8 +21,7 @@ class Archive(Office):
     def read(self, *decisions):
         """As from the decisions topic."""
         values = (each.model_dump_json().encode() for each in decisions)
-        with closing(Lookup(self.settings, self.redis)) as lookup:
-            self.recorder.record([Record("", 0, 0, 0, b"key", each) for each in values], lookup)
+        self.recorder.take([Record("", 0, 0, 0, b"key", each) for each in values])
 
     def sent(self, *records):
         """A worker has published these, and the queue has the texts of those that are pending."""
@@ -36,7 +32,8 @@ class Archive(Office):
 
     def catch_up(self):
         self.queue.outbox.relay(lambda some: self.read(*(decision for _, decision, _ in some)))
-        self.recorder.follow_log()
+        while self.recorder.follow_log():
+            pass
 
     def find(self, **wanted):
         return [each.decision.id for each in search(self.database, Search(**wanted)).records]

@@ -77,7 +77,7 @@ def test_a_killed_process_keeps_its_erasure_only_until_its_lease_ends(archive, h
     assert lease.take()
     eraser_of(archive).resume()
     assert "quokka" in repr(archive.everything())
-    lease.extend(0)
+    lease.give_up()
     eraser_of(archive).resume_due()
     assert "quokka" not in repr(archive.everything())
     assert "1 in queue and samples, 1 in records" in holue("erasures", waiting["id"]).stdout

@@ -1,5 +1,5 @@
 from holue.consumers.runner import holding
-from holue.redis.turn import Turn, once_in
+from holue.redis.turn import Turn
 from servers import until
 
 
@@ -22,7 +22,7 @@ def test_a_turn_that_has_lapsed_is_not_renewed(redis):
 
 
 def test_a_turn_that_nobody_renews_comes_once_in_its_time(redis):
-    assert [once_in(redis, "turn", 60), once_in(redis, "turn", 60)] == [True, False]
+    assert [Turn(redis, "turn", 60).take() for _ in range(2)] == [True, False]
     assert 50 < redis.ttl("turn") <= 60
 
 

@@ -14,7 +14,8 @@ from holue.review.intake import keep_samples, take_in
 from holue.review.items import Delivery
 from holue.review.revising import revised
 from holue.review.storage import versions
-from holue.review.superseding import _settle, supersede_earlier
+from holue.review.superseding import Superseding, _settle, supersede_earlier
+from holue.transport.contract import Record
 from holue.transport.opening import open_transport
 from holue.transport.redis_retention import trim
 from holue_gallery.errors import Conflict
@@ -35,7 +36,12 @@ def version(number, action, status="final", post="post", text=None):
 
 
 def read(office, *decisions):
-    supersede_earlier(office.queue, [(each.decision(), b"key") for each in decisions])
+    read_values(office, *(each.decision().model_dump_json().encode() for each in decisions))
+
+
+def read_values(office, *values):
+    records = [Record("", 0, 0, 0, b"key", each) for each in values]
+    Superseding(office.queue, office.settings, office.redis).take(records)
 
 
 def endings(office):
@@ -59,6 +65,14 @@ def test_an_edit_takes_the_old_text_from_its_moderator_for_good(office):
     office.now += 25 * 3600
     assert (office.expire(), office.next("a"), len(office.outbox)) == (0, None, 1)
     assert [each["event"] for each in office.stream("log", b"entry")] == ["superseded"]
+
+
+def test_junk_on_the_topic_ends_nothing_and_holds_up_nothing(office):
+    read(office, version(1, "block"))
+    read_values(office, None, b"{bad", b'{"id": "post", "decision_id": "post-3", "action": "flag"}')
+    assert not endings(office)
+    read_values(office, b"[1]", version(2, "allow").decision().model_dump_json().encode())
+    assert endings(office) == [("post-1", "post-2", "allow")]
 
 
 @pytest.mark.parametrize("order", [*permutations(range(3))])

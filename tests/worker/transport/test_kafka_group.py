@@ -54,6 +54,6 @@ def test_a_service_outside_its_groups_says_so(kafka, on_sqlite, caplog, monkeypa
         components = stack.enter_context(console(kafka)).components
         for name in decisions, review:
             until(lambda name=name: f"outside the group {name} for" in caplog.text)
-        assert not components.jobs.connected and components.recorder.waiting is None
+        assert not components.jobs.connected and components.recorder.lag is None
         others.close()
-        until(lambda: components.jobs.connected and components.recorder.waiting == 0)
+        until(lambda: components.jobs.connected and components.recorder.lag == 0)

@@ -13,8 +13,8 @@ log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 10  # between counts of what waits and what was lost
 POLL_SECONDS = 0.5
-FEW = 128  # records: after a smaller batch it lingers, so that the next is worth its round trips
-LINGER_SECONDS = 0.25
+FEW = 128  # records: two smaller batches in a row mean that it has caught up
+LINGER_SECONDS = 0.25  # that it then waits, so that the next batch is worth its round trips
 
 
 class Consumer(Job):
@@ -31,6 +31,7 @@ class Consumer(Job):
         self._transport: Transport | None = None
         self._connection = ExitStack()
         self._checked_at, self._lag = -math.inf, 0
+        self._last_batch = 0  # its size
 
     @property
     def up(self) -> bool:
@@ -62,8 +63,9 @@ class Consumer(Job):
             return
         self.take(records)
         transport.publish([], records)
-        if len(records) < FEW:
+        if max(len(records), self._last_batch) < min(FEW, self.at_once):
             self._stop.wait(LINGER_SECONDS)
+        self._last_batch = len(records)
 
     def take(self, records: Sequence[Record]) -> None:
         raise NotImplementedError

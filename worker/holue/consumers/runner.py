@@ -20,8 +20,6 @@ FAULT_SECONDS = 10  # after an error that nothing expects
 STOP_SECONDS = 15  # that the steps under way get to finish, unless the caller says otherwise
 RENEWALS = 5  # of a held turn, within the time after which it would lapse
 
-Step = Callable[[], bool | None]  # True if more work waits
-
 
 class Job:
     """Repeats `step`: at once if it gives True, and otherwise `seconds` after it has ended.
@@ -30,12 +28,20 @@ class Job:
     """
 
     def __init__(
-        self, name: str, step: Step, seconds: float = 1, end: Callable[[], object] | None = None
+        self,
+        name: str,
+        step: Callable[[], bool | None],
+        seconds: float = 1,
+        end: Callable[[], object] | None = None,
     ) -> None:
         self.name = name
         self._step, self._seconds, self._end = step, seconds, end
         self._pause = Pause(f"{name} has to wait", OUTAGE_SECONDS)
         self._stop, self._thread = Event(), Thread()
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._stop.is_set()
 
     def start(self) -> None:
         self._stop = Event()

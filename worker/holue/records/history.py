@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from more_itertools import chunked
 from pydantic import BaseModel
-from sqlalchemy import Connection, Row, Table, select
+from sqlalchemy import Connection, Row, Table, bindparam, select, union
 
 from holue.messages import BY_RULE, IN_DOUBT, UNTRUSTED, Decision, Time
 from holue.records import tables
@@ -196,6 +196,16 @@ def _outcome(appealed: Action, verdict: Action) -> AppealOutcome:
 def rows_of(connection: Connection, table: Table, ids: Collection[str]) -> list[Row[Any]]:
     queries = (select(table).where(table.c.decision_id.in_(x)) for x in chunked(ids, AT_ONCE))
     return [row for query in queries for row in connection.execute(query)]
+
+
+def known_among(connection: Connection, ids: Collection[str]) -> set[str]:
+    """Those that have a history."""
+    wanted = bindparam("ids", expanding=True)
+    columns = tables.revisions.c.decision_id, tables.events.c.decision_id
+    query = union(*(select(column).where(column.in_(wanted)) for column in columns))
+    return {
+        id_ for some in chunked(ids, AT_ONCE) for id_ in connection.scalars(query, {"ids": some})
+    }
 
 
 def read_histories(connection: Connection, ids: Collection[str]) -> dict[str, RecordHistory]:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Table, delete, insert, select, update
 from holue.records import tables
 from holue.records.history import AT_ONCE, LogEntry, RecordHistory, read_histories
 from holue.records.measures import measures
-from holue.transport.decoding import Keyed
+from holue.transport.decisions import Keyed
 
 DERIVED = tables.decisions, tables.facets, tables.appeals, tables.measures
 CONTENTS = tables.contents, tables.content_terms

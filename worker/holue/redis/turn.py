@@ -13,7 +13,11 @@ TAKE = RENEW + "return redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2])"
 
 
 class Turn:
-    """A key that names its holder, and lapses after `seconds`. It works when Redis is full."""
+    """A key that names its holder, and lapses after `seconds`. It works when Redis is full.
+
+    Each object is a holder of its own. So a new one that is taken and then left gives a piece of
+    work to one process, once in so many seconds.
+    """
 
     def __init__(self, redis: Redis, key: str, seconds: float) -> None:
         self._redis: Any = redis
@@ -34,8 +38,3 @@ class Turn:
 
     def _run(self, script: str, milliseconds: int) -> bool:
         return bool(self._redis.eval(script, 1, self.key, self.holder, milliseconds))
-
-
-def once_in(redis: Redis, key: str, seconds: float) -> bool:
-    """True once in so many seconds, among all processes: it is a turn that nobody renews."""
-    return Turn(redis, key, seconds).take()

@@ -30,7 +30,8 @@ class Completing:
                 continue
             if self._refused.get(gallery.uuid) == latest.version:
                 continue
-            if self._queue.take_turn(f"completing:{gallery.uuid}:{latest.version}", TURN_SECONDS):
+            turn = self._queue.turn(f"completing:{gallery.uuid}:{latest.version}", TURN_SECONDS)
+            if turn.take():
                 self._complete(gallery)
 
     def _complete(self, gallery: Gallery) -> None:

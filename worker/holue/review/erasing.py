@@ -1,9 +1,12 @@
 """What the queue and its outbox owe to an erasure."""
 
+from redis import Redis
+
 from holue.erasure.contract import Erased, Erasure, TextStore
 from holue.review.expiry import Expiry
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
+from holue.transport.redis_texts import StreamTexts
 
 
 class QueueTexts:
@@ -38,3 +41,19 @@ class OutboxTexts(TextStore):
         count = self._texts.unpublished_quotes(erasure)
         waiting = f"{count:,} revisions that quote the text stay until the service publishes them"
         return Erased(0, waiting if count else None)
+
+
+class StreamsBehindOutbox(StreamTexts):
+    """On Redis Streams the outbox empties into the streams, so they are not done before it is."""
+
+    def __init__(self, redis: Redis, settings: Settings, outbox: OutboxTexts) -> None:
+        super().__init__(redis, settings)
+        self._outbox = outbox
+
+    def erase(self, erasure: Erasure) -> Erased:
+        # First, or a revision could pass from the one to the other unseen.
+        is_more_to_come = self._outbox.erase(erasure).waiting is not None
+        erased = super().erase(erasure)
+        if is_more_to_come and not erased.waiting:
+            return erased._replace(waiting="they have yet to get what is in the outbox")
+        return erased

@@ -3,25 +3,63 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from itertools import groupby
 
 from pydantic import ValidationError
+from redis import Redis
 
+from holue.consumers.consumer import Consumer
 from holue.messages import ReviewRecord
-from holue.pipeline.worker.routing import trace_headers
+from holue.pipeline.worker.routing import Router, trace_headers
 from holue.review.items import AT_ONCE, Delivery, QueueChange
 from holue.review.revising import later, revised
+from holue.review.storage.outbox import Unsent
 from holue.review.storage.queue import Queue
 from holue.review.superseding import supersede_earlier
+from holue.settings import Settings
 from holue.transport.contract import Record, Transport
+from holue.transport.opening import open_transport
 
 log = logging.getLogger(__name__)
 
 TICK = 0.1  # seconds
 
 
+class ReviewIntake(Consumer):
+    """Revised decisions go out, and review records come in, over one connection."""
+
+    def __init__(self, queue: Queue, settings: Settings, redis: Redis) -> None:
+        super().__init__("intake", partial(open_transport, settings, redis, source="review"))
+        self._queue, self._topics = queue, settings.topics
+
+    def begin(self, transport: Transport, connection: ExitStack) -> None:
+        self._router = Router(self._topics, transport.limit, 0)
+
+    def read(self, transport: Transport) -> None:
+        self._queue.outbox.relay(partial(self._publish, transport))
+        take_reviews(self._queue, transport)
+
+    def _publish(self, transport: Transport, revisions: list[Unsent]) -> None:
+        transport.publish([[self._router.decision(*each) for each in revisions]], [])
+
+
+class SampleIntake(Consumer):
+    at_once = AT_ONCE
+
+    def __init__(self, queue: Queue, settings: Settings, redis: Redis) -> None:
+        opener = partial(open_transport, settings, redis, source="samples")
+        super().__init__("the intake of samples", opener)
+        self._queue, self._checks_per_hour = queue, settings.audits_per_hour
+
+    def take(self, records: Sequence[Record]) -> None:
+        keep_samples(self._queue, self._checks_per_hour, deliveries(records))
+
+
 def take_reviews(queue: Queue, transport: Transport) -> None:
-    if (room := queue.room()) <= 0:  # the rest wait in the topic
+    room = queue.room()
+    if room <= 0:  # the rest wait in the topic
         transport.keep_alive()
         time.sleep(TICK)
     elif records := transport.poll(min(room, AT_ONCE), TICK):
@@ -41,7 +79,8 @@ def _recall(queue: Queue, finals: list[Delivery]) -> list[Delivery]:
     known = {item.id: item for item in queue.items([each.record.decision_id for each in finals])}
     unknown, recalled = [], []
     for each in finals:
-        if not (item := known.get(each.record.decision_id)):
+        item = known.get(each.record.decision_id)
+        if item is None:
             unknown.append(each)
             continue
         final, now = each.record.decision(), queue.clock()
@@ -57,19 +96,13 @@ def _recall(queue: Queue, finals: list[Delivery]) -> list[Delivery]:
     return unknown
 
 
-def take_samples(queue: Queue, checks_per_hour: float, transport: Transport) -> None:
-    if records := transport.poll(AT_ONCE, 5 * TICK):
-        keep_samples(queue, checks_per_hour, deliveries(records))
-        transport.publish([], records)
-
-
 def keep_samples(queue: Queue, checks_per_hour: float, delivered: Sequence[Delivery]) -> None:
     """Every so often the next one is queued as a spot check, whatever holue made of it."""
     with queue.texts.storing([each.record for each in delivered]) as erased:
         allowed = [each for each, gone in zip(delivered, erased, strict=True) if not gone]
         kept = queue.samples.keep(allowed)
     wanted = kept and checks_per_hour and queue.room() > 0
-    if wanted and queue.take_turn("audit-pause", 3600 / checks_per_hour):
+    if wanted and queue.turn("audit-pause", 3600 / checks_per_hour).take():
         queue.enqueue("audit", kept[-1:])
         supersede_earlier(queue, [(kept[-1].record, kept[-1].key)], waiting=True)
 
@@ -79,7 +112,7 @@ def deliveries(records: Sequence[Record]) -> list[Delivery]:
     for record in records:
         try:
             parsed = ReviewRecord.model_validate_json(record.value or b"")
-        except ValidationError:
+        except (ValidationError, OverflowError):  # the second is of a time that UTC cannot express
             log.warning("%s:%s:%s is not a review record; skipped", *record[:3])
         else:
             found.append(Delivery(parsed, record.key, trace_headers(record.headers)))

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from more_itertools import chunked
 from redis import Redis
 
-from holue.messages import Decision
 from holue.review.intake import deliveries, take_in
 from holue.review.items import AT_ONCE
 from holue.review.storage.queue import Queue
@@ -17,7 +16,7 @@ from holue.review.storage.unchecked import Unchecked
 from holue.review.superseding import supersede_earlier
 from holue.settings import Settings
 from holue.transport.contract import Place
-from holue.transport.decoding import decisions_in
+from holue.transport.decisions import Outline, outlines_in
 from holue.transport.lookup import Lookup
 from holue.transport.opening import open_transport
 
@@ -42,7 +41,7 @@ class Stranded:
         self.requeued = 0  # by this copy of the service
 
     def requeue_when_due(self) -> None:
-        if self._settings.brokers and self._queue.take_turn("checking", TURN_SECONDS):
+        if self._settings.brokers and self._queue.turn("checking", TURN_SECONDS).take():
             self.requeue()
 
     def requeue(self) -> None:
@@ -86,15 +85,15 @@ class Stranded:
         """Those whose last revision is not pending. An expiry would overrule a lost verdict."""
         last: dict[str, tuple[int, datetime, bool]] = {}
         for each in self._decisions(since):
-            if (id_ := each.decision_id) in ids:
+            if each.decision_id in ids:
                 revision = each.revision, each.decided_at, each.status != "pending"
-                last[id_] = max(last.get(id_, revision), revision)
+                last[each.decision_id] = max(last.get(each.decision_id, revision), revision)
         return {id_ for id_, (*_, settled) in last.items() if settled}
 
-    def _decisions(self, since: int) -> Iterator[Decision]:
+    def _decisions(self, since: int) -> Iterator[Outline]:
         with closing(open_transport(self._settings, self._redis, since, "decisions")) as topic:
             while not topic.finished:
-                yield from (each for each, _ in decisions_in(topic.poll(1000, 0.25)))
+                yield from (each for each, _ in outlines_in(topic.poll(1000, 0.25)))
 
     def _take_in(self, topic: Lookup, places: list[Place]) -> None:
         for batch in chunked(topic.read(places), AT_ONCE):

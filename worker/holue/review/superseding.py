@@ -3,28 +3,38 @@
 If the text has not changed, what a person has decided or appealed stands for the new version too.
 """
 
-import time
 from collections.abc import Sequence
+from functools import partial
 
+from redis import Redis
+
+from holue.consumers.consumer import Consumer
 from holue.review.items import Ending, QueueChange, QueuedItem
 from holue.review.revising import later, revised, superseded
 from holue.review.storage.queue import Queue
 from holue.review.storage.versions import EarlierVersions, PostVersion
-from holue.transport.contract import Transport
-from holue.transport.decoding import Keyed, decisions_in
+from holue.settings import Settings
+from holue.transport.contract import Record
+from holue.transport.decisions import Keyed, outlines_in, whole_decisions
+from holue.transport.opening import open_transport
 from holue_gallery.policy import SEVERITY
 
-AT_ONCE = 256  # decisions
-PAUSE = 0.25  # seconds, after a small batch, so that the next is worth its round trips
 SENT_AGAIN = "sent again unchanged"  # its event in the log
 
 
-def take_decisions(queue: Queue, transport: Transport) -> None:
-    if records := transport.poll(AT_ONCE, 2 * PAUSE):
-        supersede_earlier(queue, [*decisions_in(records)])
-        transport.publish([], records)
-        if len(records) < AT_ONCE // 2:
-            time.sleep(PAUSE)
+class Superseding(Consumer):
+    def __init__(self, queue: Queue, settings: Settings, redis: Redis) -> None:
+        opener = partial(open_transport, settings.in_group("versions"), redis, source="decisions")
+        super().__init__("superseding", opener)
+        self._queue = queue
+
+    def take(self, records: Sequence[Record]) -> None:
+        """Every decision is noted by its outline. Only those on edited posts are parsed whole."""
+        found = [(each, record) for each, record in outlines_in(records) if not each.superseded_by]
+        outlines = [outline for outline, _ in found]
+        edited = {outlines[each.found_by].id for each in self._queue.versions.note(outlines)}
+        of_edited = [record for outline, record in found if outline.id in edited]
+        supersede_earlier(self._queue, [*whole_decisions(of_edited)])
 
 
 def supersede_earlier(queue: Queue, found: Sequence[Keyed], *, waiting: bool = False) -> None:
@@ -32,7 +42,12 @@ def supersede_earlier(queue: Queue, found: Sequence[Keyed], *, waiting: bool = F
     found = [(each, key) for each, key in found if not each.superseded_by]
     while found:
         noted = queue.versions.note([each for each, _ in found], waiting=waiting)
-        found = [found[x.found_by] for x in noted if not _settle(queue, x, found[x.found_by])]
+        unsettled = []
+        for outdated in noted:
+            of_post = found[outdated.found_by]
+            if not _settle(queue, outdated, of_post):
+                unsettled.append(of_post)
+        found = unsettled
 
 
 def _settle(queue: Queue, outdated: EarlierVersions, of_post: Keyed) -> bool:

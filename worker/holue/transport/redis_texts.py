@@ -10,12 +10,14 @@ from redis import Redis
 from holue.erasure.contract import Erased, Erasure, held_hashes, terms_of
 from holue.erasure.index import Posting
 from holue.erasure.origins import Origins
+from holue.redis.turn import Turn
 from holue.settings import Settings
 from holue.transport.redis_entries import Entry, Fields, decision_entry, item_entry, unquoted
 from holue.transport.redis_retention import awaited_groups, index_of
 
 PAGE = 100
 INDEX_SECONDS = 0.25  # of each second, at most, among all workers
+TURN_SECONDS = 0.9
 MARKED = (
     "Redis only marks a stream entry as deleted. Its bytes stay in memory and in dumps until it is "
     "{hours:g} hours old and every consumer group has read it."
@@ -52,7 +54,7 @@ class StreamTexts:
 
     def index(self) -> None:
         """Take in the newest entries. Erasing reads one by one those that this has yet to reach."""
-        if not self._redis.set(f"{self._progress}:turn", 1, nx=True, px=900):
+        if not Turn(self._redis, f"{self._progress}:turn", TURN_SECONDS).take():
             return
         deadline = time.monotonic() + INDEX_SECONDS
         for stream, index in self._indexes.items():

@@ -11,7 +11,8 @@ import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector
 
 from holue.admin.migrating import migrate
-from holue.consumers.webhooks.couriers import WebhookJobs
+from holue.consumers.runner import running
+from holue.consumers.webhooks.couriers import Couriers
 from holue.records.database import NO_DATABASE
 from holue.telemetry.health import monitoring
 from holue.telemetry.metrics import RecordMetrics, ServiceMetrics, WebhookMetrics
@@ -64,18 +65,18 @@ def serving(components: Components) -> Iterator[str]:
         )
     )
     if components.database.url:
-        registry.register(RecordMetrics(lambda: components.recorder.waiting))
+        registry.register(RecordMetrics(lambda: components.recorder.lag))
     else:
         log.warning("%s", NO_DATABASE)
     probes = components.settings.metrics_port, lambda: None, partial(unready, components)
-    webhooks = WebhookJobs(components.settings, components.redis, WebhookMetrics(registry))
+    couriers = Couriers(components.settings, components.redis, WebhookMetrics(registry))
     registry.register(components.scorer.metrics.failed_rules)
     with (
         listener,
         closing(components.database),
         jobs.running(),
         components.recorder.running(),
-        webhooks.running(),
+        running([*components.other_jobs, couriers]),
         closing(components.sender),
         monitoring(host, *probes, registry),
     ):

@@ -13,6 +13,7 @@ from holue.accounts.store import AccountStore
 from holue.admin.embedder import TextEmbedder
 from holue.admin.erasing import Eraser
 from holue.admin.fits import FitJobs
+from holue.consumers.runner import Job
 from holue.pipeline.scorer import Scorer
 from holue.pipeline.worker.budget import ReviewBudget
 from holue.pipeline.worker.traffic import Traffic
@@ -77,14 +78,14 @@ class Components:
         self.learn = partial(learn, self.queue, self.store, self.embedder)
         self.waves, self.tracked = WaveStore(redis, settings), AccountStore(redis, settings)
         redeciding = Redeciding(settings, redis, self.scorer)
-        complete = Completing(self.queue, self.store, self.embedder).those_due
-        others = [
-            redeciding.watch_for_edits,
-            redeciding.those_due,
-            complete,
-            self.eraser.resume_due,
+        completing = Completing(self.queue, self.store, self.embedder)
+        self.jobs = ReviewJobs(settings, redis, self.learn, clock)
+        self.other_jobs = [
+            Job("watching waves for edits", redeciding.watch_for_edits),
+            Job("redeciding", redeciding.those_due),
+            Job("completing", completing.those_due),
+            Job("resuming erasures", self.eraser.resume_due),
         ]
-        self.jobs = ReviewJobs(settings, redis, self.learn, others, clock)
         self.sender = Sender(settings, redis)
 
 

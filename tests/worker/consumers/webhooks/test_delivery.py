@@ -16,6 +16,7 @@ from standardwebhooks.webhooks import WebhookVerificationError
 
 from consoles import console
 from galleries import HARMLESS, INSULT, SCAM
+from holue.consumers.runner import running
 from holue.consumers.webhooks import courier, couriers, pacing, posting, retries
 from holue.consumers.webhooks.endpoints import Endpoints
 from holue.messages import Decision
@@ -35,7 +36,6 @@ def _quick(monkeypatch):
     monkeypatch.setattr(pacing, "LONGEST_PROBE_PAUSE", 0.05)
     monkeypatch.setattr(retries, "LEASE_SECONDS", 3)
     monkeypatch.setattr(couriers, "LOOK_SECONDS", 0.05)
-    monkeypatch.setattr(couriers, "RESTART_SECONDS", 0.5)
 
 
 class Try(NamedTuple):
@@ -102,7 +102,7 @@ class Shop:
         self._metrics = WebhookMetrics(self.registry)
 
     def running(self):
-        return couriers.WebhookJobs(self.settings, self.stream.redis, self._metrics).running()
+        return running([couriers.Couriers(self.settings, self.stream.redis, self._metrics)])
 
     def publish(self, *ids, **changes):
         now = datetime.now(UTC)
@@ -246,7 +246,7 @@ def test_410_disables_a_webhook_and_enabling_it_brings_what_it_missed(shop, holu
         until(lambda: shop.metric("disabled"))
         assert "disabled" in holue("webhook", "list", *prefix).stdout
         shop.publish(2)
-        time.sleep(2 * couriers.RESTART_SECONDS)
+        time.sleep(1)
         assert (len(hook.tries), shop.metric("up")) == (1, 0)
         hook.answer = lambda _: 200
         holue("webhook", "enable", "shop", *prefix)

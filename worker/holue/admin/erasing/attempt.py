@@ -12,9 +12,7 @@ from holue.erasure.refusals import refuse
 from holue.records.contents import RecordTexts, recorded_prefixes
 from holue.records.database import DatabaseAway
 from holue.redis.client import cause
-from holue.review.erasing import OutboxTexts
 from holue.settings import Settings
-from holue.transport.redis_texts import StreamTexts
 from holue_gallery.errors import HolueError
 
 Stores = Mapping[tuple[str, str | None], TextStore]  # by their part's place and topic prefix
@@ -74,17 +72,12 @@ class Attempt:
                 erased = store.erase(job.erasure_for(part))
                 part.copies += erased.copies
                 part.waiting, part.remains = erased.waiting, erased.remains or part.remains
-                part.done = erased.waiting is None and not self._awaits_outbox(part)
+                part.done = erased.waiting is None
                 part.swept |= part.done
                 if part.done or erased.copies:
                     file = job.part(append_file.PLACE)
                     file.done, file.mark = False, None
             save()
-
-    def _awaits_outbox(self, part: StorePart) -> bool:
-        """What it has yet to publish will be in the streams."""
-        is_streams = part.place == StreamTexts.place and not self._settings.brokers
-        return is_streams and not self._job.part(OutboxTexts.place).done
 
     def _widen(self, named: Erasure) -> bool:
         """If anything is new, the stores that were done must look again."""

@@ -16,7 +16,7 @@ from holue.admin.erasing.stored import Lease, StoredErasures
 from holue.erasure.contract import BLANK, Erasure, TextStore, held_hashes, text_hashes
 from holue.records.contents import RecordTexts
 from holue.records.database import Database
-from holue.review.erasing import OutboxTexts, QueueTexts
+from holue.review.erasing import OutboxTexts, QueueTexts, StreamsBehindOutbox
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue.transport.redis_texts import StreamTexts
@@ -42,7 +42,11 @@ class Eraser:
         self._settings, self._redis = settings, redis
         self._jobs, self._queue = StoredErasures(redis), Queue(redis, settings)
         self._galleries = GalleryTexts(Store(redis), embedder)
-        self._streams = StreamTexts(redis, settings)
+        self._outbox = OutboxTexts(self._queue)
+        if settings.brokers:
+            self._streams = StreamTexts(redis, settings)
+        else:
+            self._streams = StreamsBehindOutbox(redis, settings, self._outbox)
         self._stores = self._every_store(database or Database(settings))
 
     def _every_store(self, database: Database) -> Stores:
@@ -51,7 +55,7 @@ class Eraser:
         records = [(RecordTexts(database, redis, settings), prefix)] if database.url else []
         stores: list[tuple[TextStore, str | None]] = [
             (QueueTexts(self._queue, settings), None),
-            (OutboxTexts(self._queue), None),
+            (self._outbox, None),
             (AccountStore(redis, settings), None),
             (WaveTexts(redis, settings), None),
             *records,

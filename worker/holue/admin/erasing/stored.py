@@ -1,20 +1,18 @@
 """The erasures in Redis. docs/erasing.md lists the keys. All of this works when Redis is full."""
 
 import json
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Event
 from typing import Any
 
 from holue.admin.erasing.job import FORMAT, ErasureJob, describe
+from holue.consumers.runner import holding
 from holue.erasure.contract import Erasure
 from holue.erasure.refusals import authors_erased_at
 from holue.records.contents import PREFIXES, recorded_prefixes
-from holue.transport.jobs import repeating
+from holue.redis.turn import Turn
 from holue_gallery.contents import text_id
 from holue_gallery.errors import Conflict, HolueError, Missing
-from holue_gallery.storage.full import even_if_full
 
 JOB, LEASE = "holue:erasure:{}", "holue:erasure:{}:lease"
 OPEN, DONE = "holue:erasures:open", "holue:erasures:done"
@@ -35,30 +33,19 @@ if ARGV[5] then
 end
 return 1
 """
-# KEYS: a lease. ARGV: its holder, and for how many more seconds; 0 gives it up.
-EXTEND = """#!lua flags=allow-oom
-if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('EXPIRE', KEYS[1], ARGV[2]) end
-"""
 
 
-class Lease:
-    """The sole right to work on one erasure."""
+class Lease(Turn):
+    """The turn to work on one erasure. Only its holder can save the job."""
 
     def __init__(self, redis: Any, id_: str) -> None:
-        self._redis, self._key, self._holder = redis, LEASE.format(id_), uuid.uuid4().hex
-
-    def take(self) -> bool:
-        command = "SET", self._key, self._holder, "NX", "EX", LEASE_SECONDS
-        return bool(even_if_full(self._redis, *command))
-
-    def extend(self, seconds: int) -> None:
-        self._redis.eval(EXTEND, 1, self._key, self._holder, seconds)
+        super().__init__(redis, LEASE.format(id_), LEASE_SECONDS)
 
     def save(self, job: ErasureJob) -> None:
-        keys = JOB.format(job.id), self._key, OPEN, DONE
+        keys = JOB.format(job.id), self.key, OPEN, DONE
         stored = (job.without_names() if job.done else job).model_dump_json()
         ending = (KEPT_SECONDS, LISTED) if job.done else ()
-        if not self._redis.eval(SAVE, 4, *keys, self._holder, job.id, job.at, stored, *ending):
+        if not self._redis.eval(SAVE, 4, *keys, self.holder, job.id, job.at, stored, *ending):
             raise Conflict(f"the erasure {job.id} was interrupted; a review service completes it")
 
 
@@ -93,14 +80,8 @@ class StoredErasures:
     def leased(self, id_: str) -> Iterator[Lease | None]:
         """None if another process is at work on it."""
         lease = Lease(self._redis, id_)
-        if not lease.take():
-            yield None
-            return
-        try:
-            with repeating([lambda: lease.extend(LEASE_SECONDS)], Event()):
-                yield lease
-        finally:
-            lease.extend(0)
+        with holding(lease) as is_ours:
+            yield lease if is_ours else None
 
     def left_by_earlier_release(self) -> Iterator[ErasureJob]:
         """What waits in the records' own lists. An entry leaves once its job has been taken."""

@@ -7,21 +7,24 @@ it holds up no later one.
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 
-from redis import RedisError
+from redis import Redis, RedisError
 
-from holue.consumers.webhooks.endpoints import Endpoint
+from holue.consumers.consumer import Consumer
+from holue.consumers.webhooks.endpoints import Endpoint, Endpoints
 from holue.consumers.webhooks.events import WebhookEvent, event_of
 from holue.consumers.webhooks.pacing import AT_ONCE, Throttle, next_try
-from holue.consumers.webhooks.posting import Answer, SendEvent
-from holue.consumers.webhooks.retries import Retries
+from holue.consumers.webhooks.posting import Answer, posting
+from holue.settings import Settings
 from holue.transport.contract import Record, Transport
 from holue.transport.lookup import Lookup
+from holue.transport.opening import open_transport
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +32,7 @@ BUSY_SECONDS, IDLE_SECONDS = 0.005, 0.25  # that a step waits, with and without 
 WINDOW = 10_000  # records that are read past the oldest unanswered one
 
 
-class Gone(Exception):
+class _Gone(Exception):
     """The receiver has answered that it wants no more events."""
 
 
@@ -40,37 +43,60 @@ class _Delivery:
     answered: bool = False
 
 
-class Courier:
+class Courier(Consumer):
     """`count` is told how many events were delivered, failed or were dropped."""
+
+    at_once = 100
 
     def __init__(
         self,
         endpoint: Endpoint,
-        post: SendEvent,
-        retries: Retries,
-        decisions: Lookup,
+        settings: Settings,
+        redis: Redis,
         count: Callable[[str, int], None],
     ) -> None:
-        self._endpoint, self._post, self._count = endpoint, post, count
-        self._retries, self._decisions = retries, decisions
+        reading = endpoint.reading(settings)
+        opener = partial(open_transport, reading, redis, source="decisions", start=endpoint.since)
+        super().__init__(f"the webhook {endpoint.name}", opener)
+        self._endpoint, self._count = endpoint, count
+        self._endpoints = Endpoints(redis, settings)
+        self._retries = self._endpoints.retries(endpoint.name)
+        self._decisions = Lookup(settings, redis, "decisions")
+
+    def begin(self, transport: Transport, connection: ExitStack) -> None:
+        self._post = connection.enter_context(posting(self._endpoint))
+        connection.enter_context(closing(self._decisions))
         self._throttle = Throttle()
         self._window = deque[tuple[Record, _Delivery | None]]()  # read, and not acknowledged
         self._unsent = deque[_Delivery]()
         self._under_way: dict[Future[Answer], _Delivery] = {}
 
-    def step(self, transport: Transport) -> None:
-        self._collect()
+    def read(self, transport: Transport) -> None:
+        try:
+            self._collect()
+        except _Gone:
+            self._endpoints.disable(self._endpoint)
+            log.error("%s answered 410, and is disabled", self.name)
+            self.ask_to_stop()
+            return
         self._acknowledge(transport)
         self._send()
-        self._read(transport)
+        self._poll(transport)
 
-    def _read(self, transport: Transport) -> None:
+    def lost(self, count: int) -> None:
+        super().lost(count)
+        self._count("dropped", count)
+
+    def _poll(self, transport: Transport) -> None:
         seconds = BUSY_SECONDS if self._under_way else IDLE_SECONDS
         if len(self._window) >= WINDOW or len(self._unsent) > 4 * AT_ONCE:
             transport.keep_alive()
             time.sleep(seconds)
             return
-        for record in transport.poll(100, seconds):
+        self.take(transport.poll(self.at_once, seconds))
+
+    def take(self, records: Sequence[Record]) -> None:
+        for record in records:
             event = event_of(record) if record.timestamp >= self._endpoint.since else None
             delivery = _Delivery(event) if event else None
             self._window.append((record._replace(value=None), delivery))
@@ -95,8 +121,7 @@ class Courier:
         for place in deleted:
             self._retries.remove(place)
         if deleted:
-            name = self._endpoint.name
-            log.error("%d events were deleted before the webhook %s took them", len(deleted), name)
+            log.error("%d events were deleted before %s took them", len(deleted), self.name)
             self._count("dropped", len(deleted))
 
     def _collect(self) -> None:
@@ -108,12 +133,11 @@ class Courier:
         self._throttle.note(answer)
         self._count("delivered" if answer.accepted else "failed", 1)
         if answer.status == HTTPStatus.GONE:
-            raise Gone
+            raise _Gone
         if not answer.accepted:
             self._retries.add(event.place, next_try(event, answer))
             if self._throttle.failures % 20 == 1:
-                name = self._endpoint.name
-                log.warning("the webhook %s failed (%s); trying again", name, answer.status)
+                log.warning("%s failed (%s); trying again", self.name, answer.status)
         elif delivery.is_retry:
             self._retries.remove(event.place)
         delivery.answered = True

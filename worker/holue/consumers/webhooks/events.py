@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from pydantic import ValidationError
 from standardwebhooks import Webhook
 
-from holue.messages import Decision
 from holue.transport.contract import Place, Record
+from holue.transport.decisions import decision_of, outline_of
 
 TYPES = {"allow": "decision.allowed", "flag": "decision.flagged", "block": "decision.blocked"}
 
@@ -33,18 +32,15 @@ class WebhookEvent(NamedTuple):
 
 def event_of(record: Record) -> WebhookEvent | None:
     """None for a plain allow. Any decision that can take back a flag or a block is a kept one."""
-    value = record.value or b""
-    try:
-        decision = Decision.model_validate_json(value)
-    except ValidationError:
-        return None
-    if not decision.is_kept:
+    outline = outline_of(record)
+    decision = decision_of(record) if outline and outline.is_kept else None
+    if decision is None:
         return None
     kind = "decision.revised" if decision.revision else TYPES[decision.action]
     head = json.dumps({"type": kind, "timestamp": decision.decided_at.isoformat()})
     return WebhookEvent(
         id=f"{decision.decision_id}_{decision.revision}_{decision.decided_at:%Y%m%d%H%M%S%f}",
-        body=head.encode()[:-1] + b', "data": ' + value + b"}",
+        body=head.encode()[:-1] + b', "data": ' + (record.value or b"") + b"}",
         place=Place(record.partition, record.offset),
         published=record.timestamp / 1000,
     )

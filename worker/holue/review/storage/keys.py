@@ -7,8 +7,8 @@ from typing import Any
 
 from redis import Redis
 
+from holue.redis.turn import Turn
 from holue.settings import Settings
-from holue_gallery.storage.full import even_if_full
 
 HISTORY_SECONDS = 30 * 86400  # for which a decided item is known, without its text
 UNDO_SECONDS = 3600
@@ -30,10 +30,9 @@ class Keys:
     def __call__(self, *parts: str) -> str:
         return f"holue:review:{self.settings.topic_prefix}:{':'.join(parts)}"
 
-    def take_turn(self, job: str, seconds: float) -> bool:
-        """True once in so many seconds, among all copies of the service."""
-        life = max(round(seconds * 1000), 1)
-        return bool(even_if_full(self.redis, "SET", self(job), 1, "NX", "PX", life))
+    def turn(self, job: str, seconds: float) -> Turn:
+        """Taken and then left, it comes once in so long among all copies of the service."""
+        return Turn(self.redis, self(job), seconds)
 
     def run(self, operation: str, *more: bytes, client: Any = None, **arguments: Any) -> Any:
         arguments = {name: value for name, value in arguments.items() if value is not None} | {

@@ -22,14 +22,15 @@ class Outbox:
 
     def relay(self, publish: Callable[[list[Unsent]], object]) -> None:
         """Oldest first. A batch leaves the outbox only if `publish` returns."""
+        turn = self._key.turn("relaying", RELAY_SECONDS)
         for _ in range(BATCHES):
             entries = self._redis.xrange(self._stream, count=AT_ONCE)
             # Taking the turn is a write, so it also waits until the replicas have these entries.
-            if not (entries and self._key.take_turn("relaying", RELAY_SECONDS)):
+            if not (entries and turn.take()):
                 return
             publish([_unsent(fields) for _, fields in entries])
             self._redis.xdel(self._stream, *(id_ for id_, _ in entries))
-            self._redis.delete(self._key("relaying"))
+            turn.give_up()
 
 
 def _unsent(fields: dict[bytes, bytes]) -> Unsent:

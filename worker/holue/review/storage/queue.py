@@ -59,7 +59,7 @@ class Queue:
         self.outbox, self.log, self.lessons = Outbox(keys), Log(keys), PendingLessons(keys)
         self.texts, self.versions = TextKeys(keys), Versions(keys)
         self.samples = Samples(keys, self.texts)
-        self.take_turn = keys.take_turn
+        self.turn = keys.turn
 
     def check_format(self) -> None:
         even_if_full(self._redis, "SETNX", self._key("format"), FORMAT)

@@ -4,7 +4,6 @@ A decision that restricts, waits or is on record is remembered for as long as th
 Of the others only the latest are, in case an earlier version comes late, and those of waves.
 """
 
-import json
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files
@@ -12,8 +11,11 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
+import msgspec
+
 from holue.messages import Decision
 from holue.review.storage.keys import Keys
+from holue.transport.decisions import Outline
 from holue_gallery.contents import text_id
 from holue_gallery.policy import Action
 
@@ -49,7 +51,7 @@ class Versions:
         self._script = keys.redis.register_script(f"#!lua\n{source}")
 
     def note(
-        self, decisions: Sequence[Decision], *, waiting: bool = False
+        self, decisions: Sequence[Decision | Outline], *, waiting: bool = False
     ) -> list[EarlierVersions]:
         """An outdated decision is given again and again, until `forget` is told of it."""
         versions = [
@@ -86,10 +88,10 @@ class Versions:
 
     def _run(self, **arguments: Any) -> Any:
         arguments |= {"history": self._key.history, "most_recent": MOST_RECENT}
-        return self._script([], [self._key(), json.dumps(arguments)])
+        return self._script([], [self._key(), msgspec.json.encode(arguments)])
 
 
-def _is_accounts_case(decision: Decision) -> bool:
+def _is_accounts_case(decision: Decision | Outline) -> bool:
     """An account has one case, so editing its post must undo neither that nor the verdict on it."""
     return "account" in decision.reasons and decision.status in ("pending", "reviewed")
 

@@ -54,7 +54,7 @@ def overview(
         )
         for x in found.drift
     ]
-    values = {"period": period, "charts": charts, "drift": drift, "lag": site.recorder.waiting}
+    values = {"period": period, "charts": charts, "drift": drift, "lag": site.recorder.lag}
     return render(
         request,
         "overview",

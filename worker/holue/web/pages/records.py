@@ -53,7 +53,7 @@ def decisions(
         wanted=wanted,
         namesakes=authors[1:],
         asked=dict(request.query_params),
-        lag=site.recorder.waiting,
+        lag=site.recorder.lag,
     )
 
 
@@ -112,7 +112,7 @@ def report(request: Request, site: Site, _: Admin, days: Annotated[Days, Query()
         "since": since,
         "through": through,
         "shortcuts": shortcuts,
-        "lag": site.recorder.waiting,
+        "lag": site.recorder.lag,
     }
     return render(request, "report", report=found, **values)
 
