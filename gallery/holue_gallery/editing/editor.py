@@ -17,7 +17,6 @@ from holue_gallery.editing.build import Embedder, EncodedText, TooLittleBackgrou
 from holue_gallery.editing.consequences import consequences
 from holue_gallery.editing.costs import ActionOf, Costs, recall_costs
 from holue_gallery.editing.encoding import Encoding
-from holue_gallery.editing.memory import release_memory
 from holue_gallery.editing.packaged import Packaged
 from holue_gallery.editing.protection import (
     changes_texts,
@@ -29,6 +28,7 @@ from holue_gallery.editing.protection import (
 from holue_gallery.editing.quick import QuickFitter
 from holue_gallery.errors import Conflict, HolueError
 from holue_gallery.fit.config import FitConfig
+from holue_gallery.memory import release_memory
 from holue_gallery.policy import Action, Policy
 from holue_gallery.progress import Progress, tell
 from holue_gallery.report import Report, read_report

@@ -17,7 +17,7 @@ from worlds import Synthetic, rows, texts
 # Every hundredth block stays, so the heap cannot shrink from its end.
 FRAGMENTING = """
 import psutil
-from holue_gallery.editing.memory import release_memory
+from holue_gallery.memory import release_memory
 
 blocks = [b"x" * 50_000 for _ in range(4000)]
 blocks = blocks[99::100]
@@ -28,7 +28,7 @@ print(before - psutil.Process().memory_info().rss)
 # Once glibc has seen a large block freed, it puts such blocks in the heap too.
 LARGE_BLOCKS = """
 import psutil
-from holue_gallery.editing.memory import keep_large_blocks_apart
+from holue_gallery.memory import keep_large_blocks_apart
 
 blocks = b"x" * 30_000_000
 del blocks

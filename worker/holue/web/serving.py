@@ -20,8 +20,8 @@ from holue.web.api.health import unready
 from holue.web.app import create_app
 from holue.web.connections import TimedConnection
 from holue.web.site import Components
-from holue_gallery.editing.memory import keep_large_blocks_apart
 from holue_gallery.errors import HolueError
+from holue_gallery.memory import keep_large_blocks_apart
 
 log = logging.getLogger(__name__)
 
