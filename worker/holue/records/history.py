@@ -200,7 +200,7 @@ def rows_of(connection: Connection, table: Table, ids: Collection[str]) -> list[
 
 def known_among(connection: Connection, ids: Collection[str]) -> set[str]:
     """Those that have a history."""
-    wanted = bindparam("ids", expanding=True)
+    wanted: Any = bindparam("ids", expanding=True)
     columns = tables.revisions.c.decision_id, tables.events.c.decision_id
     query = union(*(select(column).where(column.in_(wanted)) for column in columns))
     return {

@@ -39,7 +39,7 @@ class Pause:
     @contextmanager
     def on_failure(self, *also: type[Exception]) -> Iterator[None]:
         """Redis's errors, and these, begin the pause and go no further."""
-        failures = (RedisError, *also)
+        failures: tuple[type[Exception], ...] = (RedisError, *also)
         began = time.monotonic()
         try:
             yield

@@ -5,7 +5,7 @@ A record that is not a decision is passed over.
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from pydantic import ValidationError
@@ -42,7 +42,7 @@ class Outline(msgspec.Struct, kw_only=True, gc=False):
     text_hash: str | None = None
     superseded_by: str | None = None
 
-    is_kept = Decision.is_kept  # the same property, which reads only fields that are here
+    is_kept: ClassVar[Any] = Decision.is_kept  # the same property: it reads only these fields
 
 
 _decode_outline = msgspec.json.Decoder(Outline).decode
@@ -61,7 +61,7 @@ def outline_of(record: Record) -> Outline | None:
         return _decode_outline(record.value or b"")
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         decision = decision_of(record)
-        return decision and msgspec.convert(decision, Outline, from_attributes=True)
+        return msgspec.convert(decision, Outline, from_attributes=True) if decision else None
 
 
 def outlines_in(records: Iterable[Record]) -> list[tuple[Outline, Record]]:
