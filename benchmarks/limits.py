@@ -24,7 +24,6 @@ from console import client, scam_queue
 from holue.messages import Item
 from holue.redis import connect
 from holue.rules.definitions import Definitions
-from holue.rules.reading import Seen, read_all
 from holue.rules.ruleset import RuleSet
 from holue.text.markup import Markup
 from holue.text.posts import read_post
@@ -154,14 +153,13 @@ def conditions() -> None:
     """Refused ones are run too, since rules that were stored earlier are never refused."""
     context = {"hosts": ["shop.example"], "pattern": "a[ab]{150}c"}
     items = {x: replace(item(text), context=context) for x, text in slow_posts().items()}
-    seen = {name: read_all(each, "none") for name, each in items.items()}
     alone = [[when] for when in (*costly.REFUSED, *costly.ACCEPTED)]
     for whens in *alone, *([when] * 200 for when in costly.ACCEPTED):
         name, written = f"{len(whens)} of {whens[0][:60]}", definitions(whens)
         measure(f"applying {name}", partial(applied, written))
         rules = RuleSet(written, 1)
         for post, sent in items.items():
-            measure(f"  {post}", partial(failures, rules, sent, seen[post]))
+            measure(f"  {post}", partial(failures, rules, sent))
 
 
 def applied(written: Definitions) -> str:
@@ -169,8 +167,8 @@ def applied(written: Definitions) -> str:
     return "accepted"
 
 
-def failures(rules: RuleSet, sent: Item, seen: Seen) -> str:
-    return f"{sum(rule.failed for rule in rules.apply_to_each([sent], [seen])[0])} failed"
+def failures(rules: RuleSet, sent: Item) -> str:
+    return f"{sum(rule.failed for rule in rules.apply_unscored(sent, 'none'))} failed"
 
 
 def repeated_markup() -> None:

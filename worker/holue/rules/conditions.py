@@ -1,8 +1,9 @@
-"""Compiles the rules' conditions, which are in CEL, and works them out for an item."""
+"""Compiles the rules' conditions, which are in CEL, and works them out for a batch."""
 
 import re
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -14,8 +15,10 @@ from more_itertools import constrained_batches
 from holue.messages import MAX_ID
 from holue.rules.costs import MAX_NESTING, MAX_STEPS, Cost, Size, estimate
 from holue.rules.definitions import Rule
+from holue.rules.inputs import Inputs
 from holue.rules.patterns import MATCHES, MAX_TOTAL_SIZE, compile_pattern, with_compiled_patterns
 from holue.rules.syntax import Node, tree_of
+from holue.rules.values import ItemSize, for_cel, size_of
 from holue.text.limits import MAX_CHARACTERS
 from holue_gallery.errors import HolueError
 
@@ -37,26 +40,22 @@ REFUSED_TIME, REFUSED_TOTAL = 1e8, 5e8
 TOO_COSTLY = "it would take too long on an item of this size"
 
 _deadline = ContextVar[float]("deadline")  # of the item that this thread is working on
-
-
-class ItemSize(NamedTuple):
-    text: Size
-    links: Size
-    context: Size
-
-    def rounded_up(self) -> "ItemSize":
-        """So that costs are worked out for few sizes."""
-        return ItemSize(*map(_rounded_up, self))
-
-
-SMALL = Size(1024, 16)  # as most texts, links and contexts are
 LONG_POST = ItemSize(text=Size(MAX_CHARACTERS), links=Size(4000, 50), context=Size(2000, 50))
+
+# The number of each rule that holds, and of each that cannot be worked out, with the cause.
+Outcome = tuple[tuple[int, str | None], ...]
+_Keys = tuple[Hashable, ...]  # of one item, in the order of the variables that are read
 
 
 class _Condition(NamedTuple):
+    number: int
     rule: Rule
     compiled: cel.Expression
     tree: Node
+
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset(node.name for node in self.tree.walk() if node.kind == "variable")
 
     @property
     def patterns(self) -> list[str]:
@@ -69,6 +68,14 @@ class _Condition(NamedTuple):
         return estimate(self.tree, sizes)[1]
 
 
+class _Group(NamedTuple):
+    """Conditions that read the same variables."""
+
+    conditions: Sequence[_Condition]
+    either: cel.Expression
+    reads: tuple[int, ...]  # the places of those variables in an item's keys
+
+
 class Conditions:
     """Raises HolueError for a condition that is wrong. Only `check` refuses costly ones."""
 
@@ -78,16 +85,13 @@ class Conditions:
             extensions=[ext_strings.ExtStrings(), ext_optional.ExtOptional()],
             functions=[_matches_function()],
         )
-        self._all = [self._condition(rule) for rule in rules]
-        groups = constrained_batches(self._all, MAX_JOINED, AT_ONCE, lambda x: len(x.rule.when))
-        self._groups = [(self._either(group), group) for group in groups]
+        self._all = [self._condition(number, rule) for number, rule in enumerate(rules)]
+        read = {name for each in self._all for name in each.variables}
+        self.lists = [name for name in lists if f"lists.{name}" in read]  # that are read
+        self._read = [*(name for name in VARIABLES if name in read), "lists"]
+        self._inputs = Inputs(each.tree for each in self._all)
+        self._groups = self._grouped()
         self._times = lru_cache(maxsize=256)(self._worst_times)
-
-    @property
-    def variables(self) -> set[str]:
-        """Those that some condition reads."""
-        nodes = (node for each in self._all for node in each.tree.walk())
-        return {node.name for node in nodes if node.kind == "variable"}
 
     def check(self) -> None:
         """Raises HolueError for a wrong pattern, and unless a long post leaves time for all."""
@@ -103,18 +107,49 @@ class Conditions:
                 f"the costliest is {costliest}"
             )
 
-    def unless_false(
-        self, variables: Mapping[str, Any], size: ItemSize
-    ) -> list[tuple[Rule, str | None]]:
-        """Each rule that holds, and each that cannot be worked out, with the cause."""
+    def outcomes(self, columns: Mapping[str, Sequence[Any]]) -> list[Outcome]:
+        """For each item. There is a column for each variable, and `lists` has the names found.
+
+        A condition is worked out once for all the items that it cannot tell apart.
+        """
+        columns = {name: columns[name] for name in self._read}
+        if "context" in columns:
+            columns["context"] = self._inputs.narrowed(columns["context"])
+        keys_by_row = zip(*(self._inputs.keys(*each) for each in columns.items()), strict=True)
+        known = dict[_Keys, Outcome]()
+        known_by_group = [dict[_Keys, Outcome]() for _ in self._groups]
+        outcomes = []
+        for row, keys in enumerate(keys_by_row):
+            outcome = known.get(keys)
+            if outcome is None:
+                outcome = self._outcome(self._variables(columns, row), keys, known_by_group)
+                _remember(known, keys, outcome)
+            outcomes.append(outcome)
+        return outcomes
+
+    def _variables(self, columns: Mapping[str, Sequence[Any]], row: int) -> dict[str, Any]:
+        found = columns["lists"][row]
+        variables = {f"lists.{name}": name in found for name in self.lists}
+        return variables | {name: for_cel(columns[name][row]) for name in self._read[:-1]}
+
+    def _outcome(
+        self, variables: dict[str, Any], keys: _Keys, known_by_group: list[dict[_Keys, Outcome]]
+    ) -> Outcome:
         _deadline.set(time.thread_time_ns() + ITEM_TIME)
-        total, times = self._times(size.rounded_up())
-        if total <= CONDITION_TIME:
-            values = self._together(variables)
-        else:
-            values = [(x.rule, self._alone(x, times[x.rule.name], variables)) for x in self._all]
-        found = [(rule, value) for rule, value in values if value is not False]
-        return [(rule, value if isinstance(value, str) else None) for rule, value in found]
+        total, times = self._times(size_of(variables))
+        if total > CONDITION_TIME:
+            values = [self._alone(each, times[each.rule.name], variables) for each in self._all]
+            return _unless_false(self._all, values)
+        activation = self._env.Activation(variables)
+        outcome: Outcome = ()
+        for group, known in zip(self._groups, known_by_group, strict=True):
+            own_keys = tuple([keys[place] for place in group.reads])
+            own = known.get(own_keys)
+            if own is None:
+                own = _together(group, activation)
+                _remember(known, own_keys, own)
+            outcome += own
+        return tuple(sorted(outcome))
 
     def _check_patterns(self) -> None:
         patterns, size = {source: x.rule.name for x in self._all for source in x.patterns}, 0
@@ -128,19 +163,12 @@ class Conditions:
                     f"a regular expression of the rule {name} is too costly; "
                     "give its repeats smaller counts"
                 )
-            if (size := size + pattern.size) > MAX_TOTAL_SIZE:
+            size += pattern.size
+            if size > MAX_TOTAL_SIZE:
                 raise HolueError(
                     f"the rules' regular expressions are too many or too large, from the rule "
                     f"{name} on; put words in a list of phrases"
                 )
-
-    def _together(self, variables: Mapping[str, Any]) -> list[tuple[Rule, bool | str]]:
-        """It leaves out the groups in which all are false."""
-        activation, values = self._env.Activation(variables), []
-        for either, group in self._groups:
-            if _value(either, activation) is not False:
-                values += [(each.rule, _value(each.compiled, activation)) for each in group]
-        return values
 
     def _alone(
         self, condition: _Condition, worst_time: float, variables: Mapping[str, Any]
@@ -155,12 +183,24 @@ class Conditions:
         times = {each.rule.name: each.cost(size).time for each in self._all}
         return sum(times.values()), times
 
-    def _condition(self, rule: Rule) -> _Condition:
+    def _condition(self, number: int, rule: Rule) -> _Condition:
         self._compile(rule.when, rule)  # as it was typed, which an error should quote
         compiled = self._compile(with_compiled_patterns(rule.when), rule)
         if compiled.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise HolueError(f"the condition of the rule {rule.name} is neither true nor false")
-        return _Condition(rule, compiled, tree_of(compiled))
+        return _Condition(number, rule, compiled, tree_of(compiled))
+
+    def _grouped(self) -> list[_Group]:
+        alike = defaultdict[tuple[int, ...], list[_Condition]](list)
+        for condition in self._all:
+            read = {name.partition(".")[0] for name in condition.variables}
+            places = tuple(place for place, name in enumerate(self._read) if name in read)
+            alike[places].append(condition)
+        return [
+            _Group(some, self._either(some), places)
+            for places, every in alike.items()
+            for some in constrained_batches(every, MAX_JOINED, AT_ONCE, lambda x: len(x.rule.when))
+        ]
 
     def _either(self, group: Sequence[_Condition]) -> cel.Expression:
         joined = " || ".join(f"({each.rule.when}\n)" for each in group)
@@ -174,6 +214,27 @@ class Conditions:
                 r"\[?INVALID_ARGUMENT[:\]] ?|ERROR: <input>:| \(in container ''\)", "", str(error)
             )
             raise HolueError(f"the condition of the rule {rule.name} is wrong: {cause}") from error
+
+
+def _together(group: _Group, activation: cel.Activation) -> Outcome:
+    if len(group.conditions) > 1 and _value(group.either, activation) is False:
+        return ()
+    values = [_value(each.compiled, activation) for each in group.conditions]
+    return _unless_false(group.conditions, values)
+
+
+def _unless_false(conditions: Sequence[_Condition], values: Sequence[bool | str]) -> Outcome:
+    return tuple(
+        (condition.number, value if isinstance(value, str) else None)
+        for condition, value in zip(conditions, values, strict=True)
+        if value is not False
+    )
+
+
+def _remember(known: dict[_Keys, Outcome], keys: _Keys, outcome: Outcome) -> None:
+    """That one item ran out of time says nothing of the next."""
+    if not any(TOO_COSTLY in cause for _, cause in outcome if cause):
+        known[keys] = outcome
 
 
 def _too_costly(cost: Cost) -> str | None:
@@ -202,7 +263,8 @@ def _matches_function() -> cel.FunctionDecl:
 
 
 def _matches(text: str, source: str) -> bool:
-    if (time_left := _time_left()) < 0:
+    time_left = _time_left()
+    if time_left < 0:
         raise ValueError(TOO_COSTLY)
     pattern, encoded = compile_pattern(source), text.encode()
     if pattern.worst_time(len(encoded)) > time_left:
@@ -214,18 +276,13 @@ def _time_left() -> float:
     return _deadline.get() - time.thread_time_ns()
 
 
-def _rounded_up(size: Size) -> Size:
-    """To powers of two."""
-    if size.characters <= SMALL.characters and size.entries <= SMALL.entries:
-        return SMALL
-    return Size(1 << int(size.characters).bit_length(), 1 << int(size.entries).bit_length())
-
-
 def _value(expression: cel.Expression, activation: cel.Activation) -> bool | str:
     """Or else why there is none."""
     try:
-        if isinstance(value := (found := expression.eval(activation)).value(), bool):
-            return value
+        found = expression.eval(activation)
+        value = found.value()
     except (RuntimeError, ValueError, TypeError) as error:
         return str(error)
+    if isinstance(value, bool):
+        return value
     return str(value) if found.type() == cel.Type.ERROR else "it is neither true nor false"

@@ -1,14 +1,17 @@
 """Finds listed domains in a post, however they are written."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from urllib.parse import unquote
 
+from holue.rules.scanning import rows_with
+from holue.rules.sieve import Sieve
 from holue.text.dictionary import ALIKE, COMMON, LEET
 from holue.text.lexicon import english
 
-MAX_LABELS = 8  # of a listed domain
+MAX_LABELS, SIFTED_LABELS = 8, 4  # of a listed domain
 # In a run of spaced letters with so many more than a name has, a name is looked for anywhere.
 SENTENCE, LONGEST_NAME, LONGEST_ENDING = 10, 30, 11
 USUAL = "com|net|org|info|biz|xyz|io|ru|co|gov|edu"  # endings that no sentence begins with
@@ -29,7 +32,7 @@ _EDGE = re.compile(
     rf"(?<=[a-z])\.(?=[A-Z])(?!(?i:{USUAL})\b)|(?<!xn)--+|!(?=[A-Z])"
     r"|(?<=[a-z])(?=[\u0e00-\uffff])|(?<=[\u0e00-\uffff])(?=[A-Za-z])"
 )
-_DOTTY = re.compile(r"[.(\[{<](?:(?<=\w\.)\w|(?<!\.) ?(?i:\.|d[o0]t))")
+_MAYBE_ADDRESS = r"[^\s.]\.[a-z]{2}|[(\[{<] ?(?:\.|d[o0]t)"
 _ADDRESS = re.compile(
     r"(?<![\w@.-])(?:www\.)?((?:[\w-]{1,63}\.){1,7}[a-z]{2,24})\b(/[^\s?#\"<>]*)?"
 )
@@ -38,19 +41,24 @@ _DASHES = str.maketrans(dict.fromkeys("‐‑‒–−", "-"))
 _TWO_SENTENCES = re.compile(r"\b([A-Za-z]+)\.(?: ([A-Za-z]+)|([A-Z][a-z]+))\b")
 _MARKS = re.compile(r"[*|~`^]+")
 _SPACED = re.compile(r"(?<!\w)(?:[\w.-] |\w\. ?){4,}[\w.-](?!\w)")
-_IN_OUTLINE = ALIKE | str.maketrans(",。·•∙", ".....", " *|~`^()[]{}<>\\")
 _DOTTED = re.compile(r"(?<![\w.])(?:[\w-][._-]+){4,}\w(?!\w)")
 
 
 def canonical_domain(entry: str) -> str | None:
     """None if it is no domain. An address with a path is none: it would ban all of its site."""
     found = _ENTRY.fullmatch(_BRACKETED_DOT.sub(".", entry.lower()))
-    return host if found and _DOMAIN.fullmatch(host := _in_ascii(found[1])) else None
+    host = _in_ascii(found[1]) if found else ""
+    return host if _DOMAIN.fullmatch(host) else None
+
+
+def addresses_in_each(plains: Sequence[str]) -> dict[int, list[tuple[str, str]]]:
+    """By row. Most rows are left out, and those have none."""
+    return {row: addresses_in(plains[row]) for row in rows_with(_MAYBE_ADDRESS, plains)}
 
 
 def addresses_in(plain: str) -> list[tuple[str, str]]:
     """Each web address with its path, and its site, which has no subdomain."""
-    found = _ADDRESS.findall(_BRACKETED_DOT.sub(".", plain.lower())) if _DOTTY.search(plain) else []
+    found = _ADDRESS.findall(_BRACKETED_DOT.sub(".", plain.lower()))
     return [(host + path.rstrip("/.,;:!)]'"), _SITE.findall(host)[0]) for host, path in found]
 
 
@@ -59,22 +67,21 @@ class Domains:
 
     def __init__(self, entries: Iterable[str]) -> None:
         self._by_letters: dict[str, tuple[str, ...]] = {}  # tuples, which the collector skips
+        spellings = list[str]()
         for entry in {*entries}:
             key = _letters(entry)
             self._by_letters[key] = (*self._by_letters.get(key, ()), entry)
-        endings = (each.rpartition(".")[2] for some in self._by_letters.values() for each in some)
-        starts = "|".join({re.escape(_outline(ending)[:3]) for ending in {*endings}})
-        # Most posts have no dot before a listed ending or another script, and no dotted letters.
-        self._hint = re.compile(
-            rf"(?:\.|dot)[_-]?(?:{starts}|[a-z]{{0,63}}+[^\0-\x7f])"
-            r"|(?:\.|_|-|dot)[^\W_](?:[._-]|dot)"
-        )
+            spellings += _spellings(entry)
+        self._sieve = Sieve(spellings, fillers="dot0")
+
+    def among(self, plains: Sequence[str]) -> set[str]:
+        """Those that have a listed domain."""
+        escaped = {plain for plain in plains if "%" in plain and unquote(plain) != plain}
+        return {*filter(self.found_in, self._sieve.passed(plains) | escaped)}
 
     def found_in(self, plain: str) -> bool:
         plain = unquote(plain)
         plain = plain if plain.isascii() else plain.translate(_DASHES)
-        if not self._hint.search(_outline(plain)):
-            return False
         if "." not in _DOT.sub(".", _MARKS.sub("", plain).lower()):
             return False
         plain = _TWO_SENTENCES.sub(_parted_if_prose, plain)
@@ -103,16 +110,17 @@ class Domains:
 def _parted_if_prose(found: re.Match[str]) -> str:
     """We can win.It is easy, and win. it is, name no site."""
     words = found[1].lower(), (found[2] or found[3]).lower()
-    prose = all(english().cost(word) < COMMON for word in words) and words[1] not in USUAL.split(
-        "|"
-    )
+    are_common = all(english().cost(word) < COMMON for word in words)
+    prose = are_common and words[1] not in USUAL.split("|")
     is_whole = found.string[found.start() - 1 : found.start()] not in ("-", ".", "/")
     return "; ".join(words) if prose and is_whole else found[0]
 
 
-def _outline(plain: str) -> str:
-    """With every mark that stands for a dot as one, and without what may be beside it."""
-    return plain.lower().translate(_IN_OUTLINE)
+def _spellings(domain: str) -> list[str]:
+    """The letters of its last labels, with each label in ASCII and in its own script."""
+    forms = [{label, _in_unicode(label)} for label in domain.split(".")[-SIFTED_LABELS:]]
+    # A name of marks alone keeps them, since it has nothing else to be known by.
+    return [_letters("".join(labels)) or labels[-1] for labels in product(*forms)]
 
 
 def _letters(domain: str) -> str:
@@ -135,6 +143,12 @@ def _names_in(run: str) -> Iterator[str]:
                 dot + 3, min(dot + 1 + LONGEST_ENDING, len(run), len(run) - SENTENCE + start) + 1
             )
             yield from (run[start:end] for end in ends)
+
+
+def _in_unicode(label: str) -> str:
+    with suppress(UnicodeError):
+        return label.encode().decode("idna") if label.startswith("xn--") else label
+    return label
 
 
 def _in_ascii(host: str) -> str:

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
+
+from holue.rules.scanning import rows_with
 
 SHORTEST, FULL, LONGEST = 4, 7, 17  # digits. Under FULL it is a short code
 _WORDS = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
@@ -19,9 +21,12 @@ _NO_NUMBER = re.compile(
     r"[£$€]\d{1,6}(?:[.,]\d{2,3})*\b|(?<![\d,])\d{1,3},\d{3}(?!,?\d)|(?<=[a-z][/=])\d{4,6}(?![\d-])"
 )
 _SHORT_CODE = re.compile(r"\d+(?:[ _-]+\d+)*|\d(?:[^\d,]\d)+")
-_NOT_ASCII, _FOUR_DIGITS = re.compile(r"[^\0-\x7f]"), re.compile(r"\d(?:.{0,16}?\d){3}")
-_MARKS = bytes(code for code in range(128) if not chr(code).isalnum())
-_AS_ZEROS = bytes.maketrans(b"123456789oli", b"0" * 12)
+_NOT_ASCII = re.compile(r"[^\0-\x7f]")
+_SURE_DIGIT = re.compile(rf"\d|double|triple|{_ONE_WORD.pattern}")  # and no mere look-alike
+# In RE2's syntax, for a first look at a batch.
+_MAYBE_DIGIT = rf"(?:[\pNoli]|double|{_ONE_WORD.pattern})"
+_BETWEEN_DIGITS = r"(?:[^a-z\d\n]|dot|dash){0,4}"
+_FIVE_DIGITS = rf"\p{{Nd}}(?:{_BETWEEN_DIGITS}\p{{Nd}}){{4}}"
 _DATE = re.compile(r"(?:\d\d?[./-]\d\d?[./-]|20\d\d[./-]\d\d?[./-]|20\d\d[ /-]+(?=20))\d{1,4}\b.*")
 _GROUP = re.compile(r"\d+")
 
@@ -39,7 +44,13 @@ def canonical_phone(entry: str) -> str | None:
         return digits.lstrip("0") if len(digits) > FULL else digits
     digits = digits.lstrip("0")
     codes = (digits[:n] for n in (1, 2, 3) if int(digits[:n] or 0) in COUNTRY_CODE_TO_REGION_CODE)
-    return (code := next(codes, None)) and f"{code} {digits[len(code) :].lstrip('0')}"
+    code = next(codes, None)
+    return code and f"{code} {digits[len(code) :].lstrip('0')}"
+
+
+def numbers_in_each(plains: Sequence[str]) -> dict[int, list[tuple[str, str]]]:
+    """By row. Most rows are left out, and those have none."""
+    return {row: numbers_in(plains[row]) for row in rows_with(_FIVE_DIGITS, plains)}
 
 
 def numbers_in(plain: str) -> list[tuple[str, str]]:
@@ -47,7 +58,7 @@ def numbers_in(plain: str) -> list[tuple[str, str]]:
 
     A short code needs five digits here, so that a year is none.
     """
-    runs = _RUN.findall(_NO_NUMBER.sub(" other ", plain)) if _FOUR_DIGITS.search(plain) else []
+    runs = _RUN.findall(_NO_NUMBER.sub(" other ", plain))
     found = ((run, "".join(_GROUP.findall(run))) for run in runs if not _DATE.fullmatch(run))
     whole = ((run, n) for run, n in found if len(n) >= FULL or (len(n) > SHORTEST and n == run))
     return [("(" * (run.count(")") > run.count("(")) + run, n[-9:]) for run, n in whole]
@@ -61,9 +72,17 @@ class Phones:
         for entry in {*entries}:
             code, _, number = entry.rpartition(" ")
             self._countries[number] = (*self._countries.get(number, ()), code)
+        fewest = min(map(len, self._countries), default=FULL)
+        self._maybe_number = _maybe_number(max(SHORTEST, min(fewest, FULL)))
+
+    def among(self, plains: Sequence[str]) -> set[str]:
+        """Those that have a listed number."""
+        suspects = {plains[row] for row in rows_with(self._maybe_number, plains)}
+        return {*filter(self.found_in, suspects)}
 
     def found_in(self, plain: str) -> bool:
-        if not _may_have_a_number(lower := plain.lower()):
+        lower = plain.lower()
+        if not _SURE_DIGIT.search(_in_ascii_digits(lower)):
             return False
         runs = _RUN.findall(_in_digits(_NO_NUMBER.sub(" other ", lower)))
         return any(self._has(*each) for run in runs for each in _numbers_in(run))
@@ -90,15 +109,12 @@ def _is_country(code: str, international: bool, number: str) -> bool:
     )
 
 
-def _may_have_a_number(lower: str) -> bool:
-    """Whether a digit, and three more or their look-alikes, have only marks between them."""
-    rest = _in_ascii_digits(lower).replace("dot", "").replace("dash", "")
-    rest = rest.replace("double", "0").replace("triple", "00")
-    for word in _DIGITS:
-        rest = rest.replace(word, "0")
-    packed = rest.encode("ascii", "ignore")
-    has_a_digit = len(packed.translate(None, b"0123456789")) < len(packed)
-    return has_a_digit and b"0000" in packed.translate(_AS_ZEROS, _MARKS)
+def _maybe_number(digits: int) -> str:
+    """A pattern for so many digits or more, however they are written."""
+    first = rf"(?:\pN|[^a-z\n]{_MAYBE_DIGIT})"
+    middle = f"(?:{_BETWEEN_DIGITS}{_MAYBE_DIGIT}){{{digits - 2},}}?"
+    last = rf"{_BETWEEN_DIGITS}(?:\pN|{_MAYBE_DIGIT}[^a-z\n])"
+    return f"triple|{first}{middle}{last}"
 
 
 def _in_ascii_digits(text: str) -> str:

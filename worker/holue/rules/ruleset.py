@@ -1,18 +1,14 @@
 """One version of the rules, ready to be applied to items."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any
-
-from more_itertools import flatten
 
 from holue.messages import AppliedRule, Item
-from holue.rules.conditions import Conditions, ItemSize
-from holue.rules.costs import SCALAR, Size
+from holue.rules.conditions import Conditions, Outcome
 from holue.rules.definitions import Definitions, ListKind, Rule, canonical_entries
 from holue.rules.domains import Domains
 from holue.rules.phones import Phones
 from holue.rules.phrases import Phrases
-from holue.rules.reading import Seen, read_all, seen_in
+from holue.rules.reading import Seen, read_all, seen_in, seen_in_batch
 from holue.text.markup import Markup
 from holue.text.posts import Post, Posts
 
@@ -41,8 +37,6 @@ class RuleSet:
             else FINDERS[listed.kind](canonical_entries(name, listed))
             for name, listed in definitions.lists.items()
         }
-        read = self._conditions.variables
-        self._asked = [name for name in self._lists if f"lists.{name}" in read]
 
     @classmethod
     def proposed(
@@ -54,30 +48,57 @@ class RuleSet:
         rules._conditions.check()
         return rules
 
-    def apply(self, item: Item, post: Post) -> list[AppliedRule]:
-        return [rule for rule, _ in self.explain(item, post)]
-
     def apply_to_batch(self, items: Sequence[Item], posts: Posts) -> list[list[AppliedRule]]:
         """For each item, the rules that act. Items may share a list, so none may be changed."""
-        return self.apply_to_each(items, [seen_in(item, posts[n]) for n, item in enumerate(items)])
+        return self._apply(items, seen_in_batch(items, posts))
 
     def apply_unscored(self, item: Item, markup: Markup) -> list[AppliedRule]:
         """For an item that scoring could not read."""
-        return self.apply_to_each([item], [read_all(item, markup)])[0]
+        return self._apply([item], read_all(item, markup))[0]
 
     def apply_to_each(self, items: Sequence[Item], seen: Sequence[Seen]) -> list[list[AppliedRule]]:
-        return [[rule for rule, _ in self._acting(each)] for each in self._variables(items, seen)]
+        return [self._apply([item], own)[0] for item, own in zip(items, seen, strict=True)]
+
+    def apply(self, item: Item, post: Post) -> list[AppliedRule]:
+        return [rule for rule, _ in self.explain(item, post)]
 
     def explain(self, item: Item, post: Post) -> Iterator[Acting]:
         """Each rule that acts, with the cause if it failed."""
-        return self._acting(*self._variables([item], [seen_in(item, post)]))
+        return self._acting(*self._outcomes([item], seen_in(item, post)))
 
-    def _acting(self, variables: dict[str, Any]) -> Iterator[Acting]:
+    def _apply(self, items: Sequence[Item], seen: Seen) -> list[list[AppliedRule]]:
+        outcomes = self._outcomes(items, seen)
+        applied = {each: [rule for rule, _ in self._acting(each)] for each in {*outcomes}}
+        return [applied[outcome] for outcome in outcomes]
+
+    def _outcomes(self, items: Sequence[Item], seen: Seen) -> list[Outcome]:
+        columns: dict[str, Sequence[object]] = {
+            "id": [item.id for item in items],
+            "author": [item.author or "" for item in items],
+            "text": seen.texts,
+            "links": seen.links,
+            "context": [{} if item.context is None else item.context for item in items],
+            "lists": self._lists_found(seen),
+        }
+        return self._conditions.outcomes(columns)
+
+    def _lists_found(self, seen: Seen) -> list[tuple[str, ...]]:
+        """For each post, the names of the lists that it has an entry of."""
+        found: list[tuple[str, ...]] = [()] * len(seen.texts)
+        for name in self._conditions.lists:
+            listed = self._lists[name]
+            rows = {*seen.plains.rows_of(listed.among(seen.plains.texts))}
+            if seen.targets.texts and not isinstance(listed, Phrases):
+                rows.update(seen.targets.rows_of(listed.among(seen.targets.texts)))
+            for row in rows:
+                found[row] += (name,)
+        return found
+
+    def _acting(self, outcome: Outcome) -> Iterator[Acting]:
         """None after one that exempts."""
-        text, links, context = variables["text"], variables["links"], variables["context"]
-        size = ItemSize(Size(len(text)), Size(sum(map(len, links)), len(links)), _size(context))
         unchosen = False
-        for rule, cause in self._conditions.unless_false(variables, size):
+        for number, cause in outcome:
+            rule = self.definitions.rules[number]
             yield self._failed(rule) if cause else self._held(rule, unchosen), cause
             if rule.exempt and not cause:
                 return
@@ -100,68 +121,13 @@ class RuleSet:
             at_least="flag" if raises else None,
         )
 
-    def _variables(self, items: Sequence[Item], seen: Sequence[Seen]) -> list[dict[str, Any]]:
-        plains = [each.plains for each in seen]
-        linked = [each.plains + each.targets for each in seen]
-        variables = [*map(_of_item, items, seen)]
-        for name in self._asked:
-            listed = self._lists[name]
-            if isinstance(listed, Phrases):
-                texts, found = plains, listed.among([*flatten(plains)])
-            else:
-                texts, found = linked, {*filter(listed.found_in, {*flatten(linked)})}
-            for each, own in zip(variables, texts, strict=True):
-                each[f"lists.{name}"] = not found.isdisjoint(own)
-        return variables
-
 
 def warnings_about(definitions: Definitions) -> list[str]:
     """What is allowed, and is probably a mistake."""
-    read = Conditions(definitions.rules, definitions.lists).variables
+    read = Conditions(definitions.rules, definitions.lists).lists
     return [
         f"No rule uses the list {name}, so it has no effect. "
         f'A rule with when = "lists.{name}" would act on it.'
         for name in definitions.lists
-        if f"lists.{name}" not in read
+        if name not in read
     ]
-
-
-def _of_item(item: Item, seen: Seen) -> dict[str, Any]:
-    values = {
-        "id": item.id,
-        "author": item.author or "",
-        "text": seen.text,
-        "links": seen.links,
-        "context": {} if item.context is None else item.context,
-    }
-    return {name: _for_cel(value) for name, value in values.items()}
-
-
-def _size(value: Any) -> Size:
-    characters, entries, left = 0.0, 0, [value]
-    while left:
-        if isinstance(each := left.pop(), str):
-            characters += len(each)
-        elif isinstance(each, dict):
-            entries += len(each)
-            left += [*each, *each.values()]
-        elif isinstance(each, list):
-            entries += len(each)
-            left += each
-        else:
-            characters += SCALAR.characters
-    return Size(characters, entries)
-
-
-def _for_cel(value: Any) -> Any:
-    """It would end a string at a NUL, and refuse a whole context for one large integer.
-
-    A field that is null counts as missing, so that one test covers both.
-    """
-    if isinstance(value, str):
-        return value.replace("\0", "\ufffd")
-    if isinstance(value, dict):
-        return {_for_cel(key): _for_cel(each) for key, each in value.items() if each is not None}
-    if isinstance(value, list):
-        return [*map(_for_cel, value)]
-    return str(value) if isinstance(value, int) and abs(value) >= 2**63 else value
