@@ -7,7 +7,6 @@ load the other's code. It also keeps code whose callee or constant, in another f
 import hashlib
 import inspect
 import logging
-import os
 import pickle
 import uuid
 from collections.abc import Callable, Iterator
@@ -65,7 +64,7 @@ class _Files:
         draft = self._folder / f"{uuid.uuid4().hex}.tmp"
         try:
             draft.write_bytes(numba.core.serialize.dumps(code))
-            os.replace(draft, self._path(key))
+            draft.replace(self._path(key))
         finally:
             draft.unlink(missing_ok=True)
 

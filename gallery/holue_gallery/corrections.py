@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -33,18 +34,19 @@ class _Pin(NamedTuple):
     contacts: list[str]
     shingles: str
 
-    @property
-    def pieces(self) -> np.ndarray:
-        return np.frombuffer(base64.b64decode(self.shingles), "<u4")
+
+class _Nearest(NamedTuple):
+    pin: _Pin
+    similarity: float
+    new_words: bool
+    fewer_words: bool
 
 
 class Corrections:
     def __init__(self, stored: bytes = b"[]") -> None:
         self._pins = [_Pin(*pin) for pin in json.loads(stored)]
         self._exact = {pin.id: pin for pin in self._pins}
-        self._index = nearcopy.Index()
-        for pin in self._pins:
-            self._index.add(pin.pieces)
+        self._shingles = [np.frombuffer(base64.b64decode(p.shingles), "<u4") for p in self._pins]
 
     def __len__(self) -> int:
         return len(self._pins)
@@ -62,44 +64,57 @@ class Corrections:
         for entry, group in zip(entries, copies.tolist(), strict=True):
             if entry.corrected:
                 answers.setdefault(group, set()).add(entry.label)
-        pins = [
-            _Pin(
-                text_id(text),
-                entry.label,
-                entry.corrected,
-                _contacts(text, linked),
-                _shingles(text),
-            )
-            for entry, text, linked, group in zip(
-                entries, plain, targets, copies.tolist(), strict=True
-            )
-            if entry.corrected or (entry.label and answers.get(group, set()) - {entry.label})
-        ]
+        pins = []
+        for entry, text, linked, group in zip(
+            entries, plain, targets, copies.tolist(), strict=True
+        ):
+            is_contradicted = entry.label and answers.get(group, set()) - {entry.label}
+            if entry.corrected or is_contradicted:
+                reach = _contacts(text, linked)
+                pins.append(_Pin(text_id(text), entry.label, entry.corrected, reach, _stored(text)))
         return json.dumps(sorted(pins, key=lambda pin: pin.corrected)).encode()
 
     def find_each(self, plain: Sequence[str], links: Callable[[int], str]) -> dict[int, Correction]:
-        """The corrections that apply, by the text's place. An empty text has none."""
-        found = ((n, self.find(text, links(n))) for n, text in enumerate(plain) if text)
-        return {n: correction for n, correction in found if correction}
+        """The corrections that apply, by the text's place. An empty text has none.
+
+        `links` names sites that belong to a text and are not in it, such as its links' targets.
+        """
+        if not self._pins:
+            return {}
+        shingles = nearcopy.Shingles.of(plain)
+        found = {}
+        for number, candidates in self._index.candidates(shingles.bands()).items():
+            text = plain[number]
+            nearest = self._nearest(text, shingles[number], candidates) if text else None
+            if nearest and nearest.pin.corrected:
+                pin, similarity, new_words, fewer_words = nearest
+                new_contact = not {*_contacts(text, links(number))} <= {*pin.contacts}
+                found[number] = Correction(
+                    pin.label, similarity, new_contact, new_words, fewer_words
+                )
+        return found
 
     def find(self, plain: str, links: str = "") -> Correction | None:
-        """`links` names sites that belong to the text and are not in it, such as links' targets."""
-        if not self._pins:
-            return None
+        return self.find_each([plain], lambda _: links).get(0)
 
-        def has_a_new_contact(pin: _Pin) -> bool:
-            return not {*_contacts(plain, links)} <= {*pin.contacts}
+    @cached_property
+    def _index(self) -> nearcopy.Index:
+        return nearcopy.Index(nearcopy.bands_of_each(self._shingles))
 
-        if pin := self._exact.get(text_id(plain)):
-            exact = Correction(pin.label, 1.0, has_a_new_contact(pin), False, False)
-            return exact if pin.corrected else None
-        nearest = self._index.nearest(pieces := nearcopy.shingles(plain))
-        if nearest is None or not (pin := self._pins[nearest[0]]).corrected:
+    def _nearest(self, plain: str, shingles: np.ndarray, candidates: set[int]) -> _Nearest | None:
+        """The same text, or else the closest near-copy; of equals, the last."""
+        same = self._exact.get(text_id(plain))
+        if same:
+            return _Nearest(same, 1.0, False, False)
+        scored = ((nearcopy.similarity(shingles, self._shingles[n]), n) for n in candidates)
+        similarity, number = max(scored)
+        if not similarity:
             return None
-        both = pieces, pin.pieces
-        shared = len(np.intersect1d(*both, assume_unique=True))
-        new, fewer = (len(each) - shared > WORDS for each in both)
-        return Correction(pin.label, nearest[1], has_a_new_contact(pin), new, fewer)
+        theirs = self._shingles[number]
+        shared = nearcopy.shared(shingles, theirs)
+        new_words = len(shingles) - shared > WORDS
+        fewer_words = len(theirs) - shared > WORDS
+        return _Nearest(self._pins[number], similarity, new_words, fewer_words)
 
 
 def _contacts(plain: str, links: str) -> list[str]:
@@ -107,5 +122,5 @@ def _contacts(plain: str, links: str) -> list[str]:
     return sorted(text_id(each)[:12] for each in contacts(plain) | contacts(links))
 
 
-def _shingles(plain: str) -> str:
+def _stored(plain: str) -> str:
     return base64.b64encode(nearcopy.shingles(plain).astype("<u4").tobytes()).decode()

@@ -87,11 +87,12 @@ def _number(
         for place in range(starts[row], starts[row + 1]):
             key = keys[place]
             slot = np.int64(extended(key * secret, np.uint32(0), secret) >> shift)
-            while table[slot] >= first and found[table[slot]] != key:
+            # Whether a key is new cannot be foreseen, so nothing here branches on it.
+            while (table[slot] >= first) & (found[table[slot]] != key):
                 slot = (slot + 1) & (len(table) - 1)
-            if table[slot] < first:
-                table[slot] = count
-                found[count] = key
-                count += 1
-            numbers[place] = table[slot]
+            is_new = table[slot] < first
+            number = max(table[slot], count * is_new)
+            table[slot] = numbers[place] = number
+            found[number] = key
+            count += is_new
         found_starts[row + 1] = count

@@ -13,7 +13,7 @@ from scipy.special import expit
 from torch import Tensor
 
 from holue_gallery.probes import Probes
-from holue_gallery.tensors import Tensors
+from holue_gallery.tensors import Tensors, upload
 from holue_gallery.words.ngrams import BITS, Ngrams
 
 BIAS_VARIANCE = 0.3
@@ -35,11 +35,10 @@ class NgramRegression:
         ngrams = probes.ngrams
         assert ngrams
         if self not in ngrams.weighed:
-            ngrams.weighed[self] = (
-                ngrams.within(self._places, len(self.weights)).terms @ self.weights
-            )
+            known = ngrams.terms_within(self._places, len(self.weights))
+            ngrams.weighed[self] = known @ self.weights
         sums = ngrams.stretches @ ngrams.weighed[self]
-        return torch.from_numpy(sums + self.bias).to(probes.vectors.device, non_blocking=True)
+        return upload(sums + self.bias, probes.vectors.device)
 
     def tensors(self) -> Tensors:
         buckets, weights, bias = map(torch.from_numpy, (self.buckets, self.weights, self.bias))

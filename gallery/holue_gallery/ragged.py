@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass
 from itertools import chain, pairwise
 
@@ -54,7 +54,7 @@ class Ragged:
         return Ragged(self.values[places], places.searchsorted(self.starts))
 
 
-def lengths_of(rows: Sequence[Sequence[object]]) -> np.ndarray:
+def lengths_of(rows: Sequence[Sized]) -> np.ndarray:
     return np.fromiter(map(len, rows), np.int64, len(rows))
 
 
@@ -67,22 +67,20 @@ def starts_of(sizes: np.ndarray) -> np.ndarray:
 
 def ranges_of(values: np.ndarray, first: np.ndarray, sizes: np.ndarray) -> Ragged:
     """A row for each of these ranges of the values."""
-    places = places_of_ranges(first, sizes)
-    return Ragged(values.take(places.values, 0), places.starts)
+    return Ragged.of_sizes(values.take(places_in(first, sizes), 0), sizes)
 
 
-def places_of_ranges(first: np.ndarray, sizes: np.ndarray) -> Ragged:
-    """A row for each range, which counts up from its first place."""
-    assert len(first) == len(sizes)
+def places_in(first: np.ndarray | int, sizes: np.ndarray) -> np.ndarray:
+    """Every place in each of these ranges, end to end."""
     starts = starts_of(np.maximum(sizes, 0))
     places = np.empty(starts[-1], np.int64)
-    _count_up(np.ascontiguousarray(first, np.int64), starts, places)
-    return Ragged(places, starts)
+    _count_up(np.subtract(first, starts[:-1], dtype=np.int64), starts, places)
+    return places
 
 
 @native
-def _count_up(first: np.ndarray, starts: np.ndarray, places: np.ndarray) -> None:
-    for row in range(len(first)):
-        offset = first[row] - starts[row]
+def _count_up(offsets: np.ndarray, starts: np.ndarray, places: np.ndarray) -> None:
+    for row in range(len(starts) - 1):
+        offset = offsets[row]
         for place in range(starts[row], starts[row + 1]):
             places[place] = place + offset

@@ -163,7 +163,7 @@ def prepare(
     if policy.allows_swearing:
         tried.add(PROFANITY)
     rows = [text for text in texts if text.entry.label in tried and not text.entry.training]
-    copies = nearcopy.groups([nearcopy.shingles(text.plain) for text in rows])
+    copies = nearcopy.groups(nearcopy.shingles_of_each(text.plain for text in rows))
     probes = read_probes(policy, [text.vectors for text in rows], d)
     untried = {label: number for number, label in enumerate(labels) if label not in tried}
     if policy.reads_words and not untried:

@@ -181,7 +181,7 @@ class QuickFitter:
         texts, embedder = self._texts(new, entries), self.embedder
         plain = embedder.plain_texts(texts.values())
         targets = [embedder.targets(texts[k]) if e.corrected else "" for k, e in entries.items()]
-        copies = nearcopy.groups([nearcopy.shingles(text) for text in plain])
+        copies = nearcopy.groups(nearcopy.shingles_of_each(plain))
         return Corrections.pack(list(entries.values()), plain, targets, copies)
 
     def _texts(self, new: Contents, entries: Mapping[str, Entry]) -> dict[str, str]:

@@ -5,98 +5,140 @@ nothing. Texts must be normalised first.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
-import regex
+from more_itertools import chunked
 
-from holue_gallery.words.characters import MIX, code_points
+from holue_gallery.native import native
+from holue_gallery.ragged import Ragged, lengths_of, places_in, ranges_of
+from holue_gallery.words.characters import MIX
+from holue_gallery.words.skeletons import SHINGLE, skeletons
 
 SIMILARITY = 0.6  # Jaccard
 MAX_NEW = 80  # shingles: a long text with a new sentence in it is another text
-SHINGLE = 5
 # Candidates come from MinHash bands. A pair just at the limit shares one 99.6% of the time.
 BANDS, ROWS = 40, 4
 BUCKET = 8  # candidates kept for a band's value, so that a campaign costs linear time
+AT_ONCE = 1024  # texts of a corpus
 
-_ADDRESS = regex.compile(r"(?<!\S)\S{0,64}?(?:://|www\.|@\w|\w\.[a-z]{2,6}/)\S*")
-_NUMBER = regex.compile(r"\d[\d\W]*")
-_NOISE = regex.compile(r"[\p{P}\s]+")
 _SEEDS = np.frombuffer(hashlib.shake_128(b"holue").digest(4 * BANDS * ROWS), "<u4") | np.uint32(1)
-_BAND_NUMBERS = np.arange(BANDS, dtype=np.uint64)
-_POWERS = MIX ** np.arange(ROWS + 1, dtype=np.uint64)[::-1]
+_HALF = np.uint64(32)
+
+
+class Shingles:
+    """The 32-bit hashes of each text's shingles. Every text has at least one."""
+
+    def __init__(self, hashes: Ragged) -> None:
+        self._hashes = hashes  # in any order, with repeats
+
+    @classmethod
+    def of(cls, plain: Sequence[str]) -> "Shingles":
+        texts = skeletons(plain)
+        hashes = np.empty_like(texts.values)
+        _hash_shingles(texts.values, hashes)
+        return cls(ranges_of(hashes, texts.starts[:-1], texts.sizes - (SHINGLE - 1)))
+
+    def __getitem__(self, number: int) -> np.ndarray:
+        """Those of one text, sorted and distinct, as they are compared and stored."""
+        found = np.sort(self._hashes[number])  # `unique` takes twice as long
+        return np.append(found[:1], found[1:][found[1:] != found[:-1]])
+
+    def bands(self) -> np.ndarray:
+        """For each text, a key for each band."""
+        keys = np.empty((len(self._hashes), BANDS), np.uint64)
+        _band_keys(self._hashes.values, self._hashes.starts, _SEEDS, np.empty_like(_SEEDS), keys)
+        return keys
+
+
+def shingles_of_each(plain: Iterable[str]) -> list[np.ndarray]:
+    """For each normalised text, its sorted and distinct shingles."""
+    found = []
+    for some in chunked(plain, AT_ONCE):
+        batch = Shingles.of(some)
+        found += [batch[number] for number in range(len(some))]
+    return found
 
 
 def shingles(plain: str) -> np.ndarray:
-    """The sorted 32-bit hashes of a normalised text's shingles. Never empty."""
-    folded = plain.casefold()
-    has_address = "/" in folded or "@" in folded or "www." in folded  # the pattern is slow
-    skeleton = _ADDRESS.sub("§", folded) if has_address else folded
-    skeleton = _NOISE.sub(" ", _NUMBER.sub("0 ", skeleton)).strip()
-    if sum(map(str.isalpha, skeleton)) < SHINGLE:
-        skeleton = folded  # a bare link or number is all that there is to go by
-    codes = code_points(f" {skeleton} ".ljust(SHINGLE))
-    count = len(codes) - SHINGLE + 1
-    hashes = np.zeros(count, np.uint64)
-    for offset in range(SHINGLE):
-        hashes = (hashes + codes[offset : offset + count]) * MIX
-    found = np.sort((hashes >> np.uint64(32)).astype(np.uint32))  # `unique` takes twice as long
-    return np.append(found[:1], found[1:][found[1:] != found[:-1]])
+    return Shingles.of([plain])[0]
+
+
+def bands_of_each(texts: Sequence[np.ndarray]) -> np.ndarray:
+    """For each text's shingles, a key for each band."""
+    hashes = np.concatenate([np.empty(0, np.uint32), *texts])
+    return Shingles(Ragged.of_sizes(hashes, lengths_of(texts))).bands()
+
+
+def bands(text: np.ndarray) -> list[int]:
+    return bands_of_each([text])[0].tolist()
+
+
+def shared(one: np.ndarray, other: np.ndarray) -> int:
+    """How many shingles two texts have in common."""
+    return np.count_nonzero(other.take(other.searchsorted(one), mode="clip") == one)
 
 
 def similarity(one: np.ndarray, other: np.ndarray) -> float:
     """The Jaccard similarity of near-copies; 0 for any other pair."""
-    shared = len(np.intersect1d(one, other, assume_unique=True))
-    jaccard = shared / (len(one) + len(other) - shared)
-    close = jaccard >= SIMILARITY and max(len(one), len(other)) - shared <= MAX_NEW
+    both = shared(one, other)
+    jaccard = both / (len(one) + len(other) - both)
+    close = jaccard >= SIMILARITY and max(len(one), len(other)) - both <= MAX_NEW
     return jaccard if close else 0.0
 
 
 class Index:
-    """Finds the near-copies of a text among those added, numbered from 0."""
+    """Finds the texts, numbered from 0, that share a band with another."""
 
-    def __init__(self) -> None:
-        self._texts: list[np.ndarray] = []
-        self._buckets: dict[int, list[int]] = {}
+    def __init__(self, bands: np.ndarray) -> None:
+        keys = bands.ravel()
+        order = keys.argsort(kind="stable")
+        self._keys = keys[order]
+        self._texts = order // BANDS
+        # A table of the keys' first bits turns most others away sooner than a search would.
+        bits = min(len(keys).bit_length() + 5, 24)
+        self._shift = np.uint64(64 - bits)
+        self._sieve = np.zeros(1 << bits, bool)
+        self._sieve[keys >> self._shift] = True
 
-    def add(self, text: np.ndarray, keys: list[int] | None = None) -> None:
-        for band in keys or bands(text):
-            bucket = self._buckets.setdefault(band, [])
-            if len(bucket) < BUCKET:
-                bucket.append(len(self._texts))
-        self._texts.append(text)
-
-    def candidates(self, keys: list[int]) -> set[int]:
-        return {number for band in keys for number in self._buckets.get(band, ())}
-
-    def nearest(self, text: np.ndarray) -> tuple[int, float] | None:
-        """The closest near-copy and its similarity; of equals, the last added."""
-        found = ((similarity(text, self._texts[n]), n) for n in self.candidates(bands(text)))
-        closeness, number = max(found, default=(0.0, 0))
-        return (number, closeness) if closeness else None
+    def candidates(self, bands: np.ndarray) -> dict[int, set[int]]:
+        """By the place of each text that has any."""
+        keys = bands.ravel()
+        (passed,) = self._sieve.take((keys >> self._shift).view(np.int64)).nonzero()
+        first = self._keys.searchsorted(keys[passed])
+        sizes = np.minimum(self._keys.searchsorted(keys[passed], "right") - first, BUCKET)
+        asking = (passed // BANDS).repeat(sizes)
+        known = self._texts[places_in(first, sizes)]
+        found: dict[int, set[int]] = {}
+        for text, candidate in zip(asking.tolist(), known.tolist(), strict=True):
+            found.setdefault(text, set()).add(candidate)
+        return found
 
 
 def groups(texts: Sequence[np.ndarray]) -> np.ndarray:
-    """For each text, the first one that a chain of near-copies links it to."""
-    keys = np.array([_band_keys(text) for text in texts], np.uint64).reshape(-1, BANDS)
-    parent, unlike = np.arange(len(texts)), set[tuple[int, int]]()
+    """For each text's shingles, the first text that a chain of near-copies links it to."""
+    parent = np.arange(len(texts))
+
+    @cache
+    def are_alike(one: int, other: int) -> bool:
+        return similarity(texts[one], texts[other]) > 0
 
     def root(number: int) -> int:
         while parent[number] != number:
-            parent[number] = number = parent[parent[number]]
+            parent[number] = parent[parent[number]]
+            number = parent[number]
         return number
 
-    for column in keys.T:
-        later, earlier = _sharing(column)
+    for keys in bands_of_each(texts).T:
+        later, earlier = _sharing(keys)
         apart = parent[later] != parent[earlier]
-        for pair in zip(later[apart].tolist(), earlier[apart].tolist(), strict=True):
-            if pair not in unlike and (one := root(pair[0])) != (other := root(pair[1])):
-                if similarity(texts[pair[0]], texts[pair[1]]):
-                    parent[max(one, other)] = min(one, other)
-                else:
-                    unlike.add(pair)
-        while (parent != (roots := parent[parent])).any():
-            parent[:] = roots
+        for one, other in zip(later[apart].tolist(), earlier[apart].tolist(), strict=True):
+            roots = root(one), root(other)
+            if roots[0] != roots[1] and are_alike(one, other):
+                parent[max(roots)] = min(roots)
+        while (parent != parent[parent]).any():
+            parent[:] = parent[parent]
     return parent
 
 
@@ -108,10 +150,29 @@ def _sharing(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order[places], order[first[places] + ranks]
 
 
-def bands(text: np.ndarray) -> list[int]:
-    return _band_keys(text).tolist()
+@native
+def _hash_shingles(codes: np.ndarray, hashes: np.ndarray) -> None:
+    """Of the one that begins at each place, even where it runs into the next text."""
+    for start in range(len(codes) - SHINGLE + 1):
+        hashed = np.uint64(0)
+        for offset in range(SHINGLE):
+            hashed = (hashed + codes[start + offset]) * MIX
+        hashes[start] = hashed >> _HALF
 
 
-def _band_keys(text: np.ndarray) -> np.ndarray:
-    least = (text[:, None] * _SEEDS).min(0).reshape(ROWS, BANDS)
-    return _BAND_NUMBERS * _POWERS[0] + _POWERS[1:] @ least
+@native
+def _band_keys(
+    hashes: np.ndarray, starts: np.ndarray, seeds: np.ndarray, least: np.ndarray, keys: np.ndarray
+) -> None:
+    for text in range(len(keys)):
+        for number in range(len(seeds)):
+            least[number] = 0xFFFFFFFF
+        for place in range(starts[text], starts[text + 1]):
+            shingle = hashes[place]
+            for number in range(len(seeds)):  # in 32 bits, so that many are done at once
+                least[number] = min(least[number], np.uint32(shingle * seeds[number]))
+        for band in range(BANDS):
+            key = np.uint64(band)
+            for row in range(ROWS):
+                key = key * MIX + least[row * BANDS + band]
+            keys[text, band] = key

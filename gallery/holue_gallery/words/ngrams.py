@@ -5,21 +5,17 @@ Stored weights are indexed by these hashes, so another way to read text is anoth
 
 from __future__ import annotations
 
-import zlib
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+import regex
+from scipy.sparse import csr_array
 
-from holue_gallery.words.characters import (
-    MIX,
-    as_text,
-    code_points,
-    of_class,
-    places_in,
-    rolling_hashes,
-    shape_of,
-)
+from holue_gallery.hashing import distinct, distinct_in_rows
+from holue_gallery.native import native
+from holue_gallery.ragged import Ragged, places_in, starts_of
+from holue_gallery.words.characters import MIX, PerCharacter, as_text, code_points
+from holue_gallery.words.grams import Shape, checksums, gram_hashes
 from holue_gallery.words.splitting import SplitTexts
 from holue_gallery.words.stretches import Stretches
 
@@ -29,8 +25,10 @@ SHAPES = range(1, 4)  # and in one of its shape, such as Aa0! for Win500!
 WORD, PAIR, SHAPE = 2.0, 1.5, 1.0  # against an n-gram of characters
 PIVOT = 250  # n-grams that every stretch is presumed to have, so that two words are no proof
 
-_DIGIT, _BARE = r"\d", r"[\w\n]"
-_SHAPE = {r"[\p{L}--\p{Lu}]": "a", r"\p{Lu}": "A"}
+_DIGIT, _WORDLY = regex.compile(r"\d"), regex.compile(r"\w")
+_ZEROED = PerCharacter(lambda char: ord("0" if _DIGIT.match(char) else char))
+_IS_BARE = PerCharacter(lambda char: bool(_WORDLY.match(char)))
+_SHAPE = Shape({r"[\p{L}--\p{Lu}]": "a", r"\p{Lu}": "A"})
 
 
 @dataclass(frozen=True)
@@ -48,22 +46,23 @@ class Ngrams:
 
     @classmethod
     def of(cls, texts: SplitTexts, first: np.ndarray, end: np.ndarray) -> Ngrams:
-        """A row for each range of `texts.words`."""
-        count, words = len(texts.hashes), texts.words
-        lines = " " + " \n ".join(texts.distinct()) + " "
-        folded, (shapes, _) = _codes(lines.lower()), shape_of(_codes(lines), _SHAPE)
-        bare = as_text(folded[of_class(_BARE).take(folded)]).encode().split(b"\n")
-        whole = np.fromiter(map(zlib.crc32, bare), np.uint64)
-        pairs, pair = np.unique(whole[words[:-1]] * MIX + whole[words[1:]], return_inverse=True)
-        characters = _within_lines(folded, CHARACTERS, count, 0)
-        of_words = characters + SHAPE * _within_lines(shapes, SHAPES, count, 1)
-        terms = vstack([of_words + WORD * _one_each(whole), PAIR * _one_each(pairs)], "csr")
+        """A row for each range of `texts.words`. None may be empty."""
+        doubled = as_text(texts.spellings.values).replace(" ", "  ")
+        line = f" {doubled}"[:-1]
+        typed, folded = _padded_words(line), _padded_words(line.lower())
+        characters = distinct_in_rows(gram_hashes(folded, CHARACTERS, 0, BITS)).rows
+        shapes = distinct_in_rows(gram_hashes(_SHAPE.of(typed), SHAPES, 1, BITS)).rows
+        whole = checksums(folded.where(_IS_BARE.of(folded.values) > 0))
+        in_order = whole[texts.words]
+        pairs = distinct(in_order[:-1] * MIX + in_order[1:])
+        terms = _terms(characters, shapes, np.concatenate([whole, pairs.rows.values]))
 
-        shape = len(first), count + len(pairs)
-        own = _marked(*_ranges(first, end, words), shape)
-        size = own[:, :count] @ np.diff(characters.indptr)
-        stretches = own + _marked(*_ranges(first, end - 1, count + pair), shape)
-        stretches.data /= np.sqrt((PIVOT + size) / 2).repeat(np.diff(stretches.indptr))
+        held = _terms_in_ranges(texts.words, len(whole) + pairs.numbers, first, end)
+        lengths = np.zeros(terms.shape[0], np.int64)  # a pair adds nothing to a stretch's length
+        lengths[: len(whole)] = characters.sizes
+        size = np.add.reduceat(lengths[held.values], held.starts[:-1])
+        shares = (1 / np.sqrt((PIVOT + size) / 2)).astype(np.float32).repeat(held.sizes)
+        stretches = _matrix(shares, held, terms.shape[0])
         return cls(stretches, terms, Stretches(texts, first, end))
 
     def take(self, rows: np.ndarray) -> Ngrams:
@@ -78,9 +77,12 @@ class Ngrams:
 
     def within(self, places: np.ndarray, count: int) -> Ngrams:
         """With `count` columns in place of the buckets. `places` has each bucket's."""
-        terms = self.terms.data, places[self.terms.indices], self.terms.indptr
-        renumbered = csr_array(terms, (self.terms.shape[0], count), copy=True)
-        return Ngrams(self.stretches, renumbered, self.covered)
+        return Ngrams(self.stretches, self.terms_within(places, count).copy(), self.covered)
+
+    def terms_within(self, places: np.ndarray, count: int) -> csr_array:
+        """The terms of `within`, to be read only: they share these terms' cells."""
+        cells = self.terms.data, places.take(self.terms.indices), self.terms.indptr
+        return csr_array(cells, (self.terms.shape[0], count))
 
     def unweighted(self) -> Ngrams:
         return Ngrams(self.stretches.sign(), self.terms.sign(), self.covered)
@@ -94,38 +96,65 @@ class Ngrams:
         return self.terms.T @ (self.stretches.T @ weights)
 
 
-def _codes(lines: str) -> np.ndarray:
-    """Every digit is a 0."""
-    codes = code_points(lines)
-    return np.where(of_class(_DIGIT).take(codes), ord("0"), codes)
+def _padded_words(line: str) -> Ragged:
+    """Each word has a space of its own on either side. Every digit becomes a 0."""
+    codes = _ZEROED.of(code_points(line))
+    (spaces,) = (codes == ord(" ")).nonzero()
+    return Ragged(codes, np.concatenate([spaces[::2], [len(codes)]]))
 
 
-def _buckets(hashes: np.ndarray) -> np.ndarray:
-    return (hashes * MIX >> np.uint64(64 - BITS)).astype(np.int32)
+def _terms_in_ranges(
+    words: np.ndarray, pairs: np.ndarray, first: np.ndarray, end: np.ndarray
+) -> Ragged:
+    """For each range, its distinct terms. `pairs` has the one that each word begins."""
+    places = places_in(first, end - first)
+    starts = starts_of(end - first)
+    both = np.empty((len(places), 2), np.int64)
+    both[:, 0] = words[places]
+    both[:, 1] = np.concatenate([pairs, [0]])[places]
+    last = starts[1:] - 1
+    both[last, 1] = both[last, 0]  # its pair lies outside, and a repeat counts for nothing
+    return distinct_in_rows(Ragged(both.ravel(), 2 * starts)).rows
 
 
-def _marked(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
-    """1 at each of these cells, however often it is named."""
-    return csr_array((np.ones(len(rows), bool), (rows, columns)), shape).astype(np.float32)
+def _terms(characters: Ragged, shapes: Ragged, whole: np.ndarray) -> csr_array:
+    """A row for each word, then for each pair. `whole` has the hash of each."""
+    cells = len(characters.values) + len(shapes.values) + len(whole)
+    weights = np.empty(cells, np.float32)
+    buckets = Ragged(np.empty(cells, np.int32), np.zeros(len(whole) + 1, np.int64))
+    own = whole * MIX >> np.uint64(64 - BITS)
+    grams = characters.values, characters.starts, shapes.values, shapes.starts
+    _fill_terms(*grams, own, weights, buckets.values, buckets.starts)
+    return _matrix(weights, buckets, 1 << BITS)
 
 
-def _one_each(hashes: np.ndarray) -> csr_array:
-    return _marked(np.arange(len(hashes)), _buckets(hashes), (len(hashes), 1 << BITS))
+def _matrix(cells: np.ndarray, columns: Ragged, width: int) -> csr_array:
+    index = np.int32 if len(cells) < 1 << 31 else np.int64
+    places = columns.values.astype(index, copy=False), columns.starts.astype(index)
+    return csr_array((cells, *places), (len(columns), width))
 
 
-def _within_lines(codes: np.ndarray, lengths: range, count: int, salt: int) -> csr_array:
-    breaks, rows, buckets = np.concatenate([[0], np.cumsum(codes == 10)]), [], []
-    for length, hashes in enumerate(rolling_hashes(codes, lengths[-1], salt), 1):
-        if length in lengths:
-            line = breaks[: len(hashes)]
-            whole = line == breaks[length:]
-            rows.append(line[whole])
-            buckets.append(_buckets(hashes[whole]))
-    return _marked(np.concatenate(rows), np.concatenate(buckets), (count, 1 << BITS))
-
-
-def _ranges(
-    first: np.ndarray, end: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The values in each range, and beside each the number of its range."""
-    return np.arange(len(first)).repeat(end - first), values[places_in(first, end - first)]
+@native
+def _fill_terms(
+    characters: np.ndarray,
+    character_starts: np.ndarray,
+    shapes: np.ndarray,
+    shape_starts: np.ndarray,
+    own: np.ndarray,
+    weights: np.ndarray,
+    buckets: np.ndarray,
+    starts: np.ndarray,
+) -> None:
+    cell = 0
+    for term in range(len(own)):
+        is_word = term < len(character_starts) - 1
+        if is_word:
+            for place in range(character_starts[term], character_starts[term + 1]):
+                buckets[cell], weights[cell] = characters[place], 1.0
+                cell += 1
+            for place in range(shape_starts[term], shape_starts[term + 1]):
+                buckets[cell], weights[cell] = shapes[place], SHAPE
+                cell += 1
+        buckets[cell], weights[cell] = own[term], WORD if is_word else PAIR
+        cell += 1
+        starts[term + 1] = cell

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from holue_gallery.hashing import distinct_in_rows
+from holue_gallery.ragged import ranges_of
 from holue_gallery.words.splitting import SplitTexts
 
 REPEATS_FROM = 64  # words: a shorter text has little room to repeat itself
@@ -36,9 +38,11 @@ class Stretches:
     def variety(self) -> np.ndarray:
         """For each, the share of its whole text's pairs of words that are no repeats."""
         words, starts = self.texts.words, self.texts.starts
-        shares = np.ones(len(starts) - 1, np.float32)
-        for text in np.flatnonzero(np.diff(starts) >= REPEATS_FROM):
-            own = words[starts[text] : starts[text + 1]]
-            pairs = own[:-1] * len(words) + own[1:]
-            shares[text] = len(np.unique(pairs)) / len(pairs)
+        counts = starts[1:] - starts[:-1]
+        (long,) = (counts >= REPEATS_FROM).nonzero()
+        if not len(long):
+            return np.ones(len(self.first), np.float32)
+        pairs = ranges_of(words[:-1] * len(words) + words[1:], starts[long], counts[long] - 1)
+        shares = np.ones(len(counts), np.float32)
+        shares[long] = distinct_in_rows(pairs).rows.sizes / pairs.sizes
         return shares[starts.searchsorted(self.first, "right") - 1]

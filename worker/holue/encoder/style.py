@@ -9,7 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from holue.text.batching import batched
-from holue_gallery.words.characters import MIX, code_points, rolling_hashes, shape_of
+from holue_gallery.hashing import distinct_in_rows
+from holue_gallery.native import native
+from holue_gallery.ragged import Ragged
+from holue_gallery.words.characters import end_to_end
+from holue_gallery.words.grams import Shape, gram_hashes
 
 CHARACTERS, SHAPES = 256, 384  # buckets
 DIMENSION = CHARACTERS + SHAPES
@@ -17,8 +21,7 @@ CHARACTER_WEIGHT = 1.5  # against the backbone's unit vector
 SHAPE_WEIGHT = 1.5
 AT_ONCE = 512  # short texts
 
-_SHAPE = {r"\p{Ll}": "a", r"\p{Lu}": "A", r"\d": "0"}
-_HALF = np.uint64(32)
+_SHAPE = Shape({r"\p{Ll}": "a", r"\p{Lu}": "A", r"\d": "0"})
 
 
 def features(texts: Sequence[str]) -> np.ndarray:
@@ -29,22 +32,31 @@ def features(texts: Sequence[str]) -> np.ndarray:
 
 def _features(texts: Sequence[str]) -> np.ndarray:
     lines = ["\n" + text.replace("\r\n", "\n").strip() + "\n" for text in texts]  # as in files
-    codes = code_points("".join(lines))
-    owner = np.arange(len(lines), dtype=np.uint64).repeat([*map(len, lines)])
-    shape, left = shape_of(codes, _SHAPE)
-    characters = CHARACTER_WEIGHT * _counts(codes, owner, 2, (len(lines), CHARACTERS))
-    shapes = SHAPE_WEIGHT * _counts(shape, owner[left], 5, (len(lines), SHAPES))
+    codes = end_to_end(lines)
+    characters = _counts(codes, 2, CHARACTERS, CHARACTER_WEIGHT)
+    shapes = _counts(_SHAPE.of(codes), 5, SHAPES, SHAPE_WEIGHT)
     return np.concatenate([characters, shapes], 1, dtype=np.float32)
 
 
-def _counts(
-    codes: np.ndarray, owner: np.ndarray, longest: int, size: tuple[int, int]
-) -> np.ndarray:
-    grams = []
-    for start, hashes in enumerate(rolling_hashes(codes, longest)):
-        first = owner[: len(hashes)]
-        grams.append((first << _HALF | hashes * MIX >> _HALF)[first == owner[start:]])
-    found, counts = np.unique(np.concatenate(grams), return_counts=True)
-    cells = (found >> _HALF).astype(int) * size[1] + found.astype(np.uint32) % size[1]
-    rows = np.bincount(cells, 1 + np.log(counts), size[0] * size[1]).reshape(size)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+def _counts(codes: Ragged, longest: int, buckets: int, norm: float) -> np.ndarray:
+    grams = distinct_in_rows(gram_hashes(codes, range(1, longest + 1), 0, 32))
+    counts = np.bincount(grams.numbers)
+    by_count = 1 + np.log(np.arange(1, counts.max() + 1))
+    rows = np.zeros((len(codes), buckets))
+    _add_up(grams.rows.values, grams.rows.starts, counts, by_count, rows)
+    rows *= norm / np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+    return rows
+
+
+@native
+def _add_up(
+    grams: np.ndarray,
+    starts: np.ndarray,
+    counts: np.ndarray,
+    by_count: np.ndarray,
+    rows: np.ndarray,
+) -> None:
+    buckets = np.uint32(rows.shape[1])
+    for text in range(len(rows)):
+        for place in range(starts[text], starts[text + 1]):
+            rows[text, np.uint32(grams[place]) % buckets] += by_count[counts[place] - 1]

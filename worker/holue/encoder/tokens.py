@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
-from holue_gallery.words.characters import places_in
+from holue_gallery.ragged import places_in
 from holue_gallery.words.splitting import SplitTexts, WordCache
 
 
