@@ -32,7 +32,7 @@ $(BIN)/uv:
 
 .venv/installed: pyproject.toml | $(BIN)/uv
 	@echo "Installing into .venv; the first time, torch takes a minute or two."
-	$(INSTALL) --editable .
+	$(INSTALL) --editable '.[all]'
 	@touch $@
 
 .venv/installed-%: .venv/installed

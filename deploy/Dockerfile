@@ -5,6 +5,8 @@ FROM python:3.11-slim-bookworm AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore \
     HF_HOME=/var/lib/holue/models XDG_CACHE_HOME=/var/lib/holue/cache HOME=/tmp \
     HOLUE_HOME=/var/lib/holue/data HOLUE_LOG_FORMAT=json
+# numba's code is made for one processor, so a container compiles its own, as whichever user it is.
+ENV NUMBA_CACHE_DIR=/tmp/numba
 RUN useradd --uid 10001 --no-create-home holue && install -d -o holue /var/lib/holue
 COPY deploy/constraints.txt /src/
 
@@ -25,7 +27,7 @@ ENV HOLUE_DEVICE=cuda NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=comp
 # GKE mounts the driver's libraries here, and does not tell the loader.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 COPY . /src
-RUN pip install -c /src/constraints.txt /src
+RUN pip install -c /src/constraints.txt '/src[all]'
 USER 10001
 WORKDIR /var/lib/holue
 RUN python -c "from holue.encoder import DEFAULT_BACKBONE as name, files; files.find_backbone(name)"
@@ -35,7 +37,7 @@ CMD ["run"]
 FROM cpu-libraries AS cpu
 ENV HOLUE_DEVICE=cpu
 COPY . /src
-RUN pip install -c /src/constraints.txt /src
+RUN pip install -c /src/constraints.txt '/src[all]'
 USER 10001
 WORKDIR /var/lib/holue
 # The default model and its ONNX graph go into the image, so a container starts with no network.

@@ -9,6 +9,8 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from holue.extras import MODULES
+
 DEPLOY = Path(__file__).parents[2] / "deploy"
 PROJECT = tomllib.loads((DEPLOY.parent / "pyproject.toml").read_text())["project"]
 
@@ -32,8 +34,9 @@ def test_the_cuda_image_finds_the_driver_where_gke_mounts_it():
 
 
 def dependencies():
-    """holue's own, and what the extras that it asks of them bring."""
-    for direct in map(Requirement, PROJECT["dependencies"]):
+    """holue's own with those of its extras, and what the extras that it asks of them bring."""
+    optional = [each for extra in MODULES for each in PROJECT["optional-dependencies"][extra]]
+    for direct in map(Requirement, PROJECT["dependencies"] + optional):
         yield direct
         for extra in direct.extras:
             for each in map(Requirement, requires(direct.name)):
@@ -45,6 +48,13 @@ def test_the_images_pin_every_dependency_within_its_bounds():
     pinned = dict(re.findall(r"^([\w.-]+)==(.+)", (DEPLOY / "constraints.txt").read_text(), re.M))
     for each in dependencies():
         assert pinned[canonicalize_name(each.name)] in each.specifier, each
+
+
+def test_the_images_install_every_extra():
+    installed = re.findall(
+        r"pip install .* '?(/src[^'/\s]*)'?\n", (DEPLOY / "Dockerfile").read_text()
+    )
+    assert installed == ["/src[all]"] * 2
 
 
 def test_the_images_get_the_licence_and_the_notice():

@@ -14,6 +14,7 @@ spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, runAsUser: 10001, seccompProfile: {type: RuntimeDefault}}
+      volumes: [{name: tmp, emptyDir: {}}] # compiled code outlives a container's restart
       containers:
         - name: worker
           image: holue:cpu
@@ -21,6 +22,7 @@ spec:
           envFrom: [{configMapRef: {name: holue}}, {secretRef: {name: holue}}]
           env: [{name: OMP_NUM_THREADS, value: "2"}] # as many as it is given cores
           ports: [{name: metrics, containerPort: 9100}]
+          volumeMounts: [{name: tmp, mountPath: /tmp}]
           resources:
             requests: {cpu: "2", memory: 1500Mi}
             limits: {memory: 4Gi}

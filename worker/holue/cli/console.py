@@ -12,6 +12,7 @@ import typer
 from holue.cli import tables
 from holue.cli.flags import STREAM, shared_flags
 from holue.cli.session import session, stop_on_signals
+from holue.extras import require_extra
 from holue.pipeline.worker.budget import ReviewBudget
 from holue.settings import Settings
 from holue.web.accounts import Accounts, Role
@@ -40,6 +41,7 @@ def serve(
     ] = False,
 ) -> None:
     """Run the review queue, the API and the console."""
+    require_extra("console", "`holue serve`")
     from holue.web import app as web
     from holue.web.serving import migrate_galleries, serving
     from holue.web.site import Components

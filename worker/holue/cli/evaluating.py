@@ -16,6 +16,7 @@ from holue.cli.inputs import read_inputs
 from holue.cli.session import session
 from holue.evaluation import protocols
 from holue.evaluation.sections import sections
+from holue.extras import require_extra
 from holue.files.rows import SUFFIXES, Format
 from holue.settings import Settings
 from holue_gallery.contents import Row
@@ -74,6 +75,8 @@ def evaluate(
         raise HolueError("--prevalence goes with --gallery, and is a share such as 0.02")
     if html and (html.is_dir() or not html.parent.is_dir()):
         raise HolueError(f"cannot write the report to {html}")
+    if html:
+        require_extra("reports", "--html")
     targets = [Policy(fpir=each).fpir for each in fpir or TARGETS]
     notes, impact = list[str](), None
     described: dict[str, Any] = {"backbone": settings.backbone}

@@ -13,6 +13,7 @@ import typer
 
 from holue.cli.flags import STREAM, FormatFlag, shared_flags
 from holue.cli.session import session, stop_on_signals
+from holue.extras import require_extra
 from holue.settings import Settings
 from holue_gallery.errors import HolueError
 
@@ -28,6 +29,8 @@ def demo(
     serve: Annotated[bool, typer.Option("--serve", help="Open the console on them.")] = False,
 ) -> None:
     """Watch a worker moderate sample posts and learn a new scam. Touches none of your data."""
+    if serve:
+        require_extra("console", "`holue demo --serve`")
     from holue.demo.script import demo_settings, run_demo
 
     with (

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from pathlib import PurePath
 from typing import IO, Literal
 
+from holue.extras import require_extra
 from holue.files import tables
 from holue.files.parquet import read_parquet
 from holue.files.tables import MAX_BLANK, MAX_LINE, SEPARATORS, TITLE_ROWS, FileRow
@@ -43,7 +44,9 @@ def read_rows(
         raise HolueError(
             f"{name}: holue does not read {path.suffix} files; save it as .xlsx or CSV"
         )
-    if (kind := kind or SUFFIXES.get(path.suffix)) in ("xlsx", "parquet"):
+    kind = kind or SUFFIXES.get(path.suffix)
+    if kind in ("xlsx", "parquet"):
+        require_extra("spreadsheets", f"reading {name}")
         return (read_xlsx if kind == "xlsx" else read_parquet)(stream, name, fields)
     lines = _lines(stream, name)
     head = _head(lines)
