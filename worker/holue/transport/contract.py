@@ -1,6 +1,7 @@
 """The contract that Kafka and Redis Streams both keep."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future
 from typing import NamedTuple, Protocol
 
 from holue_gallery.errors import HolueError
@@ -44,6 +45,9 @@ class Output(NamedTuple):
         return size
 
 
+Stages = Sequence[Sequence[Output]]
+
+
 class Backlog(NamedTuple):
     waiting: int
     lost: int  # deleted unread, since the last time of asking
@@ -74,16 +78,27 @@ class Transport(Protocol):
         """Whatever is there, as soon as there is something."""
 
     def keep_alive(self) -> None:
-        """Called often while a batch is in hand, so that it is not given to another worker."""
+        """Called often while a batch is in hand, so that it is not given to another worker.
 
-    def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> bool:
+        It also acknowledges what has been stored, as far as that is due.
+        """
+
+    def publish(self, stages: Stages, records: Sequence[Record]) -> bool:
         """Store each stage before the next, then acknowledge `records`. If any fails, raise.
 
         Items may be acknowledged a moment later, by `keep_alive` or `close`. False if the records
         are void.
         """
 
+    def submit(self, stages: Stages, records: Sequence[Record]) -> Future[bool]:
+        """`publish` without waiting. Call `keep_alive` meanwhile, and once the future is done.
+
+        Batches are published in order, and none after one that has failed. The caller bounds
+        their number.
+        """
+
     def backlog(self) -> Backlog:
         """To be asked every few seconds: it raises Interrupted if records wait and none arrive."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """What has been submitted gets a moment to finish."""

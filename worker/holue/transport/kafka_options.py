@@ -24,8 +24,7 @@ DEFAULTS = {
     # When a leader has moved, kafka-python 3.0 asks the old one for offsets until this has passed.
     "metadata_max_age_ms": 3000,
     "metrics_enabled": False,
-    "linger_ms": 5,
-    "batch_size": 128 * 1024,
+    "batch_size": 512 * 1024,  # a partition takes one batch for each round trip
 }
 RESERVED = {
     "bootstrap_servers": "use --brokers",

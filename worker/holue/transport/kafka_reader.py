@@ -13,10 +13,11 @@ GLANCE_MS = 2000  # for one that can as well be asked for again later
 STUCK_SECONDS = 15  # for which a partition may hold records that polls do not bring
 
 
-def as_record(found: Any, resumed: bool = False, epoch: int = 0) -> Record:
+def as_record(found: Any, epoch: int = 0) -> Record:
     headers = found.headers and [(name, value or b"") for name, value in found.headers]  # no null
-    where = found.topic, found.partition, found.offset
-    return Record(*where, found.timestamp, found.key, found.value, headers, resumed, epoch)
+    topic, partition, offset = found.topic, found.partition, found.offset
+    key, value = found.key, found.value
+    return Record(topic, partition, offset, found.timestamp, key, value, headers, False, epoch)
 
 
 class Reader:

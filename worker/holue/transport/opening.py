@@ -45,7 +45,8 @@ def run_with_reconnect(
     """Until `work` returns. Nothing is held while waiting: what was in hand is polled again."""
 
     def noted(error: BaseException) -> bool:
-        if outage := isinstance(error, Interrupted):
+        outage = isinstance(error, Interrupted)
+        if outage:
             log.warning("%s; trying again", error)
             away(error)
         return outage
@@ -64,5 +65,6 @@ def run_with_reconnect(
             noted(error)
         opened = None
         again = time.monotonic() - began < LONGEST  # as when Redis connects, and is still full
-        stop.wait(pause := min(2 * pause * again or SHORTEST, LONGEST))
+        pause = min(max(2 * pause, SHORTEST), LONGEST) if again else SHORTEST
+        stop.wait(pause)
     return None

@@ -4,13 +4,17 @@ import logging
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain
 from typing import Any, cast
 
 from redis import Redis, RedisError, ResponseError
 
 from holue.settings import Settings, Source
-from holue.transport.contract import Backlog, Interrupted, Output, Record
+from holue.transport.contract import Backlog, Interrupted, Record, Stages
+from holue.transport.publisher import Publisher
 from holue.transport.redis_retention import milliseconds, trim
 from holue_gallery.storage.full import even_if_full
 
@@ -28,7 +32,9 @@ for i = 2, #KEYS do
   redis.call('XADD', KEYS[i], '*', unpack(ARGV, at + 1, at + count))
   at = at + count + 1
 end
-for i = at, #ARGV do redis.call('XACK', KEYS[1], ARGV[1], ARGV[i]) end
+for i = at, #ARGV, 1000 do
+  redis.call('XACK', KEYS[1], ARGV[1], unpack(ARGV, i, math.min(i + 999, #ARGV)))
+end
 """
 # How many entries wait for a group, and how many were trimmed unread since the last count.
 COUNT = """
@@ -82,6 +88,8 @@ class RedisTransport:
         self._group, self._redis = settings.group_of(source or "items"), cast(Any, redis)
         self._publish = self._redis.register_script(PUBLISH)
         self._count = self._redis.register_script(COUNT)
+        self._publisher = Publisher()
+        self._submitted: Future[bool] | None = None  # the latest
         self._me = uuid.uuid4().hex
         self._held: set[str] = set()
         self._claim_after = settings.stream_claim_seconds
@@ -116,23 +124,27 @@ class RedisTransport:
             self.finished = not entries
             if entries:
                 self._replay = (f"({entries[-1][0].decode()}", self._replay[1])
-            return [as_record(self._stream, *entry) for entry in entries]
+            return self._records(entries)
         if time.monotonic() - self._trimmed > TRIM_SECONDS:
             self._trimmed = time.monotonic()
             trim(self._redis, self._settings)
         self.keep_alive()
-        if records := [as_record(self._stream, *entry) for entry in self._abandoned(most)]:
+        records = self._records(self._abandoned(most))
+        if records:
             records[0] = records[0]._replace(resumed=True)
         else:
-            records = [as_record(self._stream, *entry) for entry in self._new(most, seconds)]
-        self._held.update(str(record.offset) for record in records)
+            records = self._records(self._new(most, seconds))
+        self._held.update([str(record.offset) for record in records])
         return records
 
     @_explained()
     def keep_alive(self) -> None:
-        if self._held and time.monotonic() - self._renewed > self._claim_after / 4:
+        if time.monotonic() - self._renewed < self._claim_after / 4:
+            return
+        held = [*self._held]  # a copy, since the publisher's thread takes from it
+        if held:
             self._renewed = time.monotonic()
-            self._redis.xclaim(self._stream, self._group, self._me, 0, [*self._held], justid=True)
+            self._redis.xclaim(self._stream, self._group, self._me, 0, held, justid=True)
 
     @_explained()
     def backlog(self) -> Backlog:
@@ -140,29 +152,46 @@ class RedisTransport:
         lost, self._lost = self._lost, 0
         return Backlog(waiting, lost)
 
+    def publish(self, stages: Stages, records: Sequence[Record]) -> bool:
+        if self._submitted:
+            self._submitted.result()
+        return self._store(stages, records)
+
+    def submit(self, stages: Stages, records: Sequence[Record]) -> Future[bool]:
+        self._submitted = self._publisher.submit(partial(self._store, stages, records))
+        return self._submitted
+
+    def close(self) -> None:
+        """Hand back what was polled and not finished, or else leave the group."""
+        self._publisher.close()
+        where = self._stream, self._group, self._me
+        held = [*self._held]
+        with suppress(RedisError):
+            if held:
+                self._redis.xclaim(*where, 0, held, time=1, justid=True)
+            elif not self._replay and not self._has_pending():
+                self._redis.xgroup_delconsumer(*where)
+
     @_explained()
-    def publish(self, stages: Sequence[Sequence[Output]], records: Sequence[Record]) -> bool:
+    def _store(self, stages: Stages, records: Sequence[Record]) -> bool:
         streams, arguments = [self._stream], list[Any]([self._group])
-        for output in (output for stage in stages for output in stage):
-            key = [] if output.key is None else [("key", output.key)]
-            fields = [("value", output.value), *key, *output.headers[-MAX_HEADERS:]]
-            streams.append(output.topic)
-            arguments += [2 * len(fields), *(part for field in fields for part in field)]
+        for topic, key, value, headers in chain.from_iterable(stages):
+            fields = [b"value", value] if key is None else [b"value", value, b"key", key]
+            if headers:
+                fields += chain.from_iterable(headers[-MAX_HEADERS:])
+            streams.append(topic)
+            arguments.append(len(fields))
+            arguments += fields
         done = [] if self._replay else [str(record.offset) for record in records]
         self._publish(streams, arguments + done)
         self._held.difference_update(done)
         return True
 
-    def close(self) -> None:
-        """Hand back what was polled and not finished, or else leave the group."""
-        where = self._stream, self._group, self._me
-        with suppress(RedisError):
-            if self._held:
-                self._redis.xclaim(*where, 0, [*self._held], time=1, justid=True)
-            elif not self._replay and not self._redis.xpending_range(
-                *where[:2], "-", "+", 1, self._me
-            ):
-                self._redis.xgroup_delconsumer(*where)
+    def _has_pending(self) -> bool:
+        return bool(self._redis.xpending_range(self._stream, self._group, "-", "+", 1, self._me))
+
+    def _records(self, entries: list[Any]) -> list[Record]:
+        return [as_record(self._stream, id_, fields) for id_, fields in entries]
 
     def _new(self, most: int, seconds: float) -> list[Any]:
         self._waiting()  # before a read, which would hide what was trimmed
@@ -181,9 +210,9 @@ class RedisTransport:
             return []
         idle = round(self._claim_after * 1000)
         stale = self._redis.xpending_range(self._stream, self._group, "-", "+", most, idle=idle)
-        if not (
-            ids := [e["message_id"] for e in stale if e["message_id"].decode() not in self._held]
-        ):
+        ids = [each["message_id"] for each in stale]
+        ids = [id_ for id_ in ids if id_.decode() not in self._held]
+        if not ids:
             self._claimed = time.monotonic()
             return []
         claimed = self._redis.xclaim(self._stream, self._group, self._me, idle, ids)
