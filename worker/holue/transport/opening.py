@@ -6,14 +6,12 @@ from collections.abc import Callable
 from contextlib import closing
 from threading import Event
 
-import stamina
 from redis import Redis
 
 from holue.settings import Settings, Source
 from holue.transport.contract import Interrupted, Transport
 
 log = logging.getLogger(__name__)
-logging.getLogger("stamina").setLevel(logging.ERROR)  # its own line names no cause
 
 SHORTEST, LONGEST = 0.5, 3  # seconds between tries
 
@@ -43,28 +41,16 @@ def run_with_reconnect(
     away: Callable[[BaseException], None],
 ) -> None:
     """Until `work` returns. Nothing is held while waiting: what was in hand is polled again."""
-
-    def noted(error: BaseException) -> bool:
-        outage = isinstance(error, Interrupted)
-        if outage:
-            log.warning("%s; trying again", error)
-            away(error)
-        return outage
-
-    @stamina.retry(on=noted, attempts=None, timeout=None, wait_initial=SHORTEST, wait_max=LONGEST)
-    def connect() -> Transport | None:
-        return None if stop.is_set() else reopen()
-
     pause = 0.0
-    while transport := opened or connect():
+    while opened or not stop.is_set():
         began = time.monotonic()
         try:
-            with closing(transport):
+            with closing(opened or reopen()) as transport:
                 return work(transport)
         except Interrupted as error:
-            noted(error)
-        opened = None
-        again = time.monotonic() - began < LONGEST  # as when Redis connects, and is still full
-        pause = min(max(2 * pause, SHORTEST), LONGEST) if again else SHORTEST
+            log.warning("%s; trying again", error)
+            away(error)
+        has_worked = time.monotonic() - began > LONGEST
+        opened, pause = None, SHORTEST if has_worked else min(max(2 * pause, SHORTEST), LONGEST)
         stop.wait(pause)
     return None
