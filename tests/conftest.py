@@ -23,6 +23,9 @@ if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read at the first import of Triton
 for name in [name for name in os.environ if name.startswith("HOLUE_")]:
     del os.environ[name]
+# Many tests compare a worker's scores with a fit's. test_precision.py and the tutorial's test
+# run at the default.
+os.environ["HOLUE_PRECISION"] = "float"
 
 from crowds import make_evaders
 from galleries import Admin, Handle
@@ -78,10 +81,11 @@ def _nothing_twice():
     default = None
     with suppress(HolueError):  # `make gpu` runs tests that need no model, with no network
         default = find_backbone(DEFAULT_BACKBONE)
-    shared = cache(lambda: load(default, "cpu", "auto"))
+    shared = cache(lambda: load(default, "cpu", "auto", "float"))
 
     def load_once(*arguments):
-        return copy(shared()) if arguments == (default, "cpu", "auto") else load(*arguments)
+        is_usual = arguments == (default, "cpu", "auto", "float")
+        return copy(shared()) if is_usual else load(*arguments)
 
     def embed_once(self, texts, view):
         if type(self) is not TextEmbedder:  # the evaluation's own cache is on trial

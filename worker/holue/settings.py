@@ -68,7 +68,7 @@ class Settings(BaseSettings):
     device: Device = "auto"
     kernel: KernelChoice = "auto"
     backend: Backend = "auto"
-    precision: Precision = "float"
+    precision: Precision = "auto"
     repeat_cache: int = Field(32_768, ge=0)
 
     galleries: Annotated[list[str], NoDecode] = []

@@ -181,10 +181,10 @@ class Editor:
             lambda base: bool(base.provisional) and base.fingerprint == fingerprint, COMPLETING
         )
 
-    def migrate(self) -> Edit | None:
-        """A fit of the latest contents, unless this encoder has a version already."""
-        fingerprint = self._embedder.fingerprint
-        return self._refit_if(lambda _: fingerprint not in self._gallery.current(), MIGRATING)
+    def migrate(self, after: int = 0) -> Edit | None:
+        """A fit of the latest contents, unless this encoder has a version later than `after`."""
+        gallery, fingerprint = self._gallery, self._embedder.fingerprint
+        return self._refit_if(lambda _: gallery.current().get(fingerprint, 0) <= after, MIGRATING)
 
     def undo(
         self, steps: Sequence[Step], note: str, *, force: bool = False, dry_run: bool = False

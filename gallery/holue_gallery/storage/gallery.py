@@ -280,10 +280,6 @@ class Gallery:
                 self._redis.unlink(self.key("vectors", cache))
                 self._redis.srem(self.key("fingerprints"), cache)
 
-    def lock(self, name: str, seconds: float) -> Any:
-        """A lock of redis-py's, which lapses after so long unless any thread renews it."""
-        return self._redis.lock(self.key("lock", name), seconds, thread_local=False)
-
     def delete(self) -> None:
         # A script, since a full Redis refuses any transaction.
         script = """

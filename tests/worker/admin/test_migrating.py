@@ -17,7 +17,7 @@ from holue.admin import migrating
 from holue.admin.edits import GalleryEdits
 from holue.admin.embedder import TextEmbedder
 from holue.admin.migrating import migrate
-from holue.encoder.fingerprints import without_edition
+from holue.encoder.fingerprints import fingerprint, without_edition
 from holue.encoder.hub import ENGLISH_BASE
 from holue.pipeline.worker.running import run_worker
 from holue.review.learning import learn
@@ -72,6 +72,11 @@ def old(own, store, redis):
     return age(Admin(store, earlier(own)).standard("old").gallery, redis)
 
 
+def earlier_lock(gallery, redis, seconds):
+    """As an earlier release takes it."""
+    return redis.lock(gallery.key("lock", "migrating"), seconds, thread_local=False)
+
+
 def watch(embedder, after=lambda count: None):
     """The texts that it encodes from now on."""
     encoded, embed = [], embedder.embed
@@ -100,6 +105,28 @@ def test_earlier_workers_keep_their_version_until_it_is_retired(holue, old, own,
     holue("migrate", "--retire")
     assert old.current() == {own.fingerprint: 4}
     assert [cache.partition("-")[0] for cache in old.caches()] == [own.fingerprint]
+
+
+@pytest.mark.parametrize("format_5", [True, False])
+@pytest.mark.parametrize("once_in_float", [True, False])
+def test_a_gallery_fitted_in_int8_is_served_with_its_latest_edit(
+    own, store, redis, monkeypatch, format_5, once_in_float
+):
+    in_float = earlier(own) if format_5 else own
+    in_int8 = earlier(own, backbone="a folder that has moved since")
+    named = fingerprint(own.files.folder, own.files.reading, "int8")
+    in_int8.fingerprint = without_edition(named) if format_5 else named
+    gallery = Admin(store, in_float if once_in_float else in_int8).standard("old").gallery
+    handle = Handle(Admin(store, in_int8), gallery)
+    handle.edit(lambda contents: contents.correct([Row(DELIVERY)]), force=True)
+    if format_5:
+        age(gallery, redis)
+
+    monkeypatch.setenv("HOLUE_PRECISION", "int8")
+    assert migrate(store, TextEmbedder(Settings())).versions == {"old": 4}
+    assert not migrate(store, own).versions
+    assert "corrected" in Admin(store, own).decide([DELIVERY])[0].reasons
+    assert gallery.current()[in_int8.fingerprint] == 3  # for the workers that are still running
 
 
 def test_no_model_of_an_earlier_format_is_read(holue, old, redis, store):
@@ -205,8 +232,8 @@ def test_of_many_that_start_at_once_one_does_the_work(old, store, monkeypatch):
     assert sorted(map(len, slowly)) == [0, 0, 0, len(old.contents(old.manifest()).entries)]
 
 
-def test_the_lock_of_a_killed_process_lapses(old, own, store):
-    assert old.lock("migrating", 1).acquire()
+def test_the_lock_of_a_killed_process_lapses(old, own, store, redis):
+    assert earlier_lock(old, redis, 1).acquire()
     began = time.monotonic()
     assert migrate(store, own).versions == {"old": 3}
     assert time.monotonic() - began > 0.9
@@ -244,10 +271,10 @@ def test_a_gallery_that_cannot_be_migrated_holds_up_no_other(holue, old, own, st
     assert broken.left_behind()
 
 
-def test_a_worker_is_alive_and_not_ready_for_as_long_as_it_migrates(old, own, redis_stream):
+def test_a_worker_is_alive_and_not_ready_for_as_long_as_it_migrates(old, own, redis, redis_stream):
     (port,), stop, store = free_ports(1), Event(), redis_stream.store
     settings = redis_stream.settings(metrics_port=port, hung_seconds=1)
-    lock = old.lock("migrating", 60)
+    lock = earlier_lock(old, redis, 60)
     assert lock.acquire()
     start = partial(run_worker, settings, store.redis, store, stop, None)
     with ThreadPoolExecutor(1) as thread:
@@ -265,8 +292,8 @@ def test_a_worker_is_alive_and_not_ready_for_as_long_as_it_migrates(old, own, re
 
 
 @pytest.mark.parametrize("command", ["run", "serve --port 0"])
-def test_the_worker_and_the_service_migrate_when_they_start(old, own, command):
-    lock, (port,) = old.lock("migrating", 300), free_ports(1)
+def test_the_worker_and_the_service_migrate_when_they_start(old, own, redis, command):
+    lock, (port,) = earlier_lock(old, redis, 300), free_ports(1)
     assert lock.acquire()
     with started(*command.split(), "--metrics-port", str(port)):
         until(lambda: "a migration" in probe(port, "readyz"), 120)

@@ -11,6 +11,7 @@ import pytest
 from galleries import DELIVERY, HARMLESS, INSULT, SCAM, reordered
 from holue.cli.session import load_settings
 from holue.demo import sample_posts
+from holue.encoder.hub import ENGLISH_BASE
 from holue.starter import default_background
 from servers import HOLUE
 
@@ -190,10 +191,10 @@ def test_training_texts_are_not_enrolled(holue, abuse, write):
 
 def test_reencoding_leaves_the_old_encoders_snapshot_until_it_is_retired(holue, abuse, monkeypatch):
     (old,) = abuse.gallery.current()
-    monkeypatch.setenv("HOLUE_PRECISION", "int8")
+    monkeypatch.setenv("HOLUE_BACKBONE", ENGLISH_BASE)
     assert "stay on version 2" in holue("gallery", "reencode", "abuse").stdout
     assert abuse.decide(SCAM)[0].matches[0].version == 3
-    assert abuse.admin.decide([SCAM], precision="float")[0].matches[0].version == 2
+    assert abuse.admin.decide([SCAM], backbone="english")[0].matches[0].version == 2
     holue("gallery", "reencode", "abuse", "--retire")
     (cache,), (new,) = abuse.gallery.caches(), abuse.gallery.current()
     assert cache.startswith(new) and new != old

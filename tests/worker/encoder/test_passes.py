@@ -28,14 +28,17 @@ def rows_of(lengths):
 
 @pytest.mark.parametrize("backend", ["onnx", "packed", "torch"])
 def test_a_row_has_the_same_means_alone_and_among_others(files, backend):
-    backbone, rows = load_backbone(files, "cpu", backend), rows_of([3, 130, 8, 3, *range(2, 60)])
+    backbone, rows = (
+        load_backbone(files, "cpu", backend, "float"),
+        rows_of([3, 130, 8, 3, *range(2, 60)]),
+    )
     alone = [backbone.means(rows.take(np.array([row]))) for row in range(len(rows.lengths))]
     torch.testing.assert_close(backbone.means(rows), torch.cat(alone), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("backend", ["onnx", "packed", "torch"])
 def test_passes_hold_every_row_and_keep_to_the_budget(files, backend):
-    backbone, rows = load_backbone(files, "cpu", backend), rows_of([130, 100, *[3] * 900])
+    backbone, rows = load_backbone(files, "cpu", backend, "float"), rows_of([130, 100, *[3] * 900])
     passes, budget = backbone.passes(rows), backbone.token_budget
     assert np.array_equal(np.concatenate([each.ids for each in passes]), rows.ids)
     assert budget - 3 < max(len(each.ids) for each in passes) <= budget
@@ -44,7 +47,7 @@ def test_passes_hold_every_row_and_keep_to_the_budget(files, backend):
 
 
 def test_out_of_memory_halves_the_pass_and_then_gives_up(files):
-    backbone, rows = load_backbone(files, "cpu", "torch"), rows_of([64] * 40)
+    backbone, rows = load_backbone(files, "cpu", "torch", "float"), rows_of([64] * 40)
     expected, sums, room = backbone.means(rows), backbone.sums, 600
 
     def cramped(passes):

@@ -57,12 +57,13 @@ def examine(settings: Settings) -> Iterator[tuple[str, Finding]]:
 
 def _model(settings: Settings) -> Iterator[Finding]:
     device = choose_device(settings.device)
-    files = find_backbone(settings.backbone, settings.precision)
+    files = find_backbone(settings.backbone)
     kernel = choose_kernel(settings.kernel, device)
-    encoder = Encoder(files, device, settings.backend)
+    encoder = Encoder(files, device, settings.backend, precision=settings.precision)
     backend = type(encoder.backbone).__name__.removesuffix("Backbone").lower()
     finite = bool(encoder.encode([["Is anything wrong?"]]).probes.vectors.isfinite().all())
     what = f"{files.name} ({files.fingerprint}) runs on {device}, with the {backend} backend"
+    what += f", and scores in {encoder.backbone.arithmetic}"
     yield _unless(finite, what, "problem", "Its output is not finite; try --device cpu.")
     if device == "cuda":
         fault = check_triton(device) if kernel == "triton" else None

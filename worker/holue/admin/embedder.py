@@ -31,13 +31,17 @@ from holue_gallery.words.ngrams import Ngrams
 
 
 class TextEmbedder:
+    """It encodes in float whatever the settings' precision, and whatever `loaded` scores in."""
+
     def __init__(self, settings: Settings, loaded: Encoder | None = None) -> None:
-        self.files = files = find_backbone(settings.backbone, settings.precision)
+        self.files = files = find_backbone(settings.backbone)
         self.fingerprint = files.fingerprint
         self.backbone, self.markup = files.name, settings.markup
         self.tuned_on = files.tuned_on()
         self.device = device = choose_device(settings.device)
-        self._encoder = cache(lambda: loaded or Encoder(files, device, settings.backend))
+        self._encoder = cache(
+            lambda: loaded.in_float() if loaded else Encoder(files, device, settings.backend)
+        )
         self._tokenizer = cache(lambda: loaded.tokenizer if loaded else load_tokenizer(files))
 
     def dimension(self, view: View) -> int:

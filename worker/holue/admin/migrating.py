@@ -5,15 +5,15 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from threading import Event, Thread
-from typing import TYPE_CHECKING, Any, NamedTuple
+from contextlib import contextmanager
+from threading import Event
+from typing import TYPE_CHECKING, NamedTuple
 
-from redis import RedisError
-
+from holue.consumers.runner import holding
 from holue.encoder import DEFAULT_BACKBONE
-from holue.encoder.fingerprints import without_edition
+from holue.encoder.fingerprints import fingerprint, without_edition
 from holue.encoder.hub import ENGLISH_BASE
+from holue.redis.turn import Turn
 from holue_gallery.errors import HolueError, Missing
 from holue_gallery.progress import Progress, listener
 from holue_gallery.storage.gallery import Gallery
@@ -21,7 +21,7 @@ from holue_gallery.storage.manifest import Manifest
 from holue_gallery.storage.store import Store
 
 if TYPE_CHECKING:
-    from holue_gallery.editing.build import Embedder
+    from holue.admin.embedder import TextEmbedder
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class _Stopped(Exception):
 
 
 def migrate(
-    store: Store, embedder: Embedder, names: Sequence[str] = (), stop: Event | None = None
+    store: Store, embedder: TextEmbedder, names: Sequence[str] = (), stop: Event | None = None
 ) -> Migration:
     """Fits again those of these galleries, by default all, that are due.
 
@@ -71,11 +71,20 @@ def migrate(
     return done
 
 
-def is_due(gallery: Gallery, embedder: Embedder) -> bool:
+def is_due(gallery: Gallery, embedder: TextEmbedder) -> bool:
     """Whether an earlier release served it with this backbone, and this release cannot yet."""
+    if _int8_version(gallery, embedder) > gallery.current().get(embedder.fingerprint, 0):
+        return True
     if embedder.fingerprint in gallery.current():
         return False
     return any(each.has_model and _succeeds(embedder, each) for each in gallery.left_behind())
+
+
+def _int8_version(gallery: Gallery, embedder: TextEmbedder) -> int:
+    """The latest version that an earlier release fitted with this backbone in int8, or 0."""
+    in_int8 = without_edition(fingerprint(embedder.files.folder, embedder.files.reading, "int8"))
+    versions = (n for name, n in gallery.current().items() if without_edition(name) == in_int8)
+    return max(versions, default=0)
 
 
 def retire_earlier(gallery: Gallery) -> bool:
@@ -86,7 +95,7 @@ def retire_earlier(gallery: Gallery) -> bool:
     return bool(earlier)
 
 
-def _succeeds(embedder: Embedder, earlier: Manifest) -> bool:
+def _succeeds(embedder: TextEmbedder, earlier: Manifest) -> bool:
     """Whether this is that version's backbone, or its successor. Only an admin moves to another."""
     same_files = without_edition(embedder.fingerprint) == without_edition(earlier.fingerprint or "")
     was_default = (earlier.backbone or "").partition("@")[0] == ENGLISH_BASE  # until format 5
@@ -95,7 +104,7 @@ def _succeeds(embedder: Embedder, earlier: Manifest) -> bool:
 
 
 def _try_to_migrate(
-    store: Store, embedder: Embedder, name: str, stop: Event, done: Migration
+    store: Store, embedder: TextEmbedder, name: str, stop: Event, done: Migration
 ) -> bool:
     """False if another process is migrating it."""
     try:
@@ -106,38 +115,17 @@ def _try_to_migrate(
         return True
     from holue_gallery.editing.editor import Editor  # a worker loads it only to migrate
 
-    # The lock only saves work: of two processes that both fit a gallery, one publishes.
-    lock = gallery.lock("migrating", LOCK_SECONDS)
-    if not lock.acquire(blocking=False):
-        return False
-    with _renewing(lock), _reporting(name, stop):
-        log.info("migrating %s, with %s", name, embedder.backbone)
-        edit = Editor(gallery, embedder).migrate()
+    # The turn only saves work: of two processes that both fit a gallery, one publishes.
+    with holding(Turn(store.redis, gallery.key("lock", "migrating"), LOCK_SECONDS)) as is_ours:
+        if not is_ours:
+            return False
+        with _reporting(name, stop):
+            log.info("migrating %s, with %s", name, embedder.backbone)
+            edit = Editor(gallery, embedder).migrate(after=_int8_version(gallery, embedder))
     if edit and edit.published:
         done.versions[name] = edit.published.version
         log.info("migrated %s: version %d", name, edit.published.version)
     return True
-
-
-@contextmanager
-def _renewing(lock: Any) -> Iterator[None]:
-    """Keeps a lock for as long as this process lives, and releases it at the end."""
-    finished = Event()
-
-    def renew() -> None:
-        while not finished.wait(LOCK_SECONDS / 5):
-            with suppress(RedisError):
-                lock.reacquire()
-
-    thread = Thread(target=renew, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        thread.join()
-        with suppress(RedisError):  # it has lapsed, or soon will
-            lock.release()
 
 
 @contextmanager

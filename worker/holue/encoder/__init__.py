@@ -2,6 +2,7 @@
 
 from typing import Literal
 
-Precision = Literal["float", "int8"]
+Arithmetic = Literal["float", "int8"]  # what a backbone multiplies in
+Precision = Literal["auto", "float", "int8"]  # the setting that chooses it
 
 DEFAULT_BACKBONE = "english"

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from holue.encoder import Arithmetic
 from holue.encoder.files import BackboneFiles
 from holue.encoder.rows import Rows
 from holue_gallery.errors import HolueError
@@ -19,6 +20,7 @@ LEAST_BUDGET = 256  # tokens
 
 
 class Backbone(ABC):
+    arithmetic: Arithmetic = "float"
     token_budget: int  # of a pass
 
     def __init__(self, device: str) -> None:

@@ -1,11 +1,12 @@
 """Tokenises and windows normalised texts, and runs the backbone once over all of them."""
 
 from collections.abc import Sequence
+from copy import copy
 
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from holue.encoder import windows
+from holue.encoder import Precision, windows
 from holue.encoder.backbone import Backbone
 from holue.encoder.batch import Batch, Encoded
 from holue.encoder.dense import load_dense
@@ -20,13 +21,27 @@ class Encoder:
     """`remembered` is how many of the backbone's vectors are kept for repeated texts."""
 
     def __init__(
-        self, files: BackboneFiles, device: str, backend: str = "auto", remembered: int = 0
+        self,
+        files: BackboneFiles,
+        device: str,
+        backend: str = "auto",
+        remembered: int = 0,
+        precision: Precision = "float",
     ) -> None:
         self.files = files
-        self.backbone: Backbone = load_backbone(files, device, backend)
+        self.backbone: Backbone = load_backbone(files, device, backend, precision)
         self.tokenizer = load_tokenizer(files)
         self._dense = load_dense(files, self.backbone.device)
         self._recent = Recent(remembered, files.dimension, device) if remembered else None
+
+    def in_float(self) -> "Encoder":
+        """For the vectors that galleries keep, which must not depend on who computed them."""
+        if self.backbone.arithmetic == "float":
+            return self
+        exact = copy(self)
+        exact.backbone = load_backbone(self.files, self.backbone.device, "auto", "float")
+        exact._recent = None  # it holds this encoder's vectors
+        return exact
 
     def encode(self, items: Sequence[Sequence[str]]) -> Encoded:
         """Each item is one text, or several of one account. Its texts share one length limit."""

@@ -4,6 +4,7 @@ import logging
 
 import torch
 
+from holue.encoder import Precision
 from holue.encoder.backbone import Backbone
 from holue.encoder.files import BackboneFiles
 from holue_gallery.errors import HolueError
@@ -19,21 +20,23 @@ def choose_device(wanted: str) -> str:
     return "cpu"
 
 
-def load_backbone(files: BackboneFiles, device: str, backend: str) -> Backbone:
+def load_backbone(
+    files: BackboneFiles, device: str, backend: str, precision: Precision
+) -> Backbone:
     """`auto` is ONNX Runtime on a CPU and packed sequences on CUDA; where those fail, torch."""
     from holue.encoder.torch_backbone import TorchBackbone
 
-    if files.precision == "int8" and (device != "cpu" or backend not in ("auto", "onnx")):
+    if precision == "int8" and (device != "cpu" or backend not in ("auto", "onnx")):
         raise HolueError("int8 needs the onnx backend, on a CPU")
     if backend == "onnx" and device != "cpu":
         raise HolueError("the onnx backend runs on a CPU only")
     if backend in ("auto", "onnx") and device == "cpu":
-        from holue.encoder.onnx_backbone import OnnxBackbone
+        from holue.encoder.precision import load_onnx
 
         try:
-            return OnnxBackbone(files)
+            return load_onnx(files, precision)
         except HolueError as error:
-            if backend == "onnx" or files.precision == "int8":
+            if backend == "onnx" or precision == "int8":
                 raise
             log.info("%s; using torch", error)
             backend = "torch"

@@ -5,11 +5,11 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from platformdirs import user_cache_path
 
-from holue.encoder import Precision
 from holue.encoder.fingerprints import file_digest, fingerprint
 from holue.encoder.hub import WEIGHTS, fetch, is_model
 from holue.encoder.packaged import PACKAGED, family, packaged_folder
@@ -28,7 +28,6 @@ class BackboneFiles:
     fingerprint: str
     reading: Reading
     config: dict[str, Any]
-    precision: Precision = "float"
 
     @property
     def dimension(self) -> int:
@@ -52,7 +51,7 @@ class BackboneFiles:
 
     def derived(self, name: str, make: Callable[[], bytes]) -> Path:
         """A file made from the backbone on first use, and kept in the user's cache."""
-        path = user_cache_path("holue") / "backbones" / self.fingerprint / name
+        path = self._cache / name
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             content, draft = make(), path.with_name(uuid.uuid4().hex)
@@ -60,8 +59,28 @@ class BackboneFiles:
             draft.replace(path)
         return path
 
+    def derived_folder(self, name: str, fill: Callable[[Path], None]) -> Path:
+        """The same for files that are made together. `fill` writes them in a folder."""
+        folder = self._cache / name
+        listing = folder / "contents.txt"
+        if listing.exists() and all((folder / f).exists() for f in listing.read_text().split()):
+            return folder
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=self._cache) as draft:
+            fill(Path(draft))
+            made = [path.name for path in Path(draft).iterdir()]
+            Path(draft, listing.name).write_text("\n".join(made))
+            # Each file appears at once, and is the same from every process that is doing this.
+            for file in [*made, listing.name]:
+                Path(draft, file).replace(folder / file)
+        return folder
 
-def find_backbone(name: str, precision: Precision = "float") -> BackboneFiles:
+    @property
+    def _cache(self) -> Path:
+        return user_cache_path("holue") / "backbones" / self.fingerprint
+
+
+def find_backbone(name: str) -> BackboneFiles:
     """From a folder, the packaged models, the Hugging Face cache or, failing those, the hub."""
     folder = Path(name).expanduser()
     if name in PACKAGED and not is_model(folder):
@@ -83,8 +102,7 @@ def find_backbone(name: str, precision: Precision = "float") -> BackboneFiles:
         raise HolueError(
             f"holue cannot read the backbone {name} as sentence-transformers does: {error}"
         ) from error
-    named = fingerprint(folder, precision, reading)
-    return BackboneFiles(name, folder, hidden_size, named, reading, config, precision)
+    return BackboneFiles(name, folder, hidden_size, fingerprint(folder, reading), reading, config)
 
 
 def write_tuned_on(folder: Path, ids: frozenset[str]) -> None:

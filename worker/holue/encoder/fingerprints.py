@@ -4,7 +4,7 @@ import hashlib
 from functools import cache
 from pathlib import Path
 
-from holue.encoder import Precision, windows
+from holue.encoder import Arithmetic, windows
 from holue.encoder.hub import VOCABULARY, WEIGHTS
 from holue.encoder.reading import Reading
 from holue.text import normalise
@@ -14,7 +14,8 @@ from holue.text import normalise
 EDITION = 2
 
 
-def fingerprint(folder: Path, precision: Precision, reading: Reading) -> str:
+def fingerprint(folder: Path, reading: Reading, fitted_in: Arithmetic = "float") -> str:
+    """Galleries are fitted in float. Earlier releases could fit one in int8, which migrates."""
     weights = sorted(folder.glob(WEIGHTS))
     vocabulary = [path for pattern in VOCABULARY for path in sorted(folder.glob(pattern))]
     # Only the files that are loaded count, since a cache may or may not have the others.
@@ -24,7 +25,7 @@ def fingerprint(folder: Path, precision: Precision, reading: Reading) -> str:
         *_preferring("tokenizer.json", vocabulary),
     ]
     unusual = [pair for pair in vars(reading).items() if pair not in vars(Reading()).items()]
-    how = repr(("mean", precision, normalise.VERSION, windows.LAYOUT, *unusual))
+    how = repr(("mean", fitted_in, normalise.VERSION, windows.LAYOUT, *unusual))
     digest = hashlib.sha256(b"".join([how.encode(), *map(file_digest, loaded)]))
     return f"{digest.hexdigest()[:16]}.{EDITION}"
 

@@ -59,12 +59,14 @@ class Scorer:
         self.kernel = self._kernels.preferred
         self.batch_size = settings.batch_size or BATCH_SIZE[self.device]
         self.batch_characters = settings.batch_characters or BATCH_CHARACTERS[self.device]
-        files = find_backbone(settings.backbone, settings.precision)
+        files = find_backbone(settings.backbone)
         self._handling = Handling(
             settings.uncertain_action, settings.unreadable_action, files.family
         )
         self.watcher = Watcher(store, settings, files.fingerprint, self.device)
-        self.encoder = Encoder(files, self.device, settings.backend, settings.repeat_cache)
+        self.encoder = Encoder(
+            files, self.device, settings.backend, settings.repeat_cache, settings.precision
+        )
         self.metrics = metrics or Metrics()
         self._counted: RuleSet | None = None
         self.metrics.registry.register(SnapshotMetrics(self.watcher.served))
