@@ -137,10 +137,8 @@ class Database:
         self._ready = True
 
     def _check_owner(self, connection: Connection) -> None:
-        if (owner := connection.scalar(select(progress.c.topic_prefix))) not in (
-            None,
-            self._prefix,
-        ):
+        owner = connection.scalar(select(progress.c.topic_prefix))
+        if owner not in (None, self._prefix):
             raise Conflict(f"the database has the records of the topic prefix {owner}; use another")
 
 

@@ -159,7 +159,8 @@ class RecordHistory:
         ranked = (self.revisions[rank] for rank in sorted(self.revisions, reverse=True))
         later = takewhile(lambda each: each.status != "pending", ranked)
         verdicts = [each.decided_at for each in later if each.status == "reviewed"]
-        if not (verdicts and (since := self.escalated_at)) or min(verdicts) < since:
+        since = self.escalated_at
+        if not (verdicts and since) or min(verdicts) < since:
             return None
         return (min(verdicts) - since).total_seconds()
 

@@ -71,7 +71,7 @@ class Recorder(Consumer):
         oldest, wanted = self._texts_since(), dict[str, Arrived]()
         for decision, _ in sorted(found, key=lambda pair: bool(pair[0].origin)):
             id_ = decision.decision_id
-            if id_ in histories and id_ not in held and histories[id_].at >= oldest:
+            if id_ not in held and histories[id_].at >= oldest:
                 content = RecordContent(id=decision.id, texts=[], context=decision.context)
                 wanted[id_] = Arrived(decision, histories[id_].at, content)
         for arrived in chunked(self._with_texts(wanted), TEXTS_AT_ONCE):
@@ -113,11 +113,13 @@ class Recorder(Consumer):
 
         Without its text not even a context is kept, since the text may have been erased.
         """
-        left, places = dict(wanted), (_place(each.decision.origin) for each in wanted.values())
+        left = dict(wanted)
+        places = (_place(each.decision.origin) for each in wanted.values())
         try:
             for record in self._items.read(filter(None, places)):
                 item = decode(record, self._settings)
-                if isinstance(item, Item) and (each := left.pop(item.decision_id, None)):
+                if isinstance(item, Item) and item.decision_id in left:
+                    each = left.pop(item.decision_id)
                     each.content.texts = item.texts
                     yield each
         except Interrupted:
@@ -157,6 +159,8 @@ def _with_content(connection: Connection, ids: Iterable[str]) -> set[str]:
 
 def _place(origin: str | None) -> Place | None:
     """An appeal's `record` can have any string there."""
-    if not (found := ORIGIN.fullmatch(origin or "")):
+    found = ORIGIN.fullmatch(origin or "")
+    if not found:
         return None
-    return Place(int(found[1]), found[2] if "-" in found[2] else int(found[2]))
+    partition, offset = found.groups()
+    return Place(int(partition), offset if "-" in offset else int(offset))

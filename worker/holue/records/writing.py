@@ -20,24 +20,27 @@ Rows = dict[Table, list[dict[str, Any]]]
 
 
 def add_decisions(connection: Connection, found: Sequence[Keyed]) -> dict[str, RecordHistory]:
-    """Gives the records that these belong to. Most decisions belong to none."""
+    """Gives the records that these belong to, which are begun if they are new."""
     histories = read_histories(connection, {decision.decision_id for decision, _ in found})
-    for id_ in {decision.decision_id for decision, _ in found if decision.is_kept}:
-        histories.setdefault(id_, RecordHistory())
     rows = []
     for decision, key in found:
-        history = histories.get(decision.decision_id)
-        if history and decision.rank not in history.revisions:
-            if history.revisions and decision.decided_at < history.at:  # so its text expires sooner
-                own = tables.contents.c.decision_id == decision.decision_id
-                connection.execute(
-                    update(tables.contents).where(own).values(at=decision.decided_at)
-                )
-            history.revisions[decision.rank] = bare = decision.model_copy(update={"context": None})
-            place = {
-                name: getattr(bare, name) for name in ("decision_id", "revision", "decided_at")
+        history = histories.setdefault(decision.decision_id, RecordHistory())
+        if decision.rank in history.revisions:
+            continue
+        if history.revisions and decision.decided_at < history.at:  # so its text expires sooner
+            own = tables.contents.c.decision_id == decision.decision_id
+            connection.execute(update(tables.contents).where(own).values(at=decision.decided_at))
+        bare = decision.model_copy(update={"context": None})
+        history.revisions[decision.rank] = bare
+        rows.append(
+            {
+                "decision_id": bare.decision_id,
+                "revision": bare.revision,
+                "decided_at": bare.decided_at,
+                "decision": bare.model_dump_json(),
+                "key": key,
             }
-            rows.append(place | {"decision": bare.model_dump_json(), "key": key})
+        )
     insert_all(connection, {tables.revisions: rows})
     _derive(connection, histories)
     return histories
@@ -45,12 +48,11 @@ def add_decisions(connection: Connection, found: Sequence[Keyed]) -> dict[str, R
 
 def add_events(connection: Connection, events: Mapping[str, LogEntry]) -> None:
     """By their positions in the log."""
-    histories, rows = read_histories(connection, {x.decision_id for x in events.values()}), []
+    histories = read_histories(connection, {event.decision_id for event in events.values()})
+    rows = []
     for position, event in events.items():
-        if (
-            position
-            not in (history := histories.setdefault(event.decision_id, RecordHistory())).events
-        ):
+        history = histories.setdefault(event.decision_id, RecordHistory())
+        if position not in history.events:
             history.events[position] = event
             place = {"decision_id": event.decision_id, "position": position, "at": event.at}
             rows.append(place | {"entry": event.model_dump_json()})

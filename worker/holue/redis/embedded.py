@@ -95,7 +95,10 @@ def _stop(folder: Path) -> None:
         with suppress(RedisError), _client(folder) as client:
             client.shutdown(nosave=True, force=True)  # the append-only file has everything
         time.sleep(0.02)
-    if (folder / "socket").exists() and (place := _socket(folder).parent).parent == Path("/tmp"):
+    if not (folder / "socket").exists():
+        return
+    place = _socket(folder).parent
+    if place.parent == Path("/tmp"):
         with suppress(OSError):
             place.rmdir()
 

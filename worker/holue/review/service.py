@@ -62,7 +62,8 @@ class ReviewService:
             # One text of a case teaches for its near-copies too.
             lessons = {gallery: {"label": label} for gallery, label in labels.items()}
             verdicts[0] = verdicts[0]._replace(lessons=lessons)
-            if (result := self._queue.decide(user, verdicts)) == "held":
+            result = self._queue.decide(user, verdicts)
+            if result == "held":
                 raise Conflict("another moderator holds this item")
             if result == "done":
                 return [each.decision for each in verdicts if each.decision]
@@ -134,7 +135,8 @@ class ReviewService:
         if self._queue.room() <= 0 and not waiting:
             raise Conflict("the review queue is full; try again later")
         stored = item and (item.decision if waiting else self._queue.standing(id_) or item.decision)
-        if stored and (content := item and item.content):
+        content = item and item.content
+        if stored and content:
             record = ReviewRecord(**dict(stored), texts=content.texts, truncated=content.truncated)
             delivery = Delivery(record, delivery and delivery.key)
             if waiting and item and item.kind == "appeal":

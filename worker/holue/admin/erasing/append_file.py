@@ -17,8 +17,10 @@ def rewrite(redis: Any, part: StorePart) -> None:
     """The part is done once a rewrite that began after its first call has ended."""
     deadline = time.monotonic() + PATIENCE
     try:
-        while not (done := _is_rewritten(redis, part)) and time.monotonic() < deadline:
+        done = _is_rewritten(redis, part)
+        while not done and time.monotonic() < deadline:
             time.sleep(0.02)
+            done = _is_rewritten(redis, part)
     except ResponseError:  # the server's operator forbids it
         done, part.remains = True, FORBIDDEN
     part.done, part.waiting = done, None if done else "Redis is still rewriting it"

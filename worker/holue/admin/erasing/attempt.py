@@ -37,7 +37,8 @@ class Attempt:
         self._sweep(save)
         if self.search_topic():
             self._sweep(save)
-        if not (file := self._job.part(append_file.PLACE)).done:
+        file = self._job.part(append_file.PLACE)
+        if not file.done:
             with self._trying(file):
                 append_file.rewrite(self._redis, file)
                 self.is_under_way |= not file.done
@@ -54,7 +55,8 @@ class Attempt:
 
     def search_topic(self) -> bool:
         """True if it named something new."""
-        if (part := self._topic) and not part.done:
+        part = self._topic
+        if part and not part.done:
             with self._trying(part):
                 found = topic.search(self._settings, self._job.erasure, part)
                 self.is_under_way |= not part.done

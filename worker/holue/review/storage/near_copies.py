@@ -44,8 +44,10 @@ def find_near_copies(key: Keys, texts: Sequence[str | None], markup: Markup) -> 
         near = {known.get(band, "") for band in bands[text]} & originals.keys()
         id_ = next((n for n in sorted(near) if nearcopy.similarity(shingles, originals[n])), None)
         if id_ is None:
-            originals[id_ := uuid.uuid4().hex[:12]] = shingles
-            known |= (new := dict.fromkeys(bands[text], id_))
+            id_ = uuid.uuid4().hex[:12]
+            originals[id_] = shingles
+            new = dict.fromkeys(bands[text], id_)
+            known |= new
             pipeline.hset(key("bands", str(hour)), mapping=new)
             pipeline.hset(key("family", id_), "shingles", shingles.astype("<u4").tobytes())
             pipeline.expire(key("family", id_), 2 * HOUR)

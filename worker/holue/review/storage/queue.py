@@ -63,7 +63,8 @@ class Queue:
 
     def check_format(self) -> None:
         even_if_full(self._redis, "SETNX", self._key("format"), FORMAT)
-        if (found := int(self._redis.get(self._key("format")))) > FORMAT:
+        found = int(self._redis.get(self._key("format")))
+        if found > FORMAT:
             raise HolueError(f"the review queue has the newer format {found}; upgrade holue")
 
     def try_script(self) -> None:

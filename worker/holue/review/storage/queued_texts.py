@@ -120,7 +120,8 @@ class TextKeys:
         """Where the text is a whole value in a stored decision's context, such as its parent."""
         count = 0
         for key, decision in self._decisions(self._near(erasure)):
-            if (context := erasure.cleared(decision.context)) != decision.context:
+            context = erasure.cleared(decision.context)
+            if context != decision.context:
                 count += self._set_context(key, decision, context)
         return count
 

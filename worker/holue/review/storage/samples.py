@@ -23,11 +23,14 @@ class Samples:
         self._texts.index((each.record for each in deliveries), queued=False)
         for each in deliveries:
             id_, at = each.record.decision_id, each.record.decided_at.timestamp()
-            if (life := round(at + key.retention - key.clock())) > 0:
-                kept.append(each)
-                if len(content := each.content.model_dump_json().encode()) <= LARGEST:
-                    pipeline.set(key("sample", id_), content, ex=life)
-                    pipeline.zadd(key("samples"), {id_: at})
+            life = round(at + key.retention - key.clock())
+            if life <= 0:
+                continue
+            kept.append(each)
+            content = each.content.model_dump_json().encode()
+            if len(content) <= LARGEST:
+                pipeline.set(key("sample", id_), content, ex=life)
+                pipeline.zadd(key("samples"), {id_: at})
         *_, dropped = pipeline.zrange(key("samples"), 0, -KEPT - 1).execute()
         if dropped:
             pipeline.unlink(*(key("sample", each.decode()) for each in dropped))
