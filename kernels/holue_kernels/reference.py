@@ -5,22 +5,23 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import logsigmoid, pad
 
 from holue_kernels import vmf
+from holue_kernels.products import linear
 from holue_kernels.types import TOP, Prior, Scores
 
 CELLS = 1 << 20  # of the batch × K matrix at a time, so that they stay in the processor's cache
 ROWS = 512  # at least, if the batch has them: each piece of it reads all the prototypes
 RUN = 32  # classes
+FEW = 16  # classes, which are sooner sorted than searched
 
 
 class _Summary(NamedTuple):
-    """Of some classes. A logit is the sharpness times a margin less the `peak`."""
+    """Of some classes. A logit is the sharpness times a margin less the best margin."""
 
     best: Tensor
-    cosines: Tensor
-    peak: Tensor  # the best margin
+    margins: Tensor  # of the best
     mass: Tensor  # the sum of the logits' exponentials
     moment: Tensor  # and of those times the logits
 
@@ -35,73 +36,92 @@ def score(
     bias: Tensor | None = None,
 ) -> Scores:
     (count, d), beta, sharpness = prototypes.shape, prior.unknown_share, prior.sharpness
-    rows = max(ROWS, CELLS // count)
-    pieces = mu.to(thresholds.dtype).split(rows)
-    biases = [None] * len(pieces) if bias is None else bias.split(rows)
-    summaries = [
-        _over_blocks(piece, its_bias, prototypes, thresholds, sharpness)
-        for piece, its_bias in zip(pieces, biases, strict=True)
-    ]
-    best, top, peak, mass, moment = map(torch.cat, zip(*summaries, strict=True))
+    summary = _summarise(mu.to(thresholds.dtype), bias, prototypes, thresholds, sharpness)
+    best, margins, mass, moment = summary
+    cosines, peak, log_mass = margins + thresholds.take(best), margins[:, 0], mass.log()
 
-    shares = ((top - thresholds[best] - peak[:, None]) * sharpness).exp()
-    odds = sharpness * (peak - shift) + mass.log()  # of any class, against unknown
-    log_unknown, log_best = logsigmoid(-odds), logsigmoid(odds) - mass.log()
-    density = (vmf.log_peak(kappa.double(), d) + vmf.log_area(d)).to(top.dtype)
+    odds = log_mass.add(peak - shift, alpha=sharpness)  # of any class, against unknown
+    log_unknown, log_best = logsigmoid(-odds), logsigmoid(odds) - log_mass
+    log_posteriors = log_best[:, None].add(margins - peak[:, None], alpha=sharpness)
+    unknown = log_unknown.exp()
+    density = vmf.log_peak(kappa.double(), d) + (vmf.log_area(d) - math.log(beta))
     return Scores(
         classes=best,
-        cosines=top,
-        log_likelihoods=vmf.log_peak_at(prior.gallery_kappa, d) + prior.gallery_kappa * (top - 1),
-        posteriors=log_best.exp()[:, None] * shares,
-        unknown=log_unknown.exp(),
-        kl1=log_best.exp() * (moment + mass * (log_best - math.log((1 - beta) / count))),
-        kl2=log_unknown.exp() * (log_unknown - math.log(beta) + density),
+        cosines=cosines,
+        log_likelihoods=vmf.log_peak_at(prior.gallery_kappa, d)
+        + prior.gallery_kappa * (cosines - 1),
+        posteriors=log_posteriors.exp(),
+        unknown=unknown,
+        kl1=log_best.exp() * moment.addcmul(mass, log_best - math.log((1 - beta) / count)),
+        kl2=unknown * (log_unknown + density.to(unknown.dtype)),
     )
 
 
-def _over_blocks(
+def _summarise(
     mu: Tensor, bias: Tensor | None, prototypes: Tensor, thresholds: Tensor, sharpness: float
 ) -> _Summary:
-    size, blocks = CELLS // max(len(mu), 1), []
-    for first in range(0, len(prototypes), size):
-        cosines = mu @ prototypes[first : first + size].to(mu.dtype).T
-        if bias is not None:
-            cosines += bias[:, first : first + size]
-        blocks.append(_summarise(cosines, thresholds[first : first + size], sharpness))
-        blocks[-1].best.add_(first)
-    if len(blocks) == 1:
-        return blocks[0]
-    best, cosines, peaks, masses, moments = map(torch.column_stack, zip(*blocks, strict=True))
-    places, peak = _largest(cosines - thresholds[best]), peaks.amax(1)
-    drop = (peaks - peak[:, None]) * sharpness
-    mass, moment = ((x * drop.exp()).sum(1) for x in (masses, moments + masses * drop))
-    return _Summary(best.gather(1, places), cosines.gather(1, places), peak, mass, moment)
+    """A matrix that is too large is cut into pieces of the batch, and those into blocks."""
+    batch, count = len(mu), len(prototypes)
+    if batch * count <= CELLS:
+        return _of_block(mu, bias, prototypes, thresholds, sharpness)
+    rows = max(ROWS, CELLS // count)
+    if batch > rows:
+        pieces = mu.split(rows)
+        biases = [None] * len(pieces) if bias is None else bias.split(rows)
+        summaries = [
+            _summarise(piece, its_bias, prototypes, thresholds, sharpness)
+            for piece, its_bias in zip(pieces, biases, strict=True)
+        ]
+        return _Summary(*map(torch.cat, zip(*summaries, strict=True)))
+    size, blocks = CELLS // batch, []
+    for first in range(0, count, size):
+        some = slice(first, first + size)
+        its_bias = None if bias is None else bias[:, some]
+        block = _of_block(mu, its_bias, prototypes[some], thresholds[some], sharpness)
+        blocks.append(block._replace(best=block.best + first))
+    return _merged(blocks, sharpness)
 
 
-def _summarise(cosines: Tensor, thresholds: Tensor, sharpness: float) -> _Summary:
-    """It overwrites `cosines`."""
-    margins = cosines - thresholds
+def _of_block(
+    mu: Tensor, bias: Tensor | None, prototypes: Tensor, thresholds: Tensor, sharpness: float
+) -> _Summary:
+    margins = linear(mu, prototypes.to(mu.dtype)).sub_(thresholds)
+    if bias is not None:
+        margins += bias
     best = _largest(margins)
-    top, peak = cosines.gather(1, best), margins.gather(1, best[:, :1])
-    logits = margins.sub_(peak).mul_(sharpness)  # in this order, which loses less
-    weights = torch.exp(logits, out=cosines)
-    return _Summary(best, top, peak[:, 0], weights.sum(1), weights.mul_(logits).sum(1))
+    top = margins.gather(1, best)
+    # The logits in bits, since torch's exp2 is several times as quick as its exp.
+    bits = margins.sub_(top[:, :1]).mul_(sharpness / math.log(2))  # this order loses less
+    weights = bits.exp2()
+    return _Summary(best, top, weights.sum(1), weights.mul_(bits).sum(1) * math.log(2))
+
+
+def _merged(blocks: list[_Summary], sharpness: float) -> _Summary:
+    best, margins, masses, moments = map(torch.column_stack, zip(*blocks, strict=True))
+    peaks = torch.column_stack([block.margins[:, 0] for block in blocks])
+    drops = (peaks - peaks.amax(1, keepdim=True)) * sharpness
+    mass = (masses * drops.exp()).sum(1)
+    moment = ((moments + masses * drops) * drops.exp()).sum(1)
+    places = _largest(margins)
+    return _Summary(best.gather(1, places), margins.gather(1, places), mass, moment)
 
 
 def _largest(values: Tensor) -> Tensor:
     """The columns of each row's TOP largest; of equals, the first. `topk` settles no ties.
 
-    They lie in the runs with the largest maxima, and a maximum is far quicker than its place.
+    A maximum is far quicker to find than its place. So a row is cut into runs, and each turn
+    searches only the run with the largest maximum.
     """
-    count = values.shape[1]
-    if count <= (TOP + 1) * RUN:
-        left, best = values.clone(), []
-        for _ in range(min(TOP, count)):
-            best.append(left.argmax(1, keepdim=True))
-            left.scatter_(1, best[-1], -math.inf)
-        return torch.cat(best, 1)
-    runs = _largest(values.unfold(1, RUN, RUN).amax(2)).sort(1).values
-    steps = torch.arange(RUN, device=values.device)
-    tail = (count // RUN * RUN + steps[: count % RUN]).expand(len(values), -1)
-    columns = torch.cat([(runs[:, :, None] * RUN + steps).flatten(1), tail], 1)
-    return columns.gather(1, _largest(values.gather(1, columns)))
+    batch, count = values.shape
+    if count <= FEW:
+        return values.argsort(dim=1, descending=True, stable=True)[:, :TOP]
+    runs = pad(values, (0, RUN - count % RUN), value=-math.inf).unflatten(1, (-1, RUN))
+    maxima, rows, best = runs.amax(2), torch.arange(batch, device=values.device), []
+    for _ in range(TOP):
+        run = maxima.argmax(1)
+        searched = runs[rows, run]
+        place = searched.argmax(1)
+        best.append(place.add(run, alpha=RUN))
+        runs.flatten(1).scatter_(1, best[-1][:, None], -math.inf)
+        maxima[rows, run] = searched.scatter_(1, place[:, None], -math.inf).amax(1)
+    return torch.stack(best, 1)
