@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from holue_gallery.tensors import upload
 from holue_gallery.words.ngrams import Ngrams
 from holue_gallery.words.vocabulary import count_words, totals, words_of
 
@@ -31,9 +33,14 @@ class Probes:
     words: csr_array | None = None  # likewise, of an author gallery's whole texts or pools
 
     @property
+    def are_whole(self) -> bool:
+        """Whether each text has only its one window, as a short text or a pool has."""
+        return self.owner.shape[0] == self.count
+
+    @cached_property
     def text_tokens(self) -> Tensor:
         """For each text, the tokens that its windows cover."""
-        return self.total(self.tokens * ~self.is_span)
+        return self.total(self.tokens.masked_fill(self.is_span, 0))
 
     @property
     def texts(self) -> list[str]:
@@ -41,14 +48,12 @@ class Probes:
         assert self.ngrams
         return self.ngrams.covered.strings()
 
-    @property
+    @cached_property
     def variety(self) -> Tensor:
         """For each text, the share of it that is no repeat. It is 1 where words are not read."""
-        whole = self.vectors.new_ones(self.count)
         if self.ngrams is None:
-            return whole
-        shares = torch.from_numpy(self.ngrams.covered.variety()).to(whole.device, non_blocking=True)
-        return whole.scatter_reduce_(0, self.owner, shares, "amax", include_self=False)
+            return self.vectors.new_ones(self.count)
+        return self.highest(upload(self.ngrams.covered.variety(), self.vectors.device))
 
     def where(self, keep: Tensor) -> Probes:
         """The same texts, with only some of their probes."""
@@ -75,13 +80,17 @@ class Probes:
         """For each text, the sum of its probes' values."""
         return values.new_zeros((self.count, *values.shape[1:])).index_add_(0, self.owner, values)
 
+    def highest(self, values: Tensor) -> Tensor:
+        """For each text, the largest of its probes' values. NaN is largest."""
+        found = values.new_zeros(self.count)
+        return found.scatter_reduce_(0, self.owner, values, "amax", include_self=False)
+
     def best(self, values: Tensor) -> Tensor:
         """For each text, the row of its first probe with the largest value. NaN is largest."""
         values = values.nan_to_num(torch.finfo(values.dtype).max)
-        peak = values.new_zeros(self.count)
-        peak.scatter_reduce_(0, self.owner, values, "amax", include_self=False)
+        peak = self.highest(values)
         rows = torch.arange(len(values), device=values.device)
-        rows = rows.masked_fill(values != peak[self.owner], len(values) - 1)
+        rows = rows.masked_fill(values != peak.take(self.owner), len(values) - 1)
         first = rows.new_zeros(self.count)
         return first.scatter_reduce_(0, self.owner, rows, "amin", include_self=False)
 

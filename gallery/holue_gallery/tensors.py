@@ -1,6 +1,8 @@
 """How tensors reach a device, and how named ones are stored: as safetensors bytes."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +17,15 @@ ReadPart = Callable[[str], bytes]
 def upload(array: np.ndarray, device: str | torch.device) -> Tensor:
     """To a GPU from pinned memory, so that the host does not wait for the work queued there."""
     tensor = torch.from_numpy(array)
-    return tensor if str(device) == "cpu" else tensor.pin_memory().to(device, non_blocking=True)
+    if str(device) == "cpu":
+        return tensor
+    is_gpu = torch.device(device).type == "cuda"
+    return (tensor.pin_memory() if is_gpu else tensor).to(device, non_blocking=True)
+
+
+def tensors_of(record: Any) -> Tensors:
+    """A dataclass's fields by name, without anything that it has cached."""
+    return {each.name: getattr(record, each.name) for each in fields(record)}
 
 
 def write_tensors(tensors: Mapping[str, Tensor]) -> bytes:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import gelu, normalize
+from torch.nn.functional import gelu
 
 from holue_gallery.evidence.kind import Evidence, Fitted, Material
 from holue_gallery.ngram_regression import NgramRegression
 from holue_gallery.policy import PROFANITY, STARTER_CLASSES
 from holue_gallery.probes import Probes
-from holue_gallery.space.arcface import layer
-from holue_gallery.tensors import Tensors, prefixed, under
+from holue_gallery.space.whitening import length_of
+from holue_gallery.tensors import Tensors, prefixed, tensors_of, under
+from holue_kernels import linear
 
 HARMFUL = slice(STARTER_CLASSES.index(PROFANITY))  # the classes before that one
 NETWORK_SHARE = 0.6  # it was chosen in training, with the weights
@@ -29,7 +31,15 @@ class Network:
     out: Tensor
 
     def __call__(self, vectors: Tensor) -> Tensor:
-        return layer(gelu(layer(normalize(vectors), self.hidden)), self.out)
+        hidden, hidden_bias, out, out_bias = self._layers
+        sums = linear(vectors, hidden)  # it is these that are normalised, to spare a copy
+        return linear(gelu(sums.div_(length_of(vectors)[:, None]).add_(hidden_bias)), out, out_bias)
+
+    @cached_property
+    def _layers(self) -> list[Tensor]:
+        """Each layer's weights, then its bias, which is stored as their last column."""
+        parts = self.hidden[:, :-1], self.hidden[:, -1], self.out[:, :-1], self.out[:, -1]
+        return [part.contiguous() for part in parts]
 
 
 @dataclass(frozen=True)
@@ -46,9 +56,9 @@ class Starter(Evidence):
             odds = odds.lerp(self.network(probes.vectors), NETWORK_SHARE)
         # The best class speaks for all, so a text that is split among several is not missed.
         harmful = odds[:, HARMFUL]
-        anything = harmful.logsumexp(1, keepdim=True)
-        harmful = harmful + anything - harmful.amax(1, keepdim=True)
-        return torch.cat([anything, harmful, odds[:, HARMFUL.stop :]], 1)
+        best = harmful.amax(1, keepdim=True)
+        gain = (harmful - best).exp().sum(1, keepdim=True).log()
+        return torch.cat([best + gain, harmful + gain, odds[:, HARMFUL.stop :]], 1)
 
     @classmethod
     def fit(cls, material: Material) -> Fitted | None:
@@ -56,7 +66,7 @@ class Starter(Evidence):
         return Fitted([material.starter] * (material.data.folds + 1)) if material.starter else None
 
     def tensors(self) -> Tensors:
-        layers = vars(self.network) if self.network else {}
+        layers = tensors_of(self.network) if self.network else {}
         halved = {name: each.half() for name, each in layers.items()}
         return self.words.tensors() | prefixed("network", halved)
 

@@ -10,14 +10,17 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from holue_gallery.space.arcface import layer
-from holue_gallery.tensors import Tensors, prefixed, under
+from holue_gallery.tensors import Tensors, prefixed, tensors_of, under
 
 REACH = 4.0  # standard deviations: beyond them, a feature other than the margin adds nothing
+BEND = 0.1  # the margin has one slope below 0, one up to here, and one beyond
 
 
 def log_odds_of_known(unknown_share: float) -> float:
@@ -39,22 +42,48 @@ class Features(dict[str, Tensor]):
         return cls({name: torch.cat([part[name] for part in parts]) for name in parts[0]})
 
 
+class _Inputs(NamedTuple):
+    """Each input of a logistic is some feature, less a centre, over a spread, within limits."""
+
+    feature: Tensor
+    centre: Tensor
+    spread: Tensor
+    low: Tensor
+    high: Tensor
+
+
 @dataclass(frozen=True)
 class Logistic:
     """Of stacked features, the first of which is the margin."""
 
     centre: Tensor
     spread: Tensor
-    weights: Tensor  # one for each input, then the intercept
+    weights: Tensor  # one for each input, the last of which is 1
+
+    @classmethod
+    def side_by_side(cls, several: Sequence[Logistic]) -> Logistic:
+        """One that gives all their results at once, along a new first axis."""
+        tables = zip(*(tensors_of(each).values() for each in several), strict=True)
+        return cls(*(torch.stack(table)[:, None] for table in tables))
 
     def inputs(self, columns: Tensor) -> Tensor:
-        standard, margin = (columns - self.centre) / self.spread, columns[:, :1]
-        rest = standard[:, 1:].clamp(-REACH, REACH)
-        bent = torch.cat([margin.clamp(max=0), (margin - 0.1).clamp(min=0)], 1) / self.spread[0]
-        return torch.cat([standard[:, :1], rest, bent, torch.ones_like(margin)], 1)
+        feature, centre, spread, low, high = self._inputs
+        return ((columns.index_select(1, feature) - centre) / spread).clamp(low, high)
+
+    @cached_property
+    def _inputs(self) -> _Inputs:
+        """The features, then the margin below 0 and beyond the bend, then a constant."""
+        count = self.centre.shape[-1]
+        feature = torch.tensor([*range(count), 0, 0, 0], device=self.centre.device)
+        centre = self.centre[..., feature]
+        centre[..., count:] = centre.new_tensor([0, BEND, 0])
+        limits = [(-math.inf, math.inf), *[(-REACH, REACH)] * (count - 1)]
+        limits += [(-math.inf, 0), (0, math.inf), (1, 1)]
+        low, high = centre.new_tensor(limits).T.contiguous()
+        return _Inputs(feature, centre, self.spread[..., feature], low, high)
 
     def log_odds(self, columns: Tensor) -> Tensor:
-        return self.inputs(columns) @ self.weights
+        return torch.linalg.vecdot(self.inputs(columns), self.weights)
 
     def __call__(self, columns: Tensor) -> Tensor:
         return self.log_odds(columns).sigmoid()
@@ -92,22 +121,23 @@ class Fuser:
         beliefs = self.beliefs(features, posteriors)
         if self.kl:
             return self.kl.logits(features).sigmoid(), beliefs
-        return (beliefs * wrong).sum(1).clamp(0, 1), beliefs
+        return (beliefs * wrong).sum(-1).clamp(0, 1), beliefs
 
     def beliefs(self, features: Features, posteriors: Tensor) -> Tensor:
         """The probability of unknown, then of each candidate. The runners-up stand for the rest."""
         columns = features.stack(self.inputs)
-        known = (self.known.log_odds(columns) + self.shift).sigmoid()[:, None]
+        known = (self.known.log_odds(columns) + self.shift).sigmoid().unsqueeze(-1)
         if posteriors.shape[1] == 1:
-            return torch.cat([1 - known, known], 1)
-        named = self.named(columns)[:, None]
+            return torch.cat([1 - known, known], -1)
+        first = known * self.named(columns).unsqueeze(-1)
         others = posteriors[:, 1:] + 1e-30
-        others = (1 - named) * others / others.sum(1, keepdim=True)
-        return torch.cat([1 - known, known * named, known * others], 1)
+        others = (known - first) * (others / others.sum(1, keepdim=True))
+        return torch.cat([1 - known, first, others], -1)
 
     def pack(self) -> Tensors:
-        packed = prefixed("known", vars(self.known)) | prefixed("named", vars(self.named))
-        return packed | (prefixed("kl", vars(self.kl)) if self.kl else {})
+        packed = prefixed("known", tensors_of(self.known))
+        packed |= prefixed("named", tensors_of(self.named))
+        return packed | (prefixed("kl", tensors_of(self.kl)) if self.kl else {})
 
     @classmethod
     def unpack(cls, inputs: Sequence[str], tensors: Tensors) -> Fuser:

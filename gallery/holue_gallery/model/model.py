@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from holue_gallery.model.fuser import Features, Fuser
 from holue_gallery.model.matcher import Allowances, Matched, Matcher
@@ -50,14 +52,16 @@ class ClassActions:
             policy.review_above,
         )
 
-    @property
+    @cached_property
     def priority(self) -> Tensor:
         """Of an item's probes, the one whose outcome has the highest decides."""
         return self.severity.masked_fill(self.never_blocks, BLOCK + 1)
 
     def differ(self, one: Tensor, other: Tensor) -> Tensor:
         """Whether giving one outcome in place of the other counts as an error."""
-        return self.severity[one] != self.severity[other] if self.by_action else one != other
+        if self.by_action:
+            return self.severity.take(one) != self.severity.take(other)
+        return one != other
 
 
 class Outcomes(NamedTuple):
@@ -90,6 +94,7 @@ class Model:
     familiar: float  # few true matches have a lower cosine to their nearest example
     pools: Pools | None = None  # of an author gallery
 
+    @torch.inference_mode()
     def decide(
         self,
         probes: Probes,
@@ -103,12 +108,19 @@ class Model:
         An item with a share under 1 gets higher thresholds, for that part of the target FPIR.
         """
         size = probes.vectors.new_ones(probes.count) if size is None else size
-        shift = self.pools.shift(size) if self.pools else 0.0
         seen = self.matcher.match(
-            probes, actions.priority, kernel, shift, actions.watched, actions.overlap, allowances
+            probes,
+            actions.priority,
+            kernel,
+            shift=self.pools.shift(size) if self.pools else 0.0,
+            watched=actions.watched,
+            overlap=actions.overlap,
+            allowances=allowances,
+            wanted=self._features_read,
         )
         return seen, self.judge(seen.scores, seen.features, seen.tokens, actions, size)
 
+    @torch.inference_mode()
     def follow(
         self,
         probes: Probes,
@@ -124,10 +136,17 @@ class Model:
         an account does not depend on how often it was looked at, so the fuser is not told.
         """
         pools = self.pools or Pools(size.new_ones(1), size.new_zeros(1), [self.fuser])
-        seen = self.matcher.match(probes, actions.priority, kernel, pools.shift(size))
+        seen = self.matcher.match(
+            probes, actions.priority, kernel, pools.shift(size), wanted=self._features_read
+        )
         raised = pools.raised(posts, ever, self.matcher.null.scale)
         found = self.judge(seen.scores, seen.features, seen.tokens, actions, size, raised)
         return seen._replace(thresholds=seen.thresholds + raised[:, None]), found
+
+    @property
+    def _features_read(self) -> list[str]:
+        """By the fuser, or in telling whether a match is familiar."""
+        return [*self.fuser.inputs, *(["nearest_example"] if self.familiar > -1 else [])]
 
     def judge(
         self,
@@ -136,92 +155,100 @@ class Model:
         tokens: Tensor,
         actions: ClassActions,
         size: Tensor | None = None,
-        raised: Tensor | float = 0.0,
+        raised: Tensor | None = None,
     ) -> Outcomes:
-        classes, posteriors = scores.classes, scores.posteriors
-        margin, best = features["margin"] - raised, classes[:, 0]
-        excess = scores.cosines - self.matcher.thresholds[classes]
-        margins = excess - excess[:, :1] + margin[:, None]  # corrected, as the first one is
-        accepted = margin >= 0
-        outcome = (best + 1) * accepted
-        severity = actions.severity[outcome]
-
-        wrong = actions.differ(torch.nn.functional.pad(classes + 1, (1, 0)), outcome[:, None])
-        also = torch.zeros_like(classes, dtype=torch.bool)
-        if actions.overlap is not None:  # a threat is no less a threat for being harassment too
-            shares = actions.overlap.shares[classes]
-            also = (margins >= 0) & shares & shares[:, :1]
-        wrong[:, 1:] &= ~also
-        asked = (also & actions.always_review[classes + 1]).any(1)
+        """What the policy makes of each item's evidence."""
+        margin = features["margin"] if raised is None else features["margin"] - raised
         size = torch.ones_like(margin) if size is None else size
+        best, accepted = scores.classes[:, 0], margin >= 0
+        candidates = scores.classes + 1  # as outcomes
+        outcome = candidates[:, 0] * accepted
+        severity = actions.severity.take(outcome)
+
+        always_review = actions.always_review.take(outcome)
+        wrong = actions.differ(pad(candidates, (1, 0)), outcome[:, None])
+        least_doubt = self._least_doubt(features, margin, accepted, best)
+        also = torch.zeros_like(candidates, dtype=torch.bool)
+        if actions.overlap is not None:  # a threat is no less a threat for being harassment too
+            margins = self._margins(scores, margin)
+            shares = actions.overlap.shares.take(scores.classes)
+            also = (margins >= 0) & shares & shares[:, :1]
+            wrong[:, 1:].masked_fill_(also, False)
+            always_review |= (also & actions.always_review.take(candidates)).any(1)
+            is_worse = actions.overlap.severity.take(scores.classes) > severity[:, None]
+            overshadowed = self._overshadowed(scores.classes, margins, is_worse) * accepted
+            least_doubt = least_doubt.maximum(overshadowed)
+
         if self.pools:
-            p_error, beliefs = self.pools.judge(size, features, posteriors, wrong)
+            p_error, beliefs = self.pools.judge(size, features, scores.posteriors, wrong)
             untried = self.pools.untried(size, POOL_REACH)
         else:
-            (p_error, beliefs), untried = (
-                self.fuser.judge(features, posteriors, wrong),
-                size > 1.001,
-            )
-        floor = self._least_doubt(features, margin, best)
-        floor = floor.maximum(self._overshadowed(classes, margins, outcome, actions))
-        uncertain = p_error.maximum(floor) >= actions.review_above
+            p_error, beliefs = self.fuser.judge(features, scores.posteriors, wrong)
+            untried = size > 1.001
+        p_error = p_error.maximum(least_doubt)
+        uncertain = p_error >= actions.review_above
 
-        self_harm = actions.never_blocks[outcome]
+        self_harm = actions.never_blocks.take(outcome)
         if "watched" in features:  # a post can be both an insult and a cry for help
-            self_harm = self_harm | (accepted & (features["watched"] >= -CLOSE))
+            self_harm |= accepted & (features["watched"] >= -CLOSE)
         severity = torch.where(self_harm, severity.clamp(max=FLAG), severity)
         blocks = accepted & (severity == BLOCK)
-        buried = blocks & ((features["is_span"] > 0) | (tokens > self.block_tokens[best]))
-        may_block = actions.severity[classes + 1] == BLOCK
-        strong = (may_block & (scores.cosines >= self.block_thresholds[classes])).any(1)
-        weak = blocks & ~buried & ~uncertain & ~strong
+        buried = blocks & (features["is_span"].bool() | (tokens > self.block_tokens.take(best)))
+        may_block = actions.severity.take(candidates) == BLOCK
+        strong = (may_block & (scores.cosines >= self.block_thresholds.take(scores.classes))).any(1)
+        weak = blocks & ~(buried | uncertain | strong)
         return Outcomes(
             outcome=outcome,
             severity=severity.masked_fill(weak, FLAG),
-            p_error=p_error.maximum(floor),
-            probabilities=_hedged(beliefs, accepted, floor),
+            p_error=p_error,
+            probabilities=_hedged(beliefs, accepted, least_doubt),
             uncertain=uncertain,
-            always_review=actions.always_review[outcome] | asked,
+            always_review=always_review,
             buried=buried,
             pooled=accepted & untried,
             self_harm=self_harm,
-            thin=uncertain & self.thin[best],
+            thin=uncertain & self.thin.take(best),
             below_block_threshold=weak,
             also=also,
         )
 
-    def _overshadowed(
-        self, classes: Tensor, margins: Tensor, outcome: Tensor, actions: ClassActions
-    ) -> Tensor:
+    def _margins(self, scores: Scores, margin: Tensor) -> Tensor:
+        """Of every candidate, corrected as the first one's `margin` is."""
+        excess = scores.cosines - self.matcher.thresholds.take(scores.classes)
+        return excess - excess[:, :1] + margin[:, None]
+
+    def _overshadowed(self, classes: Tensor, margins: Tensor, is_worse: Tensor) -> Tensor:
         """The doubt that is due if an admin's milder class matches a near miss of the starter's."""
-        stacker, best = self.matcher.stacker, classes[:, :1]
-        if stacker is None or actions.overlap is None:
+        stacker = self.matcher.stacker
+        if stacker is None:
             return margins.new_zeros(len(margins))
-        is_worse = actions.severity[classes + 1] > actions.severity[outcome, None]
-        rivals = stacker.pretrained[classes] & is_worse & ~stacker.is_excused(classes, by=best)
-        rivals &= (outcome[:, None] > 0) & ~stacker.pretrained[best]
+        pretrained = stacker.pretrained.take(classes)
+        is_excused = stacker.is_excused(classes, by=classes[:, :1])
+        rivals = pretrained & is_worse & ~(is_excused | pretrained[:, :1])
         return ((DOUBT_SLOPE * margins).sigmoid() * rivals).amax(1)
 
-    def _least_doubt(self, features: Features, margin: Tensor, best: Tensor) -> Tensor:
+    def _least_doubt(
+        self, features: Features, margin: Tensor, accepted: Tensor, best: Tensor
+    ) -> Tensor:
         """What p_error is at least, where the fuser has had little to go by.
 
         Such a call is a toss-up at the threshold, and surer as it lies further off. That is all for
         an unusually long text. But a match stays a toss-up, however high it scores, if its class is
         thin or it is unlike every example.
         """
-        blind = self.thin[best]
+        blind = self.thin.take(best)
         if "nearest_example" in features:
-            unlike = (margin >= 0) & (features["nearest_example"] < self.familiar)
+            unlike = accepted & (features["nearest_example"] < self.familiar)
             if self.matcher.stacker:  # the packaged model has seen far more than the gallery holds
-                unlike &= ~self.matcher.stacker.pretrained[best]
-            blind = blind | unlike
-        distance = torch.where(blind, -margin.clamp(max=0), margin.abs())
-        return features["novelty"].maximum(blind.float()) * (-DOUBT_SLOPE * distance).sigmoid()
+                unlike &= ~self.matcher.stacker.pretrained.take(best)
+            blind |= unlike
+        distance = margin.abs().masked_fill(blind & accepted, 0)
+        return features["novelty"].masked_fill(blind, 1) * (-DOUBT_SLOPE * distance).sigmoid()
 
 
-def _hedged(beliefs: Tensor, accepted: Tensor, floor: Tensor) -> Tensor:
-    """The candidates' probabilities, leaving at least `floor` to the opposite decision."""
+def _hedged(beliefs: Tensor, accepted: Tensor, least_doubt: Tensor) -> Tensor:
+    """The candidates' probabilities, leaving at least `least_doubt` to the opposite decision."""
     candidates = beliefs[:, 1:] + 1e-30
     known = candidates.sum(1)
-    hedged = torch.where(accepted, known.minimum(1 - floor), known.maximum(floor))
+    hedged = torch.where(accepted, known.minimum(1 - least_doubt), known.maximum(least_doubt))
     return candidates / known[:, None] * hedged[:, None]

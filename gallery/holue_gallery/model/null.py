@@ -34,12 +34,14 @@ class NullModel(NamedTuple):
 
     def shift(self, probes: Probes) -> Tensor:
         """For each probe, the rise that keeps its item's length from buying false alarms."""
+        held = self.window_hold * self.novelty(probes)
+        if probes.are_whole:  # each has a single chance
+            return held * max(self.span_offset, 0)
         counted = (LONGEST * self.usual_tokens / probes.text_tokens.clamp(min=1)).clamp(max=1)
         counted = counted.minimum(probes.variety)  # what is repeated is no further chance
-        windows, spans = (
-            (probes.total(kind.float()) * counted).clamp(min=1)
-            for kind in (~probes.is_span, probes.is_span)
-        )
-        span = (self.span_offset + self.rise(1 / spans)).clamp(min=0)
-        window = self.rise(1 / windows).lerp(span, self.window_hold * self.novelty(probes))
-        return torch.where(probes.is_span, span[probes.owner], window[probes.owner])
+        kinds = torch.stack([~probes.is_span, probes.is_span], 1)
+        chances = (probes.total(kinds.float()) * counted[:, None]).clamp(min=1)
+        window, span = (self.scale * chances.log()).unbind(1)
+        span = (span + self.span_offset).clamp(min=0)
+        window = window.lerp(span, held)
+        return torch.where(probes.is_span, span.take(probes.owner), window.take(probes.owner))

@@ -1,11 +1,12 @@
 """How thresholds and the fuser change with the number of texts pooled into one probe."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from holue_gallery.model.fuser import Features, Fuser
+from holue_gallery.model.fuser import Features, Fuser, Logistic
 
 # An account that is followed is looked at after each post from the first of these numbers. Until
 # the second, its thresholds are higher: such looks raise many false alarms, and find few authors.
@@ -48,11 +49,20 @@ class Pools:
         """As a fuser's, between those of the two nearest sizes."""
         if len(self.fusers) == 1:
             return self.fusers[0].judge(features, posteriors, wrong)
-        each = (fuser.judge(features, posteriors, wrong) for fuser in self.fusers)
-        table = torch.stack([torch.column_stack(pair) for pair in each])
-        (below, along), items = self._place(size), torch.arange(len(size), device=size.device)
+        p_errors, beliefs = self._every_size.judge(features, posteriors, wrong)
+        if networks := [fuser.kl for fuser in self.fusers if fuser.kl]:
+            p_errors = torch.stack([each.logits(features) for each in networks]).sigmoid()
+        table = torch.cat([p_errors[..., None], beliefs], -1)  # sizes × items × figures
+        below, along = self._place(size)
+        items = torch.arange(len(size), device=size.device)
         found = table[below, items].lerp(table[below + 1, items], along.clamp(max=1)[:, None])
         return found[:, 0], found[:, 1:]
+
+    @cached_property
+    def _every_size(self) -> Fuser:
+        known = Logistic.side_by_side([fuser.known for fuser in self.fusers])
+        named = Logistic.side_by_side([fuser.named for fuser in self.fusers])
+        return Fuser(self.fusers[0].inputs, known, named)
 
     def untried(self, size: Tensor, reach: float) -> Tensor:
         return size > (reach * self.sizes[-1] if len(self.fusers) > 1 else 1.001)

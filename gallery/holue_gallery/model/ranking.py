@@ -19,7 +19,9 @@ class Overlap(NamedTuple):
 
 class Ranked(NamedTuple):
     order: Tensor  # of each probe's candidates
-    gives_way: Tensor  # in that order: whether it accepts the probe, but is no rival of the first
+    gives_way: (
+        Tensor  # for each candidate: whether it accepts the probe, but is no rival of the first
+    )
 
 
 def rank_candidates(
@@ -40,33 +42,38 @@ def rank_candidates(
     - A starter's class gives way to an admin's, which says more.
     """
     accepted = margins >= 0
-    nearness, is_stopgap = scores, torch.zeros_like(accepted)
-    is_general, severity = torch.zeros_like(accepted), torch.zeros_like(classes)
-    if stacker:
-        stacked, pretrained = stacker.is_stacked[classes], stacker.pretrained[classes]
+    if stacker is None:
+        nearness = scores
+        is_stopgap = gives_way = torch.zeros_like(accepted)
+    else:
+        stacked, pretrained = stacker.is_stacked.take(classes), stacker.pretrained.take(classes)
         nearness = torch.where(stacked, NEAR_COPY * (scores / NEAR_COPY).tanh(), scores)
-        is_stopgap = stacker.stopgap[classes] & (scores < NEAR_COPY) & _any(accepted & stacked)
-        is_general = pretrained & _any(accepted & ~pretrained & ~is_stopgap)
-    value = torch.where(accepted, nearness, margins)
-    if overlap is not None:
-        nearest = classes.gather(1, _sorted_by(accepted, ~is_stopgap, value)[:, :1])
-        contends = overlap.shares[nearest] | (classes == nearest)
+        is_stopgap = stacker.stopgap.take(classes) & (scores < NEAR_COPY) & _any(accepted & stacked)
+        is_general = pretrained & _any(accepted & ~(pretrained | is_stopgap))
+        gives_way = accepted & (is_stopgap | is_general)
+    value = torch.where(accepted, nearness, margins).double().atan()
+    if overlap is None:
+        rank = _rank(accepted, ~gives_way, value)
+    else:
+        nearest = classes.gather(1, _rank(accepted, ~is_stopgap, value).argmax(1, keepdim=True))
+        contends = overlap.shares.take(nearest) | (classes == nearest)
         if stacker:
-            contends = contends | (pretrained & ~stacker.is_excused(classes, by=nearest))
-        severity = overlap.severity[classes] * (contends & accepted)
-    gives_way = accepted & (is_stopgap | is_general)
-    order = _sorted_by(accepted, severity, ~gives_way, value)
-    return Ranked(order, gives_way.gather(1, order))
+            contends |= pretrained & ~stacker.is_excused(classes, by=nearest)
+        severity = overlap.severity.take(classes) * (contends & accepted)
+        rank = _rank(accepted, severity, ~gives_way, value)
+    return Ranked(rank.argsort(dim=1, descending=True, stable=True), gives_way)
 
 
 def _any(marks: Tensor) -> Tensor:
     return marks.any(1, keepdim=True)
 
 
-def _sorted_by(*keys: Tensor) -> Tensor:
-    """Each row's places, the highest first. All keys but the last are whole numbers under 4."""
-    *coarse, fine = keys
-    rank = torch.zeros_like(fine, dtype=torch.float64)
-    for key in coarse:
-        rank = 4 * rank + key
-    return (rank + fine.double().atan() / 4).argsort(dim=1, descending=True, stable=True)
+def _rank(*keys: Tensor) -> Tensor:
+    """One number that sorts as the keys do in turn.
+
+    The last key lies between -2 and 2, and the others are whole numbers under 4.
+    """
+    *coarse, rank = keys
+    for place, key in enumerate(reversed(coarse), 1):
+        rank = rank.add(key, alpha=4**place)
+    return rank

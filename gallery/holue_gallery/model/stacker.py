@@ -55,7 +55,11 @@ class Stacker:
         """For pretrained classes: whether the other class is known to hold texts that they take."""
         if not len(self.excuses):
             return torch.zeros_like(classes, dtype=torch.bool)
-        return self.excuses[self.pretrained.cumsum(0)[classes] - 1, by]
+        return self.excuses[self._row_of_excuses.take(classes), by]
+
+    @cached_property
+    def _row_of_excuses(self) -> Tensor:
+        return self.pretrained.cumsum(0) - 1
 
     def kinds(self, number: int) -> list[str]:
         """The kinds of evidence that this class reads."""

@@ -8,13 +8,13 @@ import torch
 from rich.console import Console
 from rich.progress import track
 from torch import Tensor
-from torch.nn.functional import cross_entropy, gelu, linear, normalize
+from torch.nn.functional import cross_entropy, gelu, normalize
 
 from holue_gallery.constants import Constants
 from holue_gallery.errors import HolueError
 from holue_gallery.space.kappa import LOG_KAPPA_RANGE
-from holue_gallery.space.whitening import unit
-from holue_kernels import vmf
+from holue_gallery.space.whitening import length_of
+from holue_kernels import linear, vmf
 
 
 class ArcFaceConfig(Constants):
@@ -43,7 +43,9 @@ class Trained:
         return gelu(layer((vectors - self.mean) / self.spread, self.bottleneck))
 
     def project(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
-        return unit(layer(self.features(vectors), self.direction))
+        projected = layer(self.features(vectors), self.direction)
+        length = length_of(projected)
+        return projected / length[:, None], length
 
     def kappa(self, vectors: Tensor, length: Tensor, tokens: Tensor) -> Tensor:
         return self.kappa_of(self.features(vectors))

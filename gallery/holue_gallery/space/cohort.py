@@ -20,10 +20,12 @@ from torch.nn.functional import normalize
 
 from holue_gallery.constants import Constants
 from holue_gallery.data import Data
+from holue_gallery.native import native
 from holue_gallery.probes import Probes
 from holue_gallery.space.prototypes import Geometry
-from holue_gallery.tensors import Parts, ReadPart, read_tensors, write_tensors
+from holue_gallery.tensors import Parts, ReadPart, read_tensors, upload, write_tensors
 from holue_gallery.words.vocabulary import BUCKETS, totals
+from holue_kernels import linear
 
 
 class CohortConfig(Constants):
@@ -33,6 +35,9 @@ class CohortConfig(Constants):
     of_probe: float = 0.6  # how much of the probe's level is taken off,
     of_class: float = 0.4  # and of the class's
     max_authors: int = 1000  # of the background
+
+
+_Sparse = tuple[np.ndarray, np.ndarray, np.ndarray]  # each row's start; the cells' columns, values
 
 
 @dataclass(frozen=True)
@@ -70,8 +75,9 @@ class Cohort:
         )
 
     def bias(self, mu: Tensor, probes: Probes) -> Tensor:
-        words = self._shared_words(_vocabularies(probes.words, self.rarity))
-        level = self._level(mu @ self.directions.T + words)
+        assert probes.words is not None
+        words = self._shared_words(probes.words, _weights(probes.words, self.rarity))
+        level = self._level(linear(mu, self.directions).add_(words))
         return words[:, : self.classes] - self.config.of_probe * level[:, None] - self._handicaps
 
     def pack(self) -> Parts:
@@ -91,32 +97,59 @@ class Cohort:
         cells = found["weights"].float().numpy(), found["words"].numpy(), found["starts"].numpy()
         directions = found["directions"].float().to(device)
         words = csr_array(cells, (len(directions), BUCKETS))
+        words.check_format()  # the loop that reads it checks no bounds
         return cls(directions, words, found["rarity"].numpy(), classes, config)
 
     @cached_property
-    def _by_word(self) -> csr_array:
-        return self.vocabularies.T.tocsr()
+    def _by_word(self) -> _Sparse:
+        """For each word, the authors who use it, and what it counts for in their scores."""
+        users = self.vocabularies.T.tocsr()
+        return _sparse(users, self.config.words * users.data)
 
     @cached_property
     def _handicaps(self) -> Tensor:
-        own = slice(self.classes)
-        words = self._shared_words(self.vocabularies[own])
-        return self.config.of_class * self._level(self.directions[own] @ self.directions.T + words)
+        own = self.vocabularies[: self.classes]
+        cosines = linear(self.directions[: self.classes], self.directions)
+        return self.config.of_class * self._level(cosines + self._shared_words(own, own.data))
 
-    def _shared_words(self, vocabularies: csr_array) -> Tensor:
-        """They are summed on the host, where the text is."""
-        cosines = torch.from_numpy((vocabularies @ self._by_word).toarray())
-        return self.config.words * cosines.to(self.directions.device, non_blocking=True)
+    def _shared_words(self, texts: csr_array, weights: np.ndarray) -> Tensor:
+        """For each row and author. They are summed on the host, where the text is."""
+        sums = np.zeros((texts.shape[0], len(self.directions)), np.float32)
+        _add_product(sums, _sparse(texts, weights), self._by_word)
+        return upload(sums, self.directions.device)
 
     def _level(self, scores: Tensor) -> Tensor:
         """The best is left out, since it may be the same person."""
         return scores.topk(min(self.config.nearest + 1, scores.shape[1])).values[:, 1:].mean(1)
 
 
-def _vocabularies(counts: csr_array, rarity: np.ndarray) -> csr_array:
+def _weights(counts: csr_array, rarity: np.ndarray) -> np.ndarray:
+    """For each cell, so that every row has unit length."""
     weights = np.sqrt(counts.data) * rarity[counts.indices]
     row = np.arange(counts.shape[0]).repeat(np.diff(counts.indptr))
     weights /= np.sqrt(np.bincount(row, weights**2)).clip(1e-6)[row]
-    weighed = csr_array((weights, counts.indices, counts.indptr), counts.shape, copy=True)
+    return weights
+
+
+def _vocabularies(counts: csr_array, rarity: np.ndarray) -> csr_array:
+    cells = _weights(counts, rarity), counts.indices, counts.indptr
+    weighed = csr_array(cells, counts.shape, copy=True)
     weighed.eliminate_zeros()
     return weighed
+
+
+def _sparse(cells: csr_array, values: np.ndarray) -> _Sparse:
+    """In fixed types, so that `_add_product` is compiled only once."""
+    return cells.indptr.astype(np.int64), cells.indices.astype(np.uint32), values.astype(np.float32)
+
+
+@native
+def _add_product(sums: np.ndarray, left: _Sparse, right: _Sparse) -> None:
+    """scipy would first build the product as a sparse matrix, which takes several times as long."""
+    starts, words, weights = left
+    firsts, authors, shares = right
+    for row in range(len(sums)):
+        for cell in range(starts[row], starts[row + 1]):
+            word, weight = words[cell], weights[cell]
+            for place in range(firsts[word], firsts[word + 1]):
+                sums[row, authors[place]] += weight * shares[place]

@@ -13,7 +13,7 @@ from holue_gallery.data import Data
 from holue_gallery.probes import Probes
 from holue_gallery.space.arcface import Trained
 from holue_gallery.space.whitening import Whitening
-from holue_gallery.tensors import Parts, ReadPart, read_tensors, write_tensors
+from holue_gallery.tensors import Parts, ReadPart, read_tensors, tensors_of, write_tensors
 
 AT_ONCE = 8192
 
@@ -42,7 +42,7 @@ class Prototypes:
 
     def pack(self) -> Parts:
         return {
-            "space": write_tensors(vars(self.space)),
+            "space": write_tensors(tensors_of(self.space)),
             "prototypes": write_tensors({"prototypes": self.directions}),
         }
 
