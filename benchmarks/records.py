@@ -9,6 +9,7 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
 from statistics import median, quantiles
@@ -28,7 +29,7 @@ from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue.transport.contract import Record
 from holue.transport.decoding import decode
-from rig import KafkaStream, installation, local_kafka, postgresql, until
+from rig import KafkaStream, as_columns, installation, local_kafka, postgresql, until
 from timing import machine
 
 SEED, COPIES, KEPT_SHARE = 20_000, 100, 0.1
@@ -84,7 +85,8 @@ def publish(stream: KafkaStream, settings: Settings, queue: Queue) -> int:
                 at.topic, at.partition, at.offset, at.timestamp, b"%d" % at.offset, value
             )
             first = decide(rng, item := decode(record, settings))
-            router.route([(record, item)], [first])
+            (written,) = router.route([record], replace(as_columns([first]), items=[item]))[1]
+            first = Decision.model_validate_json(written.value)
             for each in first, *verdicts(rng, first, queue):
                 producer.send(
                     settings.topics.decisions, each.model_dump_json().encode(), record.key

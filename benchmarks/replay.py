@@ -7,6 +7,7 @@ at 2,000 items an hour. Moderators decide at once, and the gallery learns once a
 import argparse
 import random
 from datetime import UTC, datetime
+from itertools import compress
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -28,7 +29,7 @@ from holue_gallery.editing.editor import Editor
 from holue_gallery.policy import Policy
 from holue_gallery.storage.store import Store
 from posts import by_label
-from rig import print_means
+from rig import as_columns, print_means
 
 PER_HOUR, HOURS, STEPS = 2000, 5, 20  # steps in an hour
 LEFT_OUT, SHOTS, BACKGROUND = 38, 10, 1000
@@ -82,9 +83,9 @@ def replay(
         records = score(scorer, stream[step * size : (step + 1) * size], clock[0])
         given |= {each.text: each.matches[0].label for each in records}
         shared.share()
-        shared.apply(records)
+        pending = shared.apply(as_columns(records)).pending
         shared.share()
-        chosen = [each for each in records if each.status == "pending"]
+        chosen = list(compress(records, pending))
         if how == "random":  # as many as the budget allows
             chosen = rng.sample(
                 records, round((step + 1) * size * budget) - round(step * size * budget)

@@ -20,6 +20,7 @@ from redis import Redis
 from holue.redis import connect
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+from reviews import as_columns
 from servers import HOLUE, apache_kafka, free_ports, postgresql, until
 from streams import KafkaStream
 
@@ -28,6 +29,7 @@ __all__ = [
     "Installation",
     "KafkaStream",
     "Platform",
+    "as_columns",
     "installation",
     "local_kafka",
     "postgresql",

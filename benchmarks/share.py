@@ -99,7 +99,7 @@ def run(data: Path, name: str) -> None:
             prefix = f"rate-{rate}"
             live, observed = LiveShares(redis, prefix), ObservedShare(redis, prefix, snapshot.uuid)
             for batch in scorer.batches(as_items(seen)):
-                live.count(scorer.score(batch).evidence)
+                live.count(scorer.score(batch)[0].evidence)
             live.share()
             shares = [snapshot.unknown_share, observed.estimate()]
             observed.note_checks(sum(not post.label for post in seen[:SPOT_CHECKS]), SPOT_CHECKS)

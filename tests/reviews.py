@@ -4,13 +4,20 @@ import hashlib
 import json
 from datetime import UTC, datetime
 
-from holue.messages import Candidate, Match, ReviewRecord
+import numpy as np
+
+from holue.messages import Candidate, Item, Match, ReviewRecord
+from holue.pipeline.deciding import Decisions
+from holue.pipeline.matches import Matches
+from holue.pipeline.reasons import named
+from holue.pipeline.writing import as_objects
 from holue.review.expiry import Expiry
 from holue.review.items import Delivery
 from holue.review.policies import Policies
 from holue.review.service import ReviewService
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
+from holue_gallery.policy import SEVERITY
 from holue_gallery.storage.store import Store
 
 
@@ -40,6 +47,31 @@ def record(id_, text=None, label="crypto_scam", action="block", p_error=0.4, at=
         id=str(id_), decided_at=at, item_at=at, p_error=p_error, reasons=reasons,
         text=text or words(id_), **defaults | fields,
     )  # fmt: skip
+
+
+def as_columns(decisions):
+    """Decisions of the same galleries, as a worker has them before it writes them."""
+    matches = [Matches.of(each) for each in zip(*(d.matches for d in decisions), strict=True)]
+    return Decisions(
+        items=[
+            Item(d.decision_id, d.id, d.item_at, [""], context=d.context, author=d.author)
+            for d in decisions
+        ],
+        decided_at=decisions[0].decided_at,
+        revision=np.array([each.revision for each in decisions]),
+        pending=np.array([each.status == "pending" for each in decisions]),
+        severity=np.array([SEVERITY[each.action] for each in decisions]),
+        p_error=np.array([each.p_error for each in decisions]),
+        reasons=np.array([named(each.reasons).value for each in decisions]),
+        matches=matches,
+        asked=np.ones((len(matches), len(decisions)), bool),
+        languages=[each.language for each in decisions],
+        rules=[each.rules for each in decisions],
+    )
+
+
+def within(budget, decisions):
+    return as_objects(budget.apply(as_columns(decisions)))
 
 
 def two_galleries(id_, text=None, doubted=None, at=None):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Self
 
+import numpy as np
 from pydantic import BaseModel, model_validator
 
 from holue_gallery.policy import Policy
@@ -80,8 +81,8 @@ class Suspect(BaseModel):
     doubt: float
 
 
-def margin_bin(margin: float) -> int:
-    return min(max(math.floor(margin / MARGIN_STEP) + MARGIN_BINS // 2, 0), MARGIN_BINS - 1)
+def margin_bins(margins: np.ndarray) -> np.ndarray:
+    return (np.floor(margins / MARGIN_STEP) + MARGIN_BINS // 2).clip(0, MARGIN_BINS - 1).astype(int)
 
 
 def figure(value: float | None, style: str) -> str:

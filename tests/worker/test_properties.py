@@ -1,6 +1,7 @@
 """What must hold for any input. The examples are drawn from a fixed seed."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from hypothesis import given, settings
@@ -13,7 +14,7 @@ from holue.text.json_values import Unreadable
 from holue.text.normalise import locate, normalise
 from holue.transport.contract import Record
 from holue.transport.decoding import decode
-from reviews import record
+from reviews import as_columns, record
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 SETTINGS = Settings()
@@ -94,12 +95,13 @@ def test_every_output_fits_and_a_pending_item_is_on_the_review_topic_first(
     limit, text, context, key, sent, pending
 ):
     decision = record(1, context="c" * context, reasons=["uncertain"] * pending).decision()
-    item = Item(decision.decision_id, "1", datetime.now(UTC), ["é" * text])
+    item = Item(
+        decision.decision_id, "1", datetime.now(UTC), ["é" * text], context=decision.context
+    )
     source = Record("items", 0, 0, 0, b"k" * key, b"v" * text, sent)
     router = Router(SETTINGS.topics, lambda _: limit, 0)
-    first, (last,) = router.route(
-        [(source, item), (source, Unreadable("why")), (source, None)], [decision]
-    )
+    first, (last,) = router.route([source], replace(as_columns([decision]), items=[item]))
+    first.append(router.dead_letter(source, "why"))
     assert [each.topic for each in first] == ["holue.review"] * pending + ["holue.dead"]
     assert max(each.size for each in [*first, last]) <= limit
     assert json.loads(last.value)["action"] == decision.action and b"\xc3\xa9" not in last.value

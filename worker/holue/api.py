@@ -18,6 +18,7 @@ from holue.admin.migrating import migrate
 from holue.files.examples import class_name, readable
 from holue.messages import Decision, Item
 from holue.pipeline.scorer import Scorer
+from holue.pipeline.writing import as_objects
 from holue.redis import connect
 from holue.settings import Settings
 from holue.text.json_values import SURROGATE
@@ -111,7 +112,7 @@ class Holue:
             migrate(self._store, self._embedder(), self._settings.galleries)
         now, numbered = datetime.now(UTC), enumerate(posts, 1)
         given = (Item(uuid.uuid4().hex, str(n), now, texts) for n, texts in numbered)
-        return [decision for batch in self._scorer.adapting(given) for decision in batch]
+        return [decision for some in self._scorer.adapting(given) for decision in as_objects(some)]
 
     @cached_property
     def _scorer(self) -> Scorer:

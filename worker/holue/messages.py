@@ -13,7 +13,7 @@ from holue_gallery.policy import Action
 
 
 @lru_cache(maxsize=16)  # a batch's decisions share one time, and its items often do
-def _as_text(at: datetime) -> str:
+def time_as_text(at: datetime) -> str:
     """Always to the microsecond, so that consumers can order times as text."""
     return at.isoformat(timespec="microseconds")[:26] + "Z"
 
@@ -21,9 +21,9 @@ def _as_text(at: datetime) -> str:
 Time = Annotated[
     AwareDatetime,
     AfterValidator(lambda at: at.astimezone(UTC)),
-    PlainSerializer(_as_text, str),
+    PlainSerializer(time_as_text, str),
 ]
-MAX_ID = 1024
+SCHEMA_VERSION, MAX_ID = 1, 1024
 # The p_error of what cannot be estimated: a miss that a disguise or a quote may have bought, or a
 # match that a correction disputes.
 TOSS_UP = 0.5
@@ -40,7 +40,7 @@ def _optional() -> Any:
     return Field(default=None, exclude_if=partial(is_, None))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Item:
     decision_id: str
     id: str
@@ -50,9 +50,8 @@ class Item:
     context: Any = None
     notes: tuple[str, ...] = ()  # reasons that reading it gave
     author: str | None = None
-    fields: tuple[
-        tuple[str, int, int], ...
-    ] = ()  # if its text was joined: each name, and its place
+    # If its text was joined from several fields: the name, start and end of each.
+    fields: tuple[tuple[str, int, int], ...] = ()
     galleries: tuple[str, ...] = ()  # that a caller chose
     is_plain: bool = False  # it has no markup, whatever the setting says
 
@@ -150,7 +149,7 @@ class AppliedRule(BaseModel):
 
 
 class Decision(BaseModel):
-    schema_version: int = 1
+    schema_version: int = SCHEMA_VERSION
     decision_id: str
     revision: int = Field(0, ge=0, lt=2**52)
     decided_at: Time

@@ -5,12 +5,22 @@ that names one.
 """
 
 from collections.abc import Collection, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from holue.messages import IN_DOUBT, AppliedRule, Decision, Match
 from holue_gallery.policy import SEVERITY, Action
 
 _severity = SEVERITY.__getitem__
+
+
+class MatchGist(Protocol):
+    """As much of a match as an action depends on."""
+
+    @property
+    def action(self) -> Action: ...
+
+    @property
+    def reasons(self) -> Sequence[str]: ...
 
 
 class Grounds(NamedTuple):
@@ -22,7 +32,7 @@ class Grounds(NamedTuple):
 
 
 def standing_action(
-    matches: Sequence[Match],
+    matches: Sequence[MatchGist],
     rules: Sequence[AppliedRule],
     reasons: Collection[str],
     cap: Action,
@@ -78,7 +88,7 @@ def demands(rule: AppliedRule, action: Action) -> bool:
     return SEVERITY[rule.at_least or "allow"] >= SEVERITY[action]
 
 
-def is_judged(match: Match) -> bool:
+def is_judged(match: MatchGist) -> bool:
     """Whether it has the label that a person gave."""
     return "reviewed" in match.reasons
 

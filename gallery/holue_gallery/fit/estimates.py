@@ -9,7 +9,7 @@ from holue_gallery.data import Data
 from holue_gallery.fit.whole import Fit
 from holue_gallery.model.model import BLOCK, FLAG, ClassActions, Outcomes
 from holue_gallery.policy import Policy
-from holue_gallery.report import MARGIN_BINS, ClassReport, Rates, Report, Suspect, margin_bin
+from holue_gallery.report import MARGIN_BINS, ClassReport, Rates, Report, Suspect, margin_bins
 
 MAX_SUSPECTS = 500
 
@@ -26,7 +26,7 @@ def estimate(fit: Fit, policy: Policy) -> Report:
         strangers = float(weight @ (fit.strangers.margin >= 0).float() / weight.sum())
     real = ~data.is_example & (data.weight > 0) & ~data.packaged
     traffic = _traffic(data, fit, policy.unknown_share)
-    bins = torch.tensor([margin_bin(margin) for margin in trials.margin.tolist()])
+    bins = torch.from_numpy(margin_bins(trials.margin.double().cpu().numpy()))
     # An example that is in its own class beside a nearer one is caught.
     is_in_own = (found.also & (trials.scores.classes == data.label[:, None])).any(1)
     return Report(

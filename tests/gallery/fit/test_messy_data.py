@@ -6,7 +6,9 @@ import pytest
 
 from galleries import DELIVERY, HARMLESS, SCAM, examples, reordered
 from holue.demo import sample_posts
+from holue.pipeline.matches import Matches
 from holue.pipeline.overruling import apply_correction
+from holue.pipeline.reasons import names_of
 from holue.starter import default_background
 from holue_gallery.contents import Row
 from holue_gallery.corrections import Correction
@@ -206,12 +208,11 @@ def test_a_correction_does_not_vouch_for_other_words(abuse, corrected, label, se
 
 
 def test_a_corrected_class_that_the_model_does_not_see_in_a_longer_copy_is_in_doubt(abuse):
-    (match,) = record(1, label=None, reasons=[], p_error=0.01).matches
-    assert apply_correction(
-        Correction("harassment", 0.7, False, True, False), match, abuse.contents.policy
-    )
-    assert (match.label, match.p_error) == ("harassment", 0.5)
-    assert match.reasons == ["corrected", "uncertain"]
+    model = Matches.of(record(1, label=None, reasons=[], p_error=0.01).matches).answer(0)
+    correction = Correction("harassment", 0.7, False, True, False)
+    answer, overruled = apply_correction(correction, model, abuse.contents.policy)
+    assert overruled and (answer.label, answer.p_error) == ("harassment", 0.5)
+    assert names_of(answer.reasons) == ("corrected", "uncertain")
 
 
 def test_reported_false_alarms_do_not_count_as_typical_traffic(abuse):

@@ -24,7 +24,7 @@ def test_a_part_that_two_fields_share_is_decided(evaders, store, form, tracked):
     follow = Tracker(settings, scorer, InMemory(1)) if tracked else None
     body = "I agree.\n" + form.format("earlier remark")
     event = {"title": form.format("old thread"), "body": body, "author": "ash"}
-    (decision,) = scorer.score(items_of([event], settings.fields), follow=follow).decisions
+    (decision,) = scorer.decide(items_of([event], settings.fields), follow=follow)
     assert "scoring_failed" not in decision.reasons
     assert decision.matches[0].candidates
 
@@ -36,7 +36,7 @@ def test_the_repeat_cache_works_if_an_account_is_the_first_to_fill_it(evaders, a
     def worker(**given):
         scorer = Scorer(settings := Settings(**given), store)
         follow = Tracker(settings, scorer, accounts)
-        return lambda batch: scorer.score(batch, follow=follow).decisions
+        return lambda batch: scorer.decide(batch, follow=follow)
 
     worker(galleries=["abuse"])(posts[:1])  # so the account lacks the author gallery's view
     decide = worker(galleries=[evaders.gallery.name], repeat_cache=20)

@@ -14,7 +14,7 @@ from holue.pipeline.scorer import Scorer
 from holue.pipeline.tracking import Tracker
 from holue.settings import Settings
 from holue_gallery.contents import Row, text_id
-from reviews import Office
+from reviews import Office, as_columns
 from servers import everything_in, until
 
 SHOUT, DAY = HABITS["shouter"], 86400
@@ -37,7 +37,7 @@ class Tracking:
             )
             for x in posts
         ]
-        return self.scorer.score(items, follow=self.follow).decisions
+        return self.scorer.decide(items, follow=self.follow)
 
     def ids(self, author):
         return [post.id for post in self.accounts.posts(author)]
@@ -84,7 +84,8 @@ def test_a_redelivery_changes_nothing_and_opens_the_same_case(evaders, store):
 def test_a_case_is_opened_again_only_if_it_never_reached_its_topic(evaders, store, published):
     track, posts = Tracking(store), posts_by("back", SHOUT, 4)
     decisions = track(posts[:3])
-    track.follow.published(decisions if published else [])
+    if published:
+        track.follow.published(as_columns(decisions))
     track.now += 3600
     assert track(posts[3:])[0].status == ("final" if published else "pending")
 
@@ -137,7 +138,7 @@ def test_an_erased_post_counts_no_more_and_does_not_come_back(evaders, store, ho
 
 def test_erasing_reaches_an_enrolled_excerpt_and_lets_a_case_open_again(evaders, store, holue):
     track, posts = Tracking(store), posts_by("back", SHOUT, 4)
-    track.follow.published(track(posts[:3]))
+    track.follow.published(as_columns(track(posts[:3])))
     holue("erase", "--id", "back-2")
     assert track(posts[3:])[0].status == "pending"
     track([{"id": "long", "author": "a", "text": (long := "About my quokka. " + filler(1500))}])

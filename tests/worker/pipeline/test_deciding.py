@@ -8,6 +8,7 @@ from galleries import DELIVERY, HARMLESS, INSULT, SCAM, examples, filler, item
 from holue.demo import sample_posts
 from holue.encoder.encoder import Encoder
 from holue.pipeline.scorer import Scorer
+from holue.pipeline.writing import as_objects
 from holue.redis import connect
 from holue.rules.definitions import Definitions
 from holue.rules.store import RuleStore
@@ -82,17 +83,6 @@ def test_a_text_scores_the_same_alone_and_in_a_batch(abuse):
     among = abuse.decide(*sample_posts("ordinary"), filler(900), BORDERLINE)[-1].matches[0]
     assert among.score == pytest.approx(alone.score, abs=TOLERANCE)
     assert among.p_error == pytest.approx(alone.p_error, abs=100 * TOLERANCE)
-
-
-def test_triton_decides_as_torch_does(admin, abuse):
-    pytest.importorskip("triton", reason="Triton exists for Linux only")
-    texts = [SCAM, HARMLESS, BORDERLINE, filler(600)]
-    found = (admin.decide(texts, kernel=kernel) for kernel in ("torch", "triton"))
-    for plain, fused in zip(*found, strict=True):
-        assert (fused.action, fused.status) == (plain.action, plain.status)
-        for field in "score", "kl1", "kl2", "p_error":
-            expected = pytest.approx(getattr(plain.matches[0], field), rel=1e-3, abs=1e-5)
-            assert getattr(fused.matches[0], field) == expected
 
 
 def test_review_begins_at_review_above_and_caps_the_action(admin, abuse):
@@ -277,11 +267,13 @@ def test_a_gallery_fitted_with_another_encoder_names_the_command(admin, abuse, m
         admin.decide([SCAM])
 
 
-def test_scoring_gives_each_items_vector_and_zeros_for_one_that_breaks_it(abuse, store):
+def test_an_item_that_breaks_scoring_spares_the_others_and_their_vectors(abuse, store):
     scorer = Scorer(Settings(), store)
     texts, prepare = [SCAM, "breaks", f"{SCAM}!", HARMLESS], scorer.encoder.prepare
     scorer.encoder.prepare = lambda items: 1 / 0 if ["breaks"] in items else prepare(items)
-    decisions, _, vectors, _ = scorer.score([item(text) for text in texts])
+    pieces = scorer.score([item(text) for text in texts])
+    decisions = [decision for each in pieces for decision in as_objects(each.decisions)]
+    vectors = torch.cat([each.table.vectors for each in pieces if each.table])
     assert [each.reasons == ["scoring_failed"] for each in decisions] == [False, True, False, False]
-    assert vectors.norm(dim=1).tolist() == pytest.approx([1, 0, 1, 1], abs=1e-5)
-    assert vectors[0] @ vectors[2] > 0.9 and vectors[0] @ vectors[3] < 0.3
+    assert vectors.norm(dim=1).tolist() == pytest.approx([1, 1, 1], abs=1e-5)
+    assert vectors[0] @ vectors[1] > 0.9 and vectors[0] @ vectors[2] < 0.3

@@ -17,6 +17,7 @@ from holue.text.language import detect
 from holue_gallery.contents import Entry, Row
 from holue_gallery.editing.languages import ENOUGH, taught_languages
 from holue_gallery.storage.snapshot import BACKGROUND
+from reviews import as_columns, within
 
 CHINESE = "今天下午三点我们在图书馆门口见面，记得带雨伞。"
 THAI = "พรุ่งนี้เราจะไปตลาดด้วยกันตอนเช้า"
@@ -52,7 +53,7 @@ def test_the_starter_sends_foreign_posts_to_review_unflagged(started):
 def test_the_review_budget_can_leave_them_out(started, redis):
     decisions, budget = started.decide(THREAT, CHINESE), ReviewBudget(redis, "holue")
     budget.allowed = Allowance(cutoff=0.1)
-    budget.apply(decisions)
+    decisions = within(budget, decisions)
     assert [(each.status, each.reasons[-1]) for each in decisions] == [("final", "over_budget")] * 2
 
 
@@ -182,7 +183,7 @@ def test_show_and_the_overview_say_when_to_switch(holue, abuse, redis_stream, mo
     english, spanish, swahili = abuse.decide(HARMLESS, SPANISH, SWAHILI)
 
     def advice_after(decisions):
-        traffic.count(decisions)
+        traffic.count(as_columns(decisions))
         traffic.share()
         return " ".join(holue.json("gallery", "show", "abuse")["advice"])
 

@@ -19,7 +19,7 @@ from holue.transport.contract import Record
 from holue.transport.opening import open_transport
 from holue.transport.redis_retention import trim
 from holue_gallery.errors import Conflict
-from reviews import Office, record
+from reviews import Office, as_columns, record
 from servers import until
 
 EARLIER = time.time() - 60
@@ -199,7 +199,10 @@ def reviewed_and_repeated(office, label):
 def replayed_as_allowed(office, old):
     office.now += 5
     cleared = revised(old, 0, office.now, status="final", action="allow")
-    if Replay([old, *map(Decision.model_validate, office.outbox)]).apply([cleared]):
+    replay = Replay([old, *map(Decision.model_validate, office.outbox)])
+    again, recalled = replay.apply(as_columns([cleared]))
+    cleared.revision, cleared.item_at = again.revision.item(), again.items[0].at
+    if recalled:
         take_in(office.queue, [Delivery(cleared)])
     read(office, cleared)
     return cleared

@@ -13,6 +13,7 @@ from holue.cli.inputs import FileItems, input_name, open_input
 from holue.files.rows import Format
 from holue.pipeline.scorer import Scorer
 from holue.pipeline.tracking import Tracker
+from holue.pipeline.writing import as_json
 from holue.settings import Settings
 from holue_gallery.storage.store import Store
 
@@ -37,8 +38,7 @@ def score_file(path: Path, kind: Format | None, settings: Settings, store: Store
         with progress:
             task = progress.add_task("Scoring", total=size, done=0)
             for decisions in scorer.adapting(items, follow):
-                lines = (f"{each.model_dump_json()}\n" for each in decisions)
-                sys.stdout.buffer.write("".join(lines).encode())
+                sys.stdout.buffer.write(b"\n".join(as_json(decisions)) + b"\n")
                 sys.stdout.flush()
                 if follow:
                     follow.published(decisions)

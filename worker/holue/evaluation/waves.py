@@ -1,12 +1,14 @@
 """Finds the waves in a file's items, read in order."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import count
 
 from holue.messages import Item
+from holue.pipeline.deciding import Decisions
 from holue.pipeline.observing import Observer, example_of
 from holue.pipeline.scorer import Scorer
+from holue.pipeline.table import Table
 from holue.transport.contract import Place
 from holue.waves.finder import Finder
 from holue.waves.listing import EXAMPLES, Example, Handling, Wave, describe, growth
@@ -21,15 +23,10 @@ def find_waves(items: Iterable[Item], scorer: Scorer, has_galleries: bool) -> li
     finder, shapes = Finder(observer.dimension), dict[str, Shape]()
     posts = defaultdict[str, list[Observation]](list)
     examples = defaultdict[str, dict[str, Example]](dict)
-    for batch in scorer.batches(items):
-        scored = scorer.score(batch) if has_galleries else scorer.encode(batch)
-        places = [Place(0, next(rows)) for _ in batch]
-        observed = [*observer.observe(batch, places, scored)]
-        read = {
-            item.decision_id: (item, post)
-            for item, post in zip(batch, scored.posts, strict=True)
-            if post
-        }
+    for table, decisions in _tables(items, scorer, has_galleries):
+        places = [Place(0, next(rows)) for _ in table.items]
+        observed = [*observer.observe(table, places, decisions)]
+        read = {x.decision_id: (x, post) for x, post in zip(table.items, table.posts, strict=True)}
         recent |= {each.decision_id: example_of(*read[each.decision_id]) for each in observed}
         for shape, joined, *_ in finder.add(observed):
             shapes[shape.id] = shape
@@ -40,6 +37,16 @@ def find_waves(items: Iterable[Item], scorer: Scorer, has_galleries: bool) -> li
             recent = dict([*recent.items()][-RECENT:])
     waves = (_in_rows(shape, posts[id_], examples[id_]) for id_, shape in shapes.items())
     return sorted(waves, key=lambda wave: -wave.size)
+
+
+def _tables(
+    items: Iterable[Item], scorer: Scorer, has_galleries: bool
+) -> Iterator[tuple[Table, Decisions | None]]:
+    for batch in scorer.batches(items):
+        if has_galleries:
+            yield from ((each.table, each.decisions) for each in scorer.score(batch) if each.table)
+        else:
+            yield scorer.read(batch), None
 
 
 def _in_rows(shape: Shape, posts: list[Observation], examples: dict[str, Example]) -> Wave:

@@ -1,209 +1,154 @@
-"""Joins an item's matches and rules into its decision."""
+"""Joins each item's matches and rules into its decision."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from itertools import compress
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from holue.encoder.batch import Encoded
-from holue.messages import (
-    BY_RULE,
-    IN_DOUBT,
-    UNTRUSTED,
-    AppliedRule,
-    Decision,
-    Item,
-    Match,
-)
-from holue.pipeline.matching import LOG_ODDS, blank_match, match_posts, score_parts
-from holue.pipeline.shares import Likelihoods
-from holue.pipeline.unsupported import discount, find_unread
+from holue import messages
+from holue.messages import AppliedRule, Item
+from holue.pipeline.matches import ACTIONS, ALLOW, Floats, Matches
+from holue.pipeline.reasons import Bits, Mask, Reason, named, names_of, where
+from holue.pipeline.table import Chosen, Rows
 from holue.standing import bounded, mildest, severest, standing_action
-from holue.text.language import language_of
-from holue.text.posts import Post
-from holue_gallery.model.fuser import log_odds_of_known
-from holue_gallery.policy import Action, Policy
-from holue_gallery.storage.snapshot import Snapshot
-from holue_kernels import Kernel
+from holue_gallery.policy import SEVERITY, Action
 
-REVIEWED = UNTRUSTED | IN_DOUBT | BY_RULE
+REVIEWED = messages.UNTRUSTED | messages.IN_DOUBT | messages.BY_RULE
 
 
-class Handling(NamedTuple):
+class Fallbacks(NamedTuple):
     """The settings for what holue cannot be sure of."""
 
     cap: Action
     unreadable: Action | Literal["review"]
-    family: str | None  # the backbone's, which says what languages it reads
 
 
-class Read(NamedTuple):
-    """What is known of an item before it is scored."""
+@dataclass(frozen=True)
+class Decisions:
+    """A batch's decisions, as columns."""
 
-    item: Item
-    post: Post
-    rules: list[AppliedRule]
+    items: Sequence[Item]
+    decided_at: datetime
+    revision: NDArray[np.int64]
+    pending: Mask
+    severity: NDArray[np.int64]  # of the action
+    p_error: Floats
+    reasons: Bits
+    matches: list[Matches]  # of each gallery
+    asked: Mask  # galleries × items: whether that match is part of the decision
+    languages: Sequence[str | None]
+    rules: Sequence[list[AppliedRule]]
+
+    def __len__(self) -> int:
+        return len(self.items)
 
     @property
-    def chosen(self) -> Sequence[str]:
-        """The galleries that a caller or a rule has limited it to, if any."""
-        return _chosen(self.item, self.rules)
+    def is_kept(self) -> Mask:
+        """Whether each belongs in the records."""
+        kept = (self.severity != ALLOW) | self.pending | (self.revision > 0)
+        for matches, asked in zip(self.matches, self.asked, strict=True):
+            kept |= matches.shadow.astype(bool) & asked
+        return kept
+
+    def take(self, rows: Rows) -> Self:
+        return replace(
+            self,
+            items=[self.items[row] for row in rows],
+            revision=self.revision[rows],
+            pending=self.pending[rows],
+            severity=self.severity[rows],
+            p_error=self.p_error[rows],
+            reasons=self.reasons[rows],
+            matches=[each.take(rows) for each in self.matches],
+            asked=self.asked[:, rows],
+            languages=[self.languages[row] for row in rows],
+            rules=[self.rules[row] for row in rows],
+        )
+
+    def over_budget(self, rows: Mask) -> Self:
+        """Moderators have no time for those, so they are final. Their action stays capped."""
+        reasons = self.reasons | where(rows, Reason.OVER_BUDGET)
+        return replace(self, pending=self.pending & ~rows, reasons=reasons)
 
 
-KernelFor = Callable[[Snapshot], Kernel]
-# By gallery, then by their places in the batch: the matches of items that stand for their accounts.
-Followed = Mapping[str, Mapping[int, Match]]
-Follow = Callable[[Sequence[Read], Encoded, Sequence[Snapshot], KernelFor], Followed]
+class _Gist(NamedTuple):
+    action: Action
+    reasons: Sequence[str]
 
 
-@torch.inference_mode()
 def decide(
-    batch: Sequence[Read],
-    encoded: Encoded,
-    snapshots: Sequence[Snapshot],
-    kernel_for: KernelFor,
-    handling: Handling,
-    follow: Follow | None = None,
-) -> tuple[list[Decision], Likelihoods]:
-    """A decision for each item, and what the batch says of the galleries' unknown shares.
+    items: Sequence[Item],
+    problems: Bits,
+    matches: list[Matches],
+    rules: Sequence[list[AppliedRule]],
+    chosen: Chosen,
+    languages: Sequence[str | None],
+    fallbacks: Fallbacks,
+) -> Decisions:
+    asked = _asked([each.gallery for each in matches], chosen, len(items))
+    reasons = problems | [named(item.notes).value if item.notes else 0 for item in items]
+    p_error = np.zeros(len(items))
+    for each, is_asked in zip(matches, asked, strict=True):
+        reasons |= each.reasons * is_asked
+        p_error = np.maximum(p_error, each.p_error * is_asked)
 
-    `encoded` has a row for each part of each post.
-    """
-    posts = [each.post for each in batch]
-    followed = follow(batch, encoded, snapshots, kernel_for) if follow else {}
-    needed = [each for each in snapshots if len(followed.get(each.gallery, ())) < len(batch)]
-    alone, evidence = _match_each(posts, encoded, needed, kernel_for)
-    by_gallery = [
-        [followed.get(name, {}).get(n) or alone[name][n] for n in range(len(batch))]
-        for name in (snapshot.gallery for snapshot in snapshots)
-    ]
-    now, of_parts, decisions = datetime.now(UTC), iter(encoded.problems), []
-    for place, (read, *matches) in enumerate(zip(batch, *by_gallery, strict=True)):
-        (item, post, rules), chosen = read, read.chosen
-        problems = _problems(post, [next(of_parts) for _ in post.parts])
-        if not snapshots:  # so nothing went unread: rules see all of a post, in any script
-            problems = [each for each in problems if each == "empty"]
-        language = language_of(post)
-        if unread := find_unread(post, language, "unknown_tokens" in problems, handling.family):
-            for match, snapshot in zip(matches, snapshots, strict=True):
-                discount(match, snapshot, unread, ask=handling.unreadable == "review")
-        if chosen:
-            matches = [match for match in matches if match.gallery in chosen] or matches
-        if chosen or unread or problems:
-            _leave_out(evidence, place, [] if "empty" in problems else matches)
-        decisions.append(combine(item, matches, problems, rules, handling, now, language.code))
-    counted = {
-        snapshot.uuid: evidence[snapshot.gallery][np.isfinite(evidence[snapshot.gallery])]
-        for snapshot in snapshots
-        if snapshot.gallery in evidence
-    }
-    return decisions, counted
+    # Few items differ in anything that an action depends on, so each kind is worked out once.
+    columns = [reasons, *asked, *(m.severity for m in matches), *(m.reasons for m in matches)]
+    rule_ids = (tuple(map(id, applied)) if applied else () for applied in rules)
+    kinds = [*zip(rule_ids, *(column.tolist() for column in columns), strict=True)]
+    outcomes = {}
+    for kind, row in dict(zip(kinds, range(len(items)), strict=True)).items():
+        gists = [
+            _Gist(ACTIONS[each.severity[row]], names_of(each.reasons.item(row)))
+            for each in compress(matches, asked[:, row])
+        ]
+        outcomes[kind] = _outcome(names_of(reasons.item(row)), gists, rules[row], fallbacks)
+    pending, severity, by_rules = np.array([*map(outcomes.get, kinds)]).T
 
-
-def _leave_out(evidence: dict[str, NDArray[np.float32]], place: int, matches: list[Match]) -> None:
-    """A post is no part of a gallery's traffic unless the gallery was asked, and could read it."""
-    read_by = {match.gallery for match in matches if "unsupported_language" not in match.reasons}
-    for gallery in evidence.keys() - read_by:
-        evidence[gallery][place] = np.nan
-
-
-def _match_each(
-    posts: Sequence[Post], encoded: Encoded, snapshots: Sequence[Snapshot], kernel_for: KernelFor
-) -> tuple[dict[str, list[Match]], dict[str, NDArray[np.float32]]]:
-    """By gallery: each post's match, and its evidence if the gallery can estimate its share."""
-    scored = [score_parts(posts, encoded, each, kernel_for(each)) for each in snapshots]
-    tables = [table for each in scored for table in each]
-    # Their one read-back from the device.
-    widths = [table.shape[1] for table in tables]
-    read = iter(torch.cat(tables, 1).cpu().split(widths, 1) if tables else [])
-    matches, evidence = {}, {}
-    for snapshot, each in zip(snapshots, scored, strict=True):
-        own = [next(read) for _ in each]
-        rows = [table.tolist() for table in own]
-        matches[snapshot.gallery] = match_posts(posts, encoded, snapshot, rows)
-        if snapshot.live and snapshot.policy.can_estimate_share:
-            evidence[snapshot.gallery] = _evidence(posts, own[0], snapshot.policy)
-    return matches, evidence
-
-
-def _evidence(posts: Sequence[Post], table: torch.Tensor, policy: Policy) -> NDArray[np.float32]:
-    """The logarithm of each post's likelihood ratio, by the most suspect part that is read."""
-    of_parts = table[:, LOG_ODDS].numpy() - np.float32(log_odds_of_known(policy.unknown_share))
-    if len(of_parts) == len(posts):
-        return of_parts
-    counts = np.array([len(post.parts) for post in posts])
-    wholes = counts.cumsum() - counts
-    return of_parts[wholes] if policy.style else np.maximum.reduceat(of_parts, wholes)
-
-
-def unscored(
-    item: Item, rules: list[AppliedRule], snapshots: Sequence[Snapshot], handling: Handling
-) -> Decision:
-    chosen = _chosen(item, rules)
-    asked = [each for each in snapshots if each.gallery in chosen] or snapshots
-    matches = [blank_match(snapshot, "scoring_failed") for snapshot in asked]
-    return combine(item, matches, ["scoring_failed"], rules, handling, datetime.now(UTC))
-
-
-def _chosen(item: Item, rules: list[AppliedRule]) -> Sequence[str]:
-    if item.galleries or not rules:
-        return item.galleries
-    return next((rule.galleries for rule in rules if rule.galleries), ())
-
-
-def combine(
-    item: Item,
-    matches: list[Match],
-    problems: list[str],
-    rules: list[AppliedRule],
-    handling: Handling,
-    now: datetime,
-    language: str | None = None,
-) -> Decision:
-    reasons, p_error = [*problems], 0.0
-    for match in matches:
-        reasons += match.reasons
-        p_error = max(p_error, match.p_error)
-    reasons += item.notes
-    least: Action = "allow"
-    if not UNTRUSTED.isdisjoint(reasons):
-        least = mildest("flag", handling.cap)
-    if "unsupported_language" in reasons and handling.unreadable != "review":
-        least = severest(least, handling.unreadable)
-    pending = not REVIEWED.isdisjoint(reasons)
-    if rules:
-        asked = ["rule_failed" if rule.failed else "rule" for rule in rules if rule.review]
-        # Nobody is asked about what a rule has settled, unless its author may need help or
-        # may have been banned.
-        settled = bounded("allow", rules) == "block" or any(rule.exempt for rule in rules)
-        settled &= "self_harm" not in reasons and "account" not in reasons
-        pending = bool(asked) or (pending and not settled)
-        reasons += asked
-    return Decision(
-        decision_id=item.decision_id,
-        decided_at=now,
-        id=item.id,
-        item_at=item.at,
-        context=item.context,
-        status="pending" if pending else "final",
-        action=standing_action(matches, rules, reasons, handling.cap, least),
+    return Decisions(
+        items=items,
+        decided_at=datetime.now(UTC),
+        revision=np.zeros(len(items), int),
+        pending=pending.astype(bool),
+        severity=severity,
         p_error=p_error,
-        reasons=list(dict.fromkeys(reasons)),
+        reasons=reasons | by_rules,
         matches=matches,
-        language=language,
-        author=item.author,
+        asked=asked,
+        languages=languages,
         rules=rules,
     )
 
 
-def _problems(post: Post, of_parts: list[list[str]]) -> list[str]:
-    """A script is unknown if the whole's or the main part's is, and any part can be too long."""
-    if not (post.too_long or any(of_parts)):
-        return []
-    found = ["unknown_tokens"] if any("unknown_tokens" in each for each in of_parts[:2]) else []
-    if post.too_long or any("too_long" in each for each in of_parts):
-        return ["too_long", *found]
-    return ["empty"] if all("empty" in each for each in of_parts) else found
+def _asked(galleries: list[str], chosen: Chosen, count: int) -> Mask:
+    """An item that is limited to galleries that are not served gets all of them."""
+    asked = np.ones((len(galleries), count), bool)
+    for row, names in chosen.items():
+        wanted = [gallery in names for gallery in galleries]
+        if any(wanted):
+            asked[:, row] = wanted
+    return asked
+
+
+def _outcome(
+    reasons: Sequence[str], matches: list[_Gist], rules: list[AppliedRule], fallbacks: Fallbacks
+) -> tuple[bool, int, int]:
+    """Whether it waits for review, the severity of its action, and the reasons that rules add."""
+    least: Action = "allow"
+    if not messages.UNTRUSTED.isdisjoint(reasons):
+        least = mildest("flag", fallbacks.cap)
+    if "unsupported_language" in reasons and fallbacks.unreadable != "review":
+        least = severest(least, fallbacks.unreadable)
+    action = standing_action(matches, rules, reasons, fallbacks.cap, least)
+
+    by_rules = named("rule_failed" if rule.failed else "rule" for rule in rules if rule.review)
+    # Nobody is asked about what a rule has settled, unless its author may need help or may have
+    # been banned.
+    settled = bounded("allow", rules) == "block" or any(rule.exempt for rule in rules)
+    settled &= "self_harm" not in reasons and "account" not in reasons
+    in_doubt = not REVIEWED.isdisjoint(reasons)
+    return bool(by_rules) or (in_doubt and not settled), SEVERITY[action], by_rules.value

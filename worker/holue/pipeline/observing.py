@@ -12,7 +12,10 @@ from torch import Tensor
 from holue import starter
 from holue.erasure.contract import EXCERPT, read_hash
 from holue.messages import UNTRUSTED, Decision, Item, Match
-from holue.pipeline.scorer import Scored, Scorer
+from holue.pipeline.deciding import Decisions
+from holue.pipeline.scorer import Scorer
+from holue.pipeline.table import Table
+from holue.pipeline.writing import as_objects
 from holue.rules.domains import addresses_in
 from holue.rules.phones import numbers_in
 from holue.text.posts import Post
@@ -56,24 +59,26 @@ class Observer:
         self._classes: dict[str, tuple[int, dict[str, tuple[Tensor, float]]]] = {}
 
     def observe(
-        self, items: Sequence[Item], places: Sequence[Place], scored: Scored
+        self, table: Table, places: Sequence[Place], decided: Decisions | None
     ) -> Iterator[Observation]:
         """Not those that a rule has exempted or blocked, nor several texts sent as one item."""
         topics = {
             s.gallery: s for s, _ in self._scorer.watcher.served() if s.policy.kind == "topic"
         }
-        rest = scored.vectors - scored.vectors @ self._trappings.T @ self._trappings
+        rest = table.vectors - table.vectors @ self._trappings.T @ self._trappings
         rounded = (127 * rest / rest.abs().amax(1, keepdim=True)).nan_to_num().round().char().cpu()
-        decisions: Sequence[Decision | None] = scored.decisions or [None] * len(items)
+        decisions: Sequence[Decision | None] = (
+            as_objects(decided) if decided else [None] * len(table)
+        )
         matches = [_topic_match(each, topics) for each in decisions]
         classes, unlike = defaultdict[tuple[str, str], list[int]](list), set[int]()
         for row, match in enumerate(matches):
             if match and match.label:
                 classes[match.gallery, match.label].append(row)
         for (name, label), some in classes.items():
-            unlike.update(compress(some, self._unlike(scored.vectors[some], topics[name], label)))
+            unlike.update(compress(some, self._unlike(table.vectors[some], topics[name], label)))
         rows = zip(
-            items, places, decisions, matches, scored.posts, np.asarray(rounded), strict=True
+            table.items, places, decisions, matches, table.posts, np.asarray(rounded), strict=True
         )
         for row, (item, place, decision, match, post, vector) in enumerate(rows):
             if not post or item.pooled or not any(post.parts[0].texts) or _is_settled(decision):

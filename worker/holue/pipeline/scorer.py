@@ -1,7 +1,8 @@
-"""Items in, decisions out: what `holue run`, `score` and `serve` share."""
+"""Items in, decisions out: the steps that the worker, files and every call share, in order."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,23 +11,28 @@ import numpy as np
 import torch
 from more_itertools import flatten
 
-from holue.encoder.backbone import upload
-from holue.encoder.batch import Encoded
 from holue.encoder.encoder import Encoder
 from holue.encoder.factory import choose_device
 from holue.encoder.files import find_backbone
 from holue.messages import AppliedRule, Decision, Item
-from holue.pipeline.deciding import Follow, Handling, Read, decide, unscored
+from holue.pipeline.choosing import match_posts
+from holue.pipeline.deciding import Decisions, Fallbacks, decide
 from holue.pipeline.kernels import Kernels
+from holue.pipeline.likelihoods import likelihoods_of
+from holue.pipeline.matches import Matches
+from holue.pipeline.reasons import Reason
+from holue.pipeline.scoring import KernelFor, Scores, score_parts
 from holue.pipeline.shares import InputShares, Likelihoods
+from holue.pipeline.table import Rows, Table, chosen_galleries
+from holue.pipeline.unsupported import discount, find_unread
 from holue.pipeline.watcher import Watcher
-from holue.rules.reading import Seen, read_all, seen_in
+from holue.pipeline.writing import as_objects
 from holue.settings import Settings
 from holue.telemetry.logs import where
 from holue.telemetry.metrics import Metrics, SnapshotMetrics
 from holue.text.batching import batched
 from holue.text.markup import Markup
-from holue.text.posts import Post, read_posts
+from holue.text.posts import Posts, read_posts
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.snapshot import Snapshot
 from holue_gallery.storage.store import Store
@@ -40,13 +46,27 @@ log = logging.getLogger(__name__)
 BATCH_CHARACTERS = {"cpu": 32_000, "cuda": 1_000_000}
 BATCH_SIZE = {"cpu": 256, "cuda": 1024}
 
+# The matches of the posts that stand for their accounts, with their rows. A later one stands.
+Followed = Sequence[tuple[Rows, Matches]]
+Follow = Callable[[Table, Sequence[Snapshot], KernelFor], Followed]
+
 
 class Scored(NamedTuple):
-    decisions: list[Decision]
-    posts: list[Post | None]  # None where scoring failed
-    # On the device: of each main part, or zeros.
-    vectors: torch.Tensor
-    evidence: Likelihoods  # of the unknown shares; none if scoring failed for any of the batch
+    table: Table | None  # None if scoring failed
+    decisions: Decisions
+    evidence: Likelihoods  # of the galleries' unknown shares
+
+
+class Choices(NamedTuple):
+    """How a batch is scored. By default that is against the served galleries and the live rules."""
+
+    against: Sequence[Snapshot] = ()  # in place of the served galleries, and then with no rules
+    tried: "RuleSet | None" = None  # in place of the live rules
+    follow: Follow | None = None
+    shares: InputShares | None = None
+
+
+AS_SERVED = Choices()
 
 
 class Scorer:
@@ -60,9 +80,7 @@ class Scorer:
         self.batch_size = settings.batch_size or BATCH_SIZE[self.device]
         self.batch_characters = settings.batch_characters or BATCH_CHARACTERS[self.device]
         files = find_backbone(settings.backbone)
-        self._handling = Handling(
-            settings.uncertain_action, settings.unreadable_action, files.family
-        )
+        self._fallbacks = Fallbacks(settings.uncertain_action, settings.unreadable_action)
         self.watcher = Watcher(store, settings, files.fingerprint, self.device)
         self.encoder = Encoder(
             files, self.device, settings.backend, settings.repeat_cache, settings.precision
@@ -70,6 +88,49 @@ class Scorer:
         self.metrics = metrics or Metrics()
         self._counted: RuleSet | None = None
         self.metrics.registry.register(SnapshotMetrics(self.watcher.served))
+
+    @torch.inference_mode()
+    def _steps(self, items: Sequence[Item], choices: Choices) -> Scored:
+        table = self.read(items)
+        with self.metrics.timing("score"):
+            # After the backbone, which takes nearly all the time, so an edit applies to this batch.
+            snapshots, rules = self._in_force(choices)
+            if rules and rules.definitions.rules:
+                table = replace(table, rules=self._apply(rules, items, table.posts))
+
+            kernel_for = self._kernels.for_snapshot
+            followed = choices.follow(table, snapshots, kernel_for) if choices.follow else []
+            needed = [each for each in snapshots if not _covers(followed, each, len(table))]
+            scores = dict[str, list[Scores]]()
+            for each, found in zip(needed, score_parts(table, needed, kernel_for), strict=True):
+                scores[each.gallery] = found
+
+            unread = find_unread(table, self.encoder.files.family)
+            ask = self._fallbacks.unreadable == "review"
+            matches = [
+                _match(table, each, scores.get(each.gallery), followed) for each in snapshots
+            ]
+            matches = [
+                discount(*each, unread, ask) for each in zip(matches, snapshots, strict=True)
+            ]
+
+            # With no gallery, nothing went unread: rules see all of a post, in any script.
+            problems = table.problems if snapshots else table.problems & Reason.EMPTY.value
+            languages = [each.code for each in table.languages]
+            decisions = decide(
+                items, problems, matches, table.rules, table.chosen, languages, self._fallbacks
+            )
+            return Scored(table, decisions, likelihoods_of(table, snapshots, scores, decisions))
+
+    def read(self, items: Sequence[Item]) -> Table:
+        """The steps that need no gallery."""
+        with self.metrics.timing("read"):
+            posts = read_posts(items, self._markup)
+        with self.metrics.timing("tokenise"):
+            tokens = self.encoder.prepare(posts.texts)
+        with self.metrics.timing("backbone"):
+            encoded = self.encoder.run(tokens)
+        return Table(items, posts, encoded, [[]] * len(items))
 
     def batches(self, items: Iterable[Item]) -> Iterator[list[Item]]:
         return batched(items, lambda item: item.texts, self.batch_size, self.batch_characters)
@@ -79,149 +140,112 @@ class Scorer:
         items: Iterable[Item],
         against: Sequence[Snapshot] = (),
         tried: "RuleSet | None" = None,
+        follow: Follow | None = None,
     ) -> list[Decision]:
-        """A decision for each of any number of items."""
-        scored = (self.score(batch, against, tried=tried) for batch in self.batches(items))
-        return [decision for each in scored for decision in each.decisions]
+        """A decision for each of any number of items, as objects."""
+        choices = Choices(against, tried, follow)
+        scored = flatten(self.score(batch, choices) for batch in self.batches(items))
+        return [decision for each in scored for decision in as_objects(each.decisions)]
 
-    def adapting(
-        self, items: Iterable[Item], follow: Follow | None = None
-    ) -> Iterator[list[Decision]]:
+    def adapting(self, items: Iterable[Item], follow: Follow | None = None) -> Iterator[Decisions]:
         """Each batch's decisions, at the unknown shares that the items before it suggest."""
         shares = InputShares()
         for batch in self.batches(items):
-            scored = self.score(batch, follow=follow, shares=shares)
-            shares.count(scored.evidence)
-            yield scored.decisions
+            for scored in self.score(batch, Choices(follow=follow, shares=shares)):
+                shares.count(scored.evidence)
+                yield scored.decisions
 
-    def score(
-        self,
-        batch: Sequence[Item],
-        against: Sequence[Snapshot] = (),
-        follow: Follow | None = None,
-        shares: InputShares | None = None,
-        tried: "RuleSet | None" = None,
-    ) -> Scored:
-        """By default against the served galleries, and only then by the live or `tried` rules too.
-
-        An item that breaks scoring goes to review.
-        """
+    def score(self, batch: Sequence[Item], choices: Choices = AS_SERVED) -> list[Scored]:
+        """The batch in one piece; or in several, if an item breaks scoring and goes to review."""
         if not batch:
-            return self.give_up([], against)
+            return []
         try:
-            return self._score(batch, against, follow, shares, tried)
+            return [self._steps(batch, choices)]
         except HolueError:
             raise
         except Exception as error:
-            if half := len(batch) // 2:
-                halves = batch[:half], batch[half:]
-                a, b = (self.score(some, against, follow, shares, tried) for some in halves)
-                vectors = torch.cat([a.vectors, b.vectors])
-                return Scored(a.decisions + b.decisions, a.posts + b.posts, vectors, {})
+            half = len(batch) // 2
+            if half:
+                return self.score(batch[:half], choices) + self.score(batch[half:], choices)
             # If this fails too the fault is not the item's, and must not drain the topic.
             harmless = replace(batch[0], texts=["Is anything wrong?"], fields=())
-            self._score([harmless], against, tried=tried)
+            self._steps([harmless], Choices(choices.against, choices.tried))
             log.error("scoring %s failed: %s", batch[0].decision_id, where(error))
-            return self.give_up(batch, against, tried)
+            return self.give_up(batch, choices)
 
     def give_up(
-        self,
-        items: Sequence[Item],
-        against: Sequence[Snapshot] = (),
-        tried: "RuleSet | None" = None,
-        with_rules: bool = True,
-    ) -> Scored:
+        self, items: Sequence[Item], choices: Choices = AS_SERVED, with_rules: bool = True
+    ) -> list[Scored]:
         """Decisions with no scores, which the rules still act on."""
-        snapshots, rules = self._in_force(against, tried)
-        decisions = []
-        for item in items:
-            applied = self._apply_unscored(rules, item) if rules and with_rules else []
-            decisions.append(unscored(item, applied, snapshots, self._handling))
-        vectors = torch.zeros(len(items), self.encoder.files.dimension, device=self.device)
-        return Scored(decisions, [None] * len(items), vectors, {})
+        if not items:
+            return []
+        snapshots, rules = self._in_force(choices)
+        applied = [self._apply_unscored(rules, x) if rules and with_rules else [] for x in items]
+        matches = [Matches.blank(each, len(items), Reason.SCORING_FAILED) for each in snapshots]
+        problems = np.full(len(items), Reason.SCORING_FAILED.value)
+        chosen, languages = chosen_galleries(items, applied), [None] * len(items)
+        decisions = decide(items, problems, matches, applied, chosen, languages, self._fallbacks)
+        return [Scored(None, decisions, {})]
 
-    def encode(self, items: Sequence[Item]) -> Scored:
-        """With no decisions, so it needs no gallery."""
-        posts = read_posts(items, self._markup)
-        encoded = self._encode(posts)
-        return Scored([], [*posts], _main_vectors(posts, encoded), {})
+    def _in_force(self, choices: Choices) -> tuple[Sequence[Snapshot], "RuleSet | None"]:
+        if choices.against:
+            return choices.against, None
+        if choices.tried:
+            with suppress(HolueError):  # rules can be tried before there is anything to serve
+                return self.watcher.refresh(), choices.tried
+            return [], choices.tried
+        served = self.watcher.refresh()
+        if choices.shares:
+            served = [choices.shares.adapt(each) for each in served]
+        return served, self.watcher.rules
 
-    def _score(
-        self,
-        items: Sequence[Item],
-        against: Sequence[Snapshot],
-        follow: Follow | None = None,
-        shares: InputShares | None = None,
-        tried: "RuleSet | None" = None,
-    ) -> Scored:
-        with self.metrics.stage.labels("read").time():
-            posts = read_posts(items, self._markup)
-        encoded = self._encode(posts)
-        with self.metrics.stage.labels("score").time():
-            # After the backbone, which takes nearly all the time, so an edit applies to this batch.
-            snapshots, rules = self._in_force(against, tried)
-            if shares:
-                snapshots = [shares.adapt(each) for each in snapshots]
-            batch = self._with_rules(items, posts, rules)
-            kernel_for = self._kernels.for_snapshot
-            decisions, evidence = decide(
-                batch, encoded, snapshots, kernel_for, self._handling, follow
-            )
-        return Scored(decisions, [*posts], _main_vectors(posts, encoded), evidence)
-
-    def _in_force(
-        self, against: Sequence[Snapshot], tried: "RuleSet | None"
-    ) -> tuple[Sequence[Snapshot], "RuleSet | None"]:
-        if against:
-            return against, None
-        if not tried:
-            return self.watcher.refresh(), self.watcher.rules
-        with suppress(HolueError):  # rules can be tried before there is anything to serve
-            return self.watcher.refresh(), tried
-        return [], tried
-
-    def _with_rules(
-        self, items: Sequence[Item], posts: Sequence[Post], rules: "RuleSet | None"
-    ) -> list[Read]:
-        if not rules or not rules.definitions.rules:
-            return [Read(item, post, []) for item, post in zip(items, posts, strict=True)]
-        with self.metrics.stage.labels("rules").time():
-            applied = self._apply(rules, items, [*map(seen_in, items, posts)])
-        return [*map(Read, items, posts, applied)]
+    def _apply(
+        self, rules: "RuleSet", items: Sequence[Item], posts: Posts
+    ) -> list[list[AppliedRule]]:
+        with self.metrics.timing("rules"):
+            applied = rules.apply_to_batch(items, posts)
+        self._count_failures(rules, applied)
+        return applied
 
     def _apply_unscored(self, rules: "RuleSet", item: Item) -> list[AppliedRule]:
         """If its markup is what breaks, the rules see it as it was sent."""
         markups: list[Markup] = [self._markup, "none"]
         for markup in markups:
             try:
-                return self._apply(rules, [item], [read_all(item, markup)])[0]
+                applied = rules.apply_unscored(item, markup)
             except Exception as error:
                 log.error("the rules failed on %s: %s", item.decision_id, where(error))
+            else:
+                self._count_failures(rules, [applied])
+                return applied
         return []
 
-    def _apply(
-        self, rules: "RuleSet", items: Sequence[Item], seen: Sequence[Seen]
-    ) -> list[list[AppliedRule]]:
-        applied = rules.apply_to_each(items, seen)
+    def _count_failures(self, rules: "RuleSet", applied: Sequence[list[AppliedRule]]) -> None:
         if not rules.version:  # they are only being tried
-            return applied
+            return
         if rules is not self._counted:  # so that each counter is there before its first failure
             self._counted = rules
             for each in rules.definitions.rules:
                 self.metrics.failed_rules.labels(each.name)
-        for rule in flatten(applied):
-            if rule.failed:
-                self.metrics.failed_rules.labels(rule.name).inc()
-        return applied
-
-    def _encode(self, posts: Sequence[Post]) -> Encoded:
-        with self.metrics.stage.labels("tokenise").time():
-            batch = self.encoder.prepare([part.texts for post in posts for part in post.parts])
-        with self.metrics.stage.labels("backbone").time():
-            return self.encoder.run(batch)
+        failures = Counter(rule.name for rule in flatten(applied) if rule.failed)
+        for name, count in failures.items():
+            self.metrics.failed_rules.labels(name).inc(count)
 
 
-def _main_vectors(posts: Sequence[Post], encoded: Encoded) -> torch.Tensor:
-    """A post's main part has no links, quotes or footer, which unlike posts may share."""
-    vectors, counts = encoded.probes.pooled().vectors, np.array([len(p.parts) for p in posts])
-    return vectors[upload(counts.cumsum() - counts + (counts > 1), vectors.device)]
+def _covers(followed: Followed, snapshot: Snapshot, count: int) -> bool:
+    """Whether every post stands for its account in that gallery."""
+    own = (rows.tolist() for rows, matches in followed if matches.gallery == snapshot.gallery)
+    return len({*flatten(own)}) == count
+
+
+def _match(
+    table: Table, snapshot: Snapshot, scores: Sequence[Scores] | None, followed: Followed
+) -> Matches:
+    if scores is None:
+        matches = Matches.blank(snapshot, len(table))
+    else:
+        matches = match_posts(table, snapshot, scores)
+    for rows, of_accounts in followed:
+        if of_accounts.gallery == snapshot.gallery:
+            matches = matches.put(rows, of_accounts)
+    return matches

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import accumulate
 from threading import Lock
 from typing import NamedTuple
 
@@ -21,10 +20,15 @@ from holue.encoder.batch import Encoded
 from holue.encoder.views import whole_texts
 from holue.erasure.contract import EXCERPT, read_hash
 from holue.erasure.refusals import Sent
-from holue.messages import Decision, Match
-from holue.pipeline.deciding import Followed, KernelFor, Read
-from holue.pipeline.matching import match_accounts
-from holue.pipeline.scorer import Scorer
+from holue.messages import Match
+from holue.pipeline.deciding import Decisions
+from holue.pipeline.matches import Matches
+from holue.pipeline.matching import match_rows
+from holue.pipeline.reasons import Reason, has
+from holue.pipeline.scorer import Followed, Scorer
+from holue.pipeline.scoring import KernelFor, score_accounts
+from holue.pipeline.table import Rows, Table
+from holue.pipeline.writing import match_objects
 from holue.redis.pause import Pause
 from holue.settings import Settings
 from holue.text.posts import read_whole
@@ -58,11 +62,11 @@ class _Look(NamedTuple):
 class _Turn:
     """The tracker's work on one batch."""
 
-    batch: Sequence[Read]
+    table: Table
     galleries: list[Snapshot]
     kernel_for: KernelFor
     room: int = REENCODED
-    found: dict[str, dict[int, Match]] = field(default_factory=lambda: defaultdict(dict))
+    found: list[tuple[Rows, Matches]] = field(default_factory=list)
 
 
 class Tracker:
@@ -83,15 +87,14 @@ class Tracker:
 
     def __call__(
         self,
-        batch: Sequence[Read],
-        encoded: Encoded,
+        table: Table,
         snapshots: Sequence[Snapshot],
         kernel_for: KernelFor,
     ) -> Followed:
         with self._lock, self._scorer.metrics.stage.labels("accounts").time():
             ours = [each for each in snapshots if each.policy.kind == "author"]
-            turn = _Turn(batch, ours, kernel_for)
-            arrivals = self._arrivals(batch, encoded, ours)
+            turn = _Turn(table, ours, kernel_for)
+            arrivals = self._arrivals(table, ours)
             if not self._pause:
                 with self._pause.on_failure():
                     self._update(turn, arrivals, self._keeper)
@@ -101,22 +104,21 @@ class Tracker:
                 self._update(turn, arrivals, InMemory())
             return turn.found
 
-    def published(self, decisions: Sequence[Decision]) -> None:
+    def published(self, decisions: Decisions) -> None:
         """Once these are on their topic, the cases among them cannot be lost."""
-        for each in (d for d in decisions if "account" in d.reasons and not self._replaying):
+        for row in np.flatnonzero(has(decisions.reasons, Reason.ACCOUNT) & (not self._replaying)):
+            each = decisions.items[row]
             authors = [each.author or ""]
             with self._pause.on_failure():
                 while authors and (old := self._keeper.load(authors)[0]):
                     news = note_published(account := Account.unpack(old), each.decision_id)
                     authors = self._keeper.save({authors[0]: (old, account.pack())}) if news else []
 
-    def _arrivals(
-        self, batch: Sequence[Read], encoded: Encoded, galleries: Sequence[Snapshot]
-    ) -> dict[str, list[_Arrival]]:
+    def _arrivals(self, table: Table, galleries: Sequence[Snapshot]) -> dict[str, list[_Arrival]]:
         names, now = {snapshot.gallery for snapshot in galleries}, self._clock()
-        places = [place for place, each in enumerate(batch) if _is_tracked(each, names)]
-        wholes = [*accumulate((len(each.post.parts) for each in batch), initial=0)]
-        typed = [texts for each in batch for texts in each.post.typed] if galleries else []
+        places = [place for place in range(len(table)) if _is_tracked(table, place, names)]
+        wholes, encoded = table.wholes.tolist(), table.encoded
+        typed = table.posts.typed if galleries else []
         views = {_view(snapshot): snapshot for snapshot in galleries if places}
         pools = {
             view: _pools(encoded, snapshot, typed, [wholes[place] for place in places])
@@ -124,7 +126,7 @@ class Tracker:
         }
         found = defaultdict[str, list[_Arrival]](list)
         for number, place in enumerate(places):
-            item, own = batch[place].item, {view: each[number] for view, each in pools.items()}
+            item, own = table.items[place], {view: each[number] for view, each in pools.items()}
             author, hashed = item.author or "", read_hash(item.texts[0])
             sent = Sent(min(item.at.timestamp(), now), item.id, author, [hashed])
             post = KeptPost.of(item.id, item.texts[0], hashed)
@@ -163,16 +165,14 @@ class Tracker:
 
     def _settle(self, looks: Sequence[_Look], snapshot: Snapshot, turn: _Turn) -> set[str]:
         """Gives the accounts that open a case."""
-        opened = set()
-        for look, match in zip(looks, self._match(looks, snapshot, turn), strict=True):
-            arrival, read = look.arrival, turn.batch[look.arrival.place]
-            may_open = not self._replaying and snapshot.gallery in (
-                read.chosen or [snapshot.gallery]
-            )
-            now = self._clock() if may_open else None
-            if settle(match, look.account, read.item, look.posts, now):
-                opened.add(arrival.author)
-            turn.found[snapshot.gallery][arrival.place] = match
+        opened, matches = set(), self._match(looks, snapshot, turn)
+        for look, match in zip(looks, matches, strict=True):
+            place = look.arrival.place
+            chosen = turn.table.chosen.get(place, [snapshot.gallery])
+            now = self._clock() if not self._replaying and snapshot.gallery in chosen else None
+            if settle(match, look.account, turn.table.items[place], look.posts, now):
+                opened.add(look.arrival.author)
+        turn.found.append((np.array([look.arrival.place for look in looks]), Matches.of(matches)))
         return opened
 
     def _match(self, looks: Sequence[_Look], snapshot: Snapshot, turn: _Turn) -> list[Match]:
@@ -182,7 +182,8 @@ class Tracker:
         tokens, squares, posts, ever = upload(np.array(counts, np.float32).clip(1), device).T
         sums = upload(np.stack([pool.mean for pool in pools]), device) * tokens[:, None]
         probes, size = Probes.of_pools(count_words([p.words for p in pools]), sums, tokens, squares)
-        return match_accounts(probes, size, posts, ever, snapshot, turn.kernel_for(snapshot))
+        scores = score_accounts(probes, size, posts, ever, snapshot, turn.kernel_for(snapshot))
+        return match_objects(match_rows(snapshot, scores, len(looks)))
 
     def _mend(self, account: Account, turn: _Turn) -> None:
         """After an erasure, a new gallery or another backbone, pools are made from the texts."""
@@ -202,12 +203,12 @@ def following(settings: Settings, scorer: Scorer, redis: Redis, replaying: bool)
     return Tracker(settings, scorer, AccountStore(redis, settings), replaying)
 
 
-def _is_tracked(read: Read, author_galleries: set[str]) -> bool:
+def _is_tracked(table: Table, place: int, author_galleries: set[str]) -> bool:
     """A rule that exempts a post, or that chooses only other galleries, keeps it out."""
-    item, post, rules = read
-    if not item.author or item.pooled or not any(post.parts[0].texts):
+    item, rules, chosen = table.items[place], table.rules[place], table.chosen.get(place)
+    if not item.author or item.pooled or not any(table.posts.texts[table.wholes[place]]):
         return False
-    wanted = not read.chosen or not author_galleries.isdisjoint(read.chosen)
+    wanted = not chosen or not author_galleries.isdisjoint(chosen)
     return wanted and not any(rule.exempt for rule in rules)
 
 

@@ -42,7 +42,7 @@ class ReviewIntake(Consumer):
         take_reviews(self._queue, transport)
 
     def _publish(self, transport: Transport, revisions: list[Unsent]) -> None:
-        transport.publish([[self._router.decision(*each) for each in revisions]], [])
+        transport.publish([[self._router.revision(*each) for each in revisions]], [])
 
 
 class SampleIntake(Consumer):

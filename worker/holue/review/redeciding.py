@@ -2,17 +2,20 @@
 
 import logging
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 
+import numpy as np
 from more_itertools import chunked
 from redis import Redis
 
 from holue.messages import Decision, Item
-from holue.pipeline.scorer import Scorer
+from holue.pipeline.deciding import Decisions
+from holue.pipeline.scorer import Choices, Follow, Scorer
 from holue.pipeline.tracking import following
 from holue.pipeline.worker.replay import Replay
 from holue.pipeline.worker.routing import Router
+from holue.pipeline.writing import as_objects
 from holue.review.storage.queue import Queue
 from holue.settings import Settings
 from holue.transport.decoding import decode
@@ -63,29 +66,33 @@ class Redeciding:
                 read = [(r, i) for r in records if isinstance(i := decode(r, settings), Item)]
                 ids = [item.decision_id for _, item in read if item.decision_id in places]
                 wanted = self._still_standing(ids)
-                read = [pair for pair in read if pair[1].decision_id in wanted]
-                batches = self._scorer.batches(item for _, item in read)
-                made = (d for b in batches for d in self._scorer.score(b, follow=follow).decisions)
-                affected = [
-                    (decoded, decision)
-                    for decoded, decision in zip(read, made, strict=True)
-                    if _is_affected(decision, wave)
-                ]
-                if affected:
-                    batch, decisions = zip(*affected, strict=True)
-                    recalled = Replay(self._earlier(decisions)).apply(decisions)
-                    transport.publish(router.route(batch, decisions, recalled), [])
-                    count += len(affected)
+                record_of = {item.decision_id: record for record, item in read}
+                items = (item for _, item in read if item.decision_id in wanted)
+                for affected in self._affected(items, wave, follow):
+                    ids = [item.decision_id for item in affected.items]
+                    decisions, recalled = Replay(self._earlier(ids)).apply(affected)
+                    stages = router.route([record_of[each] for each in ids], decisions, recalled)
+                    transport.publish(stages, [])
+                    count += len(decisions)
         if self._waves.get(id_).handling == handling:  # or an admin has changed it meanwhile
             self._waves.handle(id_, handling.model_copy(update={"decided_again": count}))
         log.info("decided %d earlier posts of the wave %s again", count, id_)
         return count
 
+    def _affected(
+        self, items: Iterable[Item], wave: Stored, follow: Follow | None
+    ) -> Iterator[Decisions]:
+        for batch in self._scorer.batches(items):
+            for scored in self._scorer.score(batch, Choices(follow=follow)):
+                affected = [_is_affected(each, wave) for each in as_objects(scored.decisions)]
+                if any(affected):
+                    yield scored.decisions.take(np.flatnonzero(affected))
+
     def _still_standing(self, ids: list[str]) -> set[str]:
         return {*ids} - {item.id for item in self._queue.items(ids) if item.status == "superseded"}
 
-    def _earlier(self, decisions: Sequence[Decision]) -> Iterator[Decision]:
-        for item in self._queue.items([each.decision_id for each in decisions]):
+    def _earlier(self, ids: list[str]) -> Iterator[Decision]:
+        for item in self._queue.items(ids):
             yield from filter(None, [item.decision, self._queue.standing(item.id)])
 
 

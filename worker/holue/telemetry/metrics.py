@@ -1,19 +1,25 @@
 """Every Prometheus metric. docs/operations.md says what each means."""
 
 import time
-from collections import Counter as Counts
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from itertools import product
+from threading import Lock
 from typing import NamedTuple
 
+import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 from redis import RedisError
 
-from holue.messages import Decision
 from holue_gallery.policy import SEVERITY
 from holue_gallery.storage.snapshot import Snapshot
 
@@ -55,16 +61,31 @@ class Metrics:
         self.stage = histogram("stage_seconds", "A batch's time in each stage", SECONDS, "stage")
         self.age = histogram("item_age_seconds", "Of a batch's oldest item, once decided", SECONDS)
         self.batch = histogram("batch_size", "Records in a batch", [2**n for n in range(13)])
-        self.p_error = histogram("p_error", "Of each decision", P_ERROR)
+        self.p_error = BatchHistogram("holue_p_error", "Of each decision", P_ERROR)
+        registry.register(self.p_error)
 
-    def count(self, decisions: Sequence[Decision]) -> None:
-        for labels, count in Counts((each.action, each.status) for each in decisions).items():
-            self.decisions.labels(*labels).inc(count)
-        for each in decisions:
-            self.p_error.observe(each.p_error)
-        self.failed.inc(sum("scoring_failed" in each.reasons for each in decisions))
-        if decisions:
-            self.age.observe(time.time() - min(each.item_at for each in decisions).timestamp())
+    def timing(self, stage: str) -> AbstractContextManager[object]:
+        return self.stage.labels(stage).time()
+
+
+class BatchHistogram(Collector):
+    """It takes a whole column at once, which the library's does not."""
+
+    def __init__(self, name: str, meaning: str, bounds: Sequence[float]) -> None:
+        self._name, self._meaning, self._bounds = name, meaning, np.array([*bounds, np.inf])
+        self._counts, self._sum, self._lock = np.zeros(len(self._bounds), int), 0.0, Lock()
+
+    def observe(self, values: np.ndarray) -> None:
+        counts = np.bincount(self._bounds.searchsorted(values), minlength=len(self._bounds))
+        with self._lock:
+            self._counts += counts
+            self._sum += float(values.sum())
+
+    def collect(self) -> Iterator[HistogramMetricFamily]:
+        with self._lock:
+            counts, total = self._counts.cumsum().tolist(), self._sum
+        buckets = [*zip(map(floatToGoString, self._bounds), counts, strict=True)]
+        yield HistogramMetricFamily(self._name, self._meaning, buckets, total)
 
 
 class WebhookState(NamedTuple):

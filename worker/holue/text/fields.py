@@ -9,6 +9,7 @@ from holue.messages import MAX_ID, Item
 from holue.text.json_values import MAX_DEPTH, Unreadable, deeper_than
 
 BETWEEN_FIELDS = "\n\n"
+_NO_NOTES: tuple[str, ...] = ()
 
 
 class Fields(NamedTuple):
@@ -41,13 +42,12 @@ class Fields(NamedTuple):
         self, found: Mapping[str, Any]
     ) -> tuple[str | None, tuple[tuple[str, int, int], ...]]:
         """The text fields as one text and, if there can be several, the place of each in it."""
-        given = {name: text for name in self.texts if (text := dig(found, name)) is not None}
-        for name, text in given.items():
-            if not isinstance(text, str):
-                raise Unreadable(f"`{name}` is not a string")
-        if len(self.texts) == 1 or not given:
-            return next(iter(given.values()), None), ()
-        filled = {name: text for name, text in given.items() if text.strip()}
+        if len(self.texts) == 1:
+            return _text(found, self.texts[0]), ()
+        given = {name: _text(found, name) for name in self.texts}
+        if all(text is None for text in given.values()):
+            return None, ()
+        filled = {name: text for name, text in given.items() if text and text.strip()}
         starts = accumulate((len(text + BETWEEN_FIELDS) for text in filled.values()), initial=0)
         places = ((n, at, at + len(t)) for (n, t), at in zip(filled.items(), starts, strict=False))
         return BETWEEN_FIELDS.join(filled.values()), tuple(places)
@@ -56,29 +56,32 @@ class Fields(NamedTuple):
         self, found: Mapping[str, Any], decision_id: str, default_id: str, at: datetime
     ) -> Item | None:
         """None if it has no text, and such events are skipped."""
-        (text, places), texts = self.text_in(found), found.get("texts")
+        text, places = self.text_in(found)
+        texts = found.get("texts")
         if text is None and texts is None:
             if self.skip_textless:
                 return None
             raise Unreadable(f"no field `{'` or `'.join(self.texts)}`")
-        if texts is not None and not (type(texts) is list and all(type(t) is str for t in texts)):
+        pooled = texts is not None
+        if not pooled:
+            texts = [text]
+        elif type(texts) is not list or not all(type(each) is str for each in texts):
             raise Unreadable("`texts` is not a list of strings")
-        if not _is_name(id_ := dig(found, self.id)) and id_ is not None:
+        elif text is not None:  # both are read, if both are sent
+            texts = [text, *texts]
+
+        given_id = dig(found, self.id)
+        id_ = _name(given_id)
+        if id_ is None and given_id is not None:
             raise Unreadable(f"the id is not an integer or a string of at most {MAX_ID} characters")
-        author, context = dig(found, self.author), dig(found, self.context)
-        deep = deeper_than(context, MAX_DEPTH)
+        # An `author` of another shape, such as an object, must not leave it undecided.
+        author = _name(dig(found, self.author)) or None
+        context, notes = dig(found, self.context), _NO_NOTES
+        if deeper_than(context, MAX_DEPTH):
+            context, notes = None, ("context_dropped",)
+        places = () if pooled else places
         return Item(
-            decision_id=decision_id,
-            id=default_id if id_ in (None, "") else str(id_),
-            at=at,
-            texts=([] if text is None else [text])
-            + (texts or []),  # both are read, if both are sent
-            pooled=texts is not None,
-            context=None if deep else context,
-            notes=("context_dropped",) if deep else (),
-            # An `author` of another shape, such as an object, must not leave it undecided.
-            author=(str(author) or None) if _is_name(author) else None,
-            fields=() if texts is not None else places,
+            decision_id, id_ or default_id, at, texts, pooled, context, notes, author, places
         )
 
 
@@ -90,5 +93,15 @@ def dig(value: Any, path: str) -> Any:
     return value
 
 
-def _is_name(value: Any) -> bool:
-    return type(value) in (str, int) and len(str(value)) <= MAX_ID
+def _text(found: Mapping[str, Any], name: str) -> str | None:
+    text = dig(found, name)
+    if text is not None and not isinstance(text, str):
+        raise Unreadable(f"`{name}` is not a string")
+    return text
+
+
+def _name(value: Any) -> str | None:
+    """An id or an author as text. None if it is of another type, or too long."""
+    if type(value) is int:
+        value = str(value)
+    return value if type(value) is str and len(value) <= MAX_ID else None

@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import msgspec
+
 MAX_DEPTH = 32  # of a context
+_CONTAINERS = dict, list
 SURROGATE = re.compile(r"[\ud800-\udfff]")
-_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_LENIENT = json.JSONDecoder(strict=False)
 
 
 class Unreadable(Exception):
@@ -16,22 +17,31 @@ class Unreadable(Exception):
 
 
 def parse_object(source: str) -> dict[str, Any]:
-    if not isinstance(value := parse_json(source), dict):
+    value = parse_json(source)
+    if not isinstance(value, dict):
         raise Unreadable("not a JSON object")
     return value
 
 
 def parse_json(source: str) -> Any:
-    """A lone surrogate, which no tokenizer or strict parser takes, becomes U+FFFD."""
     try:
-        value = _LENIENT.decode(source)
-        if _ESCAPED_SURROGATE.search(source):
-            value = json.loads(SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+        return msgspec.json.decode(source)
+    except (ValueError, RecursionError):
+        return _parse_leniently(source)
+
+
+def _parse_leniently(source: str) -> Any:
+    """Takes what senders write and JSON forbids: NaN, raw control characters, lone surrogates.
+
+    A lone surrogate, which no tokenizer or strict parser takes, becomes U+FFFD.
+    """
+    try:
+        value = json.loads(source, strict=False)
+        return json.loads(SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
     except RecursionError as error:
         raise Unreadable("not readable JSON: it is nested too deeply") from error
     except ValueError as error:
         raise Unreadable(f"not JSON: {error}") from error
-    return value
 
 
 def with_strings(value: Any, change: Callable[[str], str]) -> Any:
@@ -51,7 +61,11 @@ def strings_in(value: Any) -> Iterator[str]:
 
 
 def deeper_than(value: Any, levels: int) -> bool:
-    if not isinstance(value, dict | list):
+    if type(value) not in _CONTAINERS:
         return False
-    inner = value.values() if isinstance(value, dict) else value
-    return levels == 0 or any(deeper_than(each, levels - 1) for each in inner)
+    if levels == 0:
+        return True
+    for each in value.values() if type(value) is dict else value:
+        if type(each) in _CONTAINERS and deeper_than(each, levels - 1):
+            return True
+    return False

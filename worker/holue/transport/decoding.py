@@ -1,16 +1,12 @@
-"""Reads items and decisions from records."""
+"""Reads items from records."""
 
 import hashlib
-import json
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from json.encoder import encode_basestring_ascii
 
-from pydantic import ValidationError
-
-from holue.messages import Decision, Item
+from holue.messages import Item
 from holue.settings import Settings
 from holue.text.json_values import Unreadable, parse_object
 from holue.transport.contract import Record
@@ -21,40 +17,37 @@ LAST_MILLISECOND = 253_402_300_799_999  # of the year 9999
 ITEM_AT = "holue.item_at"  # a header: when it was first sent, as for a replayed dead letter
 
 Decoded = tuple[Record, Item | Unreadable | None]
-Keyed = tuple[Decision, bytes | None]  # with its key on the topics
 
 
 def decode(record: Record, settings: Settings) -> Item | Unreadable | None:
     """None for a tombstone, and for an event without text that is to be skipped."""
-    if (value := record.value) is None:
+    value = record.value
+    if value is None:
         return None
     origin = f"{record.topic}:{record.partition}:{record.offset}"
-    place = f"[{json.dumps(origin)}, {record.timestamp}]"
-    digest = hashlib.sha256(place.encode() + value).hexdigest()
-    given = dict(record.headers).get(ITEM_AT, b"")[:20] if record.headers else b""
-    at = _time(min(int(given), record.timestamp) if given.isdigit() else record.timestamp)
+    place = f"[{encode_basestring_ascii(origin)}, {record.timestamp}]"
+    decision_id = hashlib.sha256(place.encode() + value).hexdigest()[:32]
+    at = _time(_first_sent(record) if record.headers else record.timestamp)
     try:
         if settings.value_format == "text":
-            return Item(digest[:32], origin, at, [value.decode()])
+            return Item(decision_id, origin, at, [value.decode()])
         if not value:
             raise Unreadable("the record has no value")
         if value.startswith(b"\0"):
             value = value[REGISTRY_PREFIX:]
         found = parse_object(value.removeprefix(BOM_UTF8).decode())
-        return settings.fields.read(found, digest[:32], origin, at)
+        return settings.fields.read(found, decision_id, origin, at)
     except UnicodeDecodeError as error:
         return Unreadable(f"not UTF-8: {error.reason} at byte {error.start}")
     except Unreadable as error:
         return error
 
 
+def _first_sent(record: Record) -> int:
+    given = dict(record.headers).get(ITEM_AT, b"")[:20]
+    return min(int(given), record.timestamp) if given.isdigit() else record.timestamp
+
+
 @lru_cache(maxsize=16)  # a busy topic has many records in each millisecond
 def _time(milliseconds: int) -> datetime:
     return EPOCH + timedelta(milliseconds=min(max(milliseconds, 0), LAST_MILLISECOND))
-
-
-def decisions_in(records: Iterable[Record]) -> Iterator[Keyed]:
-    """Those of the decisions topic's records that are decisions."""
-    for record in records:
-        with suppress(ValidationError):
-            yield Decision.model_validate_json(record.value or b""), record.key

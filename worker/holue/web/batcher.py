@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from holue.messages import Decision, Item
+from holue.messages import Item
 from holue.pipeline.scorer import Scorer
+from holue.pipeline.writing import as_json
 from holue.web.threads import Busy
 
 SHORT_BYTES = 4096  # of a call that does not wait behind long ones
@@ -21,7 +22,7 @@ class Lane:
     def __init__(self, scorer: Scorer) -> None:
         self._scorer, self._thread = scorer, ThreadPoolExecutor(1, "score")
         self._scoring: asyncio.Task[None] | None = None
-        self.waiting: dict[asyncio.Future[Decision], Item] = {}
+        self.waiting: dict[asyncio.Future[bytes], Item] = {}
         self._calls = self._bytes = 0
 
     def check_room(self) -> None:
@@ -39,9 +40,12 @@ class Lane:
         finally:
             self._calls, self._bytes = self._calls - 1, self._bytes - size
 
-    async def decide(self, items: Sequence[Item]) -> list[Decision]:
-        """If it is cancelled, its items that are not yet in a batch are never scored."""
-        ours = {asyncio.Future[Decision](): item for item in items}
+    async def decide(self, items: Sequence[Item]) -> list[bytes]:
+        """Each decision as JSON.
+
+        If it is cancelled, its items that are not yet in a batch are never scored.
+        """
+        ours = {asyncio.Future[bytes](): item for item in items}
         self.waiting |= ours
         if not self._scoring or self._scoring.done():
             self._scoring = asyncio.create_task(self._score_waiting())
@@ -58,15 +62,18 @@ class Lane:
             for future in futures:
                 del self.waiting[future]
             try:
-                scored = await asyncio.wrap_future(self._thread.submit(self._scorer.score, batch))
+                decisions = await asyncio.wrap_future(self._thread.submit(self._decide, batch))
             except Exception as error:
                 for future in futures:
                     if not future.done():
                         future.set_exception(error)
             else:
-                for future, decision in zip(futures, scored.decisions, strict=True):
+                for future, decision in zip(futures, decisions, strict=True):
                     if not future.done():
                         future.set_result(decision)
+
+    def _decide(self, batch: Sequence[Item]) -> list[bytes]:
+        return [each for piece in self._scorer.score(batch) for each in as_json(piece.decisions)]
 
 
 class Batcher:

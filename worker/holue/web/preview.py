@@ -74,7 +74,7 @@ def _preview(site: Components, edit: Edit, labels: Collection[str]) -> Preview:
         batched(items, lambda i: i.texts, most, max(CHARACTERS, scorer.batch_characters)), []
     )
     caught = []
-    for item, decision in zip(batch, scorer.score(batch, [snapshot]).decisions, strict=True):
+    for item, decision in zip(batch, scorer.decide(batch, [snapshot]), strict=True):
         both = decision.matches[0], decision.matches[0].shadow
         if (match := next((x for x in both if x and x.label in labels), None)) and match.label:
             caught.append(Catch(texts=item.texts, label=match.label, p_error=match.p_error))

@@ -3,7 +3,7 @@ import random
 from redis import Redis
 
 from holue.pipeline.worker.budget import Allowance, ReviewBudget
-from reviews import record
+from reviews import record, within
 
 
 def simulate(redis, per_hour, minutes, doubts_in):
@@ -18,7 +18,7 @@ def simulate(redis, per_hour, minutes, doubts_in):
         batch = [
             record(f"{step}/{n}", "text", p_error=p) for n, p in enumerate(doubts_in(step // 2))
         ]
-        worker.apply(batch)
+        batch = within(worker, batch)
         worker.share()
         seen += [(step // 2, each) for each in batch]
     return seen
@@ -49,7 +49,7 @@ def test_spare_budget_escalates_nothing_more_and_untrusted_items_always_pass(red
     budget.set(1)
     budget.share()
     batch = [record(0, reasons=[]), *(record(n, reasons=["too_long"]) for n in (1, 2)), record(3)]
-    budget.apply(batch)
+    batch = within(budget, batch)
     assert [each.status for each in batch] == ["final", "pending", "pending", "final"]
 
 
@@ -57,5 +57,5 @@ def test_without_redis_the_last_cutoff_still_applies(tmp_path):
     budget = ReviewBudget(Redis(unix_socket_path=str(tmp_path / "gone"), retry=None), "holue")
     budget.allowed = Allowance(cutoff=0.5, room=0)
     budget.share()
-    budget.apply(batch := [record(1, p_error=0.4), record(2, p_error=0.6)])
+    batch = within(budget, [record(1, p_error=0.4), record(2, p_error=0.6)])
     assert [each.status for each in batch] == ["final", "pending"]

@@ -118,11 +118,11 @@ def test_a_worker_loads_no_training_code(stream, abuse, tmp_path, monkeypatch):
 
 def test_a_slow_batch_is_not_given_to_another_worker(stream, abuse):
     def slow(scorer):
-        def score(items, score=scorer.score, **how):
+        def score(items, *how, score=scorer.score):
             if not busy.is_set():
                 busy.set()
                 time.sleep(7)  # more than twice the limit below, on either transport
-            return score(items, **how)
+            return score(items, *how)
 
         scorer.score = score
         return scorer

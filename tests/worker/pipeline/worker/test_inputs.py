@@ -95,9 +95,9 @@ def test_a_huge_text_is_scored_up_to_the_cap_and_reviewed(stream):
 
 def test_many_long_texts_in_one_poll_are_cut_into_bounded_batches(stream):
     def measured(scorer):
-        def score(items, score=scorer.score, **how):
+        def score(items, *how, score=scorer.score):
             sizes.append(sum(len(item.texts[0]) for item in items))
-            return score(items, **how)
+            return score(items, *how)
 
         scorer.score = score
         return scorer

@@ -14,6 +14,7 @@ from holue import Holue
 from holue.demo import sample_posts
 from holue.pipeline.scorer import Scorer
 from holue.pipeline.shares import Tally
+from holue.pipeline.writing import as_objects
 from holue.review.intake import keep_samples
 from holue.review.items import Delivery
 from holue.settings import Settings
@@ -106,13 +107,13 @@ def test_a_file_adapts_to_itself_and_changes_nothing_live(auto, holue, write, re
 def test_the_evidence_ignores_the_share_in_use_and_posts_that_were_not_read(auto, observed, store):
     german = "Ich habe heute keine Zeit, aber wir können uns morgen nach der Arbeit treffen."
     batch = [item(text) for text in (DELIVERY, german, " ", f"> {DELIVERY}\n\nIs this real?")]
-    before = Scorer(Settings(), store).score(batch)
+    (before,) = Scorer(Settings(), store).score(batch)
     observed.note_traffic(0.5)
-    after = Scorer(Settings(), store).score(batch)
-    assert after.decisions[0].p_error != before.decisions[0].p_error
+    (after,) = Scorer(Settings(), store).score(batch)
+    assert as_objects(after.decisions)[0].p_error != as_objects(before.decisions)[0].p_error
     ((plain, _),) = before.evidence.values()
     assert after.evidence[auto.gallery.uuid].tolist() == before.evidence[auto.gallery.uuid].tolist()
-    match = before.decisions[0].matches[0].model_dump()
+    match = as_objects(before.decisions)[0].matches[0].model_dump()
     assert math.exp(plain) == pytest.approx(19 * odds(match), rel=0.001)
 
 
@@ -120,7 +121,7 @@ def test_a_flood_of_copies_counts_as_a_few_posts(auto, store):
     """A batch of another size may round a post's evidence differently."""
     scorer, tally = Scorer(Settings(), store), Tally()
     for size in range(1, 45):
-        tally.add(scorer.score([item(SCAM)] * size).evidence[auto.gallery.uuid])
+        tally.add(scorer.score([item(SCAM)] * size)[0].evidence[auto.gallery.uuid])
     assert 1 <= tally.take().sum() <= 20  # of 990
 
 

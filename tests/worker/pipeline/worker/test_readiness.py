@@ -29,7 +29,7 @@ def test_a_worker_scores_before_it_joins_its_group_and_stores_nothing_of_that(
     settings = Settings(track_waves=True, track_authors=True)
     with pytest.raises(KeyboardInterrupt):
         running.run_worker(settings, redis, Store(redis), Event(), None, lambda _: None)
-    assert [len(each.decisions[0].matches) for each in scored] == [1]
+    assert [len(each.decisions.matches) for (each,) in scored] == [1]
     assert everything_in(redis) == before
 
 

@@ -10,7 +10,7 @@ from holue.pipeline.worker.budget import ReviewBudget
 from holue.pipeline.worker.replay import Replay, earlier_decisions
 from holue.pipeline.worker.traffic import Traffic
 from holue_gallery.errors import HolueError
-from reviews import Office, record
+from reviews import Office, as_columns, record
 from servers import until
 
 
@@ -74,5 +74,6 @@ def test_a_replay_that_may_not_read_the_decisions_says_so_and_goes_on(caplog):
     def refused():
         raise HolueError("not authorised")
 
-    assert Replay(earlier_decisions(refused, Event())).apply([record(1, reasons=[])]) == set()
+    replay = Replay(earlier_decisions(refused, Event()))
+    assert replay.apply(as_columns([record(1, reasons=[])]))[1] == set()
     assert "not authorised; an item that waits" in caplog.text

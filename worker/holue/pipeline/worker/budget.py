@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from redis import RedisError
 
-from holue.messages import UNAVOIDABLE, Decision
+from holue.pipeline.deciding import Decisions
+from holue.pipeline.reasons import UNAVOIDABLE, Reason, has
 from holue.pipeline.worker.buckets import Buckets
 
 BINS = 100  # of p_error; one more holds the reviews that no cut-off avoids
@@ -36,18 +37,21 @@ class ReviewBudget(Buckets):
         else:
             self._redis.hset(f"{self._prefix}:budget", mapping={"format": 1, "per_hour": per_hour})
 
-    def apply(self, decisions: Sequence[Decision]) -> None:
-        """Makes final those that moderators have no time for. Their action stays capped."""
-        pending = [(_doubt(each), each) for each in decisions if each.status == "pending"]
+    def apply(self, decisions: Decisions) -> Decisions:
+        """Makes final those that moderators have no time for."""
+        doubts, left_out = _doubts(decisions), np.zeros(len(decisions), bool)
         with self._lock:
-            for level, decision in sorted(pending, key=lambda pair: -pair[0]):
-                self._unshared[str(int(level * BINS))] += 1
-                cutoff, room = self.allowed
-                if level > 1 or (level >= cutoff and room > 0):
-                    self.allowed = Allowance(cutoff, room - 1)
+            cutoff, room = self.allowed
+            for row in sorted(doubts, key=doubts.__getitem__, reverse=True):
+                doubt = doubts[row]
+                self._unshared[str(int(doubt * BINS))] += 1
+                if doubt > 1 or (doubt >= cutoff and room > 0):
+                    room -= 1
                     self._unshared["spent"] += 1
                 else:
-                    leave_out(decision)
+                    left_out[row] = True
+            self.allowed = Allowance(cutoff, room)
+        return decisions.over_budget(left_out)
 
     def share(self) -> None:
         """Follow the allowance of all workers. Without Redis only the last cut-off applies."""
@@ -76,16 +80,17 @@ class ReviewBudget(Buckets):
         return Allowance(_cutoff(doubts, per_hour * seconds / 3600), room)
 
 
-def leave_out(decision: Decision) -> None:
-    decision.status, decision.reasons = "final", [*decision.reasons, "over_budget"]
-
-
-def _doubt(decision: Decision) -> float:
-    """Of a pending decision: its p_error, with ties broken by its id; over 1 if it must be seen."""
-    if not UNAVOIDABLE.isdisjoint(decision.reasons):
-        return 1 + 0.5 / BINS
-    p_error = max(match.p_error for match in decision.matches if "uncertain" in match.reasons)
-    return (min(int(p_error * BINS), BINS - 1) + int(decision.decision_id[8:12], 16) / 16**4) / BINS
+def _doubts(decisions: Decisions) -> dict[int, float]:
+    """By row, of the pending: p_error, with ties broken by the id; over 1 if it must be seen."""
+    p_error = np.zeros(len(decisions))
+    for matches, asked in zip(decisions.matches, decisions.asked, strict=True):
+        uncertain = has(matches.reasons, Reason.UNCERTAIN) & asked
+        p_error = np.maximum(p_error, matches.p_error * uncertain)
+    rows = np.flatnonzero(decisions.pending).tolist()
+    ties = [int(decisions.items[row].decision_id[8:12], 16) / 16**4 for row in rows]
+    levels = np.floor(p_error[rows] * BINS).clip(max=BINS - 1) + ties
+    levels[has(decisions.reasons[rows], UNAVOIDABLE)] = BINS + 0.5
+    return dict(zip(rows, (levels / BINS).tolist(), strict=True))
 
 
 def _cutoff(doubts: Counter[int], affordable: float) -> float:

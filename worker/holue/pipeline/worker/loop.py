@@ -7,13 +7,17 @@ from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
+from itertools import islice
 from threading import Event
 from typing import NamedTuple
 
 from redis import Redis, RedisError
 
 from holue.messages import Item, text_item
-from holue.pipeline.scorer import Scored, Scorer
+from holue.pipeline.deciding import Decisions
+from holue.pipeline.matches import ACTIONS
+from holue.pipeline.reasons import Reason, has
+from holue.pipeline.scorer import Choices, Scored, Scorer
 from holue.pipeline.tracking import following
 from holue.pipeline.worker.buckets import sharing
 from holue.pipeline.worker.budget import ReviewBudget
@@ -28,7 +32,7 @@ from holue.settings import Settings
 from holue.telemetry.health import Health
 from holue.text.batching import batched
 from holue.text.json_values import Unreadable
-from holue.transport.contract import Transport
+from holue.transport.contract import Output, Transport
 from holue.transport.decoding import Decoded, decode
 from holue.transport.redis_texts import StreamTexts
 from holue_gallery.errors import HolueError
@@ -47,7 +51,7 @@ WARMING = "Is anything wrong with my order? Call +44 7700 900123, or look at sho
 
 class _Flight(NamedTuple):
     batch: list[Decoded]
-    scored: Future[Scored]
+    scored: Future[list[Scored]]
     began: float
 
 
@@ -99,9 +103,11 @@ class Worker:
         """Load what the first batch needs before joining the group, where partitions would wait."""
         items, snapshots = [text_item(WARMING)], self._scorer.watcher.refresh()
         # Against named snapshots no rule is applied, so none can count as having failed.
-        scored = self._scorer.score(items, snapshots) if snapshots else self._scorer.encode(items)
+        if snapshots:
+            self._scorer.score(items, Choices(against=snapshots))
+        table = self._scorer.read(items)
         if self._watch:
-            self._watch.warm_up(items, scored)
+            self._watch.warm_up(table)
 
     def run(self, transport: Transport, stop: Event, replay: Replay | None = None) -> None:
         """Until `stop` is set, which lets the batches under way finish, or a replay ends."""
@@ -186,53 +192,67 @@ class Worker:
         self._flights.append(_Flight(batch, job, time.monotonic()))
         return True
 
-    def _score(self, batch: list[Decoded], careful: bool) -> Scored:
+    def _score(self, batch: list[Decoded], careful: bool) -> list[Scored]:
         items = [item for _, item in batch if isinstance(item, Item)]
         attempt = self._quarantine.attempt(batch[0][0]) if careful else nullcontext(0)
         with attempt as crashes:
             if crashes < CRASHES:
-                return self._scorer.score(items, follow=self._follow)
+                return self._scorer.score(items, Choices(follow=self._follow))
             return self._scorer.give_up(items, with_rules=crashes == CRASHES)
 
     def _publish(self, flight: _Flight) -> None:
-        batch, decisions, metrics = flight.batch, flight.scored.result().decisions, self._metrics
-        causes = [item for _, item in batch if isinstance(item, Unreadable)]
+        batch, pieces = flight.batch, flight.scored.result()
+        unreadable = [(record, item) for record, item in batch if isinstance(item, Unreadable)]
         dead = (isinstance(item, Unreadable) for _, item in batch)
-        self._flood.check(dead, causes and causes[-1])
-        if self._watch:
-            self._watch.observe(batch, flight.scored.result())
-        with metrics.stage.labels("publish").time():
+        self._flood.check(dead, unreadable and unreadable[-1][1])
+        first = [self._router.dead_letter(record, str(cause)) for record, cause in unreadable]
+        last, decided = list[Output](), list[Decisions]()
+        readable = (record for record, item in batch if isinstance(item, Item))
+        for piece in pieces:
+            records = list(islice(readable, len(piece.decisions)))
+            if self._watch:
+                self._watch.observe(records, piece)
             if self._replay:
-                recalled = self._replay.apply(decisions)
+                decisions, recalled = self._replay.apply(piece.decisions)
             else:
-                recalled = set()
-                self._budget.apply(decisions)
-            stages = self._router.route(batch, decisions, recalled)
-            if not self._transport.publish(stages, [record for record, _ in batch]):
+                decisions, recalled = self._budget.apply(piece.decisions), set()
+            copies, outputs = self._router.route(records, decisions, recalled)
+            first += copies
+            last += outputs
+            decided.append(decisions)
+        with self._metrics.timing("publish"):
+            if not self._transport.publish([first, last], [record for record, _ in batch]):
                 return
         self._wait_for(None)
-        if self._follow:
-            self._follow.published(decisions)
+        for piece, decisions in zip(pieces, decided, strict=True):
+            if self._follow:
+                self._follow.published(decisions)
+            if not self._replay:
+                self._traffic.count(decisions)
+                self._shares.count(piece.evidence)
+            self._count(decisions)
         tombstones = sum(record.value is None for record, _ in batch)
-        textless = len(batch) - len(decisions) - len(causes) - tombstones
-        if not self._replay:
-            self._traffic.count(decisions)
-            self._shares.count(flight.scored.result().evidence)
-        metrics.count(decisions)
-        metrics.batch.observe(len(batch))
-        metrics.dead_letters.inc(len(causes))
-        metrics.tombstones.inc(tombstones)
-        metrics.textless.inc(textless)
-        self.counts.update(
-            decided=len(decisions),
-            pending=sum(each.status == "pending" for each in decisions),
-            dead_letters=len(causes),
-            tombstones=tombstones,
-            textless=textless,
-        )
+        textless = len(batch) - len(last) - len(unreadable) - tombstones
+        self._metrics.batch.observe(len(batch))
+        self._metrics.dead_letters.inc(len(unreadable))
+        self._metrics.tombstones.inc(tombstones)
+        self._metrics.textless.inc(textless)
+        self.counts.update(dead_letters=len(unreadable), tombstones=tombstones, textless=textless)
         if time.monotonic() - self._reported > REPORT_SECONDS:
             self._reported = time.monotonic()
             log.info("so far: %s", self._summary())
+
+    def _count(self, decisions: Decisions) -> None:
+        metrics = self._metrics
+        kinds = Counter(zip(decisions.severity.tolist(), decisions.pending.tolist(), strict=True))
+        for (severity, pending), count in kinds.items():
+            metrics.decisions.labels(ACTIONS[severity], "pending" if pending else "final").inc(
+                count
+            )
+        metrics.p_error.observe(decisions.p_error)
+        metrics.failed.inc(has(decisions.reasons, Reason.SCORING_FAILED).sum())
+        metrics.age.observe(time.time() - min(item.at for item in decisions.items).timestamp())
+        self.counts.update(decided=len(decisions), pending=int(decisions.pending.sum()))
 
     def _check(self) -> None:
         """After an outage, a worker is ready once it has published, or has nothing to publish."""

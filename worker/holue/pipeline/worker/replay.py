@@ -1,16 +1,21 @@
 """What a replay must know of the earlier decisions, to change only what it decides anew."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 from threading import Event
 from typing import NamedTuple
 
+import numpy as np
+
 from holue.messages import Decision, Item
-from holue.pipeline.worker.budget import leave_out
+from holue.pipeline.deciding import Decisions
+from holue.pipeline.writing import as_objects
 from holue.transport.contract import Interrupted, Transport
-from holue.transport.decoding import Decoded, decisions_in
+from holue.transport.decisions import Outline, decisions_in
+from holue.transport.decoding import Decoded
 from holue_gallery.errors import HolueError
 
 log = logging.getLogger(__name__)
@@ -20,11 +25,17 @@ def earlier_decisions(open_decisions: Callable[[], Transport], stop: Event) -> I
     try:
         with closing(open_decisions()) as decisions:
             while not (decisions.finished or stop.is_set()):
-                yield from (each for each, _ in decisions_in(decisions.poll(1000, 0.25)))
+                found = decisions_in(decisions.poll(1000, 0.25), _matters)
+                yield from (decision for decision, _ in found)
     except Interrupted:
         raise
     except HolueError as error:  # a worker needs no permission to read them
         log.warning("%s; an item that waits for review can still expire as it was", error)
+
+
+def _matters(earlier: Outline) -> bool:
+    """Whether `Replay` remembers anything of it."""
+    return earlier.is_kept or "over_budget" in earlier.reasons
 
 
 class _Revised(NamedTuple):
@@ -49,20 +60,22 @@ class Replay:
         _, item = read
         return isinstance(item, Item) and item.decision_id in self._superseded
 
-    def apply(self, decisions: Sequence[Decision]) -> set[str]:
-        """Gives the ids of those that the review queue knows, and must be told of."""
-        recalled = set()
-        for each in decisions:
-            id_ = each.decision_id
-            revision, by_a_person, item_at = self._revised.get(id_, (0, False, each.item_at))
-            if each.status == "pending":
-                if self._over_budget.get(id_) == _gist(each):
-                    leave_out(each)
+    def apply(self, decisions: Decisions) -> tuple[Decisions, set[str]]:
+        """With the ids of those that the review queue knows, and must be told of."""
+        items, revisions = list(decisions.items), decisions.revision.copy()
+        left_out, recalled = np.zeros(len(items), bool), set()
+        for row, item in enumerate(items):
+            id_ = item.decision_id
+            revision, by_a_person, item_at = self._revised.get(id_, (0, False, item.at))
+            if decisions.pending[row]:
+                if id_ in self._over_budget:
+                    (again,) = as_objects(decisions.take(np.array([row])))
+                    left_out[row] = self._over_budget[id_] == _gist(again)
             elif not by_a_person and (revision or id_ in self._pending):
-                each.revision = revision  # being later, it outranks an expiry or an undo
-                each.item_at = item_at
+                revisions[row] = revision  # being later, it outranks an expiry or an undo
+                items[row] = replace(item, at=item_at)
                 recalled.add(id_)
-        return recalled
+        return replace(decisions, items=items, revision=revisions).over_budget(left_out), recalled
 
     def _note(self, earlier: Decision) -> None:
         id_ = earlier.decision_id

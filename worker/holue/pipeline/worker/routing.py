@@ -3,11 +3,15 @@
 import re
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
+from typing import Any
 
-from holue.messages import Decision, Item, ReviewRecord
+import msgspec
+
+from holue.messages import Decision, Item
+from holue.pipeline.deciding import Decisions
+from holue.pipeline.writing import as_json
 from holue.settings import Topics
 from holue.transport.contract import Headers, Output, Record
-from holue.transport.decoding import Decoded
 from holue_gallery.contents import text_id
 
 MAX_KEY = 1024  # a longer one is dropped from a record that would not fit
@@ -15,6 +19,7 @@ TRACE = re.compile(
     r"traceparent|tracestate|baggage|b3|x-b3-[a-z]+|uber-trace-id|x-request-id", re.I
 )
 MAX_TRACE_HEADERS, MAX_TRACE_VALUE = 8, 1024
+KEEPS_CONTEXT = 4000  # characters of text: while a copy has more, they give way to its context
 
 
 def trace_headers(headers: Headers) -> Headers:
@@ -32,39 +37,39 @@ class Router:
     kept: Set[str] = frozenset()  # the ids of those that the records hold from before a replay
 
     def route(
-        self,
-        batch: Sequence[Decoded],
-        decisions: Sequence[Decision],
-        recalled: Set[str] = frozenset(),
-    ) -> list[list[Output]]:
-        """Two stages, so that no consumer sees `pending` before the review record exists.
+        self, records: Sequence[Record], decisions: Decisions, recalled: Set[str] = frozenset()
+    ) -> tuple[list[Output], list[Output]]:
+        """The copies with texts, and the decisions on these records.
 
-        A `recalled` decision gets a review record too, which takes its item out of the queue.
+        The copies are stored first, so that no consumer sees `pending` before the review record
+        exists. A `recalled` decision gets one too, which takes its item out of the queue.
         """
-        first, last, decided = [], [], iter(decisions)
-        for record, item in batch:
-            if isinstance(item, Item):
-                decision, trace = next(decided), record.headers and trace_headers(record.headers)
-                decision.text_hash = text_id("\0".join([item.id, *item.texts]))[:16]
-                if decision.is_kept or decision.decision_id in self.kept:
-                    decision.origin = f"{record.partition}:{record.offset}"
-                for topic in self._copies(decision, recalled):
-                    forms = _with_text(topic, record.key, item, decision)
-                    first.append(self._first_fit(forms, trace))
-                last.append(self.decision(record.key, decision, trace))
-            elif item is not None:
-                first.append(self.dead_letter(record, str(item)))
-        return [first, last]
-
-    def decision(self, key: bytes | None, decision: Decision, trace: Headers = ()) -> Output:
-        return self._first_fit(_shorter(self.topics.decisions, key, decision), trace)
-
-    def _copies(self, decision: Decision, recalled: Set[str]) -> Iterator[str]:
-        if decision.status == "pending" or decision.decision_id in recalled:
-            yield self.topics.review
+        items = decisions.items
+        origins = [
+            f"{record.partition}:{record.offset}" if kept or item.decision_id in self.kept else None
+            for record, item, kept in zip(records, items, decisions.is_kept.tolist(), strict=True)
+        ]
+        hashes = [text_id("\0".join([item.id, *item.texts]))[:16] for item in items]
+        values = as_json(decisions, origins, hashes)
+        topic, limit = self.topics.decisions, self.limit(self.topics.decisions)
         # By its id, so that a redelivered item is sampled again or not at all.
-        if int(decision.decision_id[:8], 16) < self.sample_rate * 16**8:
-            yield self.topics.samples
+        sampled_below = self.sample_rate * 16**8
+
+        copies, outputs = [], []
+        rows = zip(records, items, values, decisions.pending.tolist(), strict=True)
+        for record, item, value, pending in rows:
+            trace = record.headers and trace_headers(record.headers)
+            output = Output(topic, record.key, value, trace)
+            outputs.append(output if output.size <= limit else self._first_fit(_shorter(output)))
+            if pending or item.decision_id in recalled:
+                copies.append(self._first_fit(_with_text(self.topics.review, output, item)))
+            if int(item.decision_id[:8], 16) < sampled_below:
+                copies.append(self._first_fit(_with_text(self.topics.samples, output, item)))
+        return copies, outputs
+
+    def revision(self, key: bytes | None, decision: Decision, trace: Headers = ()) -> Output:
+        value = decision.model_dump_json().encode()
+        return self._first_fit(_shorter(Output(self.topics.decisions, key, value, trace)))
 
     def dead_letter(self, record: Record, cause: str) -> Output:
         value, topic = record.value or b"", self.topics.dead
@@ -81,36 +86,37 @@ class Router:
             return whole
         marked = [*ours, ("holue.truncated_from", str(len(value)).encode())]
         bare = Output(topic, short_key(record.key), b"", marked)
-        return bare._replace(value=value[: max(self.limit(topic) - bare.size, 0)])
+        return Output(topic, bare.key, value[: max(self.limit(topic) - bare.size, 0)], marked)
 
-    def _first_fit(self, forms: Iterator[Output], trace: Headers) -> Output:
+    def _first_fit(self, forms: Iterator[Output]) -> Output:
         """If none fits the last is sent, and the broker's refusal stops the worker."""
-        for form in forms:
-            output = form._replace(headers=trace) if trace else form
+        for output in forms:
             if output.size <= self.limit(output.topic):
                 break
         return output
 
 
-def _shorter(topic: str, key: bytes | None, message: Decision) -> Iterator[Output]:
-    yield Output(topic, key, message.model_dump_json().encode())
-    if message.context is not None:
-        reasons = [*message.reasons, "context_dropped"]
-        message = message.model_copy(update={"context": None, "reasons": reasons})
-    value = message.model_dump_json().encode()
-    yield Output(topic, key, value)
-    yield Output(topic, short_key(key), value)
+def _shorter(whole: Output) -> Iterator[Output]:
+    """A decision as it is, then without its context, and then without a long key too."""
+    yield whole
+    message = msgspec.json.decode(whole.value)
+    if message["context"] is not None:
+        message |= {"context": None, "reasons": [*message["reasons"], "context_dropped"]}
+    value = msgspec.json.encode(message)
+    yield Output(whole.topic, whole.key, value, whole.headers)
+    yield Output(whole.topic, short_key(whole.key), value, whole.headers)
 
 
-def _with_text(topic: str, key: bytes | None, item: Item, decision: Decision) -> Iterator[Output]:
-    """The text is halved until it fits. Only below 4,000 characters does the context go first."""
+def _with_text(topic: str, decision: Output, item: Item) -> Iterator[Output]:
+    """Ever shorter review records. The text is halved each time."""
     whole = room = sum(len(text) + 1 for text in item.texts)
     while True:
         texts = list(_within(item.texts, room))
-        body = {"texts": texts} if item.pooled else {"text": "".join(texts)}
-        record = ReviewRecord.model_validate({**dict(decision), **body, "truncated": room < whole})
-        forms = _shorter(topic, key, record)
-        yield from [next(forms)] if room > 4000 else forms
+        body: dict[str, Any] = {"texts": texts} if item.pooled else {"text": "".join(texts)}
+        added = msgspec.json.encode(body | {"truncated": room < whole})
+        value = decision.value[:-1] + b"," + added[1:]  # the fields of both objects
+        record = Output(topic, decision.key, value, decision.headers)
+        yield from [record] if room > KEEPS_CONTEXT else _shorter(record)
         if not room:
             return
         room //= 2

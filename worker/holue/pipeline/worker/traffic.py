@@ -1,29 +1,38 @@
 """What was decided, and how long the queue was, for the console's charts."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 
 from holue.encoder.languages import LANGUAGES
-from holue.messages import Decision
+from holue.pipeline.deciding import Decisions
+from holue.pipeline.matches import ACTIONS
+from holue.pipeline.reasons import Reason, has
 from holue.pipeline.worker.buckets import Bucket, Buckets
-from holue_gallery.report import margin_bin
+from holue_gallery.report import margin_bins
 
 FOREIGN_SHARE, FOREIGN_POSTS = 0.05, 20  # from which another backbone is advised
 
 
 class Traffic(Buckets):
-    def count(self, decisions: Sequence[Decision]) -> None:
-        matches = [match for each in decisions for match in each.matches]
-        names = [f"action:{each.action}" for each in decisions]
-        names += ["pending" for each in decisions if each.status == "pending"]
-        unread = (each for each in decisions if "unsupported_language" in each.reasons)
-        names += [f"unread:{each.language}" for each in unread if each.language]
-        names += [f"class:{match.gallery}/{match.label}" for match in matches if match.label]
-        unkept = (match for each in decisions if not each.is_kept for match in each.matches)
-        names += [f"unkept:{match.gallery}/{match.label}" for match in unkept if match.label]
-        names += [f"margin:{m.gallery}/{margin_bin(m.score - m.threshold)}" for m in matches]
+    def count(self, decisions: Decisions) -> None:
+        counts = Counter(pending=int(decisions.pending.sum()))
+
+        def add(prefix: str, names: Iterable[object]) -> None:
+            counts.update({f"{prefix}{name}": count for name, count in Counter(names).items()})
+
+        add("action:", map(ACTIONS.__getitem__, decisions.severity.tolist()))
+        unread = has(decisions.reasons, Reason.UNSUPPORTED_LANGUAGE)
+        add("unread:", filter(None, compress(decisions.languages, unread.tolist())))
+        unkept = ~decisions.is_kept
+        for matches, asked in zip(decisions.matches, decisions.asked, strict=True):
+            in_a_class = matches.labelled & asked
+            add(f"class:{matches.gallery}/", matches.label[in_a_class])
+            add(f"unkept:{matches.gallery}/", matches.label[in_a_class & unkept])
+            margins = (matches.score - matches.threshold)[asked]
+            add(f"margin:{matches.gallery}/", margin_bins(margins).tolist())
         with self._lock:
-            self._unshared.update(names)
+            self._unshared += counts
 
     def share(self) -> None:
         self._share("minute", "hour")

@@ -10,15 +10,14 @@ from more_itertools import consume
 from redis import Redis
 
 from holue.erasure.refusals import Sent, storing
-from holue.messages import Item
 from holue.pipeline.observing import Observer
 from holue.pipeline.scorer import Scored, Scorer
+from holue.pipeline.table import Table
 from holue.pipeline.worker.searching import TURN_SECONDS, WaveSearch
 from holue.redis.pause import Pause
 from holue.settings import Settings
 from holue.telemetry.logs import where
-from holue.transport.contract import Place
-from holue.transport.decoding import Decoded
+from holue.transport.contract import Place, Record
 from holue.waves.observations import Observation
 from holue.waves.store import WaveStore
 
@@ -35,21 +34,19 @@ class WaveWatch:
         self._unsent, self._lock = deque[Observation](maxlen=UNSENT), Lock()
         self._pause = Pause("the search for waves waits for Redis")
 
-    def observe(self, batch: Sequence[Decoded], scored: Scored) -> None:
+    def observe(self, records: Sequence[Record], scored: Scored) -> None:
         """Before the batch is acknowledged, so that a crash loses none of it."""
-        found = [
-            (item, Place(r.partition, r.offset)) for r, item in batch if isinstance(item, Item)
-        ]
-        if not found:
+        if not scored.table:
             return
-        with self._metrics.stage.labels("observe").time():
-            items, places = zip(*found, strict=True)
+        with self._metrics.timing("observe"):
+            places = [Place(each.partition, each.offset) for each in records]
             oldest = self._store.clock() - self._store.life
-            self._send([x for x in self._observer.observe(items, places, scored) if x.at > oldest])
+            observed = self._observer.observe(scored.table, places, scored.decisions)
+            self._send([each for each in observed if each.at > oldest])
 
-    def warm_up(self, items: Sequence[Item], scored: Scored) -> None:
+    def warm_up(self, table: Table) -> None:
         """Nothing is stored."""
-        consume(self._observer.observe(items, [Place(0, 0)] * len(items), scored))
+        consume(self._observer.observe(table, [Place(0, 0)] * len(table), None))
 
     @contextmanager
     def searching(self) -> Iterator[None]:

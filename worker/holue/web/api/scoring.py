@@ -54,11 +54,15 @@ async def score(request: Request, site: Site, _: Anyone, gallery: Galleries = No
         skipped = [not item for item in items] if isinstance(found, list) else None
         return [replace(item, galleries=chosen) for item in items if item], skipped
 
-    decisions, skipped = await decide(request, site, len(body), read)
-    if skipped is None:
-        return decisions[0] if decisions else Response(status_code=204)
-    in_order = iter(decisions)
-    return [None if each else next(in_order) for each in skipped]
+    decisions, skipped = await decide_as_json(request, site, len(body), read)
+    if skipped is not None:
+        in_order = iter(decisions)
+        answer = b"[%b]" % b",".join(b"null" if each else next(in_order) for each in skipped)
+    elif decisions:
+        answer = decisions[0]
+    else:
+        return Response(status_code=204)
+    return Response(answer, media_type="application/json")
 
 
 @router.post("/items", openapi_extra={"requestBody": BODY}, status_code=202)
@@ -112,6 +116,14 @@ async def read_body(request: Request, site: Components) -> bytearray:
 async def decide(
     request: Request, site: Components, size: int, read: Callable[[], tuple[Sequence[Item], T]]
 ) -> tuple[list[Decision], T]:
+    """As `decide_as_json`, for a caller that looks into the decisions."""
+    decisions, rest = await decide_as_json(request, site, size, read)
+    return list(map(Decision.model_validate_json, decisions)), rest
+
+
+async def decide_as_json(
+    request: Request, site: Components, size: int, read: Callable[[], tuple[Sequence[Item], T]]
+) -> tuple[list[bytes], T]:
     """For a request that has arrived whole, with `size` bytes. It is `read` if there is room.
 
     That gives its items, and whatever else the caller needs of it, which is passed back.
