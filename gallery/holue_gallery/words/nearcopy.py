@@ -71,10 +71,6 @@ def bands_of_each(texts: Sequence[np.ndarray]) -> np.ndarray:
     return Shingles(Ragged.of_sizes(hashes, lengths_of(texts))).bands()
 
 
-def bands(text: np.ndarray) -> list[int]:
-    return bands_of_each([text])[0].tolist()
-
-
 def shared(one: np.ndarray, other: np.ndarray) -> int:
     """How many shingles two texts have in common."""
     return np.count_nonzero(other.take(other.searchsorted(one), mode="clip") == one)

@@ -91,6 +91,13 @@ def test_all_but_plain_allows_are_kept_and_found_by_each_field(archive, abuse):
         assert archive.find(**wanted) == ids.split(), wanted
 
 
+def test_a_plain_allow_is_kept_if_its_item_has_a_record(archive):
+    """As when an item is delivered again, and the gallery has changed meanwhile."""
+    archive.sent(blocked(1, at=archive.now - 10))
+    archive.sent(allowed(1, at=archive.now), allowed(2))
+    assert archive.find() == archive.find(action="allow") == ["1"]
+
+
 def test_pages_leave_out_and_repeat_nothing_among_equal_times(archive):
     archive.sent(*(blocked(n, at=archive.now - n // 4) for n in range(11)))
     for filters in {}, {"label": "crypto_scam"}:

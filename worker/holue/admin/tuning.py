@@ -150,7 +150,7 @@ def _choose(subjects: Sequence[_Subject], seed: int) -> frozenset[str]:
         for s in subjects
         for t, teaches in zip(s.texts, s.teaches.tolist(), strict=True)
     ]
-    groups = nearcopy.groups([nearcopy.shingles(plain) for plain, _ in rows]).tolist()
+    groups = nearcopy.groups(nearcopy.shingles_of_each(plain for plain, _ in rows)).tolist()
     held = {group for group, (_, teaches) in zip(groups, rows, strict=True) if not teaches}
     # By its text, so that tuning again with the same seed holds the same ones out.
     held |= {

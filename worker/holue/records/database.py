@@ -13,6 +13,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, select, update
 
+from holue.extras import require_extra
 from holue.records.tables import progress
 from holue.settings import Settings
 from holue.transport.contract import Interrupted
@@ -156,6 +157,7 @@ def _explained() -> Iterator[None]:
 def _engine(url: URL) -> Engine:
     options: Any = {"hide_parameters": True, "pool_pre_ping": True, "pool_timeout": 5}
     if url.drivername != "sqlite":
+        require_extra("postgres", "a database_url of PostgreSQL")
         # Unprepared, so that each search is planned for its own values.
         url = url.update_query_dict({**POSTGRES, **url.query})
         return create_engine(url, connect_args={"prepare_threshold": None}, **options)

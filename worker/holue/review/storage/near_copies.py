@@ -19,13 +19,13 @@ def find_near_copies(key: Keys, texts: Sequence[str | None], markup: Markup) -> 
     """For each text, the id of its original: the first of its near-copies to arrive."""
     hour, redis = int(key.clock() // HOUR), key.redis
     short = [text for text in texts if text and len(text) <= LONGEST]
-    read = zip(short, read_whole(short, markup), strict=True)
-    pieces = {text: nearcopy.shingles(plain) for text, (plain, _) in read}
-    if not pieces:
+    if not short:
         return [None] * len(texts)
+    shingled = nearcopy.shingles_of_each(plain for plain, _ in read_whole(short, markup))
+    banded = nearcopy.bands_of_each(shingled)[:, :BANDS].tolist()
+    pieces = dict(zip(short, shingled, strict=True))
     bands = {
-        text: [band.to_bytes(8) for band in nearcopy.bands(shingles)[:BANDS]]
-        for text, shingles in pieces.items()
+        text: [band.to_bytes(8) for band in row] for text, row in zip(short, banded, strict=True)
     }
     wanted = list({band for each in bands.values() for band in each})
     known: dict[bytes, str] = {}
