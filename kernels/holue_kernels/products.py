@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 HEIGHTS = (1024, 256, 64)  # of tiles, in rows of the inputs
-WIDEST = 2048  # outputs of a tile
+WIDEST = 512  # outputs of a tile: a larger one would be given fresh pages of memory each time
+DEEPEST = 384  # terms of a tile's sums: oneDNN adds them in one chain, whose rounding errors grow
 STEP = 128  # between the widths of tiles
 _IS_X86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 _HAS_ONEDNN = _IS_X86 and torch.backends.mkldnn.is_available()
@@ -46,13 +47,23 @@ def _fill(outputs: Tensor, inputs: Tensor, weights: Tensor, bias: Tensor | None)
     """Writes one band of outputs. Its last few rows, which fill no tile, are left to torch."""
     count = len(weights)
     missing = _tile_width(count) - count
-    padded = functional.pad(weights, (0, 0, 0, missing)) if missing else weights.contiguous()
-    padded_bias = None if bias is None else functional.pad(bias, (0, missing))
+    padded = functional.pad(weights, (0, 0, 0, missing)) if missing else weights
+    blocks = [block.contiguous() for block in padded.split(DEEPEST, 1)]
     for rows in _tiles(len(inputs)):
-        tile = torch.ops.mkldnn._linear_pointwise(inputs[rows], padded, padded_bias, "none", [], "")
-        outputs[rows] = tile[:, :count]
+        tile, *further = map(_product, inputs[rows].split(DEEPEST, 1), blocks)
+        for each in further:
+            tile += each
+        if bias is None:
+            outputs[rows] = tile[:, :count]
+        else:
+            torch.add(tile[:, :count], bias, out=outputs[rows])
     rest = slice(len(inputs) - len(inputs) % HEIGHTS[-1], None)
     outputs[rest] = functional.linear(inputs[rest], weights, bias)
+
+
+def _product(inputs: Tensor, weights: Tensor) -> Tensor:
+    """oneDNN's, by the operator that torch's own compiler calls."""
+    return torch.ops.mkldnn._linear_pointwise(inputs, weights, None, "none", [], "")
 
 
 def _tile_width(count: int) -> int:

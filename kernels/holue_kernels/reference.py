@@ -85,9 +85,10 @@ def _summarise(
 def _of_block(
     mu: Tensor, bias: Tensor | None, prototypes: Tensor, thresholds: Tensor, sharpness: float
 ) -> _Summary:
-    margins = linear(mu, prototypes.to(mu.dtype)).sub_(thresholds)
+    cosines = linear(mu, prototypes.to(mu.dtype))
     if bias is not None:
-        margins += bias
+        cosines += bias
+    margins = cosines.sub_(thresholds)
     best = _largest(margins)
     top = margins.gather(1, best)
     # The logits in bits, since torch's exp2 is several times as quick as its exp.

@@ -12,7 +12,7 @@ def exact(inputs, weights, bias):
 
 @pytest.mark.parametrize("biased", [False, True])
 @pytest.mark.parametrize("rows", [0, 1, 64, 65, 1400])
-@pytest.mark.parametrize("outputs", [0, 1, 5, 128, 300, 2050])
+@pytest.mark.parametrize("outputs", [0, 1, 5, 128, 300, 1030])
 def test_any_shape_gives_the_product(rows, outputs, biased):
     torch.manual_seed(rows + outputs)
     inputs, table = torch.randn(rows, 48), torch.randn(outputs, 49)
@@ -21,12 +21,12 @@ def test_any_shape_gives_the_product(rows, outputs, biased):
     torch.testing.assert_close(found.double(), exact(inputs, weights, bias), atol=3e-5, rtol=0)
 
 
-@pytest.mark.parametrize("d", [64, 129, 384])
+@pytest.mark.parametrize("d", [64, 129, 384, 1000])
 def test_a_triangle_loses_nothing_but_its_zeros(d):
     torch.manual_seed(d)
     inputs, weights, bias = torch.randn(330, d), torch.randn(d, d).tril(), torch.randn(d)
     found = linear(inputs, weights, bias, lower=True)
-    torch.testing.assert_close(found.double(), exact(inputs, weights, bias), atol=2e-4, rtol=0)
+    torch.testing.assert_close(found.double(), exact(inputs, weights, bias), atol=3e-4, rtol=0)
 
 
 def test_weights_that_are_being_trained_get_their_gradient():
@@ -39,12 +39,12 @@ def test_batches_and_galleries_of_all_sizes_need_few_tiles(monkeypatch):
     """oneDNN keeps most of a megabyte for each."""
     shapes = set()
 
-    def record(inputs, weights, *_):
+    def record(inputs, weights):
         shapes.add((len(inputs), len(weights)))
         return inputs.new_empty(len(inputs), len(weights))
 
     monkeypatch.setattr(products, "_HAS_ONEDNN", True)
-    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", record, raising=False)
+    monkeypatch.setattr(products, "_product", record)
     for size in range(1, 3000, 7):
         linear(torch.zeros(size % 1400, 1), torch.zeros(size, 1))
-    assert 20 < len(shapes) <= 69
+    assert 20 < len(shapes) <= 33

@@ -9,7 +9,6 @@ from typing import Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import gelu
 
 from holue_gallery.evidence.kind import Evidence, Fitted, Material
 from holue_gallery.ngram_regression import NgramRegression
@@ -32,8 +31,10 @@ class Network:
 
     def __call__(self, vectors: Tensor) -> Tensor:
         hidden, hidden_bias, out, out_bias = self._layers
-        sums = linear(vectors, hidden)  # it is these that are normalised, to spare a copy
-        return linear(gelu(sums.div_(length_of(vectors)[:, None]).add_(hidden_bias)), out, out_bias)
+        sums = linear(vectors, hidden)
+        sums /= length_of(vectors)[:, None]  # in place of the vectors, which would need a copy
+        sums += hidden_bias
+        return linear(torch.ops.aten.gelu_(sums), out, out_bias)
 
     @cached_property
     def _layers(self) -> list[Tensor]:

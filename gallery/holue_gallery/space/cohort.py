@@ -102,9 +102,9 @@ class Cohort:
 
     @cached_property
     def _by_word(self) -> _Sparse:
-        """For each word, the authors who use it, and what it counts for in their scores."""
+        """For each word, the authors who use it, and its weight in their vocabularies."""
         users = self.vocabularies.T.tocsr()
-        return _sparse(users, self.config.words * users.data)
+        return _sparse(users, users.data)
 
     @cached_property
     def _handicaps(self) -> Tensor:
@@ -116,7 +116,7 @@ class Cohort:
         """For each row and author. They are summed on the host, where the text is."""
         sums = np.zeros((texts.shape[0], len(self.directions)), np.float32)
         _add_product(sums, _sparse(texts, weights), self._by_word)
-        return upload(sums, self.directions.device)
+        return upload(self.config.words * sums, self.directions.device)
 
     def _level(self, scores: Tensor) -> Tensor:
         """The best is left out, since it may be the same person."""

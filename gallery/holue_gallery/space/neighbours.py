@@ -18,7 +18,7 @@ OF_EXAMPLES = "nearest_example", "nearest_rival"
 OF_BACKGROUND = "nearest_background", "background_crowd"
 FEATURES = *OF_EXAMPLES, *OF_BACKGROUND
 CROWD = 10  # background texts: part of what `background_crowd` means
-CELLS = 1 << 22  # probes times texts at once
+AT_ONCE = 512  # probes
 
 
 class NeighboursConfig(Constants):
@@ -53,9 +53,8 @@ class Neighbours:
 
         The examples and the background are each searched only if a wanted feature needs them.
         """
-        rows = CELLS // max(self.examples.shape[0], self.background.shape[0], 1)
-        if mu.shape[0] > rows:
-            pieces = zip(mu.split(rows), best.split(rows), strict=True)
+        if len(mu) > AT_ONCE:
+            pieces = zip(mu.split(AT_ONCE), best.split(AT_ONCE), strict=True)
             parts = [self.features(*piece, directions, wanted) for piece in pieces]
             return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
         found: Tensors = {}
