@@ -3,9 +3,10 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from cel_expr_python import cel
@@ -45,6 +46,7 @@ LONG_POST = ItemSize(text=Size(MAX_CHARACTERS), links=Size(4000, 50), context=Si
 # The number of each rule that holds, and of each that cannot be worked out, with the cause.
 Outcome = tuple[tuple[int, str | None], ...]
 _Keys = tuple[Hashable, ...]  # of one item, in the order of the variables that are read
+_Known = dict[Hashable, Outcome]  # by keys
 
 
 class _Condition(NamedTuple):
@@ -73,7 +75,7 @@ class _Group(NamedTuple):
 
     conditions: Sequence[_Condition]
     either: cel.Expression
-    reads: tuple[int, ...]  # the places of those variables in an item's keys
+    own_keys: Callable[[_Keys], Hashable]  # it picks those of the variables from an item's
 
 
 class Conditions:
@@ -116,8 +118,8 @@ class Conditions:
         if "context" in columns:
             columns["context"] = self._inputs.narrowed(columns["context"])
         keys_by_row = zip(*(self._inputs.keys(*each) for each in columns.items()), strict=True)
-        known = dict[_Keys, Outcome]()
-        known_by_group = [dict[_Keys, Outcome]() for _ in self._groups]
+        known = _Known()
+        known_by_group = [_Known() for _ in self._groups]
         outcomes = []
         for row, keys in enumerate(keys_by_row):
             outcome = known.get(keys)
@@ -128,12 +130,14 @@ class Conditions:
         return outcomes
 
     def _variables(self, columns: Mapping[str, Sequence[Any]], row: int) -> dict[str, Any]:
-        found = columns["lists"][row]
-        variables = {f"lists.{name}": name in found for name in self.lists}
-        return variables | {name: for_cel(columns[name][row]) for name in self._read[:-1]}
+        variables = {name: for_cel(column[row]) for name, column in columns.items()}
+        found = variables.pop("lists")
+        for name in self.lists:
+            variables[f"lists.{name}"] = name in found
+        return variables
 
     def _outcome(
-        self, variables: dict[str, Any], keys: _Keys, known_by_group: list[dict[_Keys, Outcome]]
+        self, variables: dict[str, Any], keys: _Keys, known_by_group: list[_Known]
     ) -> Outcome:
         _deadline.set(time.thread_time_ns() + ITEM_TIME)
         total, times = self._times(size_of(variables))
@@ -143,7 +147,7 @@ class Conditions:
         activation = self._env.Activation(variables)
         outcome: Outcome = ()
         for group, known in zip(self._groups, known_by_group, strict=True):
-            own_keys = tuple([keys[place] for place in group.reads])
+            own_keys = group.own_keys(keys)
             own = known.get(own_keys)
             if own is None:
                 own = _together(group, activation)
@@ -195,9 +199,9 @@ class Conditions:
         for condition in self._all:
             read = {name.partition(".")[0] for name in condition.variables}
             places = tuple(place for place, name in enumerate(self._read) if name in read)
-            alike[places].append(condition)
+            alike[places or (0,)].append(condition)  # any key will do for one that reads nothing
         return [
-            _Group(some, self._either(some), places)
+            _Group(some, self._either(some), itemgetter(*places))
             for places, every in alike.items()
             for some in constrained_batches(every, MAX_JOINED, AT_ONCE, lambda x: len(x.rule.when))
         ]
@@ -231,9 +235,9 @@ def _unless_false(conditions: Sequence[_Condition], values: Sequence[bool | str]
     )
 
 
-def _remember(known: dict[_Keys, Outcome], keys: _Keys, outcome: Outcome) -> None:
+def _remember(known: _Known, keys: Hashable, outcome: Outcome) -> None:
     """That one item ran out of time says nothing of the next."""
-    if not any(TOO_COSTLY in cause for _, cause in outcome if cause):
+    if not outcome or not any(TOO_COSTLY in cause for _, cause in outcome if cause):
         known[keys] = outcome
 
 

@@ -89,7 +89,8 @@ class Definitions(Frozen):
 
     def require_galleries(self, names: Collection[str]) -> None:
         for rule in self.rules:
-            if missing := {*(rule.galleries or ())} - {*names}:
+            missing = {*(rule.galleries or ())} - {*names}
+            if missing:
                 raise HolueError(
                     f"the rule {rule.name} chooses {min(missing)}, which is no gallery"
                 )
@@ -111,10 +112,9 @@ def read_definitions(content: bytes, name: str, folder: Path | None) -> Definiti
         raise HolueError(f"{name} has over {MAX_FILE:,} bytes")
     with reading_toml(name):
         written = tomllib.loads(content.decode("utf-8-sig"))
-        for listed in (
-            written.get("lists", {}).values() if isinstance(written.get("lists"), dict) else ()
-        ):
-            if folder:
+        lists = written.get("lists")
+        if folder and isinstance(lists, dict):
+            for listed in lists.values():
                 _take_in_file(listed, folder)
         return Definitions(**written)
 
@@ -123,16 +123,19 @@ def _take_in_file(listed: Any, folder: Path) -> None:
     """What has the wrong shape is left for the validation to name."""
     if not isinstance(listed, dict) or not isinstance(listed.get("file"), str):
         return
-    if not isinstance(entries := listed.setdefault("entries", []), list):
+    entries = listed.setdefault("entries", [])
+    if not isinstance(entries, list):
         return
     path, column = folder / listed.pop("file"), str(listed.pop("column", "text"))
     fields = Fields((column,))
     try:
         with path.open("rb") as stream:
             for where, found, problem in read_rows(stream, str(path), None, fields):
-                if problem or (entry := found.get(column, found.get("text"))) is None:
+                cell = found.get(column, found.get("text"))
+                if problem or cell is None:
                     raise HolueError(f"{where}: {problem or f'there is no {column}'}")
-                if (entry := str(entry).strip()) and not entry.startswith("# "):
+                entry = str(cell).strip()
+                if entry and not entry.startswith("# "):
                     entries.append(entry)
                 if len(entries) > MAX_ENTRIES:
                     raise HolueError(f"{path} takes its list past {MAX_ENTRIES:,} entries")

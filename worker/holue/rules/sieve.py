@@ -14,7 +14,7 @@ from holue_gallery.native import native
 
 TABLED = 1 << 16  # characters. Each later one is taken for a mark
 MOST_READINGS = 32  # that are followed at once. A text with more is let through
-BITS_PER_LETTER = 16
+BYTES_PER_LETTER = 2  # of the entries. A sixteenth of wrong beginnings then pass for right
 _MIX, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
 
 _CODES = np.arange(TABLED, dtype=np.uint32)
@@ -30,12 +30,8 @@ class Sieve:
 
     def __init__(self, entries: Collection[str], fillers: str = "") -> None:
         codes, starts = _end_to_end(entries)
-        beginnings = _hash_beginnings(codes, starts, _AS_ALIKE)
-        self._wholes = np.sort(beginnings[starts[1:] - 1])
-        size = BITS_PER_LETTER * (len(codes) + 1)
-        is_beginning = np.zeros(size, bool)
-        is_beginning[(beginnings >> _HALF) * np.uint64(size) >> _HALF] = True
-        self._beginnings = np.packbits(is_beginning, bitorder="little")
+        self._beginnings = np.zeros(BYTES_PER_LETTER * (len(codes) + 1), np.uint8)
+        self._wholes = np.sort(_hash_entries(codes, starts, _AS_ALIKE, self._beginnings))
         self._is_needed = _IS_LETTER.copy()
         self._is_needed[[*map(ord, fillers)]] = False
 
@@ -59,15 +55,26 @@ def _extended(hashed: np.uint64, letter: np.uint32) -> np.uint64:
 
 
 @native
-def _hash_beginnings(codes: np.ndarray, starts: np.ndarray, as_alike: np.ndarray) -> np.ndarray:
-    """For each letter, the hash of its entry up to there."""
-    hashes = np.empty(len(codes), np.uint64)
-    for entry in range(len(starts) - 1):
+def _bit_for(hashed: np.uint64, size: int) -> tuple[int, int]:
+    """Among so many bytes: the place of one, and a mask."""
+    bit = np.int64((hashed >> _HALF) * np.uint64(8 * size) >> _HALF)
+    return bit >> 3, 1 << (bit & 7)  # type: ignore[return-value]
+
+
+@native
+def _hash_entries(
+    codes: np.ndarray, starts: np.ndarray, as_alike: np.ndarray, beginnings: np.ndarray
+) -> np.ndarray:
+    """A hash for each. It also sets a bit in `beginnings` for each way in which one begins."""
+    hashes = np.empty(len(starts) - 1, np.uint64)
+    for entry in range(len(hashes)):
         hashed = _MIX
         for place in range(starts[entry], starts[entry + 1]):
             code = codes[place]
             hashed = _extended(hashed, as_alike[code] if code < TABLED else code)
-            hashes[place] = hashed
+            byte, mask = _bit_for(hashed, len(beginnings))
+            beginnings[byte] |= mask
+        hashes[entry] = hashed
     return hashes
 
 
@@ -87,7 +94,6 @@ def _sift(
     letter. At each character a reading may take it, or pass over it if it is a mark or a repeat.
     """
     passes = np.empty(len(starts) - 1, np.bool_)
-    bits = np.uint64(8 * len(beginnings))
     room = 2 * (MOST_READINGS + 1)
     hashes, lasts = np.empty(room, np.uint64), np.empty(room, np.uint32)
     next_hashes, next_lasts = np.empty(room, np.uint64), np.empty(room, np.uint32)
@@ -116,8 +122,8 @@ def _sift(
             hashes[count] = _MIX  # of the empty reading, which begins at an edge
             for reading in range(count + is_edge):
                 longer = _extended(hashes[reading], letter)
-                bit = np.int64((longer >> _HALF) * bits >> _HALF)
-                is_new = beginnings[bit >> 3] >> (bit & 7) & 1 == 1
+                byte, mask = _bit_for(longer, len(beginnings))
+                is_new = beginnings[byte] & mask != 0
                 for other in range(kept):
                     is_new &= next_hashes[other] != longer
                 if is_new:

@@ -16,8 +16,11 @@ class ItemSize(NamedTuple):
 
 def size_of(variables: Mapping[str, Any]) -> ItemSize:
     """Rounded up, so that costs are worked out for few sizes."""
-    sizes = (_rounded_size(variables.get(name, "")) for name in ItemSize._fields)
-    return ItemSize(*sizes)
+    return ItemSize(
+        text=_rounded_up(len(variables.get("text", "")), 0),
+        links=_rounded_up(*_size(variables.get("links", []))),
+        context=_rounded_up(*_size(variables.get("context", {}))),
+    )
 
 
 def for_cel(value: Any) -> Any:
@@ -29,13 +32,13 @@ def for_cel(value: Any) -> Any:
         return value.replace("\0", "\ufffd")
     if isinstance(value, dict):
         return {for_cel(key): for_cel(each) for key, each in value.items() if each is not None}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [*map(for_cel, value)]
     return str(value) if isinstance(value, int) and abs(value) >= 2**63 else value
 
 
-def _rounded_size(value: Any) -> Size:
-    """To powers of two."""
+def _size(value: Any) -> tuple[float, int]:
+    """Its characters and its entries, at all of its depths."""
     characters, entries, left = 0.0, 0, [value]
     while left:
         each = left.pop()
@@ -49,6 +52,11 @@ def _rounded_size(value: Any) -> Size:
             left += each
         else:
             characters += SCALAR.characters
+    return characters, entries
+
+
+def _rounded_up(characters: float, entries: int) -> Size:
+    """To powers of two."""
     if characters <= SMALL.characters and entries <= SMALL.entries:
         return SMALL
     return Size(1 << int(characters).bit_length(), 1 << entries.bit_length())
