@@ -40,7 +40,8 @@ def overridden(inputs: Iterable[Input], label: str | None) -> str | None:
 def readable(rows: Iterable[tuple[str, str | None]]) -> list[Row]:
     """Texts that came from a program, as `read_examples` would give them."""
     tidied = (Row(tidy(text), label or None) for text, label in rows)
-    if not (found := [row for row in tidied if normalise(row.text)]):
+    found = [row for row in tidied if normalise(row.text)]
+    if not found:
         raise HolueError("there is no text to read")
     return found
 
@@ -63,10 +64,12 @@ def read_examples(
             raise HolueError(f"{where}: {problem or missing}")
         if type(label) not in (str, int, type(None)) or len(str(label)) > MAX_CLASS_NAME:
             raise HolueError(f"{where}: a label is text of up to {MAX_CLASS_NAME} characters")
-        if number > MAX_TEXTS or (size := size + len(text)) > MAX_TOTAL:
+        size += len(text)
+        if number > MAX_TEXTS or size > MAX_TOTAL:
             raise HolueError(
                 f"{name} has over {MAX_TEXTS:,} texts or {MAX_TOTAL:,} characters; use a sample"
             )
-        if normalise(text := tidy(text)):
+        text = tidy(text)
+        if normalise(text):
             label = class_name(str(label)) if label is not None else ""
             yield Input(where, text, label or None, id_ and str(id_).strip())

@@ -49,7 +49,8 @@ class PackedFile:
             raise HolueError(f"{self.name} has over {MAX_BLANK:,} blank rows")
 
     def _in_memory(self, stream: IO[bytes]) -> IO[bytes]:
-        if len(content := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
+        content = stream.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
             raise HolueError(f"{self.name} has over {MAX_BYTES // 10**6} MB; save it as CSV UTF-8")
         return io.BytesIO(content)
 

@@ -24,7 +24,8 @@ def read_parquet(stream: IO[bytes], name: str, fields: Fields) -> Iterator[FileR
     with explained(name, "a Parquet file"):
         file = PackedFile(stream, name)
         metadata = read_metadata(file.stream)
-        if not (header := Header(metadata.schema.to_arrow_schema().names, fields, name)).has_text:
+        header = Header(metadata.schema.to_arrow_schema().names, fields, name)
+        if not header.has_text:
             raise no_header(name, fields)
         header.check()
         first = 1
@@ -105,7 +106,8 @@ def _size(array: Any) -> int:
     if types.is_struct(array.type):
         return sum(map(_size, array.flatten()))
     if types.is_nested(array.type):
-        return _size(values := array.flatten()) + len(values) * VALUE_BYTES
+        values = array.flatten()
+        return _size(values) + len(values) * VALUE_BYTES
     if types.is_dictionary(array.type):
         return compute.sum(compute.binary_length(array.dictionary).take(array.indices)).as_py() or 0
     return array.nbytes

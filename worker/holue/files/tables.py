@@ -46,7 +46,8 @@ class Header:
         if len(self.names) > MAX_COLUMNS:
             raise HolueError(f"{self._file} has over {MAX_COLUMNS:,} columns")
         needed = map(str.casefold, _with_roots([*self._fields.texts, self._fields.id, "label"]))
-        if twice := sorted(name for name in needed if self.names.count(name) > 1):
+        twice = sorted(name for name in needed if self.names.count(name) > 1)
+        if twice:
             raise HolueError(f"{self._file} has two columns named {twice[0]}")
 
     def row(self, where: str, cells: Sequence[Any]) -> FileRow:
@@ -90,7 +91,8 @@ def no_header(file: str, fields: Fields) -> HolueError:
 def find_header(head: Sequence[str], fields: Fields, file: str) -> Delimited | None:
     for number, line in enumerate(head, 1):
         for separator in SEPARATORS:
-            if (header := Header(line.split(separator, MAX_COLUMNS), fields, file)).has_text:
+            header = Header(line.split(separator, MAX_COLUMNS), fields, file)
+            if header.has_text:
                 # One column has no separator, and a spreadsheet may leave its commas unquoted.
                 return Delimited(header, number, separator if len(header.names) > 1 else "\x1f")
     return None
@@ -122,7 +124,8 @@ def _is_tabular(rows: list[list[str]], titled: bool) -> bool:
 def read_delimited(
     head: Sequence[str], rest: Iterable[str], name: str, fields: Fields
 ) -> Iterator[FileRow]:
-    if not (found := find_header(head, fields, name)):
+    found = find_header(head, fields, name)
+    if not found:
         raise no_header(name, fields)
     header, first, separator = found
     header.check()
@@ -136,7 +139,8 @@ def read_delimited(
                 if not line.strip(empty):
                     continue
                 where = f"{name}, line {number}"
-            if (size := size + len(line)) > MAX_LINE:
+            size += len(line)
+            if size > MAX_LINE:
                 raise HolueError(f"{where} has over {MAX_LINE:,} characters; is a quote left open?")
             yield line
 

@@ -37,7 +37,8 @@ def read_xlsx(stream: IO[bytes], name: str, fields: Fields) -> Iterator[FileRow]
             where = f"{name}, row {number}"
             values = [row[place] if place < len(row) else None for place in columns]
             file.count_row(where, _size(values))
-            if not header.is_repeated_in(cells := [*map(_as_text, values)]):
+            cells = [*map(_as_text, values)]
+            if not header.is_repeated_in(cells):
                 yield header.row(where, cells)
 
 
@@ -47,7 +48,7 @@ def _only_table(file: PackedFile, fields: Fields) -> _Table:
     _check_contents(file)
     with warnings.catch_warnings(action="ignore"):  # of styles that it does not know
         book = load_workbook(file.stream, read_only=True, data_only=True, keep_links=False)
-    tables = [found for sheet in book.worksheets if (found := _table(sheet, file, fields))]
+    tables = [*filter(None, (_table(sheet, file, fields) for sheet in book.worksheets))]
     if not tables:
         raise no_header(file.name, fields)
     if len(tables) > 1:
@@ -89,7 +90,8 @@ def _table(sheet: Any, file: PackedFile, fields: Fields) -> _Table | None:
         columns = [place for place, cell in enumerate(row) if cell is not None]
         names = [row[place] for place in columns]
         file.count_row(f"{file.name}, row {number}", _size(names))
-        if (header := Header([*map(_as_text, names)], fields, file.name)).has_text:
+        header = Header([*map(_as_text, names)], fields, file.name)
+        if header.has_text:
             return _Table(header, columns, rows)
     return None
 

@@ -99,7 +99,8 @@ class Conditions:
         """Raises HolueError for a wrong pattern, and unless a long post leaves time for all."""
         self._check_patterns()
         for condition in self._all:
-            if problem := _too_costly(condition.cost(LONG_POST)):
+            problem = _too_costly(condition.cost(LONG_POST))
+            if problem:
                 raise HolueError(f"the condition of the rule {condition.rule.name} {problem}")
         total, times = self._times(LONG_POST)
         if total > REFUSED_TOTAL:

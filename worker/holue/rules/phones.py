@@ -147,7 +147,8 @@ def _numbers_in(run: str) -> Iterator[tuple[str, bool]]:
         if run.startswith(("+", "00")) and 0 < before[first] < FULL:
             continue  # it would leave out the country
         for end in cuts[place + 1 : place + LONGEST]:
-            if (size := before[end] - before[first]) > LONGEST:
+            size = before[end] - before[first]
+            if size > LONGEST:
                 break
             written = run[groups[first].start() : groups[end - 1].end()]
             beside = [

@@ -14,7 +14,8 @@ from holue.rules.definitions import Definitions, ExactList
 def without_files(typed: str, definitions: Definitions) -> str:
     """With each list's `file` replaced by the entries that it held, so that it stands alone."""
     lists = _lists_in(typed)
-    if not (filed := [name for name, listed in lists.items() if "file" in listed]):
+    filed = [name for name, listed in lists.items() if "file" in listed]
+    if not filed:
         return typed
     import tomlkit
 

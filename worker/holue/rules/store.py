@@ -45,11 +45,13 @@ class RuleStore:
         return int(mark.split()[0]), mark
 
     def load(self, version: int) -> StoredRules:
-        if (packed := self._redis.hget(VERSIONS, version)) is None:
+        packed = self._redis.hget(VERSIONS, version)
+        if packed is None:
             raise Missing(f"the rules have no version {version}; the last {HISTORY} are kept")
         try:
             stored = zlib.decompress(packed)
-            if (found := _Format.model_validate_json(stored).format) <= FORMAT:
+            found = _Format.model_validate_json(stored).format
+            if found <= FORMAT:
                 return StoredRules.model_validate_json(stored)
         except (zlib.error, ValueError) as error:
             raise HolueError(
@@ -63,6 +65,7 @@ class RuleStore:
         stored = StoredRules(at=datetime.now(UTC), definitions=definitions, source=source)
         packed = zlib.compress(stored.model_dump_json().encode(), 3)
         given = [packed, stored.at.isoformat(), HISTORY, *{seen_version} - {None}]
-        if not (version := self._redis.eval(PUBLISH, 2, HEAD, VERSIONS, *given)):
+        version = self._redis.eval(PUBLISH, 2, HEAD, VERSIONS, *given)
+        if not version:
             raise Conflict("the rules have changed since you looked at them; look at them again")
         return version
