@@ -56,9 +56,6 @@ class RuleSet:
         """For an item that scoring could not read."""
         return self._apply([item], read_all(item, markup))[0]
 
-    def apply_to_each(self, items: Sequence[Item], seen: Sequence[Seen]) -> list[list[AppliedRule]]:
-        return [self._apply([item], own)[0] for item, own in zip(items, seen, strict=True)]
-
     def apply(self, item: Item, post: Post) -> list[AppliedRule]:
         return [rule for rule, _ in self.explain(item, post)]
 

@@ -102,7 +102,7 @@ def _sift(
         count, was_in_word = 0, False
         for place in range(starts[text], starts[text + 1] + 1):
             code = codes[place] if place < starts[text + 1] else np.uint32(0)
-            in_word = code < len(is_in_word) and is_in_word[code]
+            in_word = bool(code < len(is_in_word) and is_in_word[code])
             is_edge = not (in_word and was_in_word)
             was_in_word = in_word
             if is_edge:
@@ -138,4 +138,4 @@ def _sift(
 @native
 def _is_among(hashed: np.uint64, ordered: np.ndarray) -> bool:
     place = np.searchsorted(ordered, hashed)
-    return place < len(ordered) and ordered[place] == hashed
+    return bool(place < len(ordered) and ordered[place] == hashed)
