@@ -10,7 +10,6 @@ from holue.demo import sample_posts
 from holue.settings import Settings
 from holue.starter import default_background
 from holue.text import posts
-from holue.text.disguises import Undone
 from holue_gallery.contents import Row
 
 MENTION = '<p><a href="https://a.example/@ash" class="u-url mention">@<span>ash</span></a> {}</p>'
@@ -111,7 +110,7 @@ def test_a_correction_from_before_disguises_were_undone_holds_once_it_is_fitted_
 ):
     sent = "N0b0dy l1k3s y0u, y0u stup1d w4st3 of a1r"
     with monkeypatch.context() as earlier:
-        earlier.setattr(posts, "undo", lambda plains: [*map(Undone, plains)])
+        earlier.setattr(posts, "find_disguises", lambda plains: {})
         earlier.setattr("holue.text.disguises.VERSION", 0)
         abuse.edit(lambda old: old.correct([Row(sent)]), force=True)
     abuse.edit(lambda old: old)

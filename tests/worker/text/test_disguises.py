@@ -1,13 +1,12 @@
 import pytest
 
-from holue.text import disguises
-from holue.text.disguises import locate_undone
+from holue.text.disguises import Undone, find_disguises, locate_undone
 
 PLAIN = "Text CLAIM to 80000 now to collect your holiday voucher, you stupid fool!"
 
 
 def undo(plain):
-    return disguises.undo([plain])[0]
+    return find_disguises([plain]).get(0, Undone(plain))
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from galleries import item
-from holue.text.language import detect, language_of
+from holue.text.language import detect, languages_of
 from holue.text.normalise import normalise
-from holue.text.posts import read_post
+from holue.text.posts import read_posts
 
 SPANISH = "Mañana por la tarde vamos a la playa con los niños, si no llueve"
 
@@ -50,7 +50,7 @@ def test_english_words_are_found_in_foreign_padding():
 
 def test_a_post_is_foreign_by_its_own_words_or_as_a_whole():
     def of(text, markup="none"):
-        return language_of(read_post(item(text), markup))
+        return languages_of(read_posts([item(text)], markup))[0]
 
     quote = "\n> The pears on our tree are nearly ready to be picked" * 3
     assert of(SPANISH + quote) == ("es", True)

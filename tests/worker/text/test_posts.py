@@ -2,12 +2,10 @@ from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
-from hypothesis import strategies as st
 from hypothesis.strategies import lists, sampled_from
 
 from galleries import item
 from holue.text.fields import Fields
-from holue.text.markup import _parsed, render
 from holue.text.posts import read_post, read_posts, read_whole
 
 
@@ -196,13 +194,6 @@ def test_any_text_is_read_as_a_gallery_reads_it_and_its_spans_lie_within_it(sent
     for passage in (each for part in post.parts for each in part.passages if each.plain):
         span = post.span(passage, 0, len(passage.undone.text))
         assert span is None or 0 <= span.start <= span.end <= len(sent)
-
-
-@pytest.mark.parametrize("markup", ["html", "markdown", "bbcode"])
-@given(st.text("ab1 .)_&;#-+=>!:/'\"é\xa0\u2028\ufeff\x85😀", max_size=12))
-@settings(max_examples=400, deadline=None)
-def test_a_line_that_is_spared_its_parser_reads_as_the_parser_would_have_it(markup, sent):
-    assert render(sent, markup) == _parsed(sent, markup)
 
 
 def test_a_batch_is_read_as_each_of_its_posts_alone():

@@ -1,15 +1,14 @@
 """English words by how common they are, with the indexes that disguises are looked up in."""
 
-import re
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
-from itertools import product
+from typing import cast
 
 import numpy as np
-from more_itertools import chunked
 
-from holue_gallery.words.characters import MIX, code_points, places_in
+from holue_gallery.native import Native, native
+from holue_gallery.words.characters import MIX, code_points
 
 # A cost is minus the decimal logarithm of a word's frequency: `the` has 1.3, and `voucher` 5.6.
 EVERYDAY, COMMON, RAREST = 3.5, 6.0, 7.0
@@ -21,10 +20,13 @@ LEET = {
 AS_LETTERS = str.maketrans({mark: letters[0] for mark, letters in LEET.items()})
 # One letter for all that can pass for each other.
 ALIKE = AS_LETTERS | str.maketrans("lb8", "igg")
-SIEVE_BITS, MOST_MARKS = 21, 3
+SIEVE_BITS, BUCKET_BITS = 21, 18
 
-_REPEATED_OR_MARK = re.compile(r"(.)(?=[^a-z\n]*\1)|[^a-z\n]")
-_LETTER_OR_MARK = re.compile(f"([{''.join(mark for mark in LEET if not mark.isdigit())}])")
+_ONE_LETTER_WORDS = tuple(b"aiu")  # the counts of the other letters are of 's and the like
+_ENTRY = np.dtype([("hash", np.uint64), ("cost", float)])
+_BUCKET_SHIFT = np.uint64(64 - BUCKET_BITS)
+_LAST_HASH = np.uint64(2**64 - 1)  # it ends every search
+_ALIKE = code_points("".join(map(chr, range(128))).translate(ALIKE))
 
 
 class Dictionary:
@@ -32,64 +34,97 @@ class Dictionary:
         self.costs, self._sorted = costs, sorted(costs)
 
     def cost(self, word: str) -> float:
-        if len(word) == 1 and word not in "aiu":  # the counts of the others are of 's and the like
-            return LETTER
-        return self.costs.get(word) or (LETTER if word.isdigit() else RAREST + 0.3 * len(word))
+        first = ord(word[0]) if word else 0
+        return _cost_in_python(self.costs.get(word, np.inf), len(word), first, word.isdigit())
 
     def begins_a_word(self, letters: str) -> bool:
         place = bisect_left(self._sorted, letters)
         return place < len(self._sorted) and self._sorted[place].startswith(letters)
 
-    def may_spell_a_word(self, lower: str) -> bool:
-        """With look-alikes, repeats and marks. It is far quicker than a search for the word."""
-        pieces = _LETTER_OR_MARK.split(lower)
-        if len(pieces) // 2 > MOST_MARKS:
-            return True
-        ways = product(*([piece, ""] if n % 2 else [piece] for n, piece in enumerate(pieces)))
-        return any(self._skeletons[_skeleton_slot(_skeleton("".join(way)))] for way in ways)
-
-    def costs_by_hash(self, hashes: np.ndarray) -> np.ndarray:
-        """Infinite where no word has that hash."""
-        (known, costs, sieve), found = self._by_hash, np.full(len(hashes), np.inf)
-        rows = np.flatnonzero(sieve[_hash_slots(hashes)])
-        places = known.searchsorted(hashes[rows]).clip(max=len(known) - 1)
-        found[rows] = np.where(known[places] == hashes[rows], costs[places], np.inf)
-        return found
+    @cached_property
+    def index(self) -> tuple[np.ndarray, np.ndarray]:
+        """For `look_up`: where each bucket begins, and each beginning of a word by its hash."""
+        codes, ends = self._spellings()
+        hashes = np.empty(len(codes), np.uint64)
+        _hash_beginnings(codes, ends, hashes)
+        distinct = np.sort(np.append(hashes, _LAST_HASH))
+        distinct = distinct[np.append(distinct[:-1] != distinct[1:], True)]
+        entries = np.empty(len(distinct), _ENTRY)
+        entries["hash"], entries["cost"] = distinct, np.inf
+        entries["cost"][distinct.searchsorted(hashes[ends - 1])] = [*self.costs.values()]
+        lowest = np.arange(1 << BUCKET_BITS, dtype=np.uint64) << _BUCKET_SHIFT
+        return distinct.searchsorted(lowest).astype(np.uint32), entries
 
     @cached_property
-    def _by_hash(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        hashes = np.concatenate([hashes_of(some)[0] for some in chunked(self.costs, 1 << 14)])
-        order, costs = hashes.argsort(), np.fromiter(self.costs.values(), float)
-        return hashes[order], costs[order], _sieve(_hash_slots(hashes))
+    def skeletons(self) -> np.ndarray:
+        """A sieve: true at the `skeleton_slot` of every word, and at a twentieth of the others."""
+        sieve = np.zeros(1 << SIEVE_BITS, bool)
+        _mark_skeletons(*self._spellings(), sieve)
+        return sieve
 
-    @cached_property
-    def _skeletons(self) -> np.ndarray:
-        return _sieve([*map(_skeleton_slot, _skeleton("\n".join(self.costs)).split("\n"))])
-
-
-def hashes_of(words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """With their lengths. Two words joined have `first + MIX ** length * second`."""
-    lengths = np.fromiter(map(len, words), int)
-    powers = MIX ** np.arange(lengths.max(), dtype=np.uint64)
-    terms = code_points("".join(words)) * powers[places_in(0, lengths)]
-    return np.add.reduceat(terms, lengths.cumsum() - lengths), lengths
+    def _spellings(self) -> tuple[np.ndarray, np.ndarray]:
+        """The code points of its words, and where each word ends."""
+        return code_points("".join(self.costs)), np.cumsum([*map(len, self.costs)])
 
 
-def _skeleton(lower: str) -> str:
-    """The same for a word and for each of its disguises."""
-    return _REPEATED_OR_MARK.sub("", lower.translate(ALIKE))
+def folded(lower: str) -> str:
+    """With the one form of apostrophe that the dictionary has."""
+    return lower.replace("’", "'").replace("‘", "'").replace("`", "'")
 
 
-def _skeleton_slot(skeleton: str) -> int:
-    return hash(skeleton) % (1 << SIEVE_BITS)
+@native
+def cost_of(listed: float, length: int, first: int, is_number: bool) -> float:
+    """The cost of a word, from its `listed` one, which is infinite if the dictionary lacks it."""
+    if length == 1 and first not in _ONE_LETTER_WORDS:
+        return LETTER
+    if listed < np.inf:
+        return listed
+    return LETTER if is_number else RAREST + 0.3 * length
 
 
-def _hash_slots(hashes: np.ndarray) -> np.ndarray:
-    return (hashes * MIX >> np.uint64(64 - SIEVE_BITS)).astype(int)
+_cost_in_python = cast(Native, cost_of).function  # for one word, a native call costs more
 
 
-def _sieve(slots: Iterable[int]) -> np.ndarray:
-    """It lets through what has one of these slots, and a twentieth of the rest."""
-    sieve = np.zeros(1 << SIEVE_BITS, bool)
-    sieve[np.asarray(slots)] = True
-    return sieve
+@native
+def extended(hashed: np.uint64, code: np.uint32) -> np.uint64:
+    """The hash of some letters and one more. That of no letters is 0."""
+    return (hashed + code) * MIX
+
+
+@native
+def look_up(buckets: np.ndarray, entries: np.ndarray, hashed: np.uint64) -> tuple[bool, float]:
+    """Whether the letters with this hash begin a word, and their cost, which may be infinite."""
+    place = np.int64(buckets[hashed >> _BUCKET_SHIFT])
+    while entries[place]["hash"] < hashed:
+        place += 1
+    found = entries[place]["hash"] == hashed
+    return found, entries[place]["cost"] if found else np.inf
+
+
+@native
+def _hash_beginnings(codes: np.ndarray, ends: np.ndarray, hashes: np.ndarray) -> None:
+    """For each character of some words, the hash of its word up to there."""
+    start = 0
+    for end in ends:
+        hashed = np.uint64(0)
+        for place in range(start, end):
+            hashed = extended(hashed, codes[place])
+            hashes[place] = hashed
+        start = end
+
+
+@native
+def skeleton_slot(lowered: np.ndarray, start: int, end: int) -> int:
+    """The same for a word, and for its disguises with look-alikes, repeats and marks."""
+    hashed, last = np.uint64(0), np.uint32(0)
+    for place in range(start, end):
+        letter = _ALIKE[min(lowered[place], len(_ALIKE) - 1)]
+        if letter != last and ord("a") <= letter <= ord("z"):
+            hashed, last = extended(hashed, letter), letter
+    return np.int64(hashed >> np.uint64(64 - SIEVE_BITS))  # type: ignore[return-value]
+
+
+@native
+def _mark_skeletons(codes: np.ndarray, ends: np.ndarray, sieve: np.ndarray) -> None:
+    for word in range(len(ends)):
+        sieve[skeleton_slot(codes, ends[word - 1] if word else 0, ends[word])] = True

@@ -3,28 +3,21 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
+from operator import itemgetter
 from typing import NamedTuple
 
-import numpy as np
-
-from holue.text.dictionary import AS_LETTERS, COMMON, EVERYDAY, LEET, RAREST, Dictionary, hashes_of
+from holue.text.cores import LONGEST, core_of
+from holue.text.dictionary import AS_LETTERS, COMMON, EVERYDAY, LEET, RAREST, Dictionary, folded
 from holue.text.starred import STARRED, unstarred
-from holue_gallery.words.splitting import SplitTexts, WordCache
 
 ADDED = 4.5  # the cost of a word that an admin has listed
 GAIN = 5.0  # by which a word must be likelier than its pieces, to be joined on no other evidence
 SIGNS = 3  # words that may be disguised, which say as much as one that surely is
 STEP = 0.3  # the cost of each character that is replaced or dropped
-LONGEST, BEAM, REMEMBERED = 80, 24, 1 << 13
-# Of a token, for a batch's first look: the hash and the length of its key, its cost and its signs.
-TRAITS = np.dtype([("hash", np.uint64), ("length", np.int32), ("cost", float), ("signs", np.int32)])
+BEAM, REMEMBERED = 24, 1 << 13
 
-_PUNCTUATED = re.compile(
-    r"""([(\["'“‘*~_|>.-]*(?:[@#](?=[A-Za-z]$))?)(.+?)([.,!?:;)\]"'”’*~_|-]*)"""
-)
 _DECORATION = re.compile(r"[*~_|]")
 _FOREIGN = re.compile(r"[^ -~£€·•]")
-_APOSTROPHES = str.maketrans("’‘`", "'''")
 _LEFT_ALONE = re.compile(
     r"(?=.*\d)[\da-f]{7,}|.*://.*|www\..*|[\w.+-]+@[\w-]+\.[\w.]+|.*&#?\w+;.*|[^a-z]*|(.)\1+"
     r"|[$£€]?\d[\d.,]*(?:st|nd|rd|th|[ap]m|[kmg]b|[kcm][gm]|ppm|mins?|hrs?|[pkmxg])"
@@ -39,61 +32,46 @@ _ODD_MARK = re.compile(r"\w[^\w.,/:&'’-]+\w|[a-z]_+[a-z]")
 _MIXED = re.compile(r"[a-z][^a-z'’]+[a-z]")
 
 
-class Token(NamedTuple):
-    """What stands between two spaces."""
+class Meaning(NamedTuple):
+    """What one token stands for."""
 
-    text: str
-    before: str  # punctuation
+    before: str  # punctuation, without the marks that are part of a disguise
     core: str
     after: str
-    key: str  # the core as a piece of a longer word
-    cost: float
-    meant: str | None = None  # the core without its disguise
-    sure: bool = False  # it is a disguise even in a text that has no other
-    odd: bool = False  # it looks disguised, and no word fits
+    meant: str | None  # the core without its disguise
+    sure: bool  # it is a disguise even in a text that has no other
+    odd: bool  # it looks disguised, and no word fits
+
+    @property
+    def signs(self) -> int:
+        return SIGNS if self.sure or self.odd else bool(self.meant)
 
 
-class Lexicon(Dictionary, dict[str, Token]):
-    """It reads a token when first asked for it."""
-
+class Lexicon(Dictionary):
     def __init__(self, costs: Mapping[str, float]) -> None:
         super().__init__(costs)
-        self._remembered = WordCache(TRAITS)
-
-    def traits(self, texts: SplitTexts) -> np.ndarray:
-        """Of each distinct word."""
-        return self._remembered.of(texts, self._traits)
+        self._remembered: dict[str, Meaning] = {}
 
     def with_words(self, words: Iterable[str]) -> "Lexicon":
-        rare = (word for word in words if self.costs.get(word, RAREST) > ADDED)
+        rare = (word for word in words if word and self.costs.get(word, RAREST) > ADDED)
         return Lexicon({**self.costs, **dict.fromkeys(rare, ADDED)})
 
-    def __missing__(self, text: str) -> Token:
-        if text.isalpha() and (lower := text.lower()) in self.costs and not _TRIPLED.search(lower):
-            return self._kept(Token(text, "", text, "", lower, self.cost(lower)))
-        if len(text) > LONGEST or not (parts := _PUNCTUATED.fullmatch(text)):
-            return Token(text, "", text, "", " ", RAREST)
-        before, core, after = parts.groups()
-        if core != text and core.isalpha() and "*" not in after and not self[core].meant:
-            return self._kept(Token(text, before, core, after, *self[core][4:]))
-        lower = core.lower().translate(_APOSTROPHES)
-        key = lower if len(lower) > 1 and lower.isdigit() else lower.translate(AS_LETTERS)
-        meant, sure, odd = self._undone(core, lower, after.count("*") * (not before))
+    def meaning(self, token: str, core_start: int, core_end: int) -> Meaning:
+        remembered = self._remembered.get(token)
+        if remembered:
+            return remembered
+        before, core, after = token[:core_start], token[core_start:core_end], token[core_end:]
+        stars = 0 if before else after.count("*")
+        meant, sure, odd = self._undone(core, folded(core.lower()), stars)
         if meant:
             before, after = _DECORATION.sub("", before), _DECORATION.sub("", after)
-        return self._kept(Token(text, before, core, after, key, self.cost(lower), meant, sure, odd))
+        if len(self._remembered) >= REMEMBERED:
+            self._remembered.clear()
+        found = self._remembered[token] = Meaning(before, core, after, meant, sure, odd)
+        return found
 
-    def _traits(self, words: list[str]) -> np.ndarray:
-        tokens = [*map(self.__getitem__, words)]
-        signs = [SIGNS if each.sure or each.odd else bool(each.meant) for each in tokens]
-        columns = *hashes_of([each.key for each in tokens]), [each.cost for each in tokens], signs
-        return np.rec.fromarrays(columns, TRAITS)
-
-    def _kept(self, token: Token) -> Token:
-        if len(self) >= REMEMBERED:
-            self.clear()
-        self[token.text] = token
-        return token
+    def _meant(self, token: str) -> str | None:
+        return self.meaning(token, *core_of(token)).meant
 
     def _undone(self, core: str, lower: str, stars: int) -> tuple[str | None, bool, bool]:
         """What is meant, whether that is sure, and whether it is odd. Some `stars` follow it."""
@@ -107,7 +85,7 @@ class Lexicon(Dictionary, dict[str, Token]):
         spread = core[:: len(singles[1]) + 1] if singles else None
         if spread and len(spread) > 3 and lower not in self.costs and _PIECE.search(spread):
             letters = sum(map(str.isalpha, spread))
-            return self[spread].meant or spread, letters > 2, False
+            return self._meant(spread) or spread, letters > 2, False
         plain = lower.isalpha() and not _DOUBLED.search(lower)
         if plain or (lower in self.costs and not tripled) or _LEFT_ALONE.fullmatch(lower):
             return self._in_code(core, lower), False, False
@@ -138,14 +116,14 @@ class Lexicon(Dictionary, dict[str, Token]):
 
     def _in_handle(self, core: str, lower: str) -> str | None:
         """In a disguised text, @nd is a word, and @n4me is still someone's name."""
-        if (word := self._likeliest(lower)) and word.startswith("a") and core[0] == "@":
+        word = self._likeliest(lower) if core[0] == "@" else None
+        if word and word.startswith("a"):
             return _in_case_of(core, word)
-        return (name := self[core[1:]].meant) and core[0] + name
+        name = self._meant(core[1:])
+        return name and core[0] + name
 
     def _likeliest(self, lower: str) -> str | None:
         """Each character may be itself, the letter that it looks like, a mark or a repeat."""
-        if not self.may_spell_a_word(lower):
-            return None
         beam = {"": 0.0}
         for char in lower:
             grown: dict[str, float] = {}
@@ -158,7 +136,9 @@ class Lexicon(Dictionary, dict[str, Token]):
                 for letters, cost in options:
                     if cost < grown.get(letters, LONGEST) and self.begins_a_word(letters):
                         grown[letters] = cost
-            beam = dict(sorted(grown.items(), key=lambda pair: pair[1])[:BEAM])
+            if not grown:
+                return None
+            beam = dict(sorted(grown.items(), key=itemgetter(1))[:BEAM])
 
         def doubt(word: str) -> float:
             """The word that keeps more letters is preferred, so gooood is not god.

@@ -22,9 +22,8 @@ BBCODE = {
     **dict.fromkeys(names("b i u s sub sup color size font spoiler highlight icode"), "span"),
     **dict.fromkeys(names("img youtube video media attach user mention"), "span"),
 }  # fmt: skip
-STYLING = names(
-    "color size font list align indent img media attach user"
-)  # whose option is no text
+# The tags whose option is no text.
+STYLING = names("color size font list align indent img media attach user")
 # A table pads every row and a reference is copied to every use, so their size must be bounded.
 MAX_CELLS, MAX_COPIED = 20_000, 1_000_000
 LOOKAHEAD = 2000  # characters of the source, for the next letter that a reader sees
@@ -49,27 +48,62 @@ _ENTITY = re.compile(r"&#?\w{1,32};")
 _WORD = re.compile(r"[^\W\d_]+")
 # As ||this|| is. One that is never closed is matched too, so that its line is searched only once.
 _SPOILER = re.compile(r">!([^\n<]*)!<|(>![^\n<]*)")
-# One line that no parser would change, as most posts are.
-_NO_MARKUP = re.compile(
-    r"(?![\s#>+=-]|\d+[.)])"
-    r"(?:[^\0-\x1f\ud800-\udfff\\`*_~\[<&|]++|&(?= )|(?<=[^\W_])_(?=[^\W_]))++(?<!\s)"
+# Most posts are spared their parser, since it would only frame them and decode these entities.
+_USUAL_ENTITY = re.compile(r"&(?:amp|lt|gt|quot|nbsp|#39|#x27|#[89]\d{3}|#12\d{4});", re.ASCII)
+_NO_TEXT = r"\0-\t\v-\x1f\ud800-\udfff"  # a line break is text
+_INERT_IN_MARKDOWN = "|".join(
+    [
+        rf"[^{_NO_TEXT}\n\\`*_~\]<&|]++",
+        r"\](?![(:])",  # of no link and no reference
+        r"(?<!!)<(?![A-Za-z/!?]|[^ <>]*+>)",  # of no spoiler, tag or address
+        r"&(?!#?\w++;)",
+        r"(?<=[^\W_])_++(?=[^\W_])",  # within a word
+        r"(?<= )(?:\*++|_++)(?= )",
+        r"\*(?![^*]*+\*)|_(?![^_]*+_)|`(?![^`]*+`)",  # the only one, which has no partner
+        r"~(?!~)|\|(?!\|)",
+        f"(?a:{_USUAL_ENTITY.pattern})",
+    ]
 )
+_OPENS_A_BLOCK = r"[\s>=_*]|[+-](?![^\s-])|#++(?!\S)|\d++[.)](?!\S)"
+_NEEDS_NO_PARSER = {
+    "html": re.compile(
+        rf"(?:[^{_NO_TEXT}<&]++|<(?![A-Za-z/!?])|&(?![#\w])|(?a:{_USUAL_ENTITY.pattern}))++"
+    ),
+    "markdown": re.compile(rf"(?!{_OPENS_A_BLOCK})(?:{_INERT_IN_MARKDOWN})++(?<!\s)"),
+    "bbcode": re.compile(rf"[^{_NO_TEXT}\[]++"),
+}
 
 
 def render(source: str, markup: Markup) -> Rendered:
     """Whatever words the parser drops are hidden text, since another might show them."""
+    if markup != "none" and not _NEEDS_NO_PARSER[markup].fullmatch(source):
+        return _parsed(source, markup)
+    text = framed(_decoded(source, markup), markup)
+    return Rendered(text, bytearray(len(text)))
+
+
+def is_unmarked(source: str, markup: Markup) -> bool:
+    """Whether it surely reads as it was sent."""
     if markup == "none":
-        return Rendered(source, bytearray(len(source)))
-    if _NO_MARKUP.fullmatch(source):
-        text = source.join(_frame(markup))
-        return Rendered(text, bytearray(len(text)))
-    return _parsed(source, markup)
+        return True
+    needs_no_parser = _NEEDS_NO_PARSER[markup].fullmatch(source)
+    return bool(needs_no_parser) and _decoded(source, markup) == source
+
+
+def framed(text: str, markup: Markup) -> str:
+    """With the line breaks that a parser puts around a text."""
+    return text if markup == "none" else text.join(_frame(markup))
 
 
 @cache
 def _frame(markup: Markup) -> list[str]:
-    """The line breaks that a parser puts around a line."""
     return _parsed("x", markup).text.split("x")
+
+
+def _decoded(source: str, markup: Markup) -> str:
+    if markup in ("none", "bbcode") or "&" not in source:
+        return source
+    return _USUAL_ENTITY.sub(lambda entity: html.unescape(entity[0]), source)
 
 
 def _parsed(source: str, markup: Markup) -> Rendered:

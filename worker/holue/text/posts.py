@@ -1,165 +1,143 @@
-"""Reads a post as its readers see it, and divides it into the parts that are scored apart."""
+"""Reads a batch of posts into columns.
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+Most posts are ordinary: one text with no markup and no structure, which is its only part. They are
+read together, and no object is made for them. Only the others are divided one by one.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
-from holue.messages import Item, Span
+from holue.messages import Item
 from holue.text.batching import batched
-from holue.text.disguises import Undone, locate_undone, undo
-from holue.text.limits import MAX_CHARACTERS, MAX_TEXTS
-from holue.text.markup import Markup, locate_rendered, render
-from holue.text.normalise import locate, normalise
-from holue.text.rendering import Rendered, Role
-from holue.text.structure import has_a_link_within, has_a_quotation, mark_structure
+from holue.text.disguises import Undone, find_disguises
+from holue.text.limits import MAX_CHARACTERS
+from holue.text.markup import Markup, framed, is_unmarked
+from holue.text.normalise import normalise
+from holue.text.parts import SENTENCE_SHARE, Fields, Part, Post, draft, ordered
+from holue.text.structure import has_a_quotation, may_have_structure
+from holue.text.survey import MARKUP, QUOTATION, STRUCTURE, UNTIDINESS, survey
+from holue_gallery.ragged import starts_of
 
-Range = tuple[int, int]
-Fields = Sequence[tuple[str | None, int, int]]  # that a text was joined from: name, start, end
-# The part of a gallery's target FPIR that a part may add. The main part has all of the target.
-SHARES = {
-    Role.OWN: 0.25, Role.TITLE: 0.25, Role.QUOTE: 0.25, Role.CODE: 0.15, Role.FOOTER: 0.15,
-    Role.LINK: 0.1, Role.HIDDEN: 0.05,
-}  # fmt: skip
-WHOLE_SHARE = 0.002  # it catches what was spread over the parts, and what a link gives away
-SENTENCE_SHARE = 0.5  # for the whole, if it only adds a link that is a word of its sentence
-# Links and mentions are a part only if they speak to someone: any address looks like spam.
-LINK_WORDS, PERSONS = 3, {"i", "you", "your", "youre", "you're", "yourself", "ur", "she", "he"}
-AUTHORS = {Role.OWN, Role.TITLE, Role.LINK, Role.NOTICE}  # not text that may be someone else's
-NOT_PROSE = Role.CODE, Role.LINK, Role.HIDDEN
+__all__ = ["SENTENCE_SHARE", "Part", "Post"]
+
 WHOLE = -1  # in place of a role
 AT_ONCE = 512  # short texts of a gallery
-_NEVER_MAIN, _OWN, _OWN_AND_LINKS = {Role.LINK, Role.HIDDEN}, {Role.OWN}, {Role.OWN, Role.LINK}
-_RUNS = {role: re.compile(re.escape(bytes([role])) + b"+") for role in SHARES}
-_LINK_SYNTAX = re.compile(r"https?:|\bwww\.|\.(?:com|org|net|html?)\b|[^\w']|_", re.I)
-_NOT_NOTICE = re.compile(b"[^%c]+" % Role.NOTICE)
-
-
-class Source(NamedTuple):
-    """One of an item's texts, or one of the fields that its text was joined from."""
-
-    number: int  # of the text
-    field: str | None
-    offset: int  # in the text
-    sent: str
-    rendered: Rendered
-
-
-Pieces = Sequence[tuple[Source, Range]]
-
-
-@dataclass(slots=True)
-class Passage:
-    """What one part takes from one text."""
-
-    pieces: Pieces  # of their rendered text
-    seen: str  # the pieces, with a line break after each but the last
-    plain: str
-    undone: Undone = field(init=False)  # for all of a batch's passages at once
-
-
-class Part(NamedTuple):
-    role: Role | None  # None for the whole
-    passages: list[Passage]
-    share: float = 1.0
-    borrowed: bool = False  # it may be someone else's words
-    adds_links: bool = False  # it is the whole, and has only links beside the author's own words
-
-    @property
-    def texts(self) -> list[str]:
-        """What the encoder is given."""
-        return [each.undone.text for each in self.passages]
-
-
-class Post(NamedTuple):
-    markup: Markup
-    sources: list[Source]
-    parts: list[Part]  # the whole, then the others, if it has any; the main one is first of them
-    too_long: bool
-
-    @property
-    def typed(self) -> list[list[str]]:
-        """For each part, its texts as they are typed, with no markup. The whole has its notices."""
-        whole = [""] * len(self.parts[0].passages)
-        for source in self.sources:
-            whole[source.number] += "\n\n" * bool(source.offset) + source.rendered.text
-        return [whole, *([each.seen for each in part.passages] for part in self.parts[1:])]
-
-    @property
-    def targets(self) -> list[str]:
-        return [target for source in self.sources for target in source.rendered.targets]
-
-    @property
-    def is_disguised(self) -> bool:
-        """Whether some of its prose looks disguised, and could not be undone."""
-        prose = (p for p in self.parts[1:] or self.parts if p.role not in NOT_PROSE)
-        return any(each.undone.doubtful for part in prose for each in part.passages)
-
-    def span(self, passage: Passage, start: int, end: int) -> Span | None:
-        """Of what was sent, for a stretch of an undone text. It stays within one field."""
-        start, end = locate(passage.seen, *locate_undone(passage.plain, passage.undone, start, end))
-        edges = accumulate((b - a + 1 for _, (a, b) in passage.pieces), initial=0)
-        found = [
-            (source, a + max(start - edge, 0), min(a + end - edge, b))
-            for (source, (a, b)), edge in zip(passage.pieces, edges, strict=False)
-            if edge < end and start < edge + b - a
-        ]
-        if not found:
-            return None
-        (source, start, _), end = found[0], max(b for each, _, b in found if each is found[0][0])
-        start, end = locate_rendered(source.sent, self.markup, source.rendered.text, start, end)
-        offset = source.offset if source.field else None
-        return Span(index=source.number, start=start, end=end, field=source.field, offset=offset)
 
 
 class Posts(Sequence[Post]):
     """A batch of posts, as columns. A post's parts are its whole, its main one and the rest."""
 
-    def __init__(self, items: Sequence[Item], posts: list[Post]) -> None:
-        self._items, self._posts = items, posts
-        parts = [part for post in posts for part in post.parts]
-        self.starts = np.cumsum([0, *(len(post.parts) for post in posts)])
-        self.too_long = np.array([post.too_long for post in posts], bool)
-        self.is_disguised = np.array([post.is_disguised for post in posts], bool)
-        self.is_plain = np.array([post.markup == "none" for post in posts], bool)
-        self.is_ordinary = np.zeros(len(posts), bool)
-        self.texts = [part.texts for part in parts]
-        self.plain = [[each.plain for each in part.passages] for part in parts]
-        self.role = np.array([WHOLE if p.role is None else p.role for p in parts], np.int8)
-        self.share = np.array([part.share for part in parts], float)
-        self.borrowed = np.array([part.borrowed for part in parts], bool)
-        self.adds_links = np.array([part.adds_links for part in parts], bool)
+    # For each post:
+    starts: np.ndarray  # where its parts begin, then the end
+    is_ordinary: np.ndarray
+    is_plain: np.ndarray  # its markup is "none"
+    is_disguised: np.ndarray  # some of its prose looks so, and could not be undone
+    too_long: np.ndarray
+    # For each part, as in `Part`:
+    texts: list[list[str]]
+    role: np.ndarray
+    share: np.ndarray
+    borrowed: np.ndarray
+    adds_links: np.ndarray
+
+    def __init__(
+        self, sent: Sequence[Sequence[str]], fields: Sequence[Fields], markups: Sequence[Markup]
+    ) -> None:
+        """For each post: its texts, the fields that its text was joined from, and its markup."""
+        self._sent, self._markups = sent, markups
+        self._plain, quoting, unusual = _read_ordinary(sent, fields, markups)
+        drafts = [draft(sent[number], fields[number], markups[number]) for number in unusual]
+        self._undone = _undo(self._plain, drafts)
+        self._unusual = dict(zip(unusual, map(ordered, drafts), strict=True))
+        self._set_posts()
+        self._set_parts(quoting)
 
     def __len__(self) -> int:
-        return len(self._items)
+        return len(self._sent)
 
     def __getitem__(self, number: int) -> Post:  # type: ignore[override]
-        return self._posts[number]
+        """That of an ordinary post is made only now."""
+        number = range(len(self))[number]
+        if number in self._unusual:
+            return self._unusual[number]
+        post = draft(self._sent[number], (), self._markups[number])
+        (passage,) = post.parts[0].passages
+        passage.undone = self._undone.get(number, passage.undone)
+        return post
+
+    @cached_property
+    def plain(self) -> list[list[str]]:
+        """For each part, its texts normalised, with their disguises."""
+        return self._for_each_part(self._plain, lambda post: [part.plain for part in post.parts])
 
     @cached_property
     def typed(self) -> list[list[str]]:
-        return [typed for post in self._posts for typed in post.typed]
+        """For each part, its texts as they are typed, with no markup."""
+        firsts = [texts[0] if texts else "" for texts in self._sent]
+        return self._for_each_part(map(framed, firsts, self._markups), lambda post: post.typed)
 
     def targets(self, number: int) -> list[str]:
-        return self[number].targets
+        """Those of the links, images and forms in a post's markup."""
+        return self._unusual[number].targets if number in self._unusual else []
 
     def links(self, number: int) -> str:
-        """All that may hold a post's links: its whole text, and its markup's targets."""
+        """All that may hold a post's links: its whole text, and its targets."""
         return " ".join([*self.texts[self.starts[number]], *self.targets(number)])
 
     def as_sent(self, number: int) -> str:
         """A post's first text with its markup, up to the limit on length, and normalised."""
-        return normalise(self._items[number].texts[0][:MAX_CHARACTERS])
+        if number not in self._unusual:
+            return self._plain[number]
+        text, whole = self._sent[number][0], self._unusual[number].parts[0].passages[0]
+        is_as_sent = whole.seen.strip("\n") == text.strip("\n") and len(text) <= MAX_CHARACTERS
+        return whole.plain if is_as_sent else normalise(text[:MAX_CHARACTERS])
+
+    def _set_posts(self) -> None:
+        counts = np.ones(len(self), np.int64)
+        self.is_plain = np.array([markup == "none" for markup in self._markups], bool)
+        self.is_ordinary = np.ones(len(self), bool)
+        self.is_disguised, self.too_long = np.zeros((2, len(self)), bool)
+        for number, undone in self._undone.items():
+            self.is_disguised[number] = undone.doubtful
+        for number, post in self._unusual.items():
+            counts[number], self.is_ordinary[number] = len(post.parts), False
+            self.is_disguised[number], self.too_long[number] = post.is_disguised, post.too_long
+        self.starts = starts_of(counts)
+
+    def _set_parts(self, quoting: Iterable[int]) -> None:
+        undone = self._plain.copy()
+        for number, each in self._undone.items():
+            undone[number] = each.text
+        self.texts = self._for_each_part(undone, lambda post: [part.texts for part in post.parts])
+        self.role = np.full(len(self.texts), WHOLE, np.int8)
+        self.share = np.ones(len(self.texts))
+        self.borrowed, self.adds_links = np.zeros((2, len(self.texts)), bool)
+        for number in quoting:
+            self.borrowed[self.starts[number]] = True
+        for number, post in self._unusual.items():
+            for row, part in enumerate(post.parts, self.starts[number]):
+                self.role[row] = WHOLE if part.role is None else part.role
+                self.share[row], self.borrowed[row] = part.share, part.borrowed
+                self.adds_links[row] = part.adds_links
+
+    def _for_each_part(
+        self, of_ordinary: Iterable[str], of_unusual: Callable[[Post], list[list[str]]]
+    ) -> list[list[str]]:
+        """A column of texts. `of_ordinary` has one for every post, which only those use."""
+        wholes, column, done = [[text] for text in of_ordinary], [], 0
+        for number, post in self._unusual.items():
+            column += wholes[done:number]
+            column += of_unusual(post)
+            done = number + 1
+        return column + wholes[done:]
 
 
 def read_posts(items: Sequence[Item], markup: Markup) -> Posts:
-    drafts = [_draft(i.texts, i.fields, "none" if i.is_plain else markup) for i in items]
-    _undo([passage for post in drafts for part in post.parts for passage in part.passages])
-    return Posts(items, [post if len(post.parts) == 1 else _ordered(post) for post in drafts])
+    markups: list[Markup] = ["none" if item.is_plain else markup for item in items]
+    return Posts([item.texts for item in items], [item.fields for item in items], markups)
 
 
 def read_post(item: Item, markup: Markup) -> Post:
@@ -168,12 +146,11 @@ def read_post(item: Item, markup: Markup) -> Post:
 
 def read_whole(texts: Iterable[str], markup: Markup) -> list[tuple[str, str]]:
     """A gallery's texts: each as the encoder is given it, and as it is typed."""
-    found = list[tuple[str, str]]()
-    for some in batched(texts, lambda text: [text], AT_ONCE, AT_ONCE * 128):
-        sources = [source for text in some for source in _sources([text], (), markup)]
-        _undo(passages := [_passage([source], _NOT_NOTICE) for source in sources])
-        found += ((p.undone.text, s.rendered.text) for p, s in zip(passages, sources, strict=True))
-    return found
+    return [
+        (posts.texts[whole][0], posts.typed[whole][0])
+        for posts in _in_batches(texts, markup)
+        for whole in posts.starts[:-1].tolist()
+    ]
 
 
 def main_parts(texts: Iterable[str], markup: Markup, with_links: bool) -> list[str | None]:
@@ -182,104 +159,50 @@ def main_parts(texts: Iterable[str], markup: Markup, with_links: bool) -> list[s
     None if that is the whole, or if `with_links` and the whole only adds links to it.
     """
     found = list[str | None]()
-    for text in texts:
-        post = _draft([text], (), markup)
-        if len(post.parts) == 1 or (with_links and post.parts[0].adds_links):
-            found.append(None)
+    for posts in _in_batches(texts, markup):
+        for whole, end in pairwise(posts.starts.tolist()):
+            is_whole = end == whole + 1 or (with_links and posts.adds_links[whole])
+            found.append(None if is_whole else posts.typed[whole + 1][0])
+    return found
+
+
+def _in_batches(texts: Iterable[str], markup: Markup) -> Iterator[Posts]:
+    for sent in batched(([text] for text in texts), list, AT_ONCE, AT_ONCE * 128):
+        yield Posts(sent, [()] * len(sent), [markup] * len(sent))
+
+
+def _read_ordinary(
+    sent: Sequence[Sequence[str]], fields: Sequence[Fields], markups: Sequence[Markup]
+) -> tuple[list[str], list[int], list[int]]:
+    """Each post's normalised text, the posts with a quotation, and those that are not ordinary.
+
+    The text of one that is not ordinary is empty.
+    """
+    singles = [
+        texts[0] if len(texts) == 1 and len(texts[0]) <= MAX_CHARACTERS and not joined else ""
+        for texts, joined in zip(sent, fields, strict=True)
+    ]
+    may_have = survey(singles)
+    (in_doubt,) = may_have.nonzero()  # an empty text is always among them
+    quoting, unusual = [], []
+    for number, signs in zip(in_doubt.tolist(), may_have[in_doubt].tolist(), strict=True):
+        text = singles[number]
+        is_structured = signs & STRUCTURE and may_have_structure(text)
+        if not text or is_structured or (signs & MARKUP and not is_unmarked(text, markups[number])):
+            singles[number] = ""
+            unusual.append(number)
             continue
-        _undo([passage for part in post.parts for passage in part.passages])
-        _, *parts = _ordered(post).parts
-        found.append(parts[0].passages[0].seen if parts else None)
+        if signs & UNTIDINESS:
+            text = singles[number] = normalise(text)
+        if signs & QUOTATION and has_a_quotation(text):
+            quoting.append(number)
+    return singles, quoting, unusual
+
+
+def _undo(ordinary: list[str], drafts: Sequence[Post]) -> dict[int, Undone]:
+    """Undoes the drafts' passages, and returns the disguises of the ordinary texts."""
+    passages = [passage for post in drafts for part in post.parts for passage in part.passages]
+    found = find_disguises([*ordinary, *(passage.plain for passage in passages)])
+    for place in [place for place in found if place >= len(ordinary)]:
+        passages[place - len(ordinary)].undone = found.pop(place)
     return found
-
-
-def _undo(passages: Sequence[Passage]) -> None:
-    for passage, undone in zip(passages, undo([each.plain for each in passages]), strict=True):
-        passage.undone = undone
-
-
-def _draft(texts: Sequence[str], fields: Fields, markup: Markup) -> Post:
-    """Its disguises are not undone yet, and it has no main part."""
-    sources = _sources(texts or [""], fields, markup)
-    too_long = len(texts) > MAX_TEXTS or sum(map(len, texts)) > MAX_CHARACTERS
-    if len(sources) == 1 and (only := sources[0].rendered).is_all_own:  # as most posts are
-        passage = _read([(sources[0], (0, len(only.text)))], only.text)
-        whole = Part(None, [passage], 1, has_a_quotation(passage.plain))
-        return Post(markup, sources, [whole], too_long)
-    roles, hidden = set[int](), False
-    for *_, rendered in sources:
-        too_long, hidden = too_long or rendered.cut, hidden or bool(rendered.hidden)
-        roles.update(rendered.roles)
-    joined = [sources] if fields else [[each] for each in sources]
-    passages = [_passage(each, _NOT_NOTICE) for each in joined]
-    divided = hidden or len(fields) > 1 or not roles <= _OWN
-    parts = _parts(sources, bool(fields)) if divided else []
-    share = WHOLE_SHARE if parts else 1
-    adds_links = roles == _OWN_AND_LINKS
-    if adds_links and any(has_a_link_within(s.rendered.text) for s in sources):
-        share = SENTENCE_SHARE
-    borrowed = not roles <= AUTHORS or any(has_a_quotation(each.plain) for each in passages)
-    whole = Part(None, passages, share, borrowed, adds_links)
-    return Post(markup, sources, [whole, *parts], too_long)
-
-
-def _ordered(post: Post) -> Post:
-    """With its main part first; or with the whole alone, if that is all that the part is."""
-    whole, *parts = post.parts
-    prose = (part for part in parts if part.role not in _NEVER_MAIN)
-    main = max(prose, key=lambda part: (part.role in AUTHORS, sum(map(len, part.texts))))
-    if len(parts) == 1 and main.texts == whole.texts:
-        return post._replace(parts=[whole._replace(share=1, borrowed=main.borrowed)])
-    others = (part for part in parts if part is not main)
-    return post._replace(parts=[whole, main._replace(share=1), *others])
-
-
-def _sources(texts: Sequence[str], fields: Fields, markup: Markup) -> list[Source]:
-    """The texts share one limit on length."""
-    room, sources = MAX_CHARACTERS, []
-    for index, text in enumerate(texts[:MAX_TEXTS]):
-        text, room = text[: max(room, 0)], room - len(text)
-        for name, start, end in fields or [(None, 0, len(text))]:
-            rendered = render(text[start:end], markup)
-            mark_structure(rendered.text, rendered.roles)
-            sources.append(Source(index, name, start, text[start:end], rendered))
-    return sources
-
-
-def _parts(sources: Sequence[Source], are_fields: bool) -> list[Part]:
-    """Each field's own words are a part. The posts of an account share theirs."""
-    found, present = [], {Role.HIDDEN}.union(*(each.rendered.roles for each in sources))
-    for role, share in (pair for pair in SHARES.items() if pair[0] in present):
-        apart = are_fields and role == Role.OWN
-        for some in [[each] for each in sources] if apart else [sources]:
-            if passages := [each for s in some if (each := _passage_of(role, s)).plain]:
-                borrowed = role not in AUTHORS or any(has_a_quotation(p.plain) for p in passages)
-                found.append(Part(role, passages, share, borrowed))
-    if all(part.role in _NEVER_MAIN for part in found):  # as when it is a bare link
-        found.append(Part(Role.OWN, [_passage([each], _NOT_NOTICE) for each in sources]))
-    return found
-
-
-def _passage_of(role: Role, source: Source) -> Passage:
-    if role == Role.HIDDEN:
-        return _read([], source.rendered.hidden)
-    if role != Role.LINK:
-        return _passage([source], _RUNS[role])
-    pieces, seen = _pieces([source], _RUNS[role])
-    spelled = _LINK_SYNTAX.sub(lambda found: " " * len(found[0]), seen)
-    words = spelled.lower().split()
-    speaks = len(words) >= LINK_WORDS and not PERSONS.isdisjoint(words)
-    return _read(pieces, spelled if speaks else "")
-
-
-def _passage(sources: Sequence[Source], runs: re.Pattern[bytes]) -> Passage:
-    return _read(*_pieces(sources, runs))
-
-
-def _pieces(sources: Sequence[Source], runs: re.Pattern[bytes]) -> tuple[Pieces, str]:
-    pieces = [(each, run.span()) for each in sources for run in runs.finditer(each.rendered.roles)]
-    return pieces, "\n".join(source.rendered.text[start:end] for source, (start, end) in pieces)
-
-
-def _read(pieces: Pieces, seen: str) -> Passage:
-    return Passage(pieces, seen, normalise(seen))

@@ -39,7 +39,6 @@ visit was web whom windows wish with word yahoo you your
 _NOTICE_WORDS = re.compile(
     rf"(?<![^\s'(-])(?:{'|'.join(_STOCK.split())})\b[.,:;'-]*(?![^\sa-z])", re.I
 )
-_STRUCTURED = "\n", "\r", "://", "www."
 _FENCED = _lines(r"^ {0,3}(```|~~~)[\s\S]*?(?:\1[ \t\r]{0,8}$|\Z)")
 _QUOTED = _lines(
     r"^[ \t]*>(?![:;=_.<!]).*|^on .{5,200} wrote:\s*$"
@@ -67,10 +66,19 @@ _IN_QUOTATION_MARKS = re.compile(  # each way begins with its mark, which a sear
 )
 
 
+def may_have_structure(text: str) -> bool:
+    """Whether it has a link or several lines, or opens as a quote or as code does."""
+    bare = text.strip().lower()
+    return "://" in bare or "www." in bare or _has_layout(bare)
+
+
+def _has_layout(bare: str) -> bool:
+    return "\n" in bare or "\r" in bare or bare.startswith((">", "```"))
+
+
 def mark_structure(text: str, roles: bytearray) -> None:
     """Gives the author's own words another role, where their layout shows one."""
-    bare = text.strip().lower()
-    if not (bare.startswith((">", "```")) or any(map(bare.__contains__, _STRUCTURED))):
+    if not may_have_structure(text):
         return
 
     def mark(span: tuple[int, int], role: Role, over: Role = Role.OWN) -> None:
