@@ -164,3 +164,28 @@ def test_since_decides_recent_items_again_and_exits(stream, abuse, holue, monkey
     assert again["1"]["decision_id"] == first["1"]["decision_id"]
     assert again["1"]["decided_at"] > first["1"]["decided_at"]
     assert again["0"] == first["0"]
+
+
+def test_scoring_goes_on_while_a_batch_is_stored_until_four_are_in_hand(stream, abuse):
+    def counted(scorer):
+        def score(items, *how, score=scorer.score):
+            scored.extend(items)
+            return score(items, *how)
+
+        scorer.score = score
+        return scorer
+
+    scored, free = [], Event()
+    with stream.worker(counted, batch_size=2, batch_wait_ms=60_000) as worker:
+        until(lambda: hasattr(worker, "_transport") and worker._transport.joined)
+        worker._transport._publisher.submit(lambda: free.wait(60))  # as if the broker were slow
+        try:
+            stream.send(*({"id": str(n), "text": POSTS[n]} for n in range(12)), key=b"k")
+            until(lambda: (len(scored), len(worker._waiting)) == (6, 2))
+            time.sleep(0.3)
+            assert (len(scored), len(worker._waiting)) == (6, 2)
+            assert (stream.acknowledged(), worker.counts["decided"]) == (0, 0)
+        finally:
+            free.set()
+        until(lambda: stream.acknowledged() == 12)
+    assert [each.json["id"] for each in stream.read("decisions")] == [str(n) for n in range(12)]

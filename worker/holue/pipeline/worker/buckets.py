@@ -2,12 +2,11 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from threading import Event, Lock, Thread
+from collections.abc import Callable
+from threading import Lock
 from typing import Any
 
-from redis import Redis, RedisError
+from redis import Redis
 
 SHARE_SECONDS = 1.0
 # The seconds in a bucket, and how many buckets are kept.
@@ -45,27 +44,3 @@ class Buckets:
 
     def _key(self, scale: str, now: float, ago: int = 0) -> str:
         return f"{self._prefix}:{scale}:{int(now // SCALES[scale][0]) - ago}"
-
-
-@contextmanager
-def sharing(*jobs: Callable[[], None]) -> Iterator[None]:
-    """Runs them at the start, each second and at the end. Without Redis, counts are dropped."""
-    stop = Event()
-
-    def once() -> None:
-        for job in jobs:
-            with suppress(RedisError):
-                job()
-
-    def repeat() -> None:
-        while not stop.wait(SHARE_SECONDS):
-            once()
-        once()
-
-    once()
-    (thread := Thread(target=repeat, daemon=True)).start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join(2)

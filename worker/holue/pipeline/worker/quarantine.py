@@ -6,7 +6,6 @@ try at it, since they may be what ends the process.
 """
 
 import logging
-import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from typing import Any
 
 from redis import Redis, RedisError
 
+from holue.redis.pause import Pause
 from holue.transport.contract import Record
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 STARTS = 3  # at one record, before it is suspected
 MARK = 1000  # counted beside the starts
 CRASHES = 2
-REST_SECONDS = 30  # after Redis has failed, so that its timeouts do not add up
 KEPT_SECONDS = 24 * 3600
 
 
@@ -30,7 +29,7 @@ class Quarantine:
         """`window` is the most records that a worker can have in hand."""
         self._redis: Any = redis
         self._group, self._window, self._left = group, window, 0
-        self._retry_at = 0.0
+        self._pause = Pause("crashes are not being counted")
         self._begun = deque[Record](maxlen=window)
 
     @property
@@ -67,13 +66,11 @@ class Quarantine:
 
     def _add(self, record: Record, amount: int) -> int:
         key = self._key(record)
-        if time.monotonic() < self._retry_at:
-            return 0
-        try:
-            return self._redis.pipeline().incrby(key, amount).expire(key, KEPT_SECONDS).execute()[0]
-        except RedisError:
-            self._retry_at = time.monotonic() + REST_SECONDS
-            return 0
+        if not self._pause:
+            with self._pause.on_failure():
+                pipeline = self._redis.pipeline().incrby(key, amount).expire(key, KEPT_SECONDS)
+                return pipeline.execute()[0]
+        return 0
 
     def _key(self, record: Record) -> str:
         return f"holue:attempts:{self._group}:{_place(record)}"

@@ -2,24 +2,29 @@
 
 import gc
 import logging
+import math
+import time
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from threading import Event, Thread
 
-from redis import Redis
+from redis import Redis, RedisError
 
 from holue.pipeline.scorer import Scorer
-from holue.pipeline.worker.loop import Worker, wait_for_galleries
+from holue.pipeline.worker.loop import TICK, Worker
 from holue.pipeline.worker.processes import stop_with_parent, supervise
 from holue.pipeline.worker.replay import Replay, earlier_decisions
 from holue.settings import Settings
 from holue.telemetry.health import Health, monitoring
 from holue.telemetry.metrics import Metrics
 from holue.transport.opening import open_transport, run_with_reconnect
+from holue_gallery.errors import HolueError
 from holue_gallery.storage.store import Store
 
 log = logging.getLogger("holue")
+
+MIGRATE_SECONDS = 30  # between tries, while a worker waits for its galleries
 
 
 def run_worker(
@@ -52,9 +57,35 @@ def run_worker(
             with closing(open_transport(settings, redis, since)) as transport:
                 decisions = partial(open_transport, settings, redis, since, "decisions")
                 worker.run(transport, stop, Replay(earlier_decisions(decisions, stop)))
-        elif wait_for_galleries(scorer, stop, health, partial(migrate, scorer)):
+        elif _wait_for_galleries(scorer, stop, health, partial(migrate, scorer)):
             worker.warm_up()
             reopen = partial(open_transport, settings, redis)
             worker.away()
             run_with_reconnect(reopen(), reopen, partial(worker.run, stop=stop), stop, worker.away)
     return 0
+
+
+def _wait_for_galleries(
+    scorer: Scorer, stop: Event, health: Health, migrate: Callable[[], None]
+) -> bool:
+    """False if stopped first."""
+    health.waiting_for = "a gallery"
+    said, migrated_at = "", -math.inf
+    while not stop.is_set():
+        if time.monotonic() - migrated_at > MIGRATE_SECONDS:
+            with health.busy_with("a migration"):
+                try:
+                    migrate()
+                except RedisError as error:
+                    log.warning("cannot migrate the galleries now: %s", error)
+            migrated_at = time.monotonic()
+        health.beat()
+        try:
+            scorer.watcher.refresh()
+            return not stop.is_set()
+        except HolueError as error:
+            if str(error) != said:
+                log.warning("waiting: %s", error)
+            said = str(error)
+        stop.wait(2 * TICK)
+    return False

@@ -1,0 +1,137 @@
+"""What a worker does with each batch: it reads, scores and routes it, and then counts it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import islice
+from typing import NamedTuple
+
+from redis import Redis
+
+from holue.consumers.runner import Job, running
+from holue.messages import text_item
+from holue.pipeline.deciding import Decisions
+from holue.pipeline.scorer import Choices, Scored, Scorer
+from holue.pipeline.tracking import following
+from holue.pipeline.worker.buckets import SHARE_SECONDS
+from holue.pipeline.worker.budget import ReviewBudget
+from holue.pipeline.worker.counting import Counting
+from holue.pipeline.worker.dead_letters import Flood
+from holue.pipeline.worker.gathering import PolledBatch
+from holue.pipeline.worker.live_shares import LiveShares
+from holue.pipeline.worker.quarantine import CRASHES
+from holue.pipeline.worker.replay import Replay
+from holue.pipeline.worker.routing import Router
+from holue.pipeline.worker.traffic import Traffic
+from holue.pipeline.worker.watching import WaveWatch
+from holue.settings import Settings
+from holue.text.json_values import Unreadable
+from holue.transport.contract import Output, Record, Stages, Transport
+from holue.transport.decoding import Decoded, decode
+from holue.transport.redis_texts import StreamTexts
+
+STOP_SECONDS = 2  # for the last counts to reach Redis
+WARMING = "Is anything wrong with my order? Call +44 7700 900123, or look at shop.example/orders"
+
+
+class Routed(NamedTuple):
+    """The lists have an entry for each piece in which the batch was scored."""
+
+    pieces: list[Scored]
+    decided: list[Decisions]  # as they are published, after the review budget
+
+
+class BatchSteps:
+    """`score` runs on several threads. The other steps take the batches in order, on one."""
+
+    def __init__(self, settings: Settings, scorer: Scorer, redis: Redis) -> None:
+        self._settings, self._scorer, self._redis = settings, scorer, redis
+        self._budget = ReviewBudget(redis, settings.topic_prefix)
+        self._traffic = Traffic(redis, settings.topic_prefix)
+        self._shares = LiveShares(redis, settings.topic_prefix)
+        self._flood = Flood(settings.max_dead_share)
+        self._watch = WaveWatch(settings, scorer, redis) if settings.track_waves else None
+        self._jobs = self._background_jobs()
+        self.counting = Counting(scorer.metrics)
+        scorer.metrics.cutoff.set_function(lambda: self._budget.allowed.cutoff)
+
+    def warm_up(self) -> None:
+        """Load what the first batch needs before joining the group, where partitions would wait."""
+        items, snapshots = [text_item(WARMING)], self._scorer.watcher.refresh()
+        # Against named snapshots no rule is applied, so none can count as having failed.
+        if snapshots:
+            self._scorer.score(items, Choices(against=snapshots))
+        table = self._scorer.read(items)
+        if self._watch:
+            self._watch.warm_up(table)
+
+    @contextmanager
+    def session(self, transport: Transport, replay: Replay | None) -> Iterator[None]:
+        """The steps below are taken within this."""
+        settings, kept = self._settings, replay.kept if replay else set()
+        self._router = Router(settings.topics, transport.limit, settings.sample_rate, kept)
+        self._replay = replay
+        self._follow = following(settings, self._scorer, self._redis, replaying=bool(replay))
+        self._watch = None if replay else self._watch
+        for job in self._jobs:  # the first batch needs the budget
+            job.attempt()
+        with (
+            self._watch.searching() if self._watch else nullcontext(),
+            running(self._jobs, STOP_SECONDS),
+        ):
+            yield
+
+    def read(self, records: Sequence[Record]) -> list[Decoded]:
+        with self._scorer.metrics.timing("decode"):
+            decoded = [(record, decode(record, self._settings)) for record in records]
+        if self._replay:
+            return [each for each in decoded if not self._replay.passes_over(each)]
+        return decoded
+
+    def score(self, batch: PolledBatch, crashes: int) -> list[Scored]:
+        """`crashes` counts the workers that have ended while they tried this batch."""
+        if crashes < CRASHES:
+            return self._scorer.score(batch.items, Choices(follow=self._follow))
+        return self._scorer.give_up(batch.items, with_rules=crashes == CRASHES)
+
+    def route(self, batch: PolledBatch, pieces: list[Scored]) -> tuple[Stages, Routed]:
+        """Two stages, so that no consumer sees `pending` before the review record exists."""
+        is_dead = [isinstance(found, Unreadable) for _, found in batch.decoded]
+        self._flood.check(is_dead, batch.unreadable and batch.unreadable[-1][1])
+        first = [self._router.dead_letter(record, str(why)) for record, why in batch.unreadable]
+        last, decided = list[Output](), list[Decisions]()
+        remaining = iter(batch.item_records)
+        for piece in pieces:
+            records = list(islice(remaining, len(piece.decisions)))
+            if self._watch:
+                self._watch.observe(records, piece)
+            if self._replay:
+                decisions, recalled = self._replay.apply(piece.decisions)
+            else:
+                decisions, recalled = self._budget.apply(piece.decisions), set()
+            copies, outputs = self._router.route(records, decisions, recalled)
+            first += copies
+            last += outputs
+            decided.append(decisions)
+        return [first, last], Routed(pieces, decided)
+
+    def count(self, batch: PolledBatch, routed: Routed) -> None:
+        """Once its outputs are stored."""
+        for piece, decisions in zip(routed.pieces, routed.decided, strict=True):
+            if self._follow:
+                self._follow.published(decisions)
+            if not self._replay:
+                self._traffic.count(decisions)
+                self._shares.count(piece.evidence)
+        self.counting.add(batch, routed.decided)
+
+    def _background_jobs(self) -> list[Job]:
+        sharing = {
+            "sharing the review budget": self._budget.share,
+            "sharing the counts": self._traffic.share,
+            "sharing the evidence": self._shares.share,
+        }
+        jobs = [Job(name, share, SHARE_SECONDS, end=share) for name, share in sharing.items()]
+        if not self._settings.brokers:
+            index = StreamTexts(self._redis, self._settings).index
+            jobs.append(Job("indexing the streams", index, end=index))
+        return jobs
