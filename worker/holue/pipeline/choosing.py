@@ -22,11 +22,14 @@ from holue_gallery.storage.snapshot import Snapshot
 URGENT = Reason.SELF_HARM | Reason.NON_FINITE
 
 
-def match_posts(table: Table, snapshot: Snapshot, scores: Sequence[Scores]) -> Matches:
+def match_posts(table: Table, snapshot: Snapshot, scores: Sequence[Scores] | None) -> Matches:
+    """Blank ones, if the gallery has not scored the batch."""
+    if not scores:
+        return Matches.blank(snapshot, len(table))
     policy, role = snapshot.policy, table.posts.role
     parts = match_rows(snapshot, scores, len(role))
     parts = without_empty(parts, table.encoded.empty, policy)
-    probes = np.where(parts.labelled, scores[0].probe, -1).astype(int) if snapshot.live else None
+    probes = np.where(parts.labelled, scores[0].probe, -1).astype(int)
     corrections = find_corrections(table, snapshot)
 
     deciding = table.wholes
@@ -45,9 +48,8 @@ def match_posts(table: Table, snapshot: Snapshot, scores: Sequence[Scores]) -> M
     of_wholes = {table.owners[row]: x for row, x in corrections.items() if role[row] == WHOLE}
     of_wholes = {post: x for post, x in of_wholes.items() if role[deciding[post]] != Role.HIDDEN}
     matches, corrected = correct(matches, of_wholes, policy)
-    if probes is not None:
-        spans = _spans(table, deciding, probes[deciding], matches.labelled & ~corrected, policy)
-        matches = replace(matches, span=spans)
+    spans = _spans(table, deciding, probes[deciding], matches.labelled & ~corrected, policy)
+    matches = replace(matches, span=spans)
     if policy.reads_parts:
         matches = _held(table, matches, corrected, deciding, parts)
         disguised = table.posts.is_disguised & matches.scored & ~matches.labelled & ~corrected
@@ -98,7 +100,7 @@ def _joined(table: Table, parts: Matches, deciding: Rows, policy: Policy) -> Mat
     if policy.starter:
         profanity = np.fmax.reduceat(parts.profanity, table.wholes)
         in_a_class = table.any_part(parts.labelled | parts.also.astype(bool))
-        for post in np.flatnonzero(in_a_class & (table.sizes > 1)):
+        for post in np.flatnonzero(in_a_class & (table.sizes > 1)).tolist():
             own = table.parts_of(post)
             names = _classes(parts.label[own], parts.also[own])
             also[post] = [

@@ -13,9 +13,10 @@ from holue import messages
 from holue.messages import AppliedRule, Item
 from holue.pipeline.matches import ACTIONS, ALLOW, Floats, Matches
 from holue.pipeline.reasons import Bits, Mask, Reason, named, names_of, where
-from holue.pipeline.table import Chosen, Rows
+from holue.pipeline.table import Chosen, Rows, Table, chosen_galleries
 from holue.standing import bounded, mildest, severest, standing_action
 from holue_gallery.policy import SEVERITY, Action
+from holue_gallery.storage.snapshot import Snapshot
 
 REVIEWED = messages.UNTRUSTED | messages.IN_DOUBT | messages.BY_RULE
 
@@ -80,7 +81,27 @@ class _Gist(NamedTuple):
     reasons: Sequence[str]
 
 
-def decide(
+def decide(table: Table, matches: list[Matches], fallbacks: Fallbacks) -> Decisions:
+    # With no gallery, nothing went unread: rules see all of a post, in any script.
+    problems = table.problems if matches else table.problems & Reason.EMPTY.value
+    languages = [each.code for each in table.languages]
+    return _join(table.items, problems, matches, table.rules, table.chosen, languages, fallbacks)
+
+
+def unscored(
+    items: Sequence[Item],
+    rules: Sequence[list[AppliedRule]],
+    snapshots: Sequence[Snapshot],
+    fallbacks: Fallbacks,
+) -> Decisions:
+    """For items that break scoring."""
+    matches = [Matches.blank(each, len(items), Reason.SCORING_FAILED) for each in snapshots]
+    problems = np.full(len(items), Reason.SCORING_FAILED.value)
+    chosen = chosen_galleries(items, rules)
+    return _join(items, problems, matches, rules, chosen, [None] * len(items), fallbacks)
+
+
+def _join(
     items: Sequence[Item],
     problems: Bits,
     matches: list[Matches],

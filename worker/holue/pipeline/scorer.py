@@ -1,7 +1,6 @@
 """Items in, decisions out: the steps that the worker, files and every call share, in order."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,25 +13,24 @@ from more_itertools import flatten
 from holue.encoder.encoder import Encoder
 from holue.encoder.factory import choose_device
 from holue.encoder.files import find_backbone
-from holue.messages import AppliedRule, Decision, Item
+from holue.messages import Decision, Item
 from holue.pipeline.choosing import match_posts
-from holue.pipeline.deciding import Decisions, Fallbacks, decide
+from holue.pipeline.deciding import Decisions, Fallbacks, decide, unscored
 from holue.pipeline.kernels import Kernels
 from holue.pipeline.likelihoods import likelihoods_of
 from holue.pipeline.matches import Matches
-from holue.pipeline.reasons import Reason
-from holue.pipeline.scoring import KernelFor, Scores, score_parts
+from holue.pipeline.ruling import Ruling
+from holue.pipeline.scoring import KernelFor, score_parts
 from holue.pipeline.shares import InputShares, Likelihoods
-from holue.pipeline.table import Rows, Table, chosen_galleries
-from holue.pipeline.unsupported import discount, find_unread
+from holue.pipeline.table import Rows, Table
+from holue.pipeline.unsupported import discount
 from holue.pipeline.watcher import Watcher
 from holue.pipeline.writing import as_objects
 from holue.settings import Settings
 from holue.telemetry.logs import where
 from holue.telemetry.metrics import Metrics, SnapshotMetrics
 from holue.text.batching import batched
-from holue.text.markup import Markup
-from holue.text.posts import Posts, read_posts
+from holue.text.posts import read_posts
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.snapshot import Snapshot
 from holue_gallery.storage.store import Store
@@ -86,7 +84,7 @@ class Scorer:
             files, self.device, settings.backend, settings.repeat_cache, settings.precision
         )
         self.metrics = metrics or Metrics()
-        self._counted: RuleSet | None = None
+        self._ruling = Ruling(settings.markup, self.metrics)
         self.metrics.registry.register(SnapshotMetrics(self.watcher.served))
 
     @torch.inference_mode()
@@ -95,31 +93,17 @@ class Scorer:
         with self.metrics.timing("score"):
             # After the backbone, which takes nearly all the time, so an edit applies to this batch.
             snapshots, rules = self._in_force(choices)
-            if rules and rules.definitions.rules:
-                table = replace(table, rules=self._apply(rules, items, table.posts))
-
             kernel_for = self._kernels.for_snapshot
+
+            table = self._ruling.apply(rules, table)
             followed = choices.follow(table, snapshots, kernel_for) if choices.follow else []
-            needed = [each for each in snapshots if not _covers(followed, each, len(table))]
-            scores = dict[str, list[Scores]]()
-            for each, found in zip(needed, score_parts(table, needed, kernel_for), strict=True):
-                scores[each.gallery] = found
-
-            unread = find_unread(table, self.encoder.files.family)
-            ask = self._fallbacks.unreadable == "review"
-            matches = [
-                _match(table, each, scores.get(each.gallery), followed) for each in snapshots
-            ]
-            matches = [
-                discount(*each, unread, ask) for each in zip(matches, snapshots, strict=True)
-            ]
-
-            # With no gallery, nothing went unread: rules see all of a post, in any script.
-            problems = table.problems if snapshots else table.problems & Reason.EMPTY.value
-            languages = [each.code for each in table.languages]
-            decisions = decide(
-                items, problems, matches, table.rules, table.chosen, languages, self._fallbacks
+            scores = score_parts(table, _needed(snapshots, followed, len(table)), kernel_for)
+            matches = [match_posts(table, each, scores.get(each.gallery)) for each in snapshots]
+            matches = [_with_accounts(each, followed) for each in matches]
+            matches = discount(
+                table, snapshots, matches, self.encoder.files.family, self._fallbacks
             )
+            decisions = decide(table, matches, self._fallbacks)
             return Scored(table, decisions, likelihoods_of(table, snapshots, scores, decisions))
 
     def read(self, items: Sequence[Item]) -> Table:
@@ -180,12 +164,8 @@ class Scorer:
         if not items:
             return []
         snapshots, rules = self._in_force(choices)
-        applied = [self._apply_unscored(rules, x) if rules and with_rules else [] for x in items]
-        matches = [Matches.blank(each, len(items), Reason.SCORING_FAILED) for each in snapshots]
-        problems = np.full(len(items), Reason.SCORING_FAILED.value)
-        chosen, languages = chosen_galleries(items, applied), [None] * len(items)
-        decisions = decide(items, problems, matches, applied, chosen, languages, self._fallbacks)
-        return [Scored(None, decisions, {})]
+        applied = [self._ruling.apply_unscored(rules if with_rules else None, x) for x in items]
+        return [Scored(None, unscored(items, applied, snapshots, self._fallbacks), {})]
 
     def _in_force(self, choices: Choices) -> tuple[Sequence[Snapshot], "RuleSet | None"]:
         if choices.against:
@@ -199,53 +179,17 @@ class Scorer:
             served = [choices.shares.adapt(each) for each in served]
         return served, self.watcher.rules
 
-    def _apply(
-        self, rules: "RuleSet", items: Sequence[Item], posts: Posts
-    ) -> list[list[AppliedRule]]:
-        with self.metrics.timing("rules"):
-            applied = rules.apply_to_batch(items, posts)
-        self._count_failures(rules, applied)
-        return applied
 
-    def _apply_unscored(self, rules: "RuleSet", item: Item) -> list[AppliedRule]:
-        """If its markup is what breaks, the rules see it as it was sent."""
-        markups: list[Markup] = [self._markup, "none"]
-        for markup in markups:
-            try:
-                applied = rules.apply_unscored(item, markup)
-            except Exception as error:
-                log.error("the rules failed on %s: %s", item.decision_id, where(error))
-            else:
-                self._count_failures(rules, [applied])
-                return applied
-        return []
-
-    def _count_failures(self, rules: "RuleSet", applied: Sequence[list[AppliedRule]]) -> None:
-        if not rules.version:  # they are only being tried
-            return
-        if rules is not self._counted:  # so that each counter is there before its first failure
-            self._counted = rules
-            for each in rules.definitions.rules:
-                self.metrics.failed_rules.labels(each.name)
-        failures = Counter(rule.name for rule in flatten(applied) if rule.failed)
-        for name, count in failures.items():
-            self.metrics.failed_rules.labels(name).inc(count)
+def _needed(snapshots: Sequence[Snapshot], followed: Followed, count: int) -> list[Snapshot]:
+    """All but the galleries in which every post stands for its account."""
+    covered = {each.gallery: np.zeros(count, bool) for each in snapshots}
+    for rows, matches in followed:
+        covered[matches.gallery][rows] = True
+    return [each for each in snapshots if not covered[each.gallery].all()]
 
 
-def _covers(followed: Followed, snapshot: Snapshot, count: int) -> bool:
-    """Whether every post stands for its account in that gallery."""
-    own = (rows.tolist() for rows, matches in followed if matches.gallery == snapshot.gallery)
-    return len({*flatten(own)}) == count
-
-
-def _match(
-    table: Table, snapshot: Snapshot, scores: Sequence[Scores] | None, followed: Followed
-) -> Matches:
-    if scores is None:
-        matches = Matches.blank(snapshot, len(table))
-    else:
-        matches = match_posts(table, snapshot, scores)
+def _with_accounts(matches: Matches, followed: Followed) -> Matches:
     for rows, of_accounts in followed:
-        if of_accounts.gallery == snapshot.gallery:
+        if of_accounts.gallery == matches.gallery:
             matches = matches.put(rows, of_accounts)
     return matches

@@ -56,10 +56,11 @@ class Scores(NamedTuple):
 
 def score_parts(
     table: Table, snapshots: Sequence[Snapshot], kernel_for: KernelFor
-) -> list[list[Scores]]:
-    """For each gallery: the scores of its live model, then its shadow's, as far as it has them."""
+) -> dict[str, list[Scores]]:
+    """By gallery: the scores of its live model, then its shadow's, as far as it has them."""
     found = [_run_models(table, each, kernel_for(each)) for each in snapshots]
-    return _read_back(found)
+    names = [each.gallery for each in snapshots]
+    return dict(zip(names, _read_back(found), strict=True))
 
 
 def score_accounts(
@@ -140,10 +141,10 @@ def _read_back(found: Sequence[Sequence[Tensor]]) -> list[list[Scores]]:
 
 
 def _named(block: Column) -> Scores:
-    finite = np.isfinite(block).all(1)
-    block = np.where(finite[:, None], block, 0)
+    finite = np.isfinite(block).all(1, keepdims=True)
+    block = np.where(finite, block, 0)
     candidates_from = _SINGLES + len(MODEL_REASONS)
     reasons = block[:, _SINGLES:candidates_from] @ _BITS
     of_candidates = block[:, candidates_from:].reshape(len(block), 5, -1)
     classes, figures = of_candidates[:, 0], of_candidates[:, 1:].swapaxes(1, 2)
-    return Scores._make([*block.T[:_SINGLES], reasons, classes, figures, finite])
+    return Scores._make([*block.T[:_SINGLES], reasons, classes, figures, finite.ravel()])

@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from more_itertools import flatten
 
 from holue.encoder.languages import reads
 from holue.messages import TOSS_UP
+from holue.pipeline.deciding import Fallbacks
 from holue.pipeline.matches import ALLOW, Answer, Matches
 from holue.pipeline.overruling import in_no_class
 from holue.pipeline.reasons import Reason, has
@@ -28,7 +29,24 @@ class Unread(NamedTuple):
     wholly: bool  # nothing in it could explain a match
 
 
-def find_unread(table: Table, family: str | None) -> dict[int, Unread]:
+def discount(
+    table: Table,
+    snapshots: Sequence[Snapshot],
+    matches: Sequence[Matches],
+    family: str | None,
+    fallbacks: Fallbacks,
+) -> list[Matches]:
+    """Takes the noise out of those posts' matches, and makes their `p_error` honest."""
+    unread, ask = _find_unread(table, family), fallbacks.unreadable == "review"
+    discounted = []
+    for snapshot, own in zip(snapshots, matches, strict=True):
+        rows = unread if snapshot.policy.kind == "topic" else {}
+        answers = {row: _discounted(own, row, snapshot, unread[row], ask) for row in rows}
+        discounted.append(own.with_answers(answers))
+    return discounted
+
+
+def _find_unread(table: Table, family: str | None) -> dict[int, Unread]:
     """By their rows, the posts that a backbone of that family cannot read."""
     foreign = {each for each in {*table.languages} if not reads(family, each.code or "en")}
     unknown = has(table.problems, Reason.UNKNOWN_TOKENS).tolist()
@@ -45,22 +63,10 @@ def find_unread(table: Table, family: str | None) -> dict[int, Unread]:
     return found
 
 
-def discount(
-    matches: Matches, snapshot: Snapshot, unread: Mapping[int, Unread], ask: bool
-) -> Matches:
-    """Takes the noise out of those posts' matches, and makes their `p_error` honest.
-
-    With `ask`, the doubt that this adds can send a post to review.
-    """
-    if snapshot.policy.kind == "author":
-        return matches
-    answers = {row: _discounted(matches, row, snapshot, each, ask) for row, each in unread.items()}
-    return matches.with_answers(answers)
-
-
 def _discounted(
     matches: Matches, row: int, snapshot: Snapshot, unread: Unread, ask: bool
 ) -> Answer:
+    """With `ask`, the doubt that this adds can send the post to review."""
     answer, language = matches.answer(row), unread.language
     is_corrected = Reason.CORRECTED in answer.reasons
     was_read_by_a_person = is_corrected and not answer.p_error
