@@ -18,7 +18,7 @@ from holue.rules.definitions import MAX_ENTRIES, Definitions
 from holue.rules.ruleset import RuleSet
 from holue.rules.store import RuleStore
 from holue.text.lexicon import english
-from holue.text.posts import read_post
+from holue.text.posts import read_posts
 from posts import distinct_posts
 from splits import FEW_SHOTS
 
@@ -82,6 +82,8 @@ def main() -> None:
     args, rng = parser.parse_args(), random.Random(0)
     entries, posts = invented(rng), distinct_posts(args.data)
     written, memory = definitions(entries), psutil.Process().memory_info
+    few = {kind: some[:1] for kind, some in entries.items()}
+    RuleSet(definitions(few), 1)  # so that loading the libraries does not count
     began, before = time.perf_counter(), memory().rss
     rules = RuleSet(written, 1)
     print(f"Loading: {time.perf_counter() - began:.1f} s, {(memory().rss - before) / 1e6:.0f} MB")
@@ -99,7 +101,7 @@ def main() -> None:
             sent = [
                 item(f"{text} try {rng.choice(forms)(rng.choice(some))} today") for text in hosts
             ]
-            applied = [rules.apply(each, read_post(each, "none")) for each in sent]
+            applied = rules.apply_to_batch(sent, read_posts(sent, "none"))
             found = sum(f"rule {number}" in (rule.name for rule in each) for each in applied)
             print(f"{kind}, {which}: {found} of {len(sent)} found")
 

@@ -72,6 +72,8 @@ def test_a_plain_install_runs_workers_commands_and_the_python_api(abuse, redis, 
     [
         ("console", "serve"),
         ("console", "demo --serve"),
+        ("postgres", "erase --id 1"),
+        ("postgres", "serve"),
         ("spreadsheets", "gallery background abuse posts.xlsx"),
         ("spreadsheets", "score posts.parquet"),
         ("reports", "evaluate posts.xlsx --gallery abuse --html report.html"),
