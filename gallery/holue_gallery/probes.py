@@ -55,6 +55,11 @@ class Probes:
             return self.vectors.new_ones(self.count)
         return self.highest(upload(self.ngrams.covered.variety(), self.vectors.device))
 
+    @cached_property
+    def columns_of(self) -> dict[object, Tensor]:
+        """What evidence that several models share has made of these probes."""
+        return {}
+
     def where(self, keep: Tensor) -> Probes:
         """The same texts, with only some of their probes."""
         columns = self.vectors, self.tokens, self.is_span, self.owner
@@ -104,11 +109,16 @@ class Probes:
         )
         return Probes(vectors, self.text_tokens, owner < 0, owner, self.count, ngrams, self.words)
 
-    def averaged(self) -> tuple[Probes, Tensor]:
-        """Pools each item's whole texts, as `Probes.of_pools` does."""
+    def averaged(self, owner: np.ndarray | None = None) -> tuple[Probes, Tensor]:
+        """Pools each item's whole texts, as `Probes.of_pools` does.
+
+        Words are summed on the host. So probes on a GPU need the host's copy of their `owner`,
+        since reading it back would wait for the device.
+        """
         weight, words = self.tokens.clamp(min=1).float(), self.words
         if words is not None:
-            words = totals(words, self.owner.cpu().numpy(), np.ones(len(weight)), self.count)
+            owner = self.owner.numpy() if owner is None else owner
+            words = totals(words, owner, np.ones(len(owner)), self.count)
         sums = map(self.total, (self.vectors * weight[:, None], weight, weight.square()))
         return self.of_pools(words, *sums)
 

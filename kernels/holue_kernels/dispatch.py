@@ -33,6 +33,11 @@ def choose_kernel(wanted: str, device: str) -> Kernel:
     return "triton"
 
 
+def served_type(device: str) -> torch.dtype:
+    """Of prototypes. In half precision a GPU reads half as much, and uses its matrix units."""
+    return torch.float32 if device == "cpu" else torch.float16
+
+
 def check_triton(device: str, d: int = 384) -> str | None:
     """What is wrong with the Triton kernel on this device, if anything. It is built for each d."""
     try:
@@ -47,7 +52,8 @@ def _agrees(device: str, d: int, biased: bool) -> bool:
     vectors = torch.nn.functional.normalize(torch.randn(340, d, generator=random)).to(device)
     level, prior = vectors.new_full((270,), 0.1), Prior(30, 0.9, 400)
     bias = 0.1 * torch.randn(70, 270, generator=random).to(device) if biased else None
-    inputs = vectors[:70], vectors.new_full((70,), 300), vectors[70:], level, prior
+    prototypes = vectors[70:].to(served_type(device))
+    inputs = vectors[:70], vectors.new_full((70,), 300), prototypes, level, prior
     ours, theirs = score(*inputs, kernel="triton", bias=bias), score(*inputs, bias=bias)
     pairs = zip(ours[1:], theirs[1:], strict=True)
     return all(torch.allclose(*pair, rtol=1e-3, atol=1e-3) for pair in pairs)
@@ -65,8 +71,9 @@ def score(
 ) -> Scores:
     """Score B probes (μ: B × d, κ: B) against K classes (prototypes: K × d, thresholds: K).
 
-    `shift` (B) raises every threshold for one probe, and `bias` (B × K) adds to each cosine. μ and
-    the prototypes may be fp16; sums are made in the thresholds' type, which for Triton is fp32.
+    `shift` (B) raises every threshold for one probe, and `bias` (B × K) adds to each cosine. The
+    prototypes may be fp16, and μ is rounded to their type. Sums are made in the thresholds' type,
+    which for Triton is fp32.
     """
     if shift is None:
         shift = kappa.new_zeros(len(kappa))
@@ -76,6 +83,7 @@ def score(
         raise ValueError("each probe needs one κ, one shift and the prototypes' dimension")
     if bias is not None and bias.shape != (len(mu), len(prototypes)):
         raise ValueError("a bias needs a row for each probe and a column for each class")
+    mu = mu.to(prototypes.dtype)
     if kernel == "torch":
         return reference.score(mu, kappa, shift, prototypes, thresholds, prior, bias)
     from holue_kernels import fused

@@ -294,7 +294,7 @@ def score(
     sharpness, beta, gallery_kappa = map(float, prior)
     if batch:
         scan[blocks, shares](
-            mu.to(prototypes.dtype).contiguous(), prototypes.contiguous(), thresholds, bias,
+            mu.contiguous(), prototypes.contiguous(), thresholds, bias,
             *partial, batch, count, share_size, sharpness, D=d, **sizes, **tile,
         )  # fmt: skip
         merge[(triton.cdiv(batch, MERGE_ROWS),)](

@@ -43,7 +43,7 @@ class Network:
         return [part.contiguous() for part in parts]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Starter(Evidence):
     """The log-odds of any harmful class, then of each of the starter's, which may overlap."""
 
@@ -52,6 +52,12 @@ class Starter(Evidence):
     names = ("any", *STARTER_CLASSES)
 
     def columns(self, probes: Probes) -> Tensor:
+        """Every gallery and every shadow has this evidence, and it is worked out once for all."""
+        if self not in probes.columns_of:
+            probes.columns_of[self] = self._log_odds(probes)
+        return probes.columns_of[self]
+
+    def _log_odds(self, probes: Probes) -> Tensor:
         odds = self.words.score(probes)
         if self.network:
             odds = odds.lerp(self.network(probes.vectors), NETWORK_SHARE)

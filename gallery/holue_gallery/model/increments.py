@@ -55,7 +55,8 @@ def extended(
             near = Neighbours(
                 torch.cat([near.examples[stay], each.examples]), owners, near.background
             )
-        prototypes[places], thresholds[places] = each.prototypes, each.thresholds
+        prototypes[places] = each.prototypes.to(prototypes.dtype)
+        thresholds[places] = each.thresholds
         blocking[places] = each.block_thresholds
         tokens[places] = each.block_tokens
         thin[places] = each.thin

@@ -49,7 +49,7 @@ class Stacker:
         return torch.addmm(self.level, columns, self.weights)
 
     def prototypes(self, directions: Tensor) -> Tensor:
-        return directions * self.cosine[:, None]
+        return directions * self.cosine[:, None].to(directions.dtype)
 
     def is_excused(self, classes: Tensor, by: Tensor) -> Tensor:
         """For pretrained classes: whether the other class is known to hold texts that they take."""

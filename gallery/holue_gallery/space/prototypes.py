@@ -14,6 +14,7 @@ from holue_gallery.probes import Probes
 from holue_gallery.space.arcface import Trained
 from holue_gallery.space.whitening import Whitening
 from holue_gallery.tensors import Parts, ReadPart, read_tensors, tensors_of, write_tensors
+from holue_kernels import served_type
 
 AT_ONCE = 8192
 
@@ -48,8 +49,8 @@ class Prototypes:
 
     @classmethod
     def unpack(cls, read: ReadPart, device: str) -> Prototypes:
-        directions = read_tensors(read("prototypes"), device)["prototypes"]
-        return cls(unpack_space(read("space"), device), directions)
+        directions = read_tensors(read("prototypes"))["prototypes"].to(served_type(device))
+        return cls(unpack_space(read("space"), device), directions.to(device))
 
 
 def unpack_space(stored: bytes, device: str = "cpu") -> Space:

@@ -1,5 +1,8 @@
 """A model as the parts of a snapshot. The names here are the stored format."""
 
+from hashlib import sha256
+from weakref import WeakValueDictionary
+
 import torch
 from pydantic import BaseModel
 
@@ -17,6 +20,9 @@ from holue_gallery.space.neighbours import Neighbours
 from holue_gallery.space.prototypes import Prototypes
 from holue_gallery.tensors import Parts, ReadPart, prefixed, read_tensors, under, write_tensors
 from holue_kernels import Prior
+
+# Models that hold the same evidence share one copy of it, and so its work on each batch.
+_IN_USE: WeakValueDictionary[object, Evidence] = WeakValueDictionary()
 
 
 class Recipe(BaseModel):
@@ -63,14 +69,15 @@ def pack_model(model: Model) -> Parts:
 
 def unpack_model(read: ReadPart, device: str) -> Model:
     recipe = Recipe.model_validate_json(read("recipe"))
-    found = read_tensors(read("calibration"), device)
+    on_host = read_tensors(read("calibration"))
+    found = {name: tensor.to(device) for name, tensor in on_host.items()}
     evidence = {kind: _restore(kind, names, read, device) for kind, names in recipe.columns.items()}
     matcher = Matcher(
         Prototypes.unpack(read, device),
         found["thresholds"],
         found["block_tokens"].isfinite(),
-        Prior(*found["prior"].tolist()),
-        NullModel(*found["null"].tolist()),
+        Prior(*on_host["prior"].tolist()),
+        NullModel(*on_host["null"].tolist()),
         Neighbours.unpack(read, device) if "neighbours" in recipe.parts else None,
         Stacker(evidence, **under("stacker", found)) if evidence else None,
         Cohort.unpack(read, len(found["thresholds"]), recipe.cohort, device)
@@ -78,18 +85,22 @@ def unpack_model(read: ReadPart, device: str) -> Model:
         else None,
     )
     pools = None
-    if (sizes := found.get("pool_sizes")) is not None:
+    if "pool_sizes" in found:
+        sizes = found["pool_sizes"]
         fusers = [Fuser.unpack(recipe.inputs, under(f"pool{n}", found)) for n in range(len(sizes))]
-        pools = Pools(sizes, found["pool_shifts"], fusers, float(found["pool_looks"]))
+        pools = Pools(sizes, found["pool_shifts"], fusers, float(on_host["pool_looks"]))
     limits = found["block_thresholds"], found["block_tokens"], found["thin"]
     return Model(
-        matcher, Fuser.unpack(recipe.inputs, found), *limits, float(found["familiar"]), pools
+        matcher, Fuser.unpack(recipe.inputs, found), *limits, float(on_host["familiar"]), pools
     )
 
 
 def _restore(kind: str, names: list[str], read: ReadPart, device: str) -> Evidence:
-    tensors = read_tensors(read(f"evidence/{kind}"))
-    found = kinds()[kind].restore(names, tensors, device) if kind in kinds() else None
+    stored, of_kind = read(f"evidence/{kind}"), kinds().get(kind)
+    key = of_kind, *names, device, sha256(stored).digest()
+    found = _IN_USE.get(key)
+    if found is None and of_kind:
+        found = _IN_USE[key] = of_kind.restore(names, read_tensors(stored), device)
     if found is None or list(found.names) != names:
         raise HolueError(
             f"the gallery was fitted with evidence that this holue lacks ({kind}); upgrade holue, "

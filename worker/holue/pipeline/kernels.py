@@ -4,8 +4,7 @@ import logging
 
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.snapshot import Snapshot
-from holue_kernels import Kernel, choose_kernel
-from holue_kernels.dispatch import check_triton
+from holue_kernels import Kernel, check_triton, choose_kernel
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +24,8 @@ class Kernels:
 
     def _passes(self, d: int) -> bool:
         if d not in self._sound:
-            if fault := check_triton(self._device, d):
+            fault = check_triton(self._device, d)
+            if fault:
                 log.warning("not using Triton in %d dimensions (%s); using torch", d, fault)
             self._sound[d] = not fault
         return self._sound[d]
