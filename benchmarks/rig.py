@@ -82,11 +82,13 @@ class Installation:
         return self._running([*program, "run", *flags], until_logged)
 
     @contextmanager
-    def service(self, *flags: str) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
+    def service(
+        self, *flags: str, program: Sequence[str] = (HOLUE,)
+    ) -> Iterator[tuple[subprocess.Popen[bytes], str]]:
         """With its address."""
         (port,) = free_ports(1)
         with self._running(
-            [HOLUE, "serve", "--port", str(port), *flags], "the console is"
+            [*program, "serve", "--port", str(port), *flags], "the console is"
         ) as process:
             yield process, f"http://127.0.0.1:{port}"
 
@@ -131,12 +133,12 @@ class Platform:
     def count(self, topic: str) -> int:
         return sum(self._reader.end_offsets(self._partitions(topic)).values())
 
-    def await_decisions(self, count: int | None = None) -> None:
+    def await_decisions(self, count: int | None = None, every: float = 0.25) -> None:
         """By default, one for each item. It asks seldom while many are due: asking takes CPU."""
         deadline = time.monotonic() + 600
         while (due := (count or self.sent) - self.count("decisions")) > 0:
             assert time.monotonic() < deadline, "timed out"
-            time.sleep(0.25 if due > 512 else 0.05)
+            time.sleep(every if due > 512 else 0.05)
 
     def committed(self) -> int:
         offsets = self._admin.list_group_offsets(self._prefix)[self._prefix]
