@@ -16,7 +16,7 @@ from holue.accounts.account import Account, KeptPost, Pool
 from holue.accounts.store import AccountStore
 from holue.erasure.contract import Erasure, read_hash
 from holue.settings import Settings
-from holue_gallery.words.vocabulary import words_of
+from holue_gallery.words.vocabulary import words_of_each
 from posts import by_label, interleaved
 from rig import Installation, Platform, installation, local_kafka, print_means
 
@@ -109,12 +109,14 @@ def cost(posts: Posts, spam: list[str], brokers: str) -> None:
 
 def memory(posts: Posts, accounts: int, each: int) -> None:
     """Real tweets. The vectors are random, which changes nothing of their size."""
-    vector, made = np.random.default_rng(0).normal(size=1024).astype(np.float32), []
+    mean, made = np.random.default_rng(0).normal(size=1024).astype(np.float16).tobytes(), []
     for texts in list(posts.values())[:200]:
         account = Account()
         for number, text in enumerate(texts[:each]):
-            post = KeptPost.of(f"{10**17 + number}", text, read_hash(text))
-            account.add(post, 0, {"0" * 16 + "-style1": Pool(vector, 20, 400, words_of(text))}, 1)
+            account.add(KeptPost.of(f"{10**17 + number}", text, read_hash(text)), 0, {}, 1)
+        for block in account.blocks:
+            words = b"".join(words_of_each([post.text for post in block.posts]))
+            block.pools["0" * 16 + "-style1"] = Pool(words, mean, 20 * block.size, 400 * block.size)
         made.append(account.pack())
     with installation() as holue, holue.redis() as redis:
         redis.config_set("appendonly", "no")

@@ -3,6 +3,8 @@
 import json
 import time
 
+import numpy as np
+
 from consoles import console
 from crowds import PARCEL, REFUND, among_ordinary, campaign
 from galleries import HARMLESS
@@ -10,6 +12,7 @@ from holue.pipeline.scorer import Scorer
 from holue.review.redeciding import Redeciding
 from holue.review.storage import versions
 from holue.waves.listing import Handling
+from holue.waves.observations import Observed
 from holue.waves.store import WaveStore
 from servers import everything_in, until
 
@@ -169,7 +172,8 @@ def test_an_enrolled_wave_waits_for_the_posts_that_the_search_has_yet_to_reach(
     with stream.worker(**ON):
         (wave,) = searched(stream, 12)
     waves = WaveStore(stream.redis, stream.settings())
-    waves.observe([waves.posts(wave.id)[0]._replace(decision_id="late")])
+    late = waves.posts(wave.id)[0]._replace(decision_id="late")
+    waves.observe(Observed([late], np.zeros((1, 384), np.int8)))
     waves.handle(wave.id, Handling(state="enrolled", enrolled_as="abuse/harassment"))
     monkeypatch.setattr("holue.review.redeciding.DELAY_SECONDS", 0)
     redeciding = Redeciding(

@@ -8,7 +8,7 @@ from crowds import PARCEL, REFUND, among_ordinary, campaign
 from galleries import SCAM, item
 from holue.demo import sample_posts
 from holue.pipeline.observing import shared_in
-from holue.text.posts import read_post
+from holue.text.posts import read_posts
 
 
 def test_a_file_has_its_waves_listed_with_no_gallery_and_nothing_stored(holue, write, redis):
@@ -67,4 +67,4 @@ def test_handles_make_no_wave_of_ordinary_posts(holue, write, monkeypatch):
     ],
 )
 def test_links_and_numbers_are_shared_and_dates_and_amounts_are_not(text, shared):
-    assert [*shared_in(read_post(item(text), "none")).values()] == shared
+    assert [*shared_in(read_posts([item(text)], "none")).get(0, {}).values()] == shared

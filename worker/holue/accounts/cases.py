@@ -11,17 +11,15 @@ PUBLISHED_WITHIN = 600  # seconds: a case that is not known to be published by t
 def settle(match: Match, account: Account, item: Item, posts: int, now: float | None) -> bool:
     """Changes the match that the account got after one post. Gives whether it opens a case `now`.
 
-    With no time, it opens none. The post that opened a case gets the same match whenever it comes
-    again, so that a crash before its decision was published loses nothing.
+    It is for a match that has a class, and for a post that `has_opened` a case. With no time, it
+    opens none. The post that opened a case gets the same match whenever it comes again, so that a
+    crash before its decision was published loses nothing.
     """
     case = account.cases.get(match.gallery)
-    if case and case.decision_id == item.decision_id:
+    if case and has_opened(item, account, match.gallery):
         vars(match).update(Match.model_validate(case.match))
         return False
     doubts = [each for each in match.reasons if each in ("thin", "pooled")]
-    match.reasons = [each for each in match.reasons if each not in OF_ONE_POST]
-    if not match.label:
-        return False
     if posts >= FIRST_LOOK and case and _covers(case, match, now):
         match.action, match.reasons = "allow", ["account_reported"]
     elif posts < FIRST_LOOK or now is None:
@@ -34,6 +32,10 @@ def settle(match: Match, account: Account, item: Item, posts: int, now: float | 
         )
         return True
     return False
+
+
+def has_opened(item: Item, account: Account, gallery: str) -> bool:
+    return gallery in account.cases and account.cases[gallery].decision_id == item.decision_id
 
 
 def note_published(account: Account, decision_id: str) -> bool:

@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 import numpy as np
-from more_itertools import flatten
 from redis import Redis
 
 from holue.accounts.account import STAMP, TERM, Account, KeptPost, id_term, text_term
@@ -27,8 +26,8 @@ local now, life, changed = tonumber(ARGV[2]), tonumber(ARGV[3]), {}
 for i = 5, #ARGV, 3 do
   local key = KEYS[1] .. ':' .. ARGV[i]
   if redis.call('GETRANGE', key, 0, 7) == ARGV[i + 1] then
-    redis.call('SET', key, ARGV[i + 2], 'EX', life)
-    redis.call('ZADD', KEYS[1], now, ARGV[i])
+    redis.call('SET', key, ARGV[i + 2], 'EX', ARGV[3])
+    redis.call('ZADD', KEYS[1], ARGV[2], ARGV[i])
   else
     changed[#changed + 1] = (i - 5) / 3
   end
@@ -107,15 +106,15 @@ class AccountStore:
         return storing(self._redis, posts, self.erase)
 
     def load(self, authors: Sequence[str]) -> list[bytes | None]:
-        return self._redis.mget([_key(self._prefix, _name(each)) for each in authors])
+        before_name = _key(self._prefix, "")
+        return self._redis.mget([before_name + _name(each) for each in authors])
 
     def save(self, accounts: Mapping[str, tuple[bytes | None, bytes]]) -> list[str]:
-        each: Iterator[Sequence[Any]] = (
-            (_name(a), (old or b"")[:STAMP], new) for a, (old, new) in accounts.items()
-        )
-        limits = self._prefix, self._clock(), self._life, self._most
-        changed = self._save([_key(self._prefix), PREFIXES], [*limits, *flatten(each)])
-        return [author for place, author in enumerate(accounts) if place in changed]
+        arguments: list[Any] = [self._prefix, self._clock(), self._life, self._most]
+        for author, (old, new) in accounts.items():
+            arguments += _name(author), old[:STAMP] if old else b"", new
+        authors = [*accounts]
+        return [authors[place] for place in self._save([_key(self._prefix), PREFIXES], arguments)]
 
     def posts(self, author: str) -> list[KeptPost]:
         """Oldest first."""
@@ -124,7 +123,8 @@ class AccountStore:
 
     def texts(self, author: str) -> list[str]:
         """For a gallery, so there must be some, and their origin is noted."""
-        if not (posts := self.posts(author)):
+        posts = self.posts(author)
+        if not posts:
             raise Missing(
                 f"holue has no posts of the account {author[:100]!r}; it keeps them only while "
                 "workers run with track_authors"
@@ -146,7 +146,8 @@ class AccountStore:
         terms, count = {*map(id_term, erasure.ids), *map(text_term, erasure.hashes)}, 0
         for key in self._holding(terms):
             while stored := self._redis.get(key):
-                gone = (account := Account.unpack(stored)).remove(terms)
+                account = Account.unpack(stored)
+                gone = account.remove(terms)
                 if self._replace([key], [stored[:STAMP], account.pack()]):
                     count += len(gone)
                     break

@@ -6,15 +6,14 @@ from itertools import count
 
 from holue.messages import Item
 from holue.pipeline.deciding import Decisions
-from holue.pipeline.observing import Observer, example_of
+from holue.pipeline.observing import Observer, examples_of
 from holue.pipeline.scorer import Scorer
 from holue.pipeline.table import Table
 from holue.transport.contract import Place
-from holue.waves.finder import Finder
+from holue.waves.finder import RECENT, Finder
 from holue.waves.listing import EXAMPLES, Example, Handling, Wave, describe, growth
 from holue.waves.observations import Observation
 from holue.waves.shapes import Shape
-from holue.waves.surges import RECENT
 
 
 def find_waves(items: Iterable[Item], scorer: Scorer, has_galleries: bool) -> list[Wave]:
@@ -25,14 +24,15 @@ def find_waves(items: Iterable[Item], scorer: Scorer, has_galleries: bool) -> li
     examples = defaultdict[str, dict[str, Example]](dict)
     for table, decisions in _tables(items, scorer, has_galleries):
         places = [Place(0, next(rows)) for _ in table.items]
-        observed = [*observer.observe(table, places, decisions)]
-        read = {x.decision_id: (x, post) for x, post in zip(table.items, table.posts, strict=True)}
-        recent |= {each.decision_id: example_of(*read[each.decision_id]) for each in observed}
+        observed = observer.observe(table, places, decisions)
+        by_id = examples_of(table.items, table.posts)
+        recent |= {post.decision_id: by_id[post.decision_id] for post in observed.posts}
         for shape, joined, *_ in finder.add(observed):
             shapes[shape.id] = shape
             posts[shape.id] += joined
             room = EXAMPLES - len(examples[shape.id])
             examples[shape.id] |= {x.decision_id: recent[x.decision_id] for x in joined[:room]}
+        finder.pop_left_out()
         if len(recent) > 2 * RECENT:
             recent = dict([*recent.items()][-RECENT:])
     waves = (_in_rows(shape, posts[id_], examples[id_]) for id_, shape in shapes.items())

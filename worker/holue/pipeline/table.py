@@ -1,6 +1,6 @@
 """What is known of a batch before any gallery scores it, as columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from holue.messages import AppliedRule, Item
 from holue.pipeline.reasons import Bits, Mask, Reason, where
 from holue.text.language import Language, languages_of
 from holue.text.posts import Posts
+from holue_gallery.contents import text_id
 from holue_gallery.tensors import upload
 
 Rows = NDArray[np.intp]
@@ -61,6 +62,21 @@ class Table:
 
     def any_part(self, of_parts: Mask) -> Mask:
         return np.logical_or.reduceat(of_parts, self.wholes)
+
+    def where_rules(self, test: Callable[[AppliedRule], bool]) -> Mask:
+        """For each post, whether any of the rules that apply to it passes the test."""
+        return np.array([bool(applied) and any(map(test, applied)) for applied in self.rules], bool)
+
+    @cached_property
+    def is_one_post(self) -> Mask:
+        """For each item, whether it has a text, and is not several posts that were sent as one."""
+        is_pooled = np.array([item.pooled for item in self.items], bool)
+        return ~is_pooled & ~self.encoded.empty[self.wholes]
+
+    @cached_property
+    def text_hashes(self) -> list[str]:
+        """For each post, the `read_hash` of its first text, by which it is erased."""
+        return [text_id(self.posts.as_sent(row)) for row in range(len(self))]
 
     @cached_property
     def languages(self) -> list[Language]:

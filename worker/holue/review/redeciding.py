@@ -1,7 +1,6 @@
 """Decides a wave's earlier posts again, once an admin has enrolled or cleared it."""
 
 import logging
-import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
@@ -9,10 +8,11 @@ import numpy as np
 from more_itertools import chunked
 from redis import Redis
 
+from holue.consumers.runner import holding
 from holue.messages import Decision, Item
 from holue.pipeline.deciding import Decisions
 from holue.pipeline.scorer import Choices, Follow, Scorer
-from holue.pipeline.tracking import following
+from holue.pipeline.tracking import tracker_for
 from holue.pipeline.worker.replay import Replay
 from holue.pipeline.worker.routing import Router
 from holue.pipeline.writing import as_objects
@@ -37,7 +37,6 @@ class Redeciding:
     def __init__(self, settings: Settings, redis: Redis, scorer: Scorer) -> None:
         self._settings, self._redis, self._scorer = settings, redis, scorer
         self._waves, self._queue = WaveStore(redis, settings), Queue(redis, settings)
-        self._name = uuid.uuid4().hex
 
     def watch_for_edits(self) -> None:
         """Or a post that was allowed could be forgotten, and its old text be restricted later."""
@@ -47,14 +46,15 @@ class Redeciding:
     def those_due(self) -> None:
         complete = max(self._waves.searched_until(), self._waves.clock() - PATIENCE_SECONDS)
         for id_ in self._waves.enrolled_before(complete - DELAY_SECONDS):
-            if self._waves.take_turn(id_, self._name, TURN_SECONDS):
-                self.of_wave(id_)
+            with holding(self._waves.turn(id_, TURN_SECONDS)) as is_ours:
+                if is_ours and self._waves.get(id_).handling.decided_again is None:
+                    self.of_wave(id_)
 
     def of_wave(self, id_: str) -> int:
         """Gives how many of its posts got a later decision."""
         settings, wave, count = self._settings, self._waves.get(id_), 0
         handling, places = wave.handling, self._waves.places(id_)
-        follow = following(settings, self._scorer, self._redis, replaying=True)
+        follow = tracker_for(settings, self._scorer, self._redis, "replaying")
         with (
             closing(Lookup(settings, self._redis)) as lookup,
             closing(open_transport(settings, self._redis, source="review")) as transport,
@@ -62,8 +62,8 @@ class Redeciding:
             matched = places.keys() if wave.shape.label else set[str]()
             router = Router(settings.topics, transport.limit, 0, matched)
             for records in chunked(lookup.read(places.values()), AT_ONCE):
-                self._waves.take_turn(id_, self._name, TURN_SECONDS)
-                read = [(r, i) for r in records if isinstance(i := decode(r, settings), Item)]
+                decoded = ((record, decode(record, settings)) for record in records)
+                read = [(record, item) for record, item in decoded if isinstance(item, Item)]
                 ids = [item.decision_id for _, item in read if item.decision_id in places]
                 wanted = self._still_standing(ids)
                 record_of = {item.decision_id: record for record, item in read}

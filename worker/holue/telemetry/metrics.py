@@ -50,8 +50,12 @@ class Metrics:
         self.failed = counter("failed_items", "Items that crashed scoring, and went to review")
         self.lost = counter("lost_items", "Records that retention deleted before they were read")
         self.untracked = counter(
-            "untracked_posts", "Posts that Redis could not add to their accounts"
+            "untracked_posts", "Posts that were decided without their accounts, for want of Redis"
         )
+        self.missed = gauge("catch_up_lag", "Records that accounts and waves have yet to be given")
+        self.missed_for_good = counter("catch_up_lost", "Those that they can never be given")
+        self.unsearched = gauge("wave_search_lag", "Observations that wait for the search")
+        self.thinned = counter("wave_history_left_out", "Observations that the sample left out")
         self.waves = counter("waves", "New waves, and surges and drifts of classes", "kind")
         _from_zero(self.waves, ["wave", "surge", "drift"])
         _from_zero(self.decisions, SEVERITY, ["final", "pending"])

@@ -24,6 +24,7 @@ class Lookup:
         self._settings, self._redis = settings, redis
         self._topic = getattr(settings.topics, source)
         self._consumer: Any = None
+        self.deleted = 0  # how many of all the places that it was asked for were gone
 
     def read(self, places: Iterable[Place]) -> Iterator[Record]:
         """Those that retention has not deleted."""
@@ -41,7 +42,9 @@ class Lookup:
         for page in chunked(sorted(places), PAGE):
             for _, offset in page:
                 pipeline.xrange(self._topic, offset, offset)
-            yield from (as_record(self._topic, *entry) for entry in flatten(pipeline.execute()))
+            entries = [*flatten(pipeline.execute())]
+            self.deleted += len(page) - len(entries)
+            yield from (as_record(self._topic, *entry) for entry in entries)
 
     def _from_kafka(self, places: set[Place]) -> Iterator[Record]:
         from kafka import KafkaConsumer
@@ -71,6 +74,7 @@ class Lookup:
             ask([partition], 1000 * PATIENCE)[partition]
             for ask in (consumer.beginning_offsets, consumer.end_offsets)
         )
+        self.deleted += sum(each < first for each in offsets)
         for offset in (each for each in offsets if first <= each < end):
             if offset > position + NEARBY:
                 consumer.seek(partition, position := offset)

@@ -1,13 +1,13 @@
 """Finds the recent posts that say much the same as a new one."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from holue.waves.shapes import Shape
-from holue.waves.surges import ACCOUNTS, RECENT, Test, began, counted
-from holue.waves.window import Window, unit
+from holue.waves.surges import ACCOUNTS, Test, began, counted
+from holue.waves.vectors import unit
+from holue.waves.window import Neighbours, Occurrences, Window
 
 # A post is a seed if so many accounts have recent posts this near, by their cosine. Its group is
 # looked for among those around it.
@@ -41,60 +41,81 @@ class Group(NamedTuple):
         return OF_REWORDINGS if self.loose or self.matched else OF_COPIES
 
 
-def group_around(
-    window: Window, seed: int, cosines: np.ndarray, start: int, within: Shape | None
-) -> Group | None:
-    """`cosines` are the seed's, to the posts from `start` on. None if it cannot be a wave.
+class _Fit(NamedTuple):
+    centre: np.ndarray
+    nearness: np.ndarray  # the cosine to it of each post that it was fitted among
+    level: float
+    radius: float
+
+
+def group_around(window: Window, seed: int, near: Neighbours, within: Shape | None) -> Group | None:
+    """`near` are the posts that are NEAR the seed. None if it cannot be a wave.
 
     A seed `within` a wave of rewordings can only begin one of copies that say something else. So
     no campaign hides in a wave on a neighbouring subject.
     """
-    free = partial(window.free, label=window[seed].label, loosely=bool(within))
-    seen = range(window.start(seed, RECENT), seed + 1)
-    cosines = cosines[seen.start - start : seen.stop - start]
-    if len(near := (cosines >= NEAR).nonzero()[0]) < SEEDS:
+    if within and np.count_nonzero(near.cosines >= COPIES - GAP) < ACCOUNTS:
         return None
-    if within and np.count_nonzero(cosines[near] >= COPIES - GAP) < ACCOUNTS:
+    label, loosely = window[seed].label, bool(within)
+    core = _first_core(window, near, label, loosely)
+    if len(core.numbers) < SEEDS:
         return None
-    near = free(seen.start + near[np.argsort(-cosines[near])][: 2 * COMMON])
-    nearest = {window[number].account: number for number in near[::-1].tolist()}  # of each
-    if len(nearest) < SEEDS:
+
+    around = window.neighbours(np.array([seed]), AROUND)[seed].numbers  # with all that are near
+    is_free = window.is_free(around, label, loosely)
+    fit = _fit(window.vectors(around), is_free, around.searchsorted(core.numbers), core.cosines)
+    if fit is None:
         return None
-    core = np.array(sorted(nearest.values(), key=lambda number: -cosines[number - seen.start]))
-    core, ranked = core[:CORE], cosines[core[:CORE] - seen.start]
-    vectors = window.vectors(around := seen.start + (cosines >= AROUND).nonzero()[0])
+    loose = fit.level < COPIES
+    if within and (loose or not _stand_apart(window, seed, fit, within)):
+        return None
+
+    fringe = max(fit.radius - FRINGE, FURTHEST)
+    members = around[is_free & (fit.nearness >= fit.radius)]
+    is_inside = fit.nearness >= fringe
+    if len(members) < ACCOUNTS or seed not in around[is_inside]:
+        return None
+    latest = counted(window, around[is_free & is_inside])
+    if len(latest) < (REWORDINGS if loose else ACCOUNTS):
+        return None
+    group = Group(fit.centre, fit.radius, fringe, members, latest, loose, bool(label))
+    recent = Occurrences(around[is_inside], window.recent(seed))
+    is_steady = len(latest) > COMMON and began(latest, recent, group.test) is None
+    return None if is_steady else group
+
+
+def _first_core(window: Window, near: Neighbours, label: str | None, loosely: bool) -> Neighbours:
+    """The nearest free post of each account, the nearest first."""
+    order = np.argsort(-near.cosines)[: 2 * COMMON]
+    order = order[window.is_free(near.numbers[order], label, loosely)]
+    nearest_of: dict[int, int] = {}
+    accounts = window.accounts(near.numbers[order])
+    for account, place in zip(accounts.tolist(), order.tolist(), strict=True):
+        nearest_of.setdefault(account, place)
+    core = [*nearest_of.values()][:CORE]
+    return Neighbours(near.numbers[core], near.cosines[core])
+
+
+def _fit(
+    vectors: np.ndarray, is_free: np.ndarray, core: np.ndarray, ranked: np.ndarray
+) -> _Fit | None:
+    """Moves a centre to its nearest free posts. It begins with the rows `core`, so `ranked`."""
     for _ in range(STEPS):
-        centre = unit(window.vectors(core[ranked >= ranked[SEEDS - 1] - GAP]).sum(0))
+        centre = unit(vectors[core[ranked >= ranked[SEEDS - 1] - GAP]].sum(0))
         nearness = vectors @ centre
-        core = free(around[np.argsort(-nearness)[: 2 * COMMON]])[:CORE]
+        nearest = np.argsort(-nearness)[: 2 * COMMON]
+        core = nearest[is_free[nearest]][:CORE]
         if len(core) < ACCOUNTS:
             return None
-        ranked = window.vectors(core) @ centre
+        ranked = nearness[core]
     level = float(ranked[SEEDS - 1])
-    if within and (level < COPIES or not _stand_apart(window, centre, level - GAP, within, seen)):
-        return None
-    radius = (
-        level - GAP if level >= COPIES else max(level - REACH, float(ranked[-1]) - SLACK, WIDEST)
-    )
-    fringe = max(radius - FRINGE, FURTHEST)
-    members, every = free(around[nearness >= radius]), around[nearness >= fringe]
-    if len(members) < ACCOUNTS or seed not in every:
-        return None
-    latest, matched = counted(window, free(every)), bool(window[seed].label)
-    group = Group(centre, radius, fringe, members, latest, level < COPIES, matched)
-    if len(group.latest) < (REWORDINGS if group.loose else ACCOUNTS):
-        return None
-    steady = len(group.latest) > COMMON and began(group.latest, every, seen, group.test) is None
-    return None if steady else group
+    if level >= COPIES:
+        return _Fit(centre, nearness, level, level - GAP)
+    return _Fit(centre, nearness, level, max(level - REACH, float(ranked[-1]) - SLACK, WIDEST))
 
 
-def _stand_apart(
-    window: Window, centre: np.ndarray, radius: float, wave: Shape, seen: range
-) -> bool:
+def _stand_apart(window: Window, seed: int, copies: _Fit, wave: Shape) -> bool:
     """Whether these copies are unlike the wave's other posts."""
-    others = np.arange(seen.start, seen.stop)
-    to_them, to_wave = window.cosines(np.array([centre, wave.centre], "f"), seen.start)[
-        :, : len(seen)
-    ]
-    others = others[(to_wave >= wave.radius) & (to_them < radius)]
-    return len(others) >= SEEDS and centre @ unit(window.vectors(others).sum(0)) < APART
+    posts = window.vectors(window.near(seed, np.array(wave.centre, "f"), wave.radius).numbers)
+    others = posts[posts @ copies.centre < copies.radius]
+    return len(others) >= SEEDS and copies.centre @ unit(others.sum(0)) < APART

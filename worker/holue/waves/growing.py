@@ -4,8 +4,8 @@ import numpy as np
 
 from holue.waves.groups import SLACK, WIDEST, Group
 from holue.waves.shapes import Joined, Shape, rounded
-from holue.waves.surges import RECENT
-from holue.waves.window import Window, unit
+from holue.waves.vectors import unit
+from holue.waves.window import Window
 
 ENOUGH = 60  # posts, whose mean is a centre that need not move again
 OUTSKIRTS = 0.05  # beyond the radius: these posts move it too
@@ -16,8 +16,9 @@ def moved(window: Window, seed: int, wave: Shape) -> Joined | None:
     """With its centre at the mean of the posts near it, if they have doubled."""
     if wave.basis >= ENOUGH:
         return None
-    near = _within(window, seed, np.array(wave.centre, "f"), wave.radius - OUTSKIRTS)
-    if len(own := window.free(near, wave.label, loosely=True)) < 2 * wave.basis:
+    near = window.near(seed, np.array(wave.centre, "f"), wave.radius - OUTSKIRTS).numbers
+    own = window.free(near, wave.label, loosely=True)
+    if len(own) < 2 * wave.basis:
         return None
     centre, free = unit(window.vectors(own).sum(0)), window.free(near, wave.label)
     numbers = [*free[window.vectors(free) @ centre >= wave.radius].tolist(), seed]
@@ -32,19 +33,12 @@ def widened(window: Window, seed: int, wave: Shape, group: Group) -> Joined | No
     """
     if group.centre @ wave.centre < SAME or (group.loose and not wave.loose):
         return None
-    own = _within(window, seed, np.array(wave.centre, "f"), wave.radius)
+    own = window.near(seed, np.array(wave.centre, "f"), wave.radius).numbers
     if group.loose and len(own) < ENOUGH // 2:
         return None
     vectors = window.vectors(np.union1d(own, group.members))
     centre = unit(vectors.sum(0))
     radius = max(min(wave.radius, float((vectors @ centre).min()) - SLACK), WIDEST)
-    free = window.free(_within(window, seed, centre, radius), wave.label)
+    free = window.free(window.near(seed, centre, radius).numbers, wave.label)
     shape = wave._replace(centre=rounded(centre), radius=radius, loose=True, basis=len(vectors))
     return Joined(shape, [window[each] for each in free.tolist()], has_moved=True)
-
-
-def _within(window: Window, seed: int, centre: np.ndarray, radius: float) -> np.ndarray:
-    start = window.start(seed, RECENT)
-    return start + np.flatnonzero(
-        window.cosines(centre[None], start)[0, : seed + 1 - start] >= radius
-    )

@@ -94,9 +94,8 @@ def growth(times: Sequence[float]) -> list[int]:
 
 def _varied(posts: Sequence[Observation], examples: Mapping[str, Example]) -> list[str]:
     """The most typical, and then each time the one that is least like any before it."""
-    ids = list(
-        {examples[id_].text: id_ for p in posts if (id_ := p.decision_id) in examples}.values()
-    )
+    kept = (post.decision_id for post in posts if post.decision_id in examples)
+    ids = [*{examples[id_].text: id_ for id_ in kept}.values()]  # one for each distinct text
     sets = [{*nearcopy.shingles(examples[each].text).tolist()} for each in ids]
     alike = np.array([[len(a & b) / len(a | b) for b in sets] for a in sets])
     order = [int(alike.sum(1).argmax())] if ids else []

@@ -1,12 +1,13 @@
 """What scoring leaves behind of a post, for waves to be found in. It holds no text."""
 
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from pydantic_core import from_json, to_json
+import msgspec
+import numpy as np
 
 from holue.transport.contract import Place
 
-WINDOW = 32_000  # observations: the latest, among which waves are looked for
 SURGE, DRIFT = "surge ", "drift "  # how a mark begins that is about a class
 SITE = "site "  # and one that is about a whole site
 
@@ -23,8 +24,7 @@ class Observation(NamedTuple):
     label: str | None  # the GALLERY/CLASS that it matched
     unlike: bool  # it is further from that class's examples than they are from each other
     shared: list[str]  # hashes of its links and numbers, the most telling first
-    space: str  # which backbone's the vector is
-    vector: bytes  # a byte for each dimension
+    space: str  # which backbone's its vector is
 
     @property
     def account(self) -> str:
@@ -38,11 +38,43 @@ class Observation(NamedTuple):
             return self.shared
         return [DRIFT + self.label] * self.unlike + [SURGE + self.label]
 
-    def pack(self) -> bytes:
-        return to_json(self[:-1]) + b"\n" + self.vector
 
-    @classmethod
-    def unpack(cls, stored: bytes) -> Self:
-        fields, _, vector = stored.partition(b"\n")
-        found = from_json(fields)
-        return cls._make([*found[:4], Place(*found[4]), *found[5:], vector])
+class Observed(NamedTuple):
+    """Some posts, with their vectors."""
+
+    posts: Sequence[Observation]
+    rounded: np.ndarray  # a row of int8 for each
+
+    def without(self, unwanted: Sequence[bool]) -> "Observed":
+        rows = np.flatnonzero(np.logical_not(unwanted))
+        return Observed([self.posts[row] for row in rows], self.rounded[rows])
+
+    def pack(self) -> list[bytes]:
+        return [*map(pack, self.posts, map(np.ndarray.tobytes, self.rounded))]
+
+
+_ENCODER, _DECODER = msgspec.json.Encoder(), msgspec.json.Decoder(Observation)
+
+
+def pack(post: Observation, vector: bytes = b"") -> bytes:
+    """A line of JSON, and then the vector."""
+    return b"%b\n%b" % (_ENCODER.encode(post), vector)
+
+
+def unpack(stored: bytes) -> Observation:
+    return _DECODER.decode(stored[: stored.index(b"\n")])
+
+
+def unpack_in(space: str, dimension: int, stored: Iterable[bytes]) -> tuple[Observed, list[str]]:
+    """Those of this backbone, and the decision ids of the others."""
+    posts, vectors, others = [], [], []
+    for each in stored:
+        line, _, vector = each.partition(b"\n")
+        post = _DECODER.decode(line)
+        if post.space == space:
+            posts.append(post)
+            vectors.append(vector)
+        else:
+            others.append(post.decision_id)
+    rounded = np.frombuffer(b"".join(vectors), np.int8).reshape(len(posts), dimension)
+    return Observed(posts, rounded), others

@@ -37,6 +37,10 @@ class Shape(NamedTuple):
             return NOT_HELD
         return LOOSELY if self.loose else FIRMLY
 
+    def accepts(self, post: Observation) -> bool:
+        """For a post that lies within it."""
+        return self.closed or self.label == post.label
+
 
 class Joined(NamedTuple):
     shape: Shape

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from more_itertools import flatten
+from more_itertools import sliced
 from redis import Redis, WatchError
 
 from holue.erasure.contract import Erasure, held_hashes
+from holue.redis.turn import Turn
 from holue.settings import Settings
 from holue.transport.contract import Place
 from holue.waves.listing import EXAMPLES, Dismissal, Example, Handling, Wave, describe
-from holue.waves.observations import WINDOW, Observation
+from holue.waves.observations import Observation, Observed, pack, unpack
 from holue.waves.shapes import Joined, Shape
 from holue_gallery.errors import Conflict, HolueError, Missing
 from holue_gallery.storage.full import even_if_full
@@ -22,31 +23,43 @@ FORMAT = 1
 PREFIXES = "holue:waves"  # a set of the topic prefixes that have observations
 MAX_WAVES, MAX_DISMISSED, MAX_POSTS = 200, 1000, 5000
 MAX_PLACES = 200_000  # of a wave's further posts, of which only the place is kept
-BEHIND = 8000  # observations that are kept beyond the window, for a finder that lags
-PAGE = 1000
+MAX_UNSEARCHED = 40_000  # observations. Beyond these, posts wait in the items topic
+PAGE = 1000  # Lua unpacks up to 8,000 values
 CONTENTS = "posts", "texts", "more", "places"  # a wave's keys that always expire with it
-# Adds the observations that are new, each a microsecond or more after the last, and drops the old.
-# KEYS: their order, their values, PREFIXES. ARGV: the prefix, the most to keep, their life in
-# seconds; then for each its decision id and its value.
+# Adds the observations that are new, each a microsecond or more after the last, and drops those
+# that have expired. It adds none, and gives 0, if too many are unsearched.
+# KEYS: their order, their values, the progress, PREFIXES. ARGV: the prefix, the most that may be
+# unsearched, their life in seconds, how many there are; then their decision ids, and their values.
 OBSERVE = """#!lua
-local time, life = redis.call('TIME'), tonumber(ARGV[3])
+local time, life, count = redis.call('TIME'), tonumber(ARGV[3]), tonumber(ARGV[4])
 local now = time[1] * 1e6 + time[2]
-local last = math.max(now, redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2] or 0)
-for i = 4, #ARGV, 2 do
-  if redis.call('HSETNX', KEYS[2], ARGV[i], ARGV[i + 1]) == 1 then
-    last = last + 1
-    redis.call('ZADD', KEYS[1], string.format('%.0f', last), ARGV[i])
+local oldest = string.format('%d', now - life * 1e6)
+while true do
+  local gone = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', oldest, 'LIMIT', 0, 1000)
+  if #gone == 0 then break end
+  redis.call('ZREM', KEYS[1], unpack(gone))
+  redis.call('HDEL', KEYS[2], unpack(gone))
+end
+local cursor = redis.call('HGET', KEYS[3], 'cursor') or 0
+local unsearched = redis.call('ZCOUNT', KEYS[1], '(' .. cursor, '+inf')
+if count == 0 or unsearched >= tonumber(ARGV[2]) then return 0 end
+local last = math.max(now, cursor, redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2] or 0)
+local order, values, size = {}, {}, 0
+for i, known in ipairs(redis.call('ZMSCORE', KEYS[1], unpack(ARGV, 5, 4 + count))) do
+  if not known then
+    order[size + 1], order[size + 2] = string.format('%d', last + i), ARGV[4 + i]
+    values[size + 1], values[size + 2] = ARGV[4 + i], ARGV[4 + count + i]
+    size = size + 2
   end
 end
-local old = redis.call('ZCOUNT', KEYS[1], '-inf', string.format('%.0f', now - life * 1e6))
-local over = math.max(redis.call('ZCARD', KEYS[1]) - ARGV[2], old)
-if over > 0 then
-  local gone = redis.call('ZPOPMIN', KEYS[1], over)
-  for i = 1, #gone, 2 do redis.call('HDEL', KEYS[2], gone[i]) end
+if size > 0 then
+  redis.call('ZADD', KEYS[1], unpack(order))
+  redis.call('HSET', KEYS[2], unpack(values))
 end
 redis.call('EXPIRE', KEYS[1], life)
 redis.call('EXPIRE', KEYS[2], life)
-redis.call('SADD', KEYS[3], ARGV[1])
+redis.call('SADD', KEYS[4], ARGV[1])
+return 1
 """
 
 
@@ -75,7 +88,8 @@ class Stored(NamedTuple):
 
     @classmethod
     def unpack(cls, stored: bytes) -> "Stored":
-        if (found := json.loads(stored))["format"] > FORMAT:
+        found = json.loads(stored)
+        if found["format"] > FORMAT:
             raise HolueError("the waves have a newer format; upgrade holue")
         handling = Handling(**found["handling"])
         return cls(Shape(**found["shape"]), found["space"], found["ends"], handling)
@@ -90,16 +104,15 @@ class WaveStore:
         self.life = max(round(settings.text_retention_hours * 3600), 1)
         self._observe = redis.register_script(OBSERVE)
 
-    def observe(self, posts: Sequence[Observation]) -> None:
-        """One that it has already stays as it is, and where it is."""
-        values: Iterator[Any] = flatten((post.decision_id, post.pack()) for post in posts)
-        keys = self._key("order"), self._key("observed"), PREFIXES
-        self._observe(keys, [self._prefix, WINDOW + BEHIND, self.life, *values])
+    def observe(self, observed: Observed) -> bool:
+        """False if the search is too far behind to take them all. It takes none twice."""
+        ids = [post.decision_id for post in observed.posts]
+        pages = zip(sliced(ids, PAGE), sliced(observed.pack(), PAGE), strict=True)
+        return all(self._add(*page) for page in pages)
 
     def expire_observations(self) -> None:
         """A new one does so too."""
-        if self.observed():
-            self.observe([])
+        self._add([], [])
 
     def observed(self) -> int:
         return self._redis.zcard(self._key("order"))
@@ -107,30 +120,26 @@ class WaveStore:
     def unsearched(self) -> int:
         return self._redis.zcount(self._key("order"), f"({self.progress().cursor}", "+inf")
 
+    def has_room(self) -> bool:
+        """For posts that can wait. Half of it is kept for those that are being decided."""
+        return self.unsearched() < MAX_UNSEARCHED / 2
+
     def searched_until(self) -> float:
         """Every post that was observed before this time has reached its wave, if it has one."""
         after = f"({self.progress().cursor}"
         oldest = self._redis.zrangebyscore(self._key("order"), after, "+inf", 0, 1, True)
         return oldest[0][1] / 1e6 if oldest else self.clock()
 
-    def read(self, after: int, until: int | None = None) -> Iterator[tuple[int, list[Observation]]]:
-        """Pages of observations in order, each with the cursor after it."""
-        end = "+inf" if until is None else until
-        while page := self._redis.zrangebyscore(
-            self._key("order"), f"({after}", end, 0, PAGE, True
-        ):
-            after, values = int(page[-1][1]), self._redis.hmget(self._key("observed"), dict(page))
-            yield after, [Observation.unpack(each) for each in values if each]
+    def read(self, after: int, until: int | None = None) -> Iterator[tuple[int, list[bytes]]]:
+        """Pages of packed observations in order, each with the cursor after it."""
+        order, end = self._key("order"), "+inf" if until is None else until
+        while page := self._redis.zrangebyscore(order, f"({after}", end, 0, PAGE, True):
+            after = int(page[-1][1])
+            values = self._redis.hmget(self._key("observed"), [id_ for id_, _ in page])
+            yield after, [each for each in values if each]
 
-    def take_turn(self, job: str, who: str, seconds: float) -> bool:
-        """For so long, unless another has it."""
-        key, life = self._key("turn", job), round(seconds * 1000)
-        ours = self._redis.get(key) == who.encode()
-        return bool(even_if_full(self._redis, "SET", key, who, "XX" if ours else "NX", "PX", life))
-
-    def give_up_turn(self, job: str, who: str) -> None:
-        if self._redis.get(key := self._key("turn", job)) == who.encode():
-            self._redis.delete(key)
+    def turn(self, job: str, seconds: float) -> Turn:
+        return Turn(self._redis, self._key("turn", job), seconds)
 
     def progress(self) -> Progress:
         found = self._redis.hmget(self._key("progress"), Progress._fields)
@@ -143,7 +152,8 @@ class WaveStore:
         return [Stored.unpack(each) for each in found if each]
 
     def get(self, id_: str) -> Stored:
-        if not (found := self._redis.get(self._key("wave", id_))):
+        found = self._redis.get(self._key("wave", id_))
+        if not found:
             raise Missing("there is no such wave; it may have expired")
         return Stored.unpack(found)
 
@@ -152,7 +162,7 @@ class WaveStore:
         return self._redis.hlen(self._key("posts", id_)), self._redis.hlen(self._key("texts", id_))
 
     def posts(self, id_: str) -> list[Observation]:
-        found = map(Observation.unpack, self._redis.hvals(self._key("posts", id_)))
+        found = map(unpack, self._redis.hvals(self._key("posts", id_)))
         return sorted(found, key=lambda post: (post.at, post.decision_id))
 
     def places(self, id_: str) -> dict[str, Place]:
@@ -170,7 +180,9 @@ class WaveStore:
 
     def describe(self, wave: Stored) -> Wave | None:
         """None once its posts have expired or been erased."""
-        if not (posts := self.posts(id_ := wave.shape.id)):
+        id_ = wave.shape.id
+        posts = self.posts(id_)
+        if not posts:
             return None
         more = int(self._redis.get(self._key("more", id_)) or 0)
         return describe(wave.shape, wave.handling, posts, self.examples(id_), more)
@@ -197,8 +209,12 @@ class WaveStore:
         cursor: int,
         found: Sequence[tuple[Stored, Joined]],
         examples: Mapping[str, Example],
+        left_out: Sequence[str],
     ) -> bool:
-        """What the finder made of the observations up to `cursor`, if nothing else has moved."""
+        """What the finder made of the observations up to `cursor`, if nothing else has moved.
+
+        Those that it has `left_out`, by their decision ids, are deleted.
+        """
         with self._redis.pipeline() as pipeline:
             pipeline.watch(self._key("progress"))
             if self.progress() != was:
@@ -206,6 +222,9 @@ class WaveStore:
             pipeline.multi()
             for wave, joined in found:
                 self._join(pipeline, wave, joined, examples)
+            if left_out:
+                pipeline.zrem(self._key("order"), *left_out)
+                pipeline.hdel(self._key("observed"), *left_out)
             pipeline.hset(self._key("progress"), "cursor", cursor)
             try:
                 pipeline.execute()
@@ -245,13 +264,15 @@ class WaveStore:
     def enrolled_before(self, at: float) -> list[str]:
         """Those whose earlier posts have yet to be decided again."""
         ids = [each.decode() for each in self._redis.zrangebyscore(self._key("enrolled"), 0, at)]
-        if expired := [each for each in ids if not self._redis.exists(self._key("wave", each))]:
+        expired = [each for each in ids if not self._redis.exists(self._key("wave", each))]
+        if expired:
             self._redis.zrem(self._key("enrolled"), *expired)
         return [each for each in ids if each not in expired]
 
     def joined(self) -> Iterator[list[str]]:
         """Pages of the item ids that have joined waves. A page is gone once it has been used."""
-        while ids := self._redis.zrange(key := self._key("joined"), 0, PAGE - 1):
+        key = self._key("joined")
+        while ids := self._redis.zrange(key, 0, PAGE - 1):
             yield [each.decode() for each in ids]
             self._redis.zrem(key, *ids)
 
@@ -261,7 +282,8 @@ class WaveStore:
     def hashes_of(self, ids: Set[str]) -> set[str]:
         texts = list[str]()
         for wave in self.all():
-            if theirs := {post.decision_id for post in self.posts(wave.shape.id) if post.id in ids}:
+            theirs = {post.decision_id for post in self.posts(wave.shape.id) if post.id in ids}
+            if theirs:
                 examples = self.examples(wave.shape.id)
                 texts += (examples[each].text for each in theirs & examples.keys())
         return held_hashes(texts)
@@ -280,11 +302,15 @@ class WaveStore:
                     self._redis.hdel(self._key(kind, wave.shape.id), *gone)
         return len(gone)
 
+    def _add(self, ids: Sequence[str], values: Sequence[bytes]) -> bool:
+        keys = self._key("order"), self._key("observed"), self._key("progress"), PREFIXES
+        limits = self._prefix, MAX_UNSEARCHED, self.life
+        return bool(self._observe(keys, [*limits, len(ids), *ids, *values]))
+
     def _everywhere(self) -> Iterator[tuple[str, Observation]]:
         for key in self._key("observed"), *(self._key("posts", x.shape.id) for x in self.all()):
-            yield from (
-                (key, Observation.unpack(x)) for _, x in self._redis.hscan_iter(key, count=PAGE)
-            )
+            for _, stored in self._redis.hscan_iter(key, count=PAGE):
+                yield key, unpack(stored)
 
     def _join(
         self, pipeline: Any, wave: Stored, joined: Joined, examples: Mapping[str, Example]
@@ -297,19 +323,23 @@ class WaveStore:
             pipeline.set(self._key("wave", id_), wave.pack(), xx=True, keepttl=True)
         posts, texts = self.sizes(id_)
         room = max(MAX_POSTS - posts, 0)
-        for number, post in enumerate(joined.posts[:room], texts):
-            pipeline.hset(self._key("posts", id_), post.decision_id, post.pack())
-            if number < EXAMPLES and (example := examples.get(post.decision_id)):
+        kept, further = joined.posts[:room], joined.posts[room:]
+        if kept:
+            pipeline.hset(self._key("posts", id_), mapping={x.decision_id: pack(x) for x in kept})
+        for post in kept[: max(EXAMPLES - texts, 0)]:
+            if example := examples.get(post.decision_id):
                 pipeline.hset(self._key("texts", id_), post.decision_id, example.model_dump_json())
-        if further := joined.posts[room:]:
+        if further:
             places = [json.dumps([post.decision_id, *post.place]) for post in further]
             pipeline.incrby(self._key("more", id_), len(further))
             pipeline.rpush(self._key("places", id_), *places)
             pipeline.ltrim(self._key("places", id_), 0, MAX_PLACES - 1)
         for kind in CONTENTS:
             pipeline.expireat(self._key(kind, id_), ends)
-        if times := {post.id: post.at for post in joined.posts}:
-            pipeline.zadd(key := self._key("joined"), times).expire(key, self.life)
+        if joined.posts:
+            key = self._key("joined")
+            pipeline.zadd(key, {post.id: post.at for post in joined.posts})
+            pipeline.expire(key, self.life)
             pipeline.zremrangebyrank(key, 0, -MAX_PLACES - 1)
 
     def _changed(self) -> None:

@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtrc
 
-from holue.waves.window import Window
+from holue.waves.window import Occurrences, Window
 
-RECENT = 10_000  # posts, among which a wave must have begun
-ACCOUNTS = 8  # that it must come from
+ACCOUNTS = 8  # that a wave must come from
 PER_ACCOUNT = 2  # posts that count, so that one account's own subject is no wave
 CHANCE = 1e-5  # that posts which came at a steady rate would be so crowded at the end
 
@@ -22,23 +21,27 @@ class Test(NamedTuple):
 
 def counted(window: Window, numbers: np.ndarray) -> np.ndarray:
     """Of posts in order, those that count, the latest first. None if few accounts wrote them."""
-    seen, kept = dict[str, int](), []
-    for number in numbers[::-1].tolist():
-        account = window[number].account
-        seen[account] = count = seen.get(account, 0) + 1
-        if count <= PER_ACCOUNT:
+    latest = numbers[::-1]
+    posts_by, kept = dict[int, int](), []
+    for number, account in zip(latest.tolist(), window.accounts(latest).tolist(), strict=True):
+        posts_by[account] = posts_by.get(account, 0) + 1
+        if posts_by[account] <= PER_ACCOUNT:
             kept.append(number)
-    return np.array(kept if len(seen) >= ACCOUNTS else [], int)
+    return np.array(kept if len(posts_by) >= ACCOUNTS else [], int)
 
 
-def began(latest: np.ndarray, every: np.ndarray, seen: range, test: Test) -> int | None:
-    """The post from which they are crowded, if they are.
-
-    `latest` are the recent ones that count. `every` has all such posts that were `seen`, in order.
-    """
-    count, span = np.arange(1, len(latest) + 1), seen.stop - latest
-    before, rest = every.searchsorted(latest), len(seen) - span + test.presumed
-    risen = np.flatnonzero((count >= ACCOUNTS) & (count * rest >= test.rise * before * span))
-    count, before, share = count[risen], before[risen], (span / (span + rest))[risen]
-    crowded = risen[bdtrc(count - 1, count + before, share) < CHANCE]
+def began(latest: np.ndarray, every: Occurrences, test: Test) -> int | None:
+    """The post from which they are crowded, if they are. `latest` are those that count."""
+    # For each of those as the beginning: the kind's posts and all posts, since it and before it.
+    since = np.arange(1, len(latest) + 1)
+    all_since = every.seen.stop - latest
+    before = every.earlier + every.numbers.searchsorted(latest)
+    all_before = latest + (test.presumed - every.seen.start)
+    has_risen = since * all_before >= test.rise * before * all_since
+    has_risen[: ACCOUNTS - 1] = False
+    risen = has_risen.nonzero()[0]
+    if not len(risen):
+        return None
+    share = all_since[risen] / (len(every.seen) + test.presumed)
+    crowded = risen[bdtrc(since[risen] - 1, since[risen] + before[risen], share) < CHANCE]
     return int(latest[crowded[-1]]) if len(crowded) else None

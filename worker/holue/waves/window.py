@@ -1,97 +1,140 @@
 """The latest observations, in order, and which of them are alike."""
 
-from collections import defaultdict, deque
+from array import array
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from holue.waves.history import History
 from holue.waves.observations import Observation
 from holue.waves.shapes import LOOSELY, NOT_HELD
+from holue.waves.vectors import Near, Vectors
 
 AT_ONCE = 128  # posts that are added, and then compared with the others
-BLOCK = 1024  # of those others at a time are made floats, which take four times the memory
+
+
+class Neighbours(NamedTuple):
+    numbers: np.ndarray  # of the posts, in order
+    cosines: np.ndarray
+
+
+class Occurrences(NamedTuple):
+    """Where the posts of one kind lie, among all that a post is compared with."""
+
+    numbers: np.ndarray  # in order
+    seen: range  # all of those posts. It begins with the history's, which have no numbers
+    earlier: int = 0  # how many more of the kind are in the history
 
 
 class Window:
-    """Posts are numbered as they come, and each sees the `size` up to itself.
+    """Posts are numbered as they come. Each is grouped with the `recent` ones up to itself.
 
-    So what is found does not depend on how many were added at once.
+    Older ones pass into the history, which keeps a `sample` of them.
     """
 
-    def __init__(self, size: int, dimension: int) -> None:
-        self.size, self.end, self._room = size, 0, size + AT_ONCE
-        self._rounded = np.empty((self._room, dimension), np.int8)
-        self._lengths = np.empty(self._room, np.float32)
+    def __init__(self, recent: int, sample: int, dimension: int) -> None:
+        self.end, self._recent, self._room = 0, recent, recent + AT_ONCE
+        self.left_out: list[str] = []  # decision ids, until the caller clears them
+        self._history = History(sample, dimension)
         self._posts: dict[int, Observation] = {}
-        self._marked: defaultdict[str, deque[int]] = defaultdict(deque)
-        self._taken, self._labels = np.zeros(self._room, np.int8), np.zeros(self._room, np.int64)
+        self._marked = defaultdict[str, "array[int]"](lambda: array("q"))
+        # A post's row in these is its number, modulo the room.
+        self._vectors = Vectors(self._room, dimension)
+        self._holds = np.zeros(self._room, np.int8)
+        self._labels = np.zeros(self._room, np.int64)  # hashes, like the next
+        self._accounts = np.zeros(self._room, np.int64)
 
     def __getitem__(self, number: int) -> Observation:
         return self._posts[number]
 
-    def add(self, posts: Sequence[Observation]) -> np.ndarray:
-        """Gives their numbers."""
+    def add(self, posts: Sequence[Observation], rounded: np.ndarray) -> np.ndarray:
+        """At most AT_ONCE, with their vectors. Gives their numbers."""
         numbers = np.arange(self.end, self.end + len(posts))
+        self._retire(range(self._oldest, self.end + len(posts) - self._room))
         for number, post in enumerate(posts, self.end):
-            self._drop(number - self._room)
-            self._posts[number] = post._replace(vector=b"")
+            self._posts[number] = post
             for mark in post.marks:
                 self._marked[mark].append(number)
-        rounded = np.frombuffer(b"".join(post.vector for post in posts), np.int8)
-        self._rounded[numbers % self._room] = rounded = rounded.reshape(len(posts), -1)
-        self._lengths[numbers % self._room] = _length(rounded.astype("f"))
-        self._labels[numbers % self._room] = [hash(post.label) for post in posts]
+        rows = numbers % self._room
+        self._vectors.put(rows, rounded)
+        self._holds[rows] = NOT_HELD
+        self._labels[rows] = [hash(post.label) for post in posts]
+        self._accounts[rows] = [hash(post.account) for post in posts]
         self.end += len(posts)
         return numbers
 
     def take(self, numbers: np.ndarray, holds: Mapping[int, int]) -> None:
         """Of these posts, those with an entry are a wave's."""
-        self._taken[numbers % self._room] = NOT_HELD
+        self._holds[numbers % self._room] = NOT_HELD
         for number, hold in holds.items():
-            self._taken[number % self._room] = hold
+            self._holds[number % self._room] = hold
+
+    def is_free(self, numbers: np.ndarray, label: str | None, loosely: bool = False) -> np.ndarray:
+        """Whether each matched this class, or none, and is no wave's, or is only `loosely`."""
+        rows = numbers % self._room
+        is_unheld = self._holds[rows] <= (LOOSELY if loosely else NOT_HELD)
+        return is_unheld & (self._labels[rows] == hash(label))
 
     def free(self, numbers: np.ndarray, label: str | None, loosely: bool = False) -> np.ndarray:
-        """Those that matched this class, or none, and are no wave's, or are only `loosely`."""
-        places = numbers % self._room
-        is_free = self._taken[places] <= (LOOSELY if loosely else NOT_HELD)
-        return numbers[is_free & (self._labels[places] == hash(label))]
+        return numbers[self.is_free(numbers, label, loosely)]
 
     def vectors(self, numbers: np.ndarray) -> np.ndarray:
-        places = numbers % self._room
-        return self._rounded[places] / self._lengths[places, None]
+        return self._vectors[numbers % self._room]
 
-    def start(self, number: int, most: int | None = None) -> int:
-        """The first post that this one sees, or the first of the last so many."""
-        return max(number + 1 - min(most or self.size, self.size), 0)
+    def accounts(self, numbers: np.ndarray) -> np.ndarray:
+        return self._accounts[numbers % self._room]
 
-    def cosines(self, vectors: np.ndarray, start: int) -> np.ndarray:
-        """A row for each vector, and a column for each post from that one on."""
-        places = np.arange(start, self.end) % self._room
-        found = np.empty((len(vectors), len(places)), np.float32)
-        for first in range(0, len(places), BLOCK):
-            some, block = places[first : first + BLOCK], found[:, first : first + BLOCK]
-            np.matmul(vectors, self._rounded[some].astype("f").T, out=block)
-            block /= self._lengths[some]
-        return found
+    def recent(self, seed: int) -> range:
+        """The posts that this one can be grouped with."""
+        return range(max(seed + 1 - self._recent, 0), seed + 1)
 
-    def count(self, mark: str) -> int:
+    def near(self, seed: int, centre: np.ndarray, least: float) -> Neighbours:
+        """The seed's recent posts whose cosine to the centre is at least so much."""
+        return self._among(self.recent(seed), self._vectors.near(centre, least))
+
+    def neighbours(self, seeds: np.ndarray, least: float, fewest: int = 0) -> dict[int, Neighbours]:
+        """The same around each seed itself. Those with fewer than `fewest` may be left out."""
+        found = self._vectors.near_rows(seeds % self._room, least)
+        crowded = np.flatnonzero(np.diff(found.starts) >= fewest)
+        return {
+            seed: self._among(self.recent(seed), found.of(place))
+            for place, seed in zip(crowded.tolist(), seeds[crowded].tolist(), strict=True)
+        }
+
+    def all_near(self, seed: int, centre: np.ndarray, least: float) -> Occurrences:
+        near = self._among(range(self._oldest, seed + 1), self._vectors.near(centre, least))
+        return Occurrences(near.numbers, self._seen(seed), self._history.count_near(centre, least))
+
+    def all_marked(self, seed: int, mark: str) -> Occurrences:
+        numbers = np.array(self._marked[mark])
+        numbers = numbers[: numbers.searchsorted(seed, "right")]
+        return Occurrences(numbers, self._seen(seed), self._history.count_marked(mark))
+
+    def count_marked(self, mark: str) -> int:
+        """Without the history."""
         return len(self._marked.get(mark, ()))
 
-    def marked(self, mark: str, number: int) -> np.ndarray:
-        """Those with this mark that the post sees."""
-        found = np.array(self._marked[mark])
-        return found[(found >= self.start(number)) & (found <= number)]
+    @property
+    def _oldest(self) -> int:
+        return max(self.end - self._room, 0)
 
-    def _drop(self, number: int) -> None:
-        for mark in post.marks if (post := self._posts.pop(number, None)) else ():
-            self._marked[mark].popleft()
-            if not self._marked[mark]:
-                del self._marked[mark]
+    def _seen(self, seed: int) -> range:
+        return range(self._oldest - len(self._history), seed + 1)
 
+    def _among(self, span: range, near: Near) -> Neighbours:
+        numbers = (near.rows.astype(int) - span.start) % self._room + span.start
+        order = numbers.argsort()
+        order = order[numbers[order] < span.stop]
+        return Neighbours(numbers[order], near.cosines[order])
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / _length(vectors)[..., None]
-
-
-def _length(vectors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.square(vectors).sum(-1)).clip(1e-6)
+    def _retire(self, numbers: range) -> None:
+        posts = [self._posts.pop(number) for number in numbers]
+        for post in posts:
+            for mark in post.marks:
+                del self._marked[mark][0]
+                if not self._marked[mark]:
+                    del self._marked[mark]
+        rows = [number % self._room for number in numbers]
+        self.left_out += self._history.add(posts, self._vectors, rows)

@@ -1,7 +1,7 @@
 """What a worker does with each batch: it reads, scores and routes it, and then counts it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,18 +11,18 @@ from holue.consumers.runner import Job, running
 from holue.messages import text_item
 from holue.pipeline.deciding import Decisions
 from holue.pipeline.scorer import Choices, Scored, Scorer
-from holue.pipeline.tracking import following
 from holue.pipeline.worker.buckets import SHARE_SECONDS
 from holue.pipeline.worker.budget import ReviewBudget
 from holue.pipeline.worker.counting import Counting
 from holue.pipeline.worker.dead_letters import Flood
+from holue.pipeline.worker.followers import Taken
+from holue.pipeline.worker.following import Following
 from holue.pipeline.worker.gathering import PolledBatch
 from holue.pipeline.worker.live_shares import LiveShares
 from holue.pipeline.worker.quarantine import CRASHES
 from holue.pipeline.worker.replay import Replay
 from holue.pipeline.worker.routing import Router
 from holue.pipeline.worker.traffic import Traffic
-from holue.pipeline.worker.watching import WaveWatch
 from holue.settings import Settings
 from holue.text.json_values import Unreadable
 from holue.transport.contract import Output, Record, Stages, Transport
@@ -49,7 +49,7 @@ class BatchSteps:
         self._traffic = Traffic(redis, settings.topic_prefix)
         self._shares = LiveShares(redis, settings.topic_prefix)
         self._flood = Flood(settings.max_dead_share)
-        self._watch = WaveWatch(settings, scorer, redis) if settings.track_waves else None
+        self._following = Following(settings, scorer, redis)
         self._jobs = self._background_jobs()
         self.counting = Counting(scorer.metrics)
         scorer.metrics.cutoff.set_function(lambda: self._budget.allowed.cutoff)
@@ -60,9 +60,7 @@ class BatchSteps:
         # Against named snapshots no rule is applied, so none can count as having failed.
         if snapshots:
             self._scorer.score(items, Choices(against=snapshots))
-        table = self._scorer.read(items)
-        if self._watch:
-            self._watch.warm_up(table)
+        self._following.warm_up(self._scorer.read(items))
 
     @contextmanager
     def session(self, transport: Transport, replay: Replay | None) -> Iterator[None]:
@@ -70,14 +68,9 @@ class BatchSteps:
         settings, kept = self._settings, replay.kept if replay else set()
         self._router = Router(settings.topics, transport.limit, settings.sample_rate, kept)
         self._replay = replay
-        self._follow = following(settings, self._scorer, self._redis, replaying=bool(replay))
-        self._watch = None if replay else self._watch
         for job in self._jobs:  # the first batch needs the budget
             job.attempt()
-        with (
-            self._watch.searching() if self._watch else nullcontext(),
-            running(self._jobs, STOP_SECONDS),
-        ):
+        with self._following.running(replaying=bool(replay)), running(self._jobs, STOP_SECONDS):
             yield
 
     def read(self, records: Sequence[Record]) -> list[Decoded]:
@@ -87,23 +80,21 @@ class BatchSteps:
             return [each for each in decoded if not self._replay.passes_over(each)]
         return decoded
 
-    def score(self, batch: PolledBatch, crashes: int) -> list[Scored]:
+    def score(self, batch: PolledBatch, crashes: int) -> Taken:
         """`crashes` counts the workers that have ended while they tried this batch."""
         if crashes < CRASHES:
-            return self._scorer.score(batch.items, Choices(follow=self._follow))
-        return self._scorer.give_up(batch.items, with_rules=crashes == CRASHES)
+            return self._following.score(batch.items, batch.item_records)
+        return Taken(self._scorer.give_up(batch.items, with_rules=crashes == CRASHES))
 
-    def route(self, batch: PolledBatch, pieces: list[Scored]) -> tuple[Stages, Routed]:
+    def route(self, batch: PolledBatch, taken: Taken) -> tuple[Stages, Routed]:
         """Two stages, so that no consumer sees `pending` before the review record exists."""
         is_dead = [isinstance(found, Unreadable) for _, found in batch.decoded]
         self._flood.check(is_dead, batch.unreadable and batch.unreadable[-1][1])
         first = [self._router.dead_letter(record, str(why)) for record, why in batch.unreadable]
         last, decided = list[Output](), list[Decisions]()
         remaining = iter(batch.item_records)
-        for piece in pieces:
+        for piece in taken.pieces:
             records = list(islice(remaining, len(piece.decisions)))
-            if self._watch:
-                self._watch.observe(records, piece)
             if self._replay:
                 decisions, recalled = self._replay.apply(piece.decisions)
             else:
@@ -112,13 +103,13 @@ class BatchSteps:
             first += copies
             last += outputs
             decided.append(decisions)
-        return [first, last], Routed(pieces, decided)
+        self._following.note(batch.records, taken.is_whole)
+        return [first, last], Routed(taken.pieces, decided)
 
     def count(self, batch: PolledBatch, routed: Routed) -> None:
         """Once its outputs are stored."""
         for piece, decisions in zip(routed.pieces, routed.decided, strict=True):
-            if self._follow:
-                self._follow.published(decisions)
+            self._following.published(decisions)
             if not self._replay:
                 self._traffic.count(decisions)
                 self._shares.count(piece.evidence)

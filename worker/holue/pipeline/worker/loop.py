@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 
 from redis import Redis
 
-from holue.pipeline.scorer import Scored, Scorer
+from holue.pipeline.scorer import Scorer
 from holue.pipeline.worker.batch_steps import BatchSteps, Routed
+from holue.pipeline.worker.followers import Taken
 from holue.pipeline.worker.gathering import PolledBatch, Waiting
 from holue.pipeline.worker.quarantine import Quarantine
 from holue.pipeline.worker.replay import Replay
@@ -35,7 +36,7 @@ CHECK_SECONDS = 5
 
 class _Scoring(NamedTuple):
     batch: PolledBatch
-    scored: Future[list[Scored]]
+    scored: Future[Taken]
 
 
 class _Storing(NamedTuple):
@@ -126,7 +127,7 @@ class Worker:
         batch = self._waiting.take(alone=careful)
         self._scoring.append(_Scoring(batch, threads.submit(self._score, batch, careful)))
 
-    def _score(self, batch: PolledBatch, careful: bool) -> list[Scored]:
+    def _score(self, batch: PolledBatch, careful: bool) -> Taken:
         attempt = self._quarantine.attempt(batch.records[0]) if careful else nullcontext(0)
         with attempt as crashes:
             return self._steps.score(batch, crashes)
