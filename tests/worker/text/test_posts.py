@@ -6,7 +6,8 @@ from hypothesis.strategies import lists, sampled_from
 
 from galleries import item
 from holue.text.fields import Fields
-from holue.text.posts import read_post, read_posts, read_whole
+from holue.text.posts import WHOLE, read_post, read_posts, read_whole
+from holue.text.rendering import Role
 
 
 def parts(text, markup="none"):
@@ -202,3 +203,22 @@ def test_a_batch_is_read_as_each_of_its_posts_alone():
     assert [*read_posts(items, "none")] == [read_post(each, "none") for each in items]
     assert [plain for plain, _ in read_whole(texts, "none")][:2] == texts[:2]
     assert read_whole(texts, "none")[6][0].startswith("my voucher") and read_whole([], "none") == []
+
+
+def test_a_batch_has_a_row_for_each_part():
+    sent = ["y0u 57up1d f00l", "Fake.\n> Win now", 'He said "send me the money now" to her', ""]
+    posts = read_posts([*map(item, sent)], "none")
+    assert posts.starts.tolist() == [0, 1, 4, 5, 6]
+    assert posts.is_ordinary.tolist() == [True, False, True, False]
+    assert posts.texts[:4] == [["you stupid fool"], ["Fake. > Win now"], ["Fake."], ["> Win now"]]
+    assert posts.plain[0] == posts.typed[0] == [sent[0]]
+    assert posts.role.tolist() == [WHOLE, WHOLE, Role.OWN, Role.QUOTE, WHOLE, WHOLE]
+    assert posts.borrowed.tolist() == [False, True, False, True, True, False]
+    assert posts[0].parts[0].texts == posts.texts[0] and len(read_posts([], "none").texts) == 0
+
+
+@pytest.mark.parametrize("piece", ["İ", "İ ", "a ", "a", "\ud800 ", "ﷺ", "a.", "* ", "\0"])
+def test_a_long_run_of_one_thing_leaves_its_neighbours_as_they_are(piece):
+    sent = ["my vou cher", piece * 4000, "y0u 57up1d f00l"]
+    posts = read_posts([*map(item, sent)], "markdown")
+    assert (posts.texts[0], posts.texts[-1]) == (["my voucher"], ["you stupid fool"])

@@ -14,6 +14,7 @@ from holue.text.cores import split_into_tokens
 from holue.text.dictionary import LEET
 from holue.text.language import detect, detect_each
 from holue.text.lexicon import english
+from holue.text.lookalikes import MAY_BE_STYLED, unstyled
 from holue.text.normalise import normalise
 from holue.text.signs import most_signs
 
@@ -52,13 +53,9 @@ def tokens():
     return split_into_tokens(forms, english())
 
 
-def meanings(tokens, lexicon):
-    places = tokens.table[["start", "core_start", "core_end", "end"]].tolist()
-    return [lexicon.meaning(tokens.joined[a:d], b - a, c - a) for a, b, c, d in places]
-
-
 def test_no_token_has_more_signs_than_the_quick_look_allows(tokens):
-    found = np.array([each.signs for each in meanings(tokens, english())])
+    meanings = [english().meaning(*tokens.text_and_core(row)) for row in tokens.table.tolist()]
+    found = np.array([each.signs for each in meanings])
     most = most_signs(tokens, english())
     assert [tokens.joined.split(" ")[row] for row in np.flatnonzero(found > most)] == []
     assert min(np.bincount(most)[[0, 1, 3]]) > 100
@@ -97,3 +94,8 @@ def test_a_text_that_is_plainly_english_is_so_by_its_words(monkeypatch):
     found = detect_each(plains)
     assert found == [*map(detect, plains)]
     assert 0.2 < sum(each.code == "en" for each in found) / len(found) < 0.8
+
+
+def test_every_styled_letter_is_looked_at():
+    styled = [char for char in map(chr, range(0x20000)) if unstyled(char) != char]
+    assert len(styled) > 400 and all(map(MAY_BE_STYLED.match, styled))

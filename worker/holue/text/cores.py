@@ -18,7 +18,7 @@ from holue.text.dictionary import (
     look_up,
 )
 from holue_gallery.native import native
-from holue_gallery.ragged import lengths_of
+from holue_gallery.ragged import Ragged, lengths_of
 from holue_gallery.words.characters import PerCharacter, code_points
 
 LONGEST = 80  # characters: a longer token is no word, and no piece of one
@@ -71,6 +71,16 @@ class Tokens(NamedTuple):
     keys: np.ndarray  # the same, with each core as a piece of a longer word: `h3` is `he`
     table: np.ndarray  # a TOKEN for each
     starts: np.ndarray  # where each text begins in the table, then the end
+
+    def of_texts(self, places: Sequence[int]) -> "Tokens":
+        """With only the tokens of these texts in its table."""
+        table = Ragged(self.table, self.starts).take(np.array(places, np.int64))
+        return self._replace(table=table.values, starts=table.starts)
+
+    def text_and_core(self, row: Sequence[int]) -> tuple[str, int, int]:
+        """For a row of the table, as a tuple: the token, and where its core starts and ends."""
+        _, start, core_start, core_end, end = row[:5]
+        return self.joined[start:end], core_start - start, core_end - start
 
 
 def split_into_tokens(plains: Sequence[str], dictionary: Dictionary) -> Tokens:

@@ -3,11 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cached_property
-from typing import cast
+from typing import Any
 
 import numpy as np
 
-from holue_gallery.native import Native, native
+from holue_gallery.native import native
 from holue_gallery.words.characters import MIX, code_points
 
 # A cost is minus the decimal logarithm of a word's frequency: `the` has 1.3, and `voucher` 5.6.
@@ -20,11 +20,13 @@ LEET = {
 AS_LETTERS = str.maketrans({mark: letters[0] for mark, letters in LEET.items()})
 # One letter for all that can pass for each other.
 ALIKE = AS_LETTERS | str.maketrans("lb8", "igg")
-SIEVE_BITS, BUCKET_BITS = 21, 18
+SIEVE_BITS, BUCKET_BITS = 21, 16
 
 _ONE_LETTER_WORDS = tuple(b"aiu")  # the counts of the other letters are of 's and the like
 _ENTRY = np.dtype([("hash", np.uint64), ("cost", float)])
-_BUCKET_SHIFT = np.uint64(64 - BUCKET_BITS)
+# Each entry sets one of its bucket's bits. The buckets fit a processor's cache, and most searches
+# for what is no word end there.
+_BUCKET = np.dtype([("start", np.uint32), ("bits", np.uint32)])
 _LAST_HASH = np.uint64(2**64 - 1)  # it ends every search
 _ALIKE = code_points("".join(map(chr, range(128))).translate(ALIKE))
 
@@ -35,7 +37,7 @@ class Dictionary:
 
     def cost(self, word: str) -> float:
         first = ord(word[0]) if word else 0
-        return _cost_in_python(self.costs.get(word, np.inf), len(word), first, word.isdigit())
+        return _in_python(cost_of)(self.costs.get(word, np.inf), len(word), first, word.isdigit())
 
     def begins_a_word(self, letters: str) -> bool:
         place = bisect_left(self._sorted, letters)
@@ -43,7 +45,7 @@ class Dictionary:
 
     @cached_property
     def index(self) -> tuple[np.ndarray, np.ndarray]:
-        """For `look_up`: where each bucket begins, and each beginning of a word by its hash."""
+        """For `look_up`: the buckets, and each beginning of a word in the order of their hashes."""
         codes, ends = self._spellings()
         hashes = np.empty(len(codes), np.uint64)
         _hash_beginnings(codes, ends, hashes)
@@ -52,8 +54,12 @@ class Dictionary:
         entries = np.empty(len(distinct), _ENTRY)
         entries["hash"], entries["cost"] = distinct, np.inf
         entries["cost"][distinct.searchsorted(hashes[ends - 1])] = [*self.costs.values()]
-        lowest = np.arange(1 << BUCKET_BITS, dtype=np.uint64) << _BUCKET_SHIFT
-        return distinct.searchsorted(lowest).astype(np.uint32), entries
+
+        homes, bits = _in_python(_bucket_and_bit)(distinct)
+        buckets = np.zeros(1 << BUCKET_BITS, _BUCKET)
+        buckets["start"] = homes.searchsorted(np.arange(len(buckets), dtype=np.uint64))
+        np.bitwise_or.at(buckets["bits"], homes, bits.astype(np.uint32))
+        return buckets, entries
 
     @cached_property
     def skeletons(self) -> np.ndarray:
@@ -65,6 +71,11 @@ class Dictionary:
     def _spellings(self) -> tuple[np.ndarray, np.ndarray]:
         """The code points of its words, and where each word ends."""
         return code_points("".join(self.costs)), np.cumsum([*map(len, self.costs)])
+
+
+def _in_python(function: Any) -> Any:
+    """A native function as it is written, which needs no compiling and is quicker to call."""
+    return function.__wrapped__
 
 
 def folded(lower: str) -> str:
@@ -82,9 +93,6 @@ def cost_of(listed: float, length: int, first: int, is_number: bool) -> float:
     return LETTER if is_number else RAREST + 0.3 * length
 
 
-_cost_in_python = cast(Native, cost_of).function  # for one word, a native call costs more
-
-
 @native
 def extended(hashed: np.uint64, code: np.uint32) -> np.uint64:
     """The hash of some letters and one more. That of no letters is 0."""
@@ -92,9 +100,19 @@ def extended(hashed: np.uint64, code: np.uint32) -> np.uint64:
 
 
 @native
+def _bucket_and_bit(hashed: Any) -> tuple[Any, Any]:
+    """Of a hash, or of an array of them."""
+    top = hashed >> np.uint64(64 - BUCKET_BITS - 5)
+    return top >> np.uint64(5), np.uint64(1) << (top & np.uint64(31))
+
+
+@native
 def look_up(buckets: np.ndarray, entries: np.ndarray, hashed: np.uint64) -> tuple[bool, float]:
     """Whether the letters with this hash begin a word, and their cost, which may be infinite."""
-    place = np.int64(buckets[hashed >> _BUCKET_SHIFT])
+    home, bit = _bucket_and_bit(hashed)
+    if not buckets[home]["bits"] & bit:
+        return False, np.inf
+    place = np.int64(buckets[home]["start"])
     while entries[place]["hash"] < hashed:
         place += 1
     found = entries[place]["hash"] == hashed

@@ -5,14 +5,14 @@ disguised, it is read again, and the likeliest words are taken throughout.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate, compress
+from itertools import accumulate, compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from holue.text.cores import Tokens, split_into_tokens
 from holue.text.joining import likeliest_words
-from holue.text.lexicon import SIGNS, Lexicon, Meaning, english
+from holue.text.lexicon import SIGNS, Lexicon, english
 from holue.text.limits import MAX_CHARACTERS
 from holue.text.suspects import Meanings, find_suspects
 from holue_gallery.words.characters import as_text
@@ -45,10 +45,13 @@ def find_disguises(plains: Sequence[str], lexicon: Lexicon | None = None) -> dic
     suspects = find_suspects(tokens, lexicon)
     if not suspects:
         return {}
-    words = likeliest_words(tokens, suspects, lexicon)
+    tokens = tokens.of_texts([*suspects])
+    words = likeliest_words(tokens, suspects.values(), lexicon)
     found = {}
-    for place, meanings in suspects.items():
-        undone = _Suspect(tokens, words, place, meanings, lexicon).undo(plains[place])
+    ranges = pairwise(tokens.starts.tolist())
+    for (place, meanings), (first, end) in zip(suspects.items(), ranges, strict=True):
+        own = tokens._replace(table=tokens.table[first:end])
+        undone = _Suspect(plains[place], own, words[:, first:end], meanings, lexicon).undo()
         if undone.sources or undone.doubtful:
             found[place] = undone
     return found
@@ -80,66 +83,61 @@ class _Suspect:
     """One text that may be disguised. Its tokens are numbered from 0."""
 
     def __init__(
-        self, tokens: Tokens, words: np.ndarray, place: int, meanings: Meanings, lexicon: Lexicon
+        self, plain: str, tokens: Tokens, words: np.ndarray, meanings: Meanings, lexicon: Lexicon
     ) -> None:
-        first, end = tokens.starts[place : place + 2].tolist()
-        self._tokens, self._meanings, self._lexicon = tokens, meanings, lexicon
-        self._table, self._words = tokens.table[first:end], words[:, first:end]
+        """The table of tokens and the words are those of this text alone."""
+        self._plain, self._texts = plain, plain.split(" ")
+        self._tokens, self._words, self._meanings, self._lexicon = tokens, words, meanings, lexicon
 
-    def undo(self, plain: str) -> Undone:
+    def undo(self) -> Undone:
         reading = self._read(bold=False)
         sure = len(reading.changed)
         if self._is_disguised(reading):
             reading = self._read(bold=True)
         has_many_odd = len(reading.odd) > (1 if sure else 2)
-        doubtful = has_many_odd and sum(reading.odd) >= ODD_SHARE * len(plain)
-        if not reading.changed:
-            return Undone(plain, (), doubtful)
-        words = plain.split(" ")
+        doubtful = has_many_odd and sum(reading.odd) >= ODD_SHARE * len(self._plain)
+        words = self._texts.copy()
         for number, word in reading.changed.items():
             words[number] = word
         text = " ".join(compress(words, reading.pieces))
-        return Undone(text, [*filter(None, reading.pieces)] if text != plain else (), doubtful)
+        sources = [*filter(None, reading.pieces)] if text != self._plain else ()
+        return Undone(text, sources, doubtful)
 
     def _is_disguised(self, cautious: _Reading) -> bool:
         words = len(cautious.pieces) - cautious.pieces.count(0)
         sure = len(cautious.changed)
         possible = sum(not each.sure for each in self._meanings.values() if each.meant)
         many = sure + possible >= max(DISGUISED_SHARE * words, 1 if sure else SIGNS)
-        spelled_out = bytes([True] * SPELLED_OUT) in self._table["is_letter"].tobytes()
+        spelled_out = bytes([True] * SPELLED_OUT) in self._tokens.table["is_letter"].tobytes()
         return many or sure > 1 + words // 20 or spelled_out
 
     def _read(self, bold: bool) -> _Reading:
-        words = self._words[int(bold)]
-        pieces, changed, odd = words["pieces"].tolist(), {}, []
-        for number, meaning in self._meanings.items():
+        pieces = self._words["pieces"][int(bold)].tolist()
+        changed, odd = {}, []
+        for number, (before, core, after, meant, sure, is_odd) in self._meanings.items():
             if pieces[number] != 1:
                 continue
-            before, core, after, meant, sure, is_odd = meaning
             if meant and meant != core and (bold or sure):
                 changed[number] = before + meant + after
             if is_odd and (bold or not core.isupper()):
-                odd.append(len(changed.get(number) or self._text(number)))
-        for number in np.flatnonzero(words["pieces"] > 1).tolist() if 0 in pieces else ():
-            joined = [*map(self._meaning, range(number, number + pieces[number]))]
-            core = "".join(each.core for each in joined)
-            if words["is_listed"][number]:
-                key = "".join(map(self._key, range(number, number + pieces[number])))
-                core = "".join(a if a.isalpha() else b for a, b in zip(core, key, strict=False))
-            changed[number] = joined[0].before + core + joined[-1].after
+                odd.append(len(changed.get(number, self._texts[number])))
+        joins = [(n, count) for n, count in enumerate(pieces) if count > 1] if 0 in pieces else []
+        for number, count in joins:
+            is_listed = self._words["is_listed"][int(bold), number]
+            before, core, after = self._joined(
+                self._tokens.table[number : number + count], is_listed
+            )
+            changed[number] = before + core + after
             if core.isalpha() and core.lower() not in self._lexicon.costs:
                 odd.append(len(changed[number]))
         return _Reading(pieces, changed, odd)
 
-    def _text(self, number: int) -> str:
-        token = self._table[number]
-        return self._tokens.joined[token["start"] : token["end"]]
-
-    def _key(self, number: int) -> str:
-        token = self._table[number]
-        return as_text(self._tokens.keys[token["key_start"] : token["key_end"]])
-
-    def _meaning(self, number: int) -> Meaning:
-        _, start, core_start, core_end, end, *_ = self._table[number].item()
-        token = self._tokens.joined[start:end]
-        return self._lexicon.meaning(token, core_start - start, core_end - start)
+    def _joined(self, rows: np.ndarray, is_listed: bool) -> tuple[str, str, str]:
+        """Some tokens as one word: its punctuation before, its core and its punctuation after."""
+        meanings = [self._lexicon.meaning(*self._tokens.text_and_core(r)) for r in rows.tolist()]
+        core = "".join(each.core for each in meanings)
+        if is_listed and not core.isalpha():
+            ranges = zip(rows["key_start"], rows["key_end"], strict=True)
+            key = "".join(as_text(self._tokens.keys[start:end]) for start, end in ranges)
+            core = "".join(a if a.isalpha() else b for a, b in zip(core, key, strict=False))
+        return meanings[0].before, core, meanings[-1].after

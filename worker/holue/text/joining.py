@@ -1,5 +1,7 @@
 """Finds the likeliest way to join the tokens of a text into words, by their frequencies."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from holue.text.cores import ALPHA, CAPITAL, DIGIT, LOWER, UPPER, Tokens
@@ -16,7 +18,7 @@ MOST_PIECES, LONGEST_UNKNOWN = 20, 12  # of one word
 
 # For each token: how many make the word that it begins, or else 0; and whether that is listed.
 WORD = np.dtype([("pieces", np.int8), ("is_listed", bool)])
-# What the search needs of each token of a suspect.
+# What the search needs of each token.
 _PIECE = np.dtype(
     [
         ("cautious_cost", float),  # as a word of its own
@@ -28,23 +30,23 @@ _PIECE = np.dtype(
 )
 
 
-def likeliest_words(tokens: Tokens, suspects: dict[int, Meanings], lexicon: Lexicon) -> np.ndarray:
-    """A WORD for each token of the suspects: one row for a cautious reading, one for a bold one."""
+def likeliest_words(tokens: Tokens, meanings: Iterable[Meanings], lexicon: Lexicon) -> np.ndarray:
+    """A WORD for each token: one row for a cautious reading, and one for a bold one."""
     table = tokens.table
     pieces = np.empty(len(table), _PIECE)
     pieces["cautious_cost"] = pieces["bold_cost"] = table["cost"]
     pieces["has_before"] = table["start"] < table["core_start"]
     pieces["has_after"] = table["core_end"] < table["end"]
-    for place, meanings in suspects.items():
-        for number, (before, _, after, meant, sure, _) in meanings.items():
+    for first, of_text in zip(tokens.starts.tolist(), meanings, strict=False):
+        for number, (before, _, after, meant, sure, _) in of_text.items():
             if meant:
-                row, cost = tokens.starts[place] + number, lexicon.cost(meant.lower())
+                row, cost = first + number, lexicon.cost(meant.lower())
                 pieces[row] = cost if sure else table["cost"][row], cost, bool(before), bool(after)
 
     words = np.zeros((2, len(table)), WORD)
     least = np.empty(len(table) + 1)
     arrays = tokens.codes, tokens.kinds, tokens.keys, table, pieces, *lexicon.index
-    _search(*arrays, tokens.starts, np.array([*suspects], np.int64), least, words)
+    _search(*arrays, tokens.starts, least, words)
     return words
 
 
@@ -58,12 +60,11 @@ def _search(
     buckets: np.ndarray,
     entries: np.ndarray,
     starts: np.ndarray,
-    places: np.ndarray,
     least: np.ndarray,
     readings: np.ndarray,
 ) -> None:
     """`least` is room for the least cost of the words before each token."""
-    for place in places:
+    for place in range(len(starts) - 1):
         first, end = starts[place], starts[place + 1]
         for bold in range(2):
             words = readings[bold]

@@ -4,7 +4,7 @@ fastText alone takes a fifth of short English chat for some other language.
 """
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 from itertools import filterfalse
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,7 +12,8 @@ import regex
 
 from holue.text.dictionary import COMMON, RAREST
 from holue.text.lexicon import english
-from holue.text.posts import Post, Posts
+from holue.text.posts import Posts
+from holue.text.remembering import remembered
 from holue.text.rendering import Role
 from holue.text.starred import STARRED
 from holue.text.usual_words import least_and_most_words
@@ -32,6 +33,7 @@ SURE = 0.7  # fastText's confidence, from which a language need only have as man
 RARE_WORD = 0.34  # the vote of a word that is usual nowhere, which may as well be slang or a name
 SHORT, SHORT_WORD = 3, 0.5  # the letters and vote of one that English has too, such as `dat`
 RARE_TO_OWN = 3  # with more rare words for each of its own, a text is not in that language
+WORTH_A_LOOK = 8  # texts: fewer are detected sooner than a quick look at them is set up
 UNDETERMINED = "und"  # foreign, but nobody can say which
 
 # The scripts in everyday use, by Unicode's annex 31. The others mostly stand in for Latin letters.
@@ -44,6 +46,7 @@ _LETTERS = "".join(rf"\p{{{script}}}" for script in _SCRIPTS.split())
 # One letter of another script is no word, since faces such as (ツ) are drawn with them.
 _WORD = regex.compile(rf"\p{{Latin}}[\p{{Latin}}\p{{M}}']*|[{_LETTERS}][{_LETTERS}\p{{M}}ー]+")
 _NO_WORD = regex.compile(r"[@#&]\w+|[\w:/.-]{1,80}\.[a-z]{2}[!-~]*|\b[a-z]*[\d_]\w*", regex.ASCII)
+_ENDINGS = '.,!?:;)"'  # after a word, they make nothing else of it
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 _LAST_LATIN = "\u02ff"
 _VIETNAMESE = "\u1e00", "\u1eff"
@@ -86,14 +89,6 @@ def languages_of(posts: Posts) -> list[Language]:
     return found
 
 
-def language_of(post: Post) -> Language:
-    whole, *parts = post.parts
-    if len(parts) < 2:
-        return detect(" ".join(whole.texts))
-    apart = [part for part in parts if part.role in (Role.HIDDEN, Role.LINK)]
-    return _of_divided(*(detect(" ".join(part.texts)) for part in (whole, parts[0], *apart)))
-
-
 def _of_divided(whole: Language, main: Language, *apart: Language) -> Language:
     code = whole.code if whole.is_foreign and not main.is_foreign else main.code
     return Language(code, any(each.may_be_english for each in (whole, main, *apart)))
@@ -101,6 +96,8 @@ def _of_divided(whole: Language, main: Language, *apart: Language) -> Language:
 
 def detect_each(plains: Sequence[str]) -> list[Language]:
     """As `detect`, which most English texts are spared."""
+    if len(plains) < WORTH_A_LOOK:
+        return [*map(detect, plains)]
     found = [ENGLISH] * len(plains)
     usual, others = least_and_most_words(plains, USUAL_IN_ENGLISH)
     in_doubt = (usual == 0) | ~_is_plainly_english(others, usual + others)
@@ -149,28 +146,24 @@ def _name(best: _Votes, likeliest: str) -> str:
 def _words(plain: str) -> list[str]:
     words = []
     for token in plain.lower().split():
-        if token.isascii() and token.isalpha():
-            words.append(token)
+        bare = token.rstrip(_ENDINGS)
+        if bare.isascii() and bare.isalpha():
+            words.append(bare)
         else:
-            words += _words_in_short(token) if len(token) < 20 else _words_in(token)
+            words += _words_in(token)
     return words
 
 
+@remembered
 def _words_in(token: str) -> list[str]:
     """Without punctuation, mentions, tags, addresses and codes."""
     return _WORD.findall(_NO_WORD.sub(" ", token.replace("’", "'")))
 
 
-_words_in_short = lru_cache(1 << 13)(_words_in)
-
-
-def _is_latin(word: str) -> bool:
-    return word[0] <= _LAST_LATIN or _VIETNAMESE[0] <= word[0] <= _VIETNAMESE[1]
-
-
 def _weight(word: str) -> float:
     """Another script is evidence enough, and may put no spaces between its words."""
-    return 1 if _is_latin(word) else max(len(word) / 2, OUTVOTING)
+    is_latin = word[0] <= _LAST_LATIN or _VIETNAMESE[0] <= word[0] <= _VIETNAMESE[1]
+    return 1 if is_latin else max(len(word) / 2, OUTVOTING)
 
 
 def _propose(words: Sequence[str]) -> tuple[list[str], float]:
@@ -222,7 +215,8 @@ def _vocabulary(code: str) -> dict[str, float]:
     costs, usual, votes = english().costs, _usual_english(), dict[str, float]()
     for number, band in enumerate(bands):
         cost = number / 100
-        for word in filter(str.isascii, band):
+        of_interest = band if cost < USUAL_ELSEWHERE else usual.intersection(band)
+        for word in filter(str.isascii, of_interest):
             in_english = costs.get(word, RAREST)
             lead = in_english - cost
             if lead >= TENFOLD and cost < USUAL_ELSEWHERE:

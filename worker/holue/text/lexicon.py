@@ -47,6 +47,14 @@ class Meaning(NamedTuple):
         return SIGNS if self.sure or self.odd else bool(self.meant)
 
 
+class _Finding(NamedTuple):
+    """The last three of a `Meaning`."""
+
+    meant: str | None = None
+    sure: bool = False
+    odd: bool = False
+
+
 class Lexicon(Dictionary):
     def __init__(self, costs: Mapping[str, float]) -> None:
         super().__init__(costs)
@@ -73,39 +81,49 @@ class Lexicon(Dictionary):
     def _meant(self, token: str) -> str | None:
         return self.meaning(token, *core_of(token)).meant
 
-    def _undone(self, core: str, lower: str, stars: int) -> tuple[str | None, bool, bool]:
-        """What is meant, whether that is sure, and whether it is odd. Some `stars` follow it."""
+    def _undone(self, core: str, lower: str, stars: int) -> _Finding:
+        """What a core stands for. Some `stars` follow it."""
         if _FOREIGN.search(lower):
-            return None, False, False
+            return _Finding()
         if _HANDLE.fullmatch(core):
-            return self._in_handle(core, lower), False, False
-        if word := unstarred(lower + "*" * stars) or unstarred(lower):
-            return _in_case_of(core, word), True, False
-        tripled, singles = _TRIPLED.search(lower), _SINGLES.fullmatch(core)
-        spread = core[:: len(singles[1]) + 1] if singles else None
-        if spread and len(spread) > 3 and lower not in self.costs and _PIECE.search(spread):
+            return _Finding(self._in_handle(core, lower))
+        rude = unstarred(lower + "*" * stars) or unstarred(lower)
+        if rude:
+            return _Finding(_in_case_of(core, rude), sure=True)
+        spread = _spread_characters(core)
+        if len(spread) > 3 and lower not in self.costs and _PIECE.search(spread):
             letters = sum(map(str.isalpha, spread))
-            return self._meant(spread) or spread, letters > 2, False
-        plain = lower.isalpha() and not _DOUBLED.search(lower)
-        if plain or (lower in self.costs and not tripled) or _LEFT_ALONE.fullmatch(lower):
-            return self._in_code(core, lower), False, False
-        if not (word := self._likeliest(lower)):
-            odd, guess = bool(_MIXED.search(lower)), core.translate(AS_LETTERS)
-            if self._is_compound(lower):
-                return None, False, False
-            return guess if odd and guess.isalpha() and not core.isupper() else None, False, odd
+            return _Finding(self._meant(spread) or spread, sure=letters > 2)
+        is_plain = lower.isalpha() and not _DOUBLED.search(lower)
+        is_listed = lower in self.costs and not _TRIPLED.search(lower)
+        if is_plain or is_listed or _LEFT_ALONE.fullmatch(lower):
+            return _Finding(self._in_code(core, lower))
+        word = self._likeliest(lower)
+        if not word:
+            return self._of_no_word(core, lower)
         if word == lower:
-            return None, False, False
-        pieces, cost = _PIECE.findall(lower), self.cost(word)
+            return _Finding()
+        return _Finding(_in_case_of(core, word), sure=self._is_sure(core, lower, word))
+
+    def _of_no_word(self, core: str, lower: str) -> _Finding:
+        """It may be a name or a rare word, with look-alikes among its letters."""
+        if not _MIXED.search(lower) or self._is_compound(lower):
+            return _Finding()
+        guess = core.translate(AS_LETTERS)
+        return _Finding(guess if guess.isalpha() and not core.isupper() else None, odd=True)
+
+    def _is_sure(self, core: str, lower: str, word: str) -> bool:
+        """Whether a core that can be read as this word was surely meant to hide it."""
         if lower.isalpha():
-            sure = bool(tripled)
-        elif word in STARRED:
-            sure = not _MODEL_NUMBER.fullmatch(core)
-        elif "".join(pieces).isalpha() and not _INNER_DIGIT.search(lower):
-            sure = bool(_ODD_MARK.search(lower)) or sum(map(self.cost, pieces)) - cost >= GAIN
-        else:
-            sure = len(word) > 3 and cost <= COMMON and bool(_INNER_DIGIT.search(lower))
-        return _in_case_of(core, word), sure, False
+            return bool(_TRIPLED.search(lower))
+        if word in STARRED:
+            return not _MODEL_NUMBER.fullmatch(core)
+        pieces, cost = _PIECE.findall(lower), self.cost(word)
+        if _INNER_DIGIT.search(lower):
+            return len(word) > 3 and cost <= COMMON
+        if not "".join(pieces).isalpha():
+            return False
+        return bool(_ODD_MARK.search(lower)) or sum(map(self.cost, pieces)) - cost >= GAIN
 
     def _in_code(self, core: str, lower: str) -> str | None:
         """In a disguised text, b3 and 4nd are everyday words. A bare number stays a number."""
@@ -127,11 +145,12 @@ class Lexicon(Dictionary):
         beam = {"": 0.0}
         for char in lower:
             grown: dict[str, float] = {}
+            alike = LEET.get(char, "")
             for start, spent in beam.items():
-                options = [(start + each, spent + STEP) for each in LEET.get(char, "")]
+                options = [(start + each, spent + STEP) for each in alike]
                 if char.isalpha() or char == "'":
                     options.append((start + char, spent))
-                if not char.isalnum() or start.endswith((char, *LEET.get(char, ""))):
+                if not char.isalnum() or start.endswith((char, *alike)):
                     options.append((start, spent + STEP * (not char.isalpha())))
                 for letters, cost in options:
                     if cost < grown.get(letters, LONGEST) and self.begins_a_word(letters):
@@ -154,6 +173,12 @@ class Lexicon(Dictionary):
         pieces = _PIECE.findall(lower)
         known = all(piece in self.costs or piece.isdigit() for piece in pieces)
         return known and sum(map(len, pieces)) > 2 * len(pieces)
+
+
+def _spread_characters(core: str) -> str:
+    """The `word` of `w.o.r.d`, or nothing."""
+    singles = _SINGLES.fullmatch(core)
+    return core[:: len(singles[1]) + 1] if singles else ""
 
 
 def _in_case_of(core: str, word: str) -> str:

@@ -12,6 +12,7 @@ _STYLED = regex.compile(
     r"|(?:NEGATIVE |CROSSED NEGATIVE )?(?:CIRCLED|SQUARED|PARENTHESIZED)"
     r" LATIN (CAPITAL|SMALL) LETTER|REGIONAL INDICATOR SYMBOL LETTER) ([A-Z])(?: WITH .*| BAR)?"
 )
+MAY_BE_STYLED = regex.compile(r"[[\p{Latin}\p{So}]--[\0-\u017f]]", regex.V1)
 _END_OF_EUROPEAN_LATIN = "\u0180"
 # Close enough inside a Latin word, though the table does not pair them with ASCII.
 _NEAR = dict(zip("вкмнтпиьяєεικτυωηχμβıł", "bkmhtnubreeiktuwnxubil", strict=True))
@@ -25,7 +26,8 @@ def unstyled(char: str) -> str:
     """The plain letter, if `char` is a decorated Latin one that is not an accented letter."""
     if char < _END_OF_EUROPEAN_LATIN or not unicodedata.is_normalized("NFD", char):
         return char
-    if not (name := _STYLED.fullmatch(unicodedata.name(char, ""))):
+    name = _STYLED.fullmatch(unicodedata.name(char, ""))
+    if not name:
         return char
     return name[3] if "CAPITAL" in (name[1], name[2]) else name[3].lower()
 

@@ -132,7 +132,8 @@ def locate_rendered(
     position, found = 0, list[int]()
     for place, char in enumerate(text[:end]):
         reach = LOOKAHEAD if char.isalnum() else 8
-        if not char.isspace() and (at := bare.find(char, position, position + reach)) >= 0:
+        at = -1 if char.isspace() else bare.find(char, position, position + reach)
+        if at >= 0:
             position = entity_ends.get(at, at + 1)
             if place >= start:
                 found += at, position

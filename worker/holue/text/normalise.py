@@ -7,10 +7,12 @@ result back to the original.
 import re
 import unicodedata
 from functools import partial
+from typing import NamedTuple
 
 import regex
 
-from holue.text.lookalikes import TO_CYRILLIC, near_twins, twins, unstyled
+from holue.text.lookalikes import MAY_BE_STYLED, TO_CYRILLIC, near_twins, twins, unstyled
+from holue.text.remembering import remembered
 
 VERSION = 1  # part of the encoder's fingerprint: raise it when any result changes
 
@@ -47,6 +49,15 @@ _GLUED = _compile(
 )
 
 
+class _Runs(NamedTuple):
+    """The counts of a word's runs of letters."""
+
+    all: int
+    beyond_ascii: int
+    foreign: int  # they could only be in another script
+    has_ascii: bool
+
+
 def normalise(text: str) -> str:
     if _is_usual(text):
         bare = text.strip()
@@ -78,22 +89,42 @@ def _undisguised(words: list[str]) -> list[str]:
     odd = [n for n, word in enumerate(words) if not _is_usual(word)]
     for n in odd:
         words[n] = _plain(words[n])
-    foreign = any(not run.isascii() for n in odd for run in _LETTERS.findall(words[n]))
-    latin = foreign and _written_in_latin(_LETTERS.findall(" ".join(words)))
+    has_other_letters = any(_runs_in(words[n]).beyond_ascii for n in odd)
+    latin = has_other_letters and _written_in_latin(words)
     for n in odd:
-        if not (word := words[n]).isascii():
-            word = _LETTERS.sub(lambda run: _one_script(run[0], latin), word)
-            word = _GLUED.sub(r" \g<0> ", word)
-        words[n] = " ".join(word.split())  # a spacing accent, such as ¨, unfolds to a space
+        words[n] = _among_latin(words[n]) if latin else _among_others(words[n])
     return words
 
 
+@remembered
+def _among_latin(word: str) -> str:
+    return _unmixed(word, latin=True)
+
+
+@remembered
+def _among_others(word: str) -> str:
+    return _unmixed(word, latin=False)
+
+
+def _unmixed(word: str, latin: bool) -> str:
+    """With each run of its letters in one script, and with spaces around what is glued to it."""
+    if not word.isascii():
+        word = _LETTERS.sub(lambda run: _one_script(run[0], latin), word)
+        word = _GLUED.sub(_spaced, word)
+    return " ".join(word.split())  # a spacing accent, such as ¨, unfolds to a space
+
+
+def _spaced(found: regex.Match[str]) -> str:
+    return f" {found[0]} "
+
+
+@remembered
 def _plain(word: str) -> str:
     """Without invisible characters, styled letters and stray marks."""
     word = _PILED_MARKS.sub("", _INVISIBLE.sub("", word))
     if not _FLAG.search(word):
-        word = "".join(map(unstyled, word))
-    word = "".join(map(_unstyled_letter, unicodedata.normalize("NFKC", word)))
+        word = MAY_BE_STYLED.sub(_unstyled, word)
+    word = MAY_BE_STYLED.sub(_unstyled_letter, unicodedata.normalize("NFKC", word))
     parts = unicodedata.normalize("NFD", word)
     if _LATIN_MARKS.search(word) or _ALL_ACCENTED.search(parts):
         # Beside marks that no language has, those that happen to make a real letter are noise too.
@@ -101,24 +132,36 @@ def _plain(word: str) -> str:
     return _STRAY_MARKS.sub("", word)
 
 
-def _unstyled_letter(char: str) -> str:
-    return unstyled(char) if char.isalpha() else char
+def _unstyled(char: regex.Match[str]) -> str:
+    return unstyled(char[0])
 
 
-def _written_in_latin(runs: list[str]) -> bool:
+def _unstyled_letter(char: regex.Match[str]) -> str:
+    return unstyled(char[0]) if char[0].isalpha() else char[0]
+
+
+def _written_in_latin(words: list[str]) -> bool:
     """Whether there are Latin letters, and hardly a word that could only be in another script."""
-    foreign = sum(
-        not _LATIN.search(run) and any(char not in twins() for char in run)
-        for run in runs
-        if not run.isascii()
-    )
-    return foreign * 5 < len(runs) and any(map(_ASCII.search, runs))
+    runs, _, foreign, with_ascii = map(sum, zip(*map(_runs_in, words), strict=True))
+    return foreign * 5 < runs and with_ascii > 0
+
+
+@remembered
+def _runs_in(word: str) -> _Runs:
+    runs = _LETTERS.findall(word)
+    beyond_ascii = [run for run in runs if not run.isascii()]
+    foreign = [run for run in beyond_ascii if not (_LATIN.search(run) or _are_twins(run))]
+    return _Runs(len(runs), len(beyond_ascii), len(foreign), bool(_ASCII.search(word)))
+
+
+def _are_twins(run: str) -> bool:
+    return all(map(twins().__contains__, run))
 
 
 def _one_script(run: str, latin: bool) -> str:
     """A run of letters with its look-alikes replaced by the letters that they stand for."""
     if not _LATIN.search(run):
-        return _replace(run, twins()) if latin and all(c in twins() for c in run) else run
+        return _replace(run, twins()) if latin and _are_twins(run) else run
     if all(map(_LATIN.match, run)):
         return _replace(run, twins())
     as_latin, as_cyrillic = _replace(run, near_twins()), run.translate(TO_CYRILLIC)

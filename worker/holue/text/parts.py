@@ -1,9 +1,8 @@
 """Reads a post as its readers see it, and divides it into the parts that are scored apart."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import NamedTuple
 
 from holue.messages import Span
@@ -99,48 +98,52 @@ class Post(NamedTuple):
 
     def span(self, passage: Passage, start: int, end: int) -> Span | None:
         """Of what was sent, for a stretch of an undone text. It stays within one field."""
-        start, end = locate(passage.seen, *locate_undone(passage.plain, passage.undone, start, end))
-        edges = accumulate((b - a + 1 for _, (a, b) in passage.pieces), initial=0)
-        found = [
-            (source, a + max(start - edge, 0), min(a + end - edge, b))
-            for (source, (a, b)), edge in zip(passage.pieces, edges, strict=False)
-            if edge < end and start < edge + b - a
-        ]
-        if not found:
+        in_plain = locate_undone(passage.plain, passage.undone, start, end)
+        pieces = [*_pieces_within(passage, *locate(passage.seen, *in_plain))]
+        if not pieces:
             return None
-        (source, start, _), end = found[0], max(b for each, _, b in found if each is found[0][0])
+        source, (start, _) = pieces[0]
+        end = max(end for each, (_, end) in pieces if each is source)
         start, end = locate_rendered(source.sent, self.markup, source.rendered.text, start, end)
         offset = source.offset if source.field else None
         return Span(index=source.number, start=start, end=end, field=source.field, offset=offset)
 
 
+def _pieces_within(passage: Passage, start: int, end: int) -> Iterator[tuple[Source, Range]]:
+    """The passage's pieces, cut down to a stretch of what is seen of it."""
+    edge = 0
+    for source, (first, last) in passage.pieces:
+        if edge < end and start < edge + last - first:
+            yield source, (first + max(start - edge, 0), min(first + end - edge, last))
+        edge += last - first + 1
+
+
 def draft(texts: Sequence[str], fields: Fields, markup: Markup) -> Post:
-    """Its disguises are not undone yet, and it has no main part."""
+    """A post whose disguises are not undone yet, and which has no main part."""
     sources = _sources(texts or [""], fields, markup)
     too_long = len(texts) > MAX_TEXTS or sum(map(len, texts)) > MAX_CHARACTERS
-    if len(sources) == 1 and (only := sources[0].rendered).is_all_own:  # as most posts are
-        passage = _read([(sources[0], (0, len(only.text)))], only.text)
-        whole = Part(None, [passage], 1, has_a_quotation(passage.plain))
-        return Post(markup, sources, [whole], too_long)
-    roles, hidden = set[int](), False
-    for *_, rendered in sources:
-        too_long, hidden = too_long or rendered.cut, hidden or bool(rendered.hidden)
-        roles.update(rendered.roles)
-    joined = [sources] if fields else [[each] for each in sources]
-    passages = [_passage(each, _NOT_NOTICE) for each in joined]
-    divided = hidden or len(fields) > 1 or not roles <= _OWN
-    parts = _parts(sources, bool(fields)) if divided else []
+    roles, has_hidden = set[int](), False
+    for source in sources:
+        too_long |= source.rendered.cut
+        has_hidden |= bool(source.rendered.hidden)
+        roles.update(source.rendered.roles)
+    is_divided = has_hidden or len(fields) > 1 or not roles <= _OWN
+    present = roles | {Role.HIDDEN} if has_hidden else roles
+    parts = _parts(sources, present, bool(fields)) if is_divided else []
+
+    of_each_text = [sources] if fields else [[each] for each in sources]
+    passages = [_passage(each, _NOT_NOTICE) for each in of_each_text]
     share = WHOLE_SHARE if parts else 1
     adds_links = roles == _OWN_AND_LINKS
-    if adds_links and any(has_a_link_within(s.rendered.text) for s in sources):
+    if adds_links and any(has_a_link_within(source.rendered.text) for source in sources):
         share = SENTENCE_SHARE
-    borrowed = not roles <= AUTHORS or any(has_a_quotation(each.plain) for each in passages)
+    borrowed = not roles <= AUTHORS or _quote(passages)
     whole = Part(None, passages, share, borrowed, adds_links)
     return Post(markup, sources, [whole, *parts], too_long)
 
 
 def ordered(post: Post) -> Post:
-    """With its main part first; or with the whole alone, if that is all that the part is."""
+    """A draft with its main part first; or with the whole alone, if that is all that part is."""
     whole, *parts = post.parts
     if not parts:
         return post
@@ -164,30 +167,37 @@ def _sources(texts: Sequence[str], fields: Fields, markup: Markup) -> list[Sourc
     return sources
 
 
-def _parts(sources: Sequence[Source], are_fields: bool) -> list[Part]:
+def _parts(sources: Sequence[Source], present: Set[int], are_fields: bool) -> list[Part]:
     """Each field's own words are a part. The posts of an account share theirs."""
-    found, present = [], {Role.HIDDEN}.union(*(each.rendered.roles for each in sources))
-    for role, share in (pair for pair in SHARES.items() if pair[0] in present):
-        apart = are_fields and role == Role.OWN
-        for some in [[each] for each in sources] if apart else [sources]:
-            if passages := [each for s in some if (each := _passage_of(role, s)).plain]:
-                borrowed = role not in AUTHORS or any(has_a_quotation(p.plain) for p in passages)
-                found.append(Part(role, passages, share, borrowed))
+    found = []
+    for role in filter(present.__contains__, SHARES):
+        passages = [_passage_of(role, source) for source in sources]
+        passages = [each for each in passages if each.plain]
+        are_apart = are_fields and role == Role.OWN
+        for some in [[each] for each in passages] if are_apart else [passages]:
+            if some:
+                found.append(Part(role, some, SHARES[role], role not in AUTHORS or _quote(some)))
     if all(part.role in _NEVER_MAIN for part in found):  # as when it is a bare link
         found.append(Part(Role.OWN, [_passage([each], _NOT_NOTICE) for each in sources]))
     return found
 
 
+def _quote(passages: Sequence[Passage]) -> bool:
+    return any(has_a_quotation(each.plain) for each in passages)
+
+
 def _passage_of(role: Role, source: Source) -> Passage:
     if role == Role.HIDDEN:
         return _read([], source.rendered.hidden)
-    if role != Role.LINK:
-        return _passage([source], _RUNS[role])
     pieces, seen = _pieces([source], _RUNS[role])
-    spelled = _LINK_SYNTAX.sub(lambda found: " " * len(found[0]), seen)
+    return _read(pieces, _spoken(seen) if role == Role.LINK else seen)
+
+
+def _spoken(links: str) -> str:
+    """The words of some links and mentions, each in its place, if they speak to someone."""
+    spelled = _LINK_SYNTAX.sub(lambda found: " " * len(found[0]), links)
     words = spelled.lower().split()
-    speaks = len(words) >= LINK_WORDS and not PERSONS.isdisjoint(words)
-    return _read(pieces, spelled if speaks else "")
+    return spelled if len(words) >= LINK_WORDS and not PERSONS.isdisjoint(words) else ""
 
 
 def _passage(sources: Sequence[Source], runs: re.Pattern[bytes]) -> Passage:
@@ -196,7 +206,8 @@ def _passage(sources: Sequence[Source], runs: re.Pattern[bytes]) -> Passage:
 
 def _pieces(sources: Sequence[Source], runs: re.Pattern[bytes]) -> tuple[Pieces, str]:
     pieces = [(each, run.span()) for each in sources for run in runs.finditer(each.rendered.roles)]
-    return pieces, "\n".join(source.rendered.text[start:end] for source, (start, end) in pieces)
+    texts = [source.rendered.text[start:end] for source, (start, end) in pieces]
+    return pieces, "\n".join(texts)
 
 
 def _read(pieces: Pieces, seen: str) -> Passage:

@@ -29,10 +29,6 @@ class Rendered(NamedTuple):
     mentions: frozenset[str] = frozenset()  # the targets that are people's or hashtags' pages
     cut: bool = False  # it was too intricate to be read to its end
 
-    @property
-    def is_all_own(self) -> bool:
-        return not (self.hidden or self.cut) and self.roles == bytes(len(self.roles))
-
 
 def names(listed: str) -> frozenset[str]:
     return frozenset(listed.split())

@@ -41,18 +41,20 @@ _NOTICE_WORDS = re.compile(
 )
 _FENCED = _lines(r"^ {0,3}(```|~~~)[\s\S]*?(?:\1[ \t\r]{0,8}$|\Z)")
 _QUOTED = _lines(
-    r"^[ \t]*>(?![:;=_.<!]).*|^on .{5,200} wrote:\s*$"
-    r"|^-+ ?(?:original|forwarded) message ?-+[\s\S]*"
+    r"^(?:[ \t]*>(?![:;=_.<!]).*|on .{5,200} wrote:\s*$"
+    r"|-+ ?(?:original|forwarded) message ?-+[\s\S]*)"
 )
-_RULE = _lines(r"^[ \t]*(?:--+|__+|==+|—)[ \t\r]*$")
-_FOOTER_START = _lines(
-    rf"{_RULE.pattern}|^[ \t]*(?:(?:best|kind|warm|many|with) )?"
+_DRAWN_LINE = r"(?:--+|__+|==+|—)[ \t\r]*$"
+_RULE = _lines(rf"^[ \t]*{_DRAWN_LINE}")
+_FOOTER_START = _lines(  # with the line break before it, which a search can skip to
+    rf"\n[ \t]*(?:{_DRAWN_LINE}|(?:(?:best|kind|warm|many|with) )?"
     r"(?:regards|wishes|thanks|thank you|cheers|sincerely|yours \w+|best),[ \t\r]*$"
-    rf"|^[ \t]*(?:to |if you \w+ (?:to |not the )?|please )?(?:{_FORMULA})"
+    rf"|(?:to |if you \w+ (?:to |not the )?|please )?(?:{_FORMULA}))"
 )
 _SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?!\s)|\n(?=[a-z]))+[.!?]*")
 _HAS_FORMULA = re.compile(_FORMULA, re.I)
 _TITLE = re.compile(r"\s*(?:#{1,6} [^\n]{1,120}|[^\n]{0,100}[^\s.,:;!])[ \r]*\n[ \t\r]*\n\s*(?=\S)")
+_WORD_CHARACTER = re.compile(r"\w")
 _LINK = re.compile(r"(?:https?://|\bwww\.)[^\s<>\"]+", re.I)
 # An address or a number that stands alone or after a label, as on a visiting card.
 _CONTACT = _lines(
@@ -68,51 +70,68 @@ _IN_QUOTATION_MARKS = re.compile(  # each way begins with its mark, which a sear
 
 def may_have_structure(text: str) -> bool:
     """Whether it has a link or several lines, or opens as a quote or as code does."""
-    bare = text.strip().lower()
-    return "://" in bare or "www." in bare or _has_layout(bare)
+    bare = text.strip()
+    return "\n" in bare or "\r" in bare or bare.startswith((">", "```")) or _may_have_a_link(bare)
 
 
-def _has_layout(bare: str) -> bool:
-    return "\n" in bare or "\r" in bare or bare.startswith((">", "```"))
+def _may_have_a_link(text: str) -> bool:
+    return "://" in text or "www." in text.lower()
 
 
 def mark_structure(text: str, roles: bytearray) -> None:
     """Gives the author's own words another role, where their layout shows one."""
     if not may_have_structure(text):
         return
-
-    def mark(span: tuple[int, int], role: Role, over: Role = Role.OWN) -> None:
-        roles[slice(*span)] = roles[slice(*span)].replace(bytes([over]), bytes([role]))
-
-    for pattern, role in (_FENCED, Role.CODE), (_QUOTED, Role.QUOTE):
-        for found in pattern.finditer(text):
-            mark(found.span(), role)
-    first = len(text) - len(text.lstrip()) + 1
-    starts = _FOOTER_START.finditer(text, max(first, len(text) - FOOTER_CHARACTERS))
-    if footer := next((each for each in starts if roles[each.start()] == Role.OWN), None):
-        mark((footer.start(), len(text)), Role.FOOTER)
+    if "```" in text or "~~~" in text:
+        for found in _FENCED.finditer(text):
+            _mark(roles, found.span(), Role.CODE)
+    for found in _QUOTED.finditer(text):
+        _mark(roles, found.span(), Role.QUOTE)
+    _mark(roles, (_footer_start(text, roles), len(text)), Role.FOOTER)
     for found in _LINK.finditer(text):
-        for role in Role.OWN, Role.FOOTER:
-            mark(found.span(), Role.LINK, role)
-    if (start := roles.find(Role.FOOTER)) >= 0:
-        for found in _CONTACT.finditer(text, start):
-            mark(found.span(1), Role.LINK if "@" in found[1] else Role.NOTICE, Role.FOOTER)
-        for span in _notices(text, start):
-            mark(span, Role.NOTICE, Role.FOOTER)
-    if (title := _TITLE.match(text)) and re.search(r"\w", _own(text, roles, title.end())):
-        mark(title.span(), Role.TITLE)
+        _mark(roles, found.span(), Role.LINK)
+        _mark(roles, found.span(), Role.LINK, over=Role.FOOTER)
+    if Role.FOOTER in roles:
+        _mark_within_footer(text, roles)
+    title = _TITLE.match(text)
+    if title and _has_own_words(text, roles, title.end()):
+        _mark(roles, title.span(), Role.TITLE)
+
+
+def _mark(roles: bytearray, span: tuple[int, int], role: Role, over: Role = Role.OWN) -> None:
+    start, end = span
+    roles[start:end] = roles[start:end].replace(bytes([over]), bytes([role]))
+
+
+def _footer_start(text: str, roles: bytearray) -> int:
+    """It is the text's end if there is no footer. A first line is never one."""
+    first_word = len(text) - len(text.lstrip())
+    earliest_break = max(first_word, len(text) - FOOTER_CHARACTERS - 1)
+    starts = (found.start() + 1 for found in _FOOTER_START.finditer(text, earliest_break))
+    return next((start for start in starts if roles[start] == Role.OWN), len(text))
+
+
+def _mark_within_footer(text: str, roles: bytearray) -> None:
+    start = roles.index(Role.FOOTER)
+    for found in _CONTACT.finditer(text, start):
+        role = Role.LINK if "@" in found[1] else Role.NOTICE
+        _mark(roles, found.span(1), role, over=Role.FOOTER)
+    for span in _notices(text, start):
+        _mark(roles, span, Role.NOTICE, over=Role.FOOTER)
 
 
 def links_in(text: str) -> list[str]:
-    return _LINK.findall(text) if "://" in text or "www." in text.lower() else []
+    return _LINK.findall(text) if _may_have_a_link(text) else []
 
 
 def has_a_link_within(text: str) -> bool:
     """Whether a link has words on both sides in its line, and so was not merely added."""
-    return any(
-        len(pieces := _LINK.split(line)) > 1 and all(re.search(r"\w", pieces[n]) for n in (0, -1))
-        for line in text.splitlines()
-    )
+    for line in text.splitlines():
+        pieces = _LINK.split(line)
+        is_surrounded = _WORD_CHARACTER.search(pieces[0]) and _WORD_CHARACTER.search(pieces[-1])
+        if len(pieces) > 1 and is_surrounded:
+            return True
+    return False
 
 
 def is_program_text(text: str) -> bool:
@@ -125,9 +144,9 @@ def has_a_quotation(text: str) -> bool:
     return max(QUOTED_SHARE * len(text), QUOTED_CHARACTERS) < quoted < len(text) - 3
 
 
-def _own(text: str, roles: bytearray, start: int) -> str:
-    pairs = zip(text[start:], roles[start:], strict=True)
-    return "".join(char for char, role in pairs if role == Role.OWN)
+def _has_own_words(text: str, roles: bytearray, start: int) -> bool:
+    found = _WORD_CHARACTER.finditer(text, start)
+    return any(roles[each.start()] == Role.OWN for each in found)
 
 
 def _notices(text: str, start: int) -> Iterator[tuple[int, int]]:

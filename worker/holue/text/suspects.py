@@ -33,8 +33,7 @@ def find_suspects(tokens: Tokens, lexicon: Lexicon) -> dict[int, Meanings]:
 def _meanings(tokens: Tokens, rows: np.ndarray, lexicon: Lexicon) -> dict[int, Meanings]:
     found, starts = defaultdict[int, Meanings](dict), tokens.starts.tolist()
     for row, token in zip(rows.tolist(), tokens.table.take(rows).tolist(), strict=True):
-        place, start, core_start, core_end, end = token[:5]
-        meaning = lexicon.meaning(tokens.joined[start:end], core_start - start, core_end - start)
+        place, meaning = token[0], lexicon.meaning(*tokens.text_and_core(token))
         if meaning.meant or meaning.odd:
             found[place][row - starts[place]] = meaning
     return found
