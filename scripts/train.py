@@ -20,6 +20,7 @@ from holue import starter
 from holue.encoder.files import find_backbone
 from holue.encoder.packaged import DIFFERENCES, PACKAGED, with_emoji
 from holue.encoder.tokenizer import load_tokenizer
+from holue.encoder.tokens import WordTokenizer
 from holue.encoder.torch_backbone import load_model
 from holue.text.posts import read_whole
 from holue_gallery.contents import text_id
@@ -60,7 +61,8 @@ class Trainee:
         if self._emoji:
             described = json.loads(tokenizer.backend.to_str())
             with_emoji(described, words, self._emoji, rows)
-            tokenizer = tokenizer._replace(backend=Tokenizer.from_str(json.dumps(described)))
+            backend = Tokenizer.from_str(json.dumps(described))
+            tokenizer = tokenizer._replace(words=WordTokenizer(backend))
         self._tokenizer = tokenizer
         self.student = Student(self._base, rows, len(words), dtype)
 

@@ -38,15 +38,17 @@ class Ragged:
     def sizes(self) -> np.ndarray:
         return self.starts[1:] - self.starts[:-1]
 
-    @property
-    def owners(self) -> np.ndarray:
-        """For each value, its row."""
-        return np.arange(len(self)).repeat(self.sizes)
-
     def take(self, rows: np.ndarray) -> Ragged:
         """These rows, in this order."""
         first = self.starts[rows]
         return ranges_of(self.values, first, self.starts[1:][rows] - first)
+
+    def replaced(self, rows: np.ndarray, others: Ragged) -> Ragged:
+        """With the others in the places of these rows."""
+        first, sizes = self.starts[:-1].copy(), self.sizes
+        first[rows] = len(self.values) + others.starts[:-1]
+        sizes[rows] = others.sizes
+        return ranges_of(np.concatenate([self.values, others.values]), first, sizes)
 
     def where(self, kept: np.ndarray) -> Ragged:
         """The same rows, with only the values in a mask."""

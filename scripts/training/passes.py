@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding, gelu, linear, normalize, pad
@@ -17,7 +18,8 @@ Passes = list[list[int]]
 
 
 def passes_of(ids: list[int], tokenizer: Tokenization) -> Passes:
-    cuts = windows.plan(min(len(ids), LONGEST), tokenizer.cutting).passes
+    passes = tokenizer.plan(np.array([min(len(ids), LONGEST)])).passes
+    cuts = zip(passes.start, passes.end, strict=True)
     return [tokenizer.prefix + ids[start:end] + tokenizer.suffix for start, end in cuts]
 
 

@@ -56,7 +56,7 @@ def share(edits, some, label):
 
 
 def pin(snapshot, text):
-    return snapshot.corrections.find(Synthetic().plain(text))
+    return snapshot.corrections.find_each([Synthetic().plain(text)], lambda _: "").get(0)
 
 
 def test_a_new_class_acts_at_once_and_then_as_a_whole_fit_has_it(edits, service):

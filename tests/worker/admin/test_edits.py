@@ -50,9 +50,9 @@ def test_labels_are_never_overridden_or_misread_unseen(abuse, holue, write):
 
 
 def test_vectors_that_are_not_finite_are_refused_before_they_are_stored(abuse, monkeypatch):
-    rows, pool = [Row("A text that no other test encodes", "parcel")], Backbone.pool
+    rows, means = [Row("A text that no other test encodes", "parcel")], Backbone.means
     with monkeypatch.context() as patch, pytest.raises(HolueError, match="not finite"):
-        patch.setattr(Backbone, "pool", lambda *arguments: pool(*arguments) * math.nan)
+        patch.setattr(Backbone, "means", lambda *arguments: means(*arguments) * math.nan)
         abuse.add(rows)
     assert abuse.add(rows).published.version == 3
 

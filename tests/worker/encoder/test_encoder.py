@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -93,9 +94,9 @@ def test_off_the_cpu_attention_is_flash_and_no_other_kernel():
 
 def test_a_repeated_text_is_encoded_once_and_old_ones_make_room(files, encoder, monkeypatch):
     remembering, passes = Encoder(files, "cpu", remembered=24), []
-    pool = remembering.backbone.pool
+    means = remembering.backbone.means
     monkeypatch.setattr(
-        remembering.backbone, "pool", lambda r, s: passes.append(len(r)) or pool(r, s)
+        remembering.backbone, "means", lambda rows: passes.append(len(rows.lengths)) or means(rows)
     )
     numbers = list(map(str, range(11)))
     for texts in (
@@ -165,7 +166,7 @@ def test_windows_cover_a_long_text_and_overlap(encoder):
     encoded = encode(encoder, filler(4000))
     places = [encoded.place(row) for row, span in enumerate(encoded.probes.is_span) if not span]
     assert (places[0].start, places[-1].end) == (0, len(encoded.plain[0][0]))
-    assert len(places) > 3 and encoded.problems == [[]]
+    assert len(places) > 3 and not encoded.too_long.any()
     assert all(places[i].end - places[i + 1].start > 100 for i in range(len(places) - 1))
 
 
@@ -173,7 +174,19 @@ def test_windows_per_item_are_capped(encoder):
     encoded = encoder.encode([[filler(32_000)], [filler(8000)] * 5])
     counts = encoded.probes.total((~encoded.probes.is_span).long()).tolist()
     assert counts[0] == 16 and counts[1] <= 18
-    assert encoded.problems == [["too_long"]] * 2
+    assert encoded.too_long.all()
+
+
+@pytest.mark.parametrize("whole", [windows.PASSAGE, windows.WHOLE])
+def test_a_plan_of_any_length_fits_its_arrays_and_covers_the_text(whole):
+    for length in range(windows.MAX_TOKENS + 1):
+        plan = windows.plan(np.array([length]), windows.Cutting(whole), 2, 1)
+        passes, probes = plan.passes, plan.probes
+        assert (passes.start[0], passes.end[-1]) == (0, length)
+        assert (passes.start[1:] < passes.end[:-1]).all()
+        assert plan.ranges[-1, 0] == len(passes.text) - 1
+        assert plan.sources.max() < len(plan.ranges)
+        assert probes.end[-1] == length and probes.first_source[-1] < len(plan.sources)
 
 
 def test_batches_keep_to_the_token_budget():
@@ -189,34 +202,43 @@ def test_a_word_survives_an_emoji(encoder):
 
 
 def test_unknown_letters_are_reported_and_emoji_are_not(encoder):
-    problems = encode(encoder, "ሰላም ለዓለም እንዴት ናችሁ", "ok 😊 🎉 🎉", "x" * 150).problems
-    assert problems == [["unknown_tokens"], [], ["unknown_tokens"]]
+    found = encode(encoder, "ሰላም ለዓለም እንዴት ናችሁ", "ok 😊 🎉 🎉", "x" * 150, "")
+    assert found.unknown_tokens.tolist() == [True, False, True, False]
+    assert found.empty.tolist() == [False, False, False, True]
 
 
 @pytest.mark.parametrize("lower", [True, False])
-def test_remembered_words_give_the_tokenizers_own_tokens(files, monkeypatch, lower):
+def test_words_read_apart_give_the_tokenizers_own_tokens(files, monkeypatch, lower):
     monkeypatch.setattr(splitting, "REMEMBERED", 16)
     backend = load_tokenizer(files).backend
     backend.normalizer = BertNormalizer(lowercase=lower)
-    cache = splitting.WordCache(object)
-    parts = ["[SEP]", "Pay", "unaffordable", "x" * 101, *" .'-$\n\0\u0301é≠Σİ中😊…"]
+    tokenizer = tokens.WordTokenizer(backend)
+    parts = [
+        "[SEP]",
+        "Pay",
+        "unaffordable",
+        "x" * 100,
+        "##s",
+        *" .'-$\n\0\u0301\u302e\u1b44é≠Σİ中한😊…",
+    ]
 
     @given(lists(lists(sampled_from(parts) | characters(codec="utf-8")).map("".join)))
     @settings(max_examples=300, derandomize=True, database=None, deadline=None)
     def check(posts):
         own = [backend.encode(post, add_special_tokens=False).ids for post in posts]
-        assert [*map(list, tokens.Tokens(backend, cache, posts).ids)] == own
+        assert [*map(list, tokens.Tokens(tokenizer, posts).ids)] == own
 
     check()
 
 
 def test_a_tokenizer_that_reads_across_spaces_is_given_whole_texts(files):
-    tokenizer = load_tokenizer(files)
-    tokenizer.backend.add_tokens(["ice cream"])
-    assert tokenizer.ids(["ice cream"]) == [[tokenizer.backend.token_to_id("ice cream")]]
+    backend = load_tokenizer(files).backend
+    backend.add_tokens(["ice cream"])
+    found = tokens.Tokens(tokens.WordTokenizer(backend), ["ice cream"])
+    assert found.ids[0].tolist() == [backend.token_to_id("ice cream")]
     other = load_tokenizer(files).backend
     other.pre_tokenizer = ByteLevel()
-    assert not tokens.reads_words_apart(other)
+    assert not tokens.WordTokenizer(other).reads_apart
 
 
 def test_a_typed_marker_is_text(encoder):

@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -63,8 +64,8 @@ def test_no_pass_is_longer_than_the_model_takes_and_no_text_is_cut_short(folder)
     with_modules(folder, text={"max_seq_length": 80}, prompt="query: ")
     encoder = Encoder(find_backbone(str(folder)), "cpu", "torch")
     batch = encoder.prepare([["word " * 76], ["word " * 77]])
-    assert [each.plan.passes for each in batch.texts] == [[(0, 76)], [(0, 64), (13, 77)]]
-    assert max(map(len, batch.rows)) == 80
+    assert np.transpose(batch.plan.passes).tolist() == [[0, 0, 76], [1, 0, 64], [1, 13, 77]]
+    assert batch.rows.lengths.max() == 80
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
+import numpy as np
 from more_itertools import flatten
 from rich.console import Console
 from rich.progress import track
@@ -15,7 +16,7 @@ from holue.encoder.files import find_backbone
 from holue.encoder.ngrams import read_ngrams
 from holue.encoder.tokenizer import load_tokenizer
 from holue.encoder.views import seen_as
-from holue.encoder.windows import MAX_TOKENS, plan
+from holue.encoder.windows import MAX_TOKENS
 from holue.settings import Settings
 from holue.text import disguises
 from holue.text.batching import batched
@@ -84,8 +85,8 @@ class TextEmbedder:
     def ngrams(self, plain: Sequence[str]) -> Ngrams:
         tokenizer = self._tokenizer()
         tokens = tokenizer.tokens(plain)
-        plans = [plan(min(len(ids), MAX_TOKENS), tokenizer.cutting) for ids in tokens.ids]
-        return read_ngrams(tokens, range(len(plain)), plans)
+        plan = tokenizer.plan(np.minimum(tokens.ids.sizes, MAX_TOKENS))
+        return read_ngrams(tokens, plan, np.arange(len(plain)))
 
     def fill_starter(self, contents: Contents) -> Contents:
         return starter.fill(contents, self.files.family)

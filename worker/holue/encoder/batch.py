@@ -1,24 +1,25 @@
-"""Collects texts' plans: what the backbone is to average, and how that becomes their probes."""
+"""A batch's texts as what the backbone is to average, and its means as their probes."""
 
-from array import array
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from more_itertools import flatten
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from holue.encoder import windows
-from holue.encoder.backbone import upload
 from holue.encoder.ngrams import read_ngrams
+from holue.encoder.rows import Rows
 from holue.encoder.tokenizer import Tokenization
+from holue.encoder.windows import MAX_TOKENS
 from holue_gallery.probes import Probes
+from holue_gallery.ragged import lengths_of, starts_of
+from holue_gallery.tensors import upload
 
 
-class Place(NamedTuple):
+class Excerpt(NamedTuple):
     """Where a probe lies: in which of its item's texts, and in that text's normalised form."""
 
     text: int
@@ -28,97 +29,136 @@ class Place(NamedTuple):
 
 class PlannedText(NamedTuple):
     item: int
-    number: int  # within the item
-    plan: windows.Plan
-    place: int  # among all of the batch's texts, of which some may have no plan
+    number: int
 
 
 class Batch:
-    def __init__(self, tokenizer: Tokenization, plain: list[list[str]]) -> None:
-        self.plain = plain  # for each item, its texts as they were read
-        # For each item: empty, too_long, unknown_tokens.
-        self.problems = [[] if any(texts) else ["empty"] for texts in plain]
-        self.tokenizer, self.tokens = tokenizer, tokenizer.tokens([*flatten(plain)])
-        self.texts: list[PlannedText] = []
-        self.rows: list[array[int]] = []
-        self.ranges: list[Sequence[windows.Range]] = []
-        self._prefix, self._suffix = array("i", tokenizer.prefix), array("i", tokenizer.suffix)
+    """Each item is one text, or several of one account. Its texts share one length limit."""
 
-    def add(self, item: int, number: int, place: int, length: int) -> None:
-        """So many of that text's tokens."""
-        prefix, ids, suffix = self._prefix, self.tokens.ids[place], self._suffix
-        plan = windows.plan(length, cutting := self.tokenizer.cutting)
-        for start, end in plan.passes:
-            self.rows.append(prefix + ids[start:end] + suffix)
-            self.ranges.append(_ranges(end - start, len(prefix), len(suffix), cutting))
-        self.texts.append(PlannedText(item, number, plan, place))
+    def __init__(self, tokenizer: Tokenization, items: Sequence[Sequence[str]]) -> None:
+        self.tokenizer = tokenizer
+        self.plain = [texts or [""] for texts in items]
+        texts = [*chain.from_iterable(self.plain)]
+        self.tokens = tokenizer.tokens(texts)
+        counts = lengths_of(self.plain)
+        firsts = starts_of(counts)  # each item's first text
+        owners = np.arange(len(counts)).repeat(counts)
+
+        starts = self.tokens.ids.starts
+        item_starts = starts[firsts]
+        totals = item_starts[1:] - item_starts[:-1]
+        self.empty = np.add.reduceat(lengths_of(texts), firsts[:-1]) == 0
+        self.too_long = totals > MAX_TOKENS
+        self.unknown_tokens = self._mostly_unknown(firsts)
+
+        lengths = np.minimum(starts[1:], item_starts[owners] + MAX_TOKENS) - starts[:-1]
+        is_read = lengths > 0
+        is_read[firsts[:-1]] |= totals == 0  # only such an item gets a window with no text
+        (self.read,) = is_read.nonzero()  # the places of the texts that are read
+        self.text_items = owners[self.read]
+        self.text_numbers = self.read - firsts[self.text_items]
+        self.plan = tokenizer.plan(lengths[self.read])
+        self.rows = self._rows()
+
+    def _rows(self) -> Rows:
+        ids, passes = self.tokens.ids, self.plan.passes
+        first = ids.starts[self.read[passes.text]] + passes.start
+        marked = self.tokenizer.marked(ids.values, first, passes.end - passes.start)
+        return Rows(marked.values, marked.sizes, self.plan.ranges)
+
+    def _mostly_unknown(self, firsts: np.ndarray) -> np.ndarray:
+        """For each item, whether unknown tokens hide most of its letters. Emoji hide nothing."""
+        found = np.zeros(len(self.plain), bool)
+        of_words, unknown = self.tokens.of_words, self.tokenizer.unknown
+        is_unknown = of_words.values == unknown
+        if not is_unknown.any():
+            return found
+        (having,) = of_words.where(is_unknown).sizes.nonzero()
+        hidden = np.zeros(len(of_words), np.int64)
+        hidden[having] = [*map(self._hidden_letters, self.tokens.words.distinct(having))]
+        of_items = np.add.reduceat(self.tokens.words.totals(hidden), firsts[:-1])
+        for item in of_items.nonzero()[0].tolist():
+            found[item] = 2 * of_items[item] > _letters("".join(self.plain[item]))
+        return found
+
+    def _hidden_letters(self, word: str) -> int:
+        if not _letters(word):
+            return 0
+        placed, unknown = self.tokenizer.placed(word), self.tokenizer.unknown
+        return sum(_letters(word[start:end]) for token, (start, end) in placed if token == unknown)
 
 
 class Encoded:
     """Its bookkeeping is done on the host, so that nothing here waits for a GPU."""
 
     def __init__(self, batch: Batch, means: Tensor) -> None:
-        self.plain, self.problems, self.texts = batch.plain, batch.problems, batch.texts
-        self.empty, self.too_long, self.unknown_tokens = (
-            np.array([name in each for each in batch.problems], bool)
-            for name in ("empty", "too_long", "unknown_tokens")
-        )
-        self._tokenizer, self._tokens = batch.tokenizer, batch.tokens
-        plans = [text.plan for text in batch.texts]
-        self._means, self._table = means, np.concatenate([plan.probes for plan in plans])
-        counts, terms, sizes = np.array([(len(p.probes), len(p.sources), p.means) for p in plans]).T
+        self._batch, self._plan, self._means = batch, batch.plan, means
+        # For each item: its texts as they were read, and what was wrong with them.
+        self.plain = batch.plain
+        self.empty = batch.empty
+        self.too_long = batch.too_long
+        self.unknown_tokens = batch.unknown_tokens
         # For each text that was read: its item, and its place within that.
-        self.text_items = np.array([text.item for text in batch.texts])
-        self.text_numbers = np.array([text.number for text in batch.texts])
-        self._text = np.arange(len(plans)).repeat(counts)
-        self._sources = np.concatenate([p.sources for p in plans]) + (
-            sizes.cumsum() - sizes
-        ).repeat(terms)
-        self._weights = np.concatenate([plan.weights for plan in plans])
-        self._whole = np.flatnonzero(self._table[:, 3])
+        self.text_items = batch.text_items
+        self.text_numbers = batch.text_numbers
+
+    @cached_property
+    def texts(self) -> list[PlannedText]:
+        return [*map(PlannedText, self.text_items.tolist(), self.text_numbers.tolist())]
+
+    @cached_property
+    def problems(self) -> list[list[str]]:
+        names = "empty", "unknown_tokens", "too_long"
+        return [[x for x in names if getattr(self, x)[n]] for n in range(len(self.plain))]
 
     @cached_property
     def probes(self) -> Probes:
         """As the backbone pools its token states."""
-        return self._combine(self._sources, np.arange(len(self._table)))
+        return self._combine(self._plan.sources, self._rows(first_tokens=False))
 
     @cached_property
     def first_tokens(self) -> Probes:
         """The windows and passages alone, from the state of [CLS], which follows a pass's mean."""
-        return self._combine(np.minimum(self._sources + 1, len(self._means) - 1), self._whole)
+        sources = np.minimum(self._plan.sources + 1, len(self._means) - 1)
+        return self._combine(sources, self._rows(first_tokens=True))
 
     @cached_property
     def with_ngrams(self) -> Probes:
         """As `probes`, for a gallery that reads words."""
-        *_, plans, places = zip(*self.texts, strict=True)
-        return replace(self.probes, ngrams=read_ngrams(self._tokens, places, plans))
+        ngrams = read_ngrams(self._batch.tokens, self._plan, self._batch.read)
+        return replace(self.probes, ngrams=ngrams)
 
     def text_of(self, first_tokens: bool) -> Tensor:
-        """For each probe, its text's place in `texts`."""
-        return upload(self._text[self._whole] if first_tokens else self._text, self._means.device)
+        """For each probe, its text's place among those that were read."""
+        return upload(self._plan.probes.text[self._rows(first_tokens)], self._means.device)
 
-    def place(self, row: int, first_tokens: bool = False) -> Place:
-        row = int(self._whole[row]) if first_tokens else row
-        text, (start, end, *_) = self.texts[self._text[row]], self._table[row]
-        tokens = self._tokenizer.placed(self.plain[text.item][text.number])
+    def place(self, row: int, first_tokens: bool = False) -> Excerpt:
+        probes, row = self._plan.probes, self._rows(first_tokens)[row]
+        item, number = self.text_items[probes.text[row]], self.text_numbers[probes.text[row]]
+        tokens = self._batch.tokenizer.placed(self.plain[item][number])
         offsets = [place for _, place in tokens] or [(0, 0)]
-        return Place(text.number, offsets[start][0], offsets[end - 1][1])
+        return Excerpt(int(number), offsets[probes.start[row]][0], offsets[probes.end[row] - 1][1])
+
+    def _rows(self, first_tokens: bool) -> np.ndarray:
+        """Those of the plan's probes that such a view has."""
+        of_passes = self._plan.probes.of_passes
+        return of_passes.nonzero()[0] if first_tokens else np.arange(len(of_passes))
 
     def _combine(self, sources: np.ndarray, rows: np.ndarray) -> Probes:
-        (start, end, is_span, _, terms), device = self._table.T, self._means.device
-        items = np.array([text.item for text in self.texts])[self._text]
-        columns = np.stack([(end - start)[rows], is_span[rows], items[rows], rows])
-        arrays = columns, sources, terms.cumsum() - terms, self._weights
-        (tokens, kind, owner, kept), picked, offsets, weights = (upload(x, device) for x in arrays)
-        sums = embedding_bag(picked, self._means, offsets, mode="sum", per_sample_weights=weights)
+        probes, device = self._plan.probes, self._means.device
+        lengths, items = probes.end - probes.start, self.text_items[probes.text]
+        columns = [sources, probes.first_source, rows]
+        columns += [each[rows] for each in (lengths, probes.is_span, items)]
+        sent = upload(np.concatenate(columns), device)  # one copy for all
+        picked, firsts, kept, tokens, kind, owner = sent.split_with_sizes([*map(len, columns)])
+        weights = upload(self._plan.weights, device)
+
+        sums = embedding_bag(picked, self._means, firsts, mode="sum", per_sample_weights=weights)
         vectors = sums if len(rows) == len(sums) else sums[kept]
-        vectors /= vectors.norm(dim=1).clamp(min=1e-12).masked_fill(kind.bool(), 1)[:, None]
-        return Probes(vectors, tokens, kind.bool(), owner, len(self.plain))
+        is_span = kind.bool()
+        vectors /= vectors.norm(dim=1).clamp(min=1e-12).masked_fill(is_span, 1)[:, None]
+        return Probes(vectors, tokens, is_span, owner, len(self.plain))
 
 
-@lru_cache(maxsize=512)
-def _ranges(
-    length: int, before: int, after: int, cutting: windows.Cutting
-) -> Sequence[windows.Range]:
-    spans = ((before + start, before + end) for start, end in windows.spans(length, cutting))
-    return [(0, 1 if cutting.first_token else before + length + after), (0, 1), *spans]
+def _letters(text: str) -> int:
+    return sum(map(str.isalpha, text))

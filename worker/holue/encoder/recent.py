@@ -1,54 +1,54 @@
 """Remembers the backbone's results for recent passes, so that a spam wave is encoded once."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Sequence
-from itertools import accumulate
+from collections.abc import Callable
 from threading import Lock
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from holue.encoder.backbone import upload
+from holue.encoder.rows import Rows
+from holue_gallery.hashing import distinct, row_hashes
+from holue_gallery.ragged import Ragged, places_in, starts_of
+from holue_gallery.ring import Ring
+from holue_gallery.tensors import upload
 
 
 class Recent:
-    """The rows live in one ring on the backbone's device. The oldest are overwritten."""
+    """The means live in one ring on the backbone's device. The oldest are overwritten."""
 
-    def __init__(self, rows: int, dimension: int, device: str) -> None:
-        self._size, self._written, self._lock = rows, 0, Lock()
+    def __init__(self, size: int, dimension: int, device: str) -> None:
+        self._lock, self._ring, self._device = Lock(), Ring(size), device
         # Made here, and not by the first batch: one made in inference mode is read-only outside it.
-        self._ring = torch.empty(rows, dimension, device=device)
-        self._starts: OrderedDict[bytes, int] = OrderedDict()
+        self._means = torch.empty(size, dimension, device=device)
 
-    def through(
-        self, passes: Sequence[bytes], sizes: Sequence[int], compute: Callable[[list[int]], Tensor]
-    ) -> Tensor:
-        """The rows of each pass in turn. `compute` gives those of the passes at some indices."""
-        index = {tokens: number for number, tokens in enumerate(passes)}
+    def through(self, rows: Rows, compute: Callable[[Rows], Tensor]) -> Tensor:
+        """What `compute` would give for these rows. It is given only the new ones, each once."""
+        found = distinct(row_hashes(Ragged.of_sizes(rows.ids, rows.lengths)))
+        hashes, examples = found.rows.values, found.examples
+        sizes = np.bincount(rows.ranges[:, 0])[examples]
         with self._lock:
-            known = [n for tokens, n in index.items() if tokens in self._starts]
-            slots = [self._starts[passes[n]] + row for n in known for row in range(sizes[n])]
-            parts = [self._ring[self._places(slots)]] if slots else []
-        if new := sorted({*index.values()} - {*known}):
-            parts.append(compute(new))
-            self._keep([passes[n] for n in new], [sizes[n] for n in new], parts[-1])
-        order = known + new
-        first = dict(zip(order, accumulate((sizes[n] for n in order), initial=0), strict=False))
-        rows = [first[n] + row for n in map(index.__getitem__, passes) for row in range(sizes[n])]
-        return torch.cat(parts)[upload(np.array(rows), parts[0].device)]
+            positions = self._ring.find(hashes)
+            (known,) = (positions >= 0).nonzero()
+            parts = [self._read(positions[known], sizes[known])] if len(known) else []
+        (new,) = (positions < 0).nonzero()
+        if len(new) == len(rows.lengths):
+            return self._kept(hashes, sizes, compute(rows))
+        if len(new):
+            parts.append(self._kept(hashes[new], sizes[new], compute(rows.take(examples[new]))))
+        order = np.concatenate([known, new])
+        first = np.empty_like(order)  # of each distinct row's means, in `parts`
+        first[order] = starts_of(sizes[order])[:-1]
+        wanted = places_in(first[found.numbers], sizes[found.numbers])
+        return torch.cat(parts).index_select(0, upload(wanted, self._device))
 
-    def _keep(self, passes: list[bytes], sizes: list[int], rows: Tensor) -> None:
-        if len(rows) > self._size:
-            return
-        with self._lock:
-            self._ring[self._places(range(self._written, self._written + len(rows)))] = rows
-            for tokens, size in zip(passes, sizes, strict=True):
-                self._starts.pop(tokens, None)
-                self._starts[tokens] = self._written
-                self._written += size
-            while next(iter(self._starts.values())) < self._written - self._size:
-                self._starts.popitem(last=False)
+    def _read(self, positions: np.ndarray, sizes: np.ndarray) -> Tensor:
+        places = places_in(positions, sizes) % self._ring.size
+        return self._means.index_select(0, upload(places, self._device))
 
-    def _places(self, slots: Sequence[int]) -> Tensor:
-        return upload(np.array(slots) % self._size, self._ring.device)
+    def _kept(self, hashes: np.ndarray, sizes: np.ndarray, means: Tensor) -> Tensor:
+        if len(means) <= self._ring.size:
+            with self._lock:
+                places = self._ring.add(hashes, sizes)
+                self._means.index_copy_(0, upload(places, self._device), means)
+        return means

@@ -4,31 +4,50 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 from more_itertools import chunked
 from tokenizers import Tokenizer
 
 from holue.encoder.files import BackboneFiles
-from holue.encoder.tokens import Tokens
-from holue.encoder.windows import PASSAGE, SPANS, WHOLE, Cutting, Range
+from holue.encoder.tokens import Tokens, WordTokenizer
+from holue.encoder.windows import PASSAGE, SPANS, WHOLE, Cutting, Plan, Range, plan
 from holue_gallery.errors import HolueError
-from holue_gallery.words.splitting import WordCache
+from holue_gallery.ragged import Ragged, ranges_of
 
 AT_ONCE = 512  # texts of a corpus
 
 
 class Tokenization(NamedTuple):
-    backend: Tokenizer
+    words: WordTokenizer
     prefix: list[int]  # the markers around a pass, such as [CLS], and any prompt
     suffix: list[int]
     unknown: int | None
-    cache: WordCache
     cutting: Cutting
 
+    @property
+    def backend(self) -> Tokenizer:
+        return self.words.backend
+
     def tokens(self, texts: Sequence[str]) -> Tokens:
-        return Tokens(self.backend, self.cache, texts)
+        return Tokens(self.words, texts)
 
     def ids(self, texts: Sequence[str]) -> list[list[int]]:
         return [ids.tolist() for some in chunked(texts, AT_ONCE) for ids in self.tokens(some).ids]
+
+    def plan(self, lengths: np.ndarray) -> Plan:
+        """For texts of so many tokens."""
+        return plan(lengths, self.cutting, len(self.prefix), len(self.suffix))
+
+    def marked(self, ids: np.ndarray, first: np.ndarray, sizes: np.ndarray) -> Ragged:
+        """A row for each of these ranges of tokens, with the markers around it."""
+        before, after = len(self.prefix), len(self.suffix)
+        markers = np.array(self.prefix + self.suffix, ids.dtype)
+        firsts, lengths = np.empty((2, len(first), 3), np.int64)  # of each row's three pieces
+        firsts[:] = 0, 0, before
+        lengths[:] = before, 0, after
+        firsts[:, 1], lengths[:, 1] = len(markers) + first, sizes
+        pieces = ranges_of(np.concatenate([markers, ids]), firsts.ravel(), lengths.ravel())
+        return Ragged(pieces.values, pieces.starts[::3])
 
     def placed(self, text: str) -> list[tuple[int, Range]]:
         """Each token, with the characters that it covers."""
@@ -52,7 +71,8 @@ class Tokenization(NamedTuple):
             (reading.lower_case and text != lower, "it lowers case outside its tokenizer"),
             (whole < PASSAGE, f"it takes {whole} tokens of text, and a passage has {PASSAGE}"),
         ]
-        if cause := next((cause for holds, cause in causes if holds), None):
+        cause = next((cause for holds, cause in causes if holds), None)
+        if cause:
             raise HolueError(
                 f"holue cannot read the backbone {files.name} as sentence-transformers does: "
                 f"{cause}"
@@ -71,9 +91,10 @@ def load_tokenizer(files: BackboneFiles) -> Tokenization:
     sample = backend.encode("a")
     inner = [i for i, special in enumerate(sample.special_tokens_mask) if not special]
     prefix, suffix = sample.ids[: inner[0]], sample.ids[inner[-1] + 1 :]
-    if files.config.get("max_position_embeddings", 512) < (needed := WHOLE + len(prefix + suffix)):
+    needed = WHOLE + len(prefix + suffix)
+    if files.config.get("max_position_embeddings", 512) < needed:
         raise HolueError(f"the backbone {files.name} must take at least {needed} tokens")
-    plain = Tokenization(backend, prefix, suffix, saved["unknown"], WordCache(object), Cutting())
+    plain = Tokenization(WordTokenizer(backend), prefix, suffix, saved["unknown"], Cutting())
     return plain.for_reading(files)
 
 

@@ -1,69 +1,76 @@
-"""The tokens of a batch of texts. Most of its words have come before, and theirs are remembered."""
+"""The tokens of a batch of texts. Each distinct word is read once."""
 
-from array import array
-from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from tokenizers import Tokenizer, normalizers, pre_tokenizers
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
-from holue_gallery.ragged import places_in
+from holue.encoder.wordpieces import WordPieces
+from holue_gallery.ragged import Ragged, lengths_of
 from holue_gallery.words.splitting import SplitTexts, WordCache
+
+_ID = np.dtype(np.int32)
+
+
+class WordTokenizer:
+    """Gives the tokens that words have by themselves."""
+
+    def __init__(self, backend: Tokenizer) -> None:
+        self.backend = backend
+        self.reads_apart = _reads_words_apart(backend)
+        is_bert = self.reads_apart and isinstance(backend.model, models.WordPiece)
+        self._pieces = WordPieces(backend) if is_bert else None
+        self._cache = WordCache(object)
+
+    def of(self, texts: SplitTexts) -> Ragged:
+        """A row for each distinct word."""
+        if not self._pieces:
+            return self._from_backend(texts)
+        ids, unusual = self._pieces.of(texts.spellings)
+        if not len(unusual):
+            return ids
+        return ids.replaced(unusual, self._from_backend(SplitTexts(texts.distinct(unusual))))
+
+    def _from_backend(self, texts: SplitTexts) -> Ragged:
+        packed = self._cache.of(texts, self._each_alone).tolist()
+        ids = np.frombuffer(bytearray().join(packed), _ID)
+        return Ragged.of_sizes(ids, lengths_of(packed) // _ID.itemsize)
+
+    def _each_alone(self, words: list[str]) -> np.ndarray:
+        (found,) = self.backend.encode_batch(
+            [words], is_pretokenized=True, add_special_tokens=False
+        )
+        packed = np.array(found.ids, _ID).tobytes()
+        starts = np.array(found.word_ids).searchsorted(np.arange(len(words) + 1)) * _ID.itemsize
+        return np.array([packed[start:end] for start, end in pairwise(starts.tolist())], object)
 
 
 class Tokens:
-    def __init__(self, backend: Tokenizer, cache: WordCache, texts: Sequence[str]) -> None:
-        self._backend, self._texts, self.words = backend, texts, SplitTexts(texts)
-        self._cache = cache
+    def __init__(self, tokenizer: WordTokenizer, texts: Sequence[str]) -> None:
+        self._tokenizer, self._texts = tokenizer, texts
+        self.words = SplitTexts(texts)
 
     @cached_property
-    def sizes(self) -> np.ndarray:
-        """How many each distinct word has by itself."""
-        return np.fromiter(map(len, self._of_words), int) // np.intc().itemsize
+    def of_words(self) -> Ragged:
+        """Those that each distinct word has by itself."""
+        return self._tokenizer.of(self.words)
 
     @cached_property
-    def ids(self) -> list["array[int]"]:
+    def ids(self) -> Ragged:
         """Of each text."""
-        if not reads_words_apart(self._backend):
-            found = self._backend.encode_batch_fast(self._texts, add_special_tokens=False)
-            return [array("i", each.ids) for each in found]
-        words = self.words.words
-        places = places_in((self.sizes.cumsum() - self.sizes)[words], self.sizes[words])
-        ids, ends = (
-            array("i", self._joined[places].tobytes()),
-            self.words.totals(self.sizes).cumsum(),
-        )
-        return [ids[start:end] for start, end in pairwise([0, *ends.tolist()])]
-
-    def words_with(self, token: int) -> Iterator[tuple[int, str]]:
-        """Each word that has this token, after the place of its text."""
-        texts = self.words
-        having = self.sizes.cumsum().searchsorted(np.flatnonzero(self._joined == token), "right")
-        found = np.flatnonzero(np.isin(texts.words, having))
-        places = texts.starts.searchsorted(found, "right") - 1
-        return zip(places.tolist(), texts.distinct(texts.words[found]), strict=True)
-
-    @cached_property
-    def _joined(self) -> np.ndarray:
-        """Those of the distinct words, end to end."""
-        return np.frombuffer(b"".join(self._of_words), np.intc)
-
-    @cached_property
-    def _of_words(self) -> list[bytes]:
-        return self._cache.of(self.words, partial(_each_alone, self._backend)).tolist()
+        if not self._tokenizer.reads_apart:
+            found = self._tokenizer.backend.encode_batch_fast(self._texts, add_special_tokens=False)
+            return Ragged.of([each.ids for each in found], _ID)
+        in_order = self.of_words.take(self.words.words)
+        return Ragged(in_order.values, in_order.starts[self.words.starts])
 
 
-def reads_words_apart(backend: Tokenizer) -> bool:
+def _reads_words_apart(backend: Tokenizer) -> bool:
     """Whether it never reads across a space, as BERT's does not."""
     return (
         isinstance(backend.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
         and isinstance(backend.normalizer, normalizers.BertNormalizer)
         and all(token.special for token in backend.get_added_tokens_decoder().values())
     )
-
-
-def _each_alone(backend: Tokenizer, words: list[str]) -> np.ndarray:
-    (found,) = backend.encode_batch([words], is_pretokenized=True, add_special_tokens=False)
-    ids, ends = array("i", found.ids), np.array(found.word_ids).searchsorted(range(len(words) + 1))
-    return np.array([ids[start:end].tobytes() for start, end in pairwise(ends.tolist())], object)

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from holue.encoder import style
-from holue.encoder.backbone import upload
 from holue.encoder.batch import Encoded
 from holue.text.limits import MAX_CHARACTERS
 from holue_gallery.policy import View
 from holue_gallery.probes import Probes
+from holue_gallery.tensors import upload
 
 Items = Sequence[Sequence[str]]
 
@@ -28,7 +28,8 @@ def seen_as(view: View, encoded: Encoded, items: Items) -> Probes:
 def pooled_texts(view: View, encoded: Encoded, items: Items) -> tuple[Probes, Tensor]:
     """One probe for each item, and how many texts it is worth. A repeated text counts once."""
     probes = whole_texts(view, encoded, items)
-    rows = {(t.item, encoded.plain[t.item][t.number]): row for row, t in enumerate(encoded.texts)}
+    keys = zip(encoded.text_items.tolist(), _those_read(encoded, encoded.plain), strict=True)
+    rows = {key: row for row, key in enumerate(keys)}
     distinct = probes.where(upload(np.array([*rows.values()]), probes.owner.device))
     return distinct.with_words([plain for _, plain in rows]).averaged()
 
@@ -42,9 +43,14 @@ def with_style(probes: Probes, texts: Sequence[str]) -> Probes:
 
 def whole_texts(view: View, encoded: Encoded, items: Items) -> Probes:
     """A probe for each text that was read."""
-    probes, texts = seen_as(view._replace(style=False), encoded, items), encoded.texts
-    whole = replace(probes, owner=encoded.text_of(view.pooling == "cls"), count=len(texts)).pooled()
+    probes = seen_as(view._replace(style=False), encoded, items)
+    texts = encoded.text_of(view.pooling == "cls")
+    whole = replace(probes, owner=texts, count=len(encoded.text_items)).pooled()
     if view.style:
-        whole = with_style(whole, [items[text.item][text.number] for text in texts])
-    owner = upload(np.array([text.item for text in texts]), whole.owner.device)
-    return replace(whole, owner=owner, count=probes.count)
+        whole = with_style(whole, _those_read(encoded, items))
+    return replace(whole, owner=upload(encoded.text_items, texts.device), count=probes.count)
+
+
+def _those_read(encoded: Encoded, items: Items) -> list[str]:
+    places = zip(encoded.text_items.tolist(), encoded.text_numbers.tolist(), strict=True)
+    return [items[item][number] for item, number in places]
