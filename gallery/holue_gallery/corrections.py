@@ -94,9 +94,6 @@ class Corrections:
                 )
         return found
 
-    def find(self, plain: str, links: str = "") -> Correction | None:
-        return self.find_each([plain], lambda _: links).get(0)
-
     @cached_property
     def _index(self) -> nearcopy.Index:
         return nearcopy.Index(nearcopy.bands_of_each(self._shingles))

@@ -30,14 +30,19 @@ class NgramRegression:
     def _places(self) -> np.ndarray:
         return places_of(self.buckets)
 
+    @cached_property
+    def _packed_weights(self) -> np.ndarray:
+        """A fold's are a slice of all the folds'."""
+        return np.ascontiguousarray(self.weights, np.float32)
+
     def score(self, probes: Probes) -> Tensor:
         """Log-odds for each probe and output. They are summed on the host, where the text is."""
         ngrams = probes.ngrams
         assert ngrams
         if self not in ngrams.weighed:
-            known = ngrams.terms_within(self._places, len(self.weights))
-            ngrams.weighed[self] = known @ self.weights
-        sums = ngrams.stretches @ ngrams.weighed[self]
+            known = ngrams.terms.renumbered(self._places, len(self.buckets) + 1)
+            ngrams.weighed[self] = known.times(self._packed_weights)
+        sums = ngrams.stretches.times(ngrams.weighed[self])
         return upload(sums + self.bias, probes.vectors.device)
 
     def tensors(self) -> Tensors:

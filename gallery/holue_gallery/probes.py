@@ -14,7 +14,7 @@ from torch.nn.functional import normalize
 
 from holue_gallery.tensors import upload
 from holue_gallery.words.ngrams import Ngrams
-from holue_gallery.words.vocabulary import count_words, totals, words_of
+from holue_gallery.words.vocabulary import count_words, totals, words_of_each
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Probes:
 
     def with_words(self, plain: Sequence[str]) -> Probes:
         """For probes of one whole text each."""
-        return replace(self, words=count_words([*map(words_of, plain)]))
+        return replace(self, words=count_words(words_of_each(plain)))
 
     def of(self, texts: Tensor) -> Probes:
         """The probes of the texts in a mask, renumbered."""

@@ -111,7 +111,7 @@ def test_ngrams(texts):
     split = SplitTexts(texts)
     found = ngrams.Ngrams.of(split, split.starts[:-1], split.starts[1:])
     for number, text in enumerate(texts):
-        row = (found.stretches[[number]] @ found.terms).tocoo()
+        row = (found.stretches.matrix[[number]] @ found.terms.matrix).tocoo()
         assert dict(zip(row.col, row.data, strict=True)) == pytest.approx(ngram_weights(text), 1e-5)
 
 

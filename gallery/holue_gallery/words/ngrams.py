@@ -16,6 +16,7 @@ from holue_gallery.native import native
 from holue_gallery.ragged import Ragged, places_in, starts_of
 from holue_gallery.words.characters import MIX, PerCharacter, as_text, code_points
 from holue_gallery.words.grams import Shape, checksums, gram_hashes
+from holue_gallery.words.sparse import Sparse
 from holue_gallery.words.splitting import SplitTexts
 from holue_gallery.words.stretches import Stretches
 
@@ -38,8 +39,8 @@ class Ngrams:
     A term is a word, or two in a row.
     """
 
-    stretches: csr_array  # × terms: which each has, divided by the root of its length
-    terms: csr_array  # × buckets
+    stretches: Sparse  # × terms: which each has, divided by the root of its length
+    terms: Sparse  # × buckets
     covered: Stretches
     # The terms' weights under each model that has read them. A fit tries one on many sets of rows.
     weighed: dict[object, np.ndarray] = field(default_factory=dict)
@@ -58,42 +59,38 @@ class Ngrams:
         terms = _terms(characters, shapes, np.concatenate([whole, pairs.rows.values]))
 
         held = _terms_in_ranges(texts.words, len(whole) + pairs.numbers, first, end)
-        lengths = np.zeros(terms.shape[0], np.int64)  # a pair adds nothing to a stretch's length
+        lengths = np.zeros(len(terms.columns), np.int64)  # a pair adds nothing to a stretch's
         lengths[: len(whole)] = characters.sizes
         size = np.add.reduceat(lengths[held.values], held.starts[:-1])
         shares = (1 / np.sqrt((PIVOT + size) / 2)).astype(np.float32).repeat(held.sizes)
-        stretches = _matrix(shares, held, terms.shape[0])
-        return cls(stretches, terms, Stretches(texts, first, end))
+        columns = Ragged(held.values.astype(np.int32), held.starts)
+        return cls(Sparse(shares, columns, len(lengths)), terms, Stretches(texts, first, end))
 
     def take(self, rows: np.ndarray) -> Ngrams:
-        return replace(self, stretches=self.stretches[rows], covered=self.covered.take(rows))
+        stretches = Sparse.of(self.stretches.matrix[rows])
+        return replace(self, stretches=stretches, covered=self.covered.take(rows))
 
     def averaged(self, group: np.ndarray, weight: np.ndarray, count: int) -> Ngrams:
         """A row for each group of rows."""
         shares = (weight / np.bincount(group, weight)[group]).astype(np.float32)
         mixing = csr_array((shares, (group, np.arange(len(group)))), (count, len(group)))
-        covered = self.covered.joined(group, count)
-        return replace(self, stretches=mixing @ self.stretches, covered=covered)
+        stretches = Sparse.of(mixing @ self.stretches.matrix)
+        return replace(self, stretches=stretches, covered=self.covered.joined(group, count))
 
     def within(self, places: np.ndarray, count: int) -> Ngrams:
         """With `count` columns in place of the buckets. `places` has each bucket's."""
-        return Ngrams(self.stretches, self.terms_within(places, count).copy(), self.covered)
-
-    def terms_within(self, places: np.ndarray, count: int) -> csr_array:
-        """The terms of `within`, to be read only: they share these terms' cells."""
-        cells = self.terms.data, places.take(self.terms.indices), self.terms.indptr
-        return csr_array(cells, (self.terms.shape[0], count))
+        return Ngrams(self.stretches, self.terms.renumbered(places, count), self.covered)
 
     def unweighted(self) -> Ngrams:
-        return Ngrams(self.stretches.sign(), self.terms.sign(), self.covered)
+        return Ngrams(self.stretches.signs(), self.terms.signs(), self.covered)
 
     def by_row(self, weights: np.ndarray) -> np.ndarray:
         """For each stretch, the sum of its n-grams' weights."""
-        return self.stretches @ (self.terms @ weights)
+        return self.stretches.matrix @ (self.terms.matrix @ weights)
 
     def by_bucket(self, weights: np.ndarray) -> np.ndarray:
         """For each n-gram, the sum of its stretches' weights."""
-        return self.terms.T @ (self.stretches.T @ weights)
+        return self.terms.matrix.T @ (self.stretches.matrix.T @ weights)
 
 
 def _padded_words(line: str) -> Ragged:
@@ -117,7 +114,7 @@ def _terms_in_ranges(
     return distinct_in_rows(Ragged(both.ravel(), 2 * starts)).rows
 
 
-def _terms(characters: Ragged, shapes: Ragged, whole: np.ndarray) -> csr_array:
+def _terms(characters: Ragged, shapes: Ragged, whole: np.ndarray) -> Sparse:
     """A row for each word, then for each pair. `whole` has the hash of each."""
     cells = len(characters.values) + len(shapes.values) + len(whole)
     weights = np.empty(cells, np.float32)
@@ -125,13 +122,7 @@ def _terms(characters: Ragged, shapes: Ragged, whole: np.ndarray) -> csr_array:
     own = whole * MIX >> np.uint64(64 - BITS)
     grams = characters.values, characters.starts, shapes.values, shapes.starts
     _fill_terms(*grams, own, weights, buckets.values, buckets.starts)
-    return _matrix(weights, buckets, 1 << BITS)
-
-
-def _matrix(cells: np.ndarray, columns: Ragged, width: int) -> csr_array:
-    index = np.int32 if len(cells) < 1 << 31 else np.int64
-    places = columns.values.astype(index, copy=False), columns.starts.astype(index)
-    return csr_array((cells, *places), (len(columns), width))
+    return Sparse(weights, buckets, 1 << BITS)
 
 
 @native

@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+import torch
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -11,8 +12,16 @@ from galleries import HARMLESS, SCAM, filler
 from holue_gallery.contents import Row
 from holue_gallery.editing.editor import Editor
 from holue_gallery.fit.config import FitConfig
-from holue_gallery.ngram_regression import BIAS_VARIANCE, Problems, places_of, prior_variance, solve
+from holue_gallery.ngram_regression import (
+    BIAS_VARIANCE,
+    NgramRegression,
+    Problems,
+    places_of,
+    prior_variance,
+    solve,
+)
 from holue_gallery.policy import Policy
+from holue_gallery.probes import Probes
 from holue_gallery.storage.snapshot import load_snapshot
 from holue_gallery.words.ngrams import Ngrams
 from holue_gallery.words.splitting import SplitTexts
@@ -25,7 +34,7 @@ def whole(*plain):
 
 
 def cells(ngrams, row):
-    found = (ngrams.stretches[[row]] @ ngrams.terms).tocoo()
+    found = (ngrams.stretches.matrix[[row]] @ ngrams.terms.matrix).tocoo()
     return dict(zip(found.col.tolist(), found.data.round(5).tolist(), strict=True))
 
 
@@ -61,21 +70,32 @@ def test_each_probe_reads_the_words_that_it_covers(embedder):
         covered = plain[plain.rindex(" ", 0, start + 1) + 1 : plain.index(" ", end + 1)]
         assert cells(ngrams, row) == cells(whole(covered), 0)
     stored = embedder.ngrams([HARMLESS, SCAM, encoded.plain[1][2], ""])
-    assert all(cells(stored, row) == cells(ngrams, row) for row in range(ngrams.stretches.shape[0]))
+    assert all(cells(stored, row) == cells(ngrams, row) for row in range(len(ngrams.covered.first)))
+
+
+def test_a_regression_scores_as_its_fit_reads():
+    ngrams, rng = whole(SCAM, "", HARMLESS, "win win win"), np.random.default_rng(0)
+    buckets = np.unique(ngrams.terms.columns.values)[::2]
+    weights = rng.normal(size=(3, len(buckets) + 1)).astype(np.float32).T
+    regression = NgramRegression(buckets, weights, np.float32([1, 2, 3]))
+    known = ngrams.within(places_of(buckets), len(weights))
+    known.unweighted()  # it must leave the cells that it shares with `ngrams` as they are
+    found = regression.score(Probes(torch.zeros(4, 1), *[torch.zeros(4)] * 3, 4, ngrams))
+    np.testing.assert_allclose(found, known.by_row(weights) + regression.bias, atol=1e-5)
 
 
 def test_the_regression_reaches_the_optimum():
     rng = random.Random(0)
     plain = [" ".join(rng.choices("abcdefgh"[: 6 + 2 * (n < 20)], k=4)) for n in range(60)]
     ngrams, positive = whole(*plain), np.arange(60) < 20
-    buckets = np.unique(ngrams.terms.indices)
+    buckets = np.unique(ngrams.terms.columns.values)
     ngrams = ngrams.within(places_of(buckets), len(buckets) + 1)
     target, cost = positive[:, None].astype(np.float32), np.where(positive, 7, 4).astype(np.float32)
     offset = np.linspace(-12, 3, 60, dtype=np.float32)  # far from the truth, where the loss is flat
     problems = Problems(target, cost[:, None], offset[:, None], target, 1 - target)
     weights, bias = solve(ngrams, problems, steps=150)
     spread = np.append(prior_variance(ngrams.unweighted(), problems), BIAS_VARIANCE) ** 0.5
-    inputs = np.column_stack([(ngrams.stretches @ ngrams.terms).toarray(), np.ones(60)]) * spread
+    inputs = np.column_stack([ngrams.by_row(np.eye(len(buckets) + 1)), np.ones(60)]) * spread
 
     def loss(w):
         odds = offset + inputs @ w

@@ -42,12 +42,6 @@ class Backbone(ABC):
         sizes = rows.sizes.astype(np.float32)
         return sums[upload(as_given, self.device)] / upload(sizes, self.device)[:, None]
 
-    def pool(
-        self, rows: Sequence[Sequence[int]], ranges: Sequence[Sequence[tuple[int, int]]]
-    ) -> Tensor:
-        picks = [(row, *pick) for row, each in enumerate(ranges) for pick in each]
-        return self.means(Rows(np.concatenate(rows), np.array([*map(len, rows)]), np.array(picks)))
-
     def passes(self, rows: Rows) -> list[Rows]:
         """Cuts up rows that are sorted from the longest down."""
         passes, first = [], 0

@@ -107,11 +107,6 @@ class Encoded:
         return [*map(PlannedText, self.text_items.tolist(), self.text_numbers.tolist())]
 
     @cached_property
-    def problems(self) -> list[list[str]]:
-        names = "empty", "unknown_tokens", "too_long"
-        return [[x for x in names if getattr(self, x)[n]] for n in range(len(self.plain))]
-
-    @cached_property
     def probes(self) -> Probes:
         """As the backbone pools its token states."""
         return self._combine(self._plan.sources, self._rows(first_tokens=False))
