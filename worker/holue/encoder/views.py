@@ -31,7 +31,8 @@ def pooled_texts(view: View, encoded: Encoded, items: Items) -> tuple[Probes, Te
     keys = zip(encoded.text_items.tolist(), _those_read(encoded, encoded.plain), strict=True)
     rows = {key: row for row, key in enumerate(keys)}
     distinct = probes.where(upload(np.array([*rows.values()]), probes.owner.device))
-    return distinct.with_words([plain for _, plain in rows]).averaged()
+    owner = np.array([item for item, _ in rows])
+    return distinct.with_words([plain for _, plain in rows]).averaged(owner)
 
 
 def with_style(probes: Probes, texts: Sequence[str]) -> Probes:
