@@ -182,7 +182,7 @@ def ablation(run: Run) -> Figures:
             )
             model = replace(
                 fitted.model,
-                fuser=fit_fuser(*trials, data.classes, policy.unknown_share, None, config),
+                fuser=fit_fuser(*trials, data.classes, policy.unknown_share, config),
             )
             found = [model.judge(s.scores, s.features, s.tokens, test.actions) for s in seen]
             outcome, p_error = (

@@ -23,6 +23,11 @@ def upload(array: np.ndarray, device: str | torch.device) -> Tensor:
     return (tensor.pin_memory() if is_gpu else tensor).to(device, non_blocking=True)
 
 
+def evenly(rows: Tensor, most: int) -> Tensor:
+    """At most so many of the rows, evenly spaced."""
+    return rows if len(rows) <= most else rows[torch.arange(most) * len(rows) // most]
+
+
 def tensors_of(record: Any) -> Tensors:
     """A dataclass's fields by name, without anything that it has cached."""
     return {each.name: getattr(record, each.name) for each in fields(record)}

@@ -12,11 +12,11 @@ from torch import Tensor
 
 from holue_gallery.contents import Contents, Entry, text_id
 from holue_gallery.corrections import Corrections
-from holue_gallery.data import Data, Labelled, UnsampledClasses, arrange
 from holue_gallery.editing.languages import taught_languages
 from holue_gallery.errors import HolueError
 from holue_gallery.evidence.starter import Starter
 from holue_gallery.fit.config import FitConfig
+from holue_gallery.fit.data import Data, Labelled, UnsampledClasses, arrange
 from holue_gallery.fit.estimates import estimate, suspects
 from holue_gallery.fit.extending import take_sample
 from holue_gallery.fit.fold_models import FoldModels, fit_fold_models

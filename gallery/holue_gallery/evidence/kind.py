@@ -4,13 +4,27 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 from torch import Tensor
 
-from holue_gallery.data import Data
 from holue_gallery.probes import Probes
 from holue_gallery.tensors import Tensors
+
+
+class Dealt(Protocol):
+    """What a kind of evidence may know of a fit's texts, which are dealt into folds."""
+
+    @property
+    def whole(self) -> Probes: ...  # one for each text
+    @property
+    def is_example(self) -> Tensor: ...  # of a class, and not of the background
+    @property
+    def fold(self) -> Tensor: ...
+    @property
+    def folds(self) -> int: ...
+    @property
+    def labels(self) -> list[str]: ...  # of the gallery's classes
 
 
 class Material(NamedTuple):
@@ -20,7 +34,7 @@ class Material(NamedTuple):
     holds the class where it was.
     """
 
-    data: Data
+    data: Dealt
     classes: Tensor  # the numbers of those that have something to learn
     prior: Tensor  # the log-odds before any residual
     target: Tensor  # the chance that the text is in the class

@@ -10,11 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from holue_gallery.data import evenly
 from holue_gallery.evidence.kind import Evidence, Fitted, Material
 from holue_gallery.ngram_regression import NgramRegression, Problems, places_of, solve
 from holue_gallery.probes import Probes
-from holue_gallery.tensors import Tensors
+from holue_gallery.tensors import Tensors, evenly
 
 STRENGTH = 2.0  # of the data against the penalty, as scikit-learn's C
 STEPS = 10

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from holue_gallery.constants import Constants
-from holue_gallery.data import Data, evenly
+from holue_gallery.fit.data import Data
+from holue_gallery.tensors import evenly
 
 
 class ContaminationConfig(Constants):
@@ -148,7 +149,8 @@ def _estimate(doubtful: Tensor, examples: Tensor, count: int, config: Contaminat
     further = float(ratios_at(torch.tensor([config.further])))
     if clear and further <= config.most:
         return further
-    ratios = ratios_at(shares := torch.linspace(0.1, 0.5, 9))
+    shares = torch.linspace(0.1, 0.5, 9)
+    ratios = ratios_at(shares)
     terms, trust = torch.stack([shares**0, shares**config.rise], 1), shares.sqrt()
     flat = float(nnls(terms * trust[:, None], ratios * trust)[0][0])
     told = ratios[-1] <= min(flat / config.least_part, config.overlap)

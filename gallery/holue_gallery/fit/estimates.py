@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import torch
 from torch import Tensor
 
-from holue_gallery.data import Data
+from holue_gallery.fit.data import Data
 from holue_gallery.fit.whole import Fit
 from holue_gallery.model.model import BLOCK, FLAG, ClassActions, Outcomes
 from holue_gallery.policy import Policy

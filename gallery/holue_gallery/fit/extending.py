@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from holue_gallery.data import Data, evenly
 from holue_gallery.fit.config import FitConfig
+from holue_gallery.fit.data import Data
 from holue_gallery.fit.folds import to_siblings
+from holue_gallery.fit.geometry import SharpeningConfig, sharpened
 from holue_gallery.fit.limits import Floors, Limits, class_floors, class_limits
 from holue_gallery.fit.sample import CalibrationSample
 from holue_gallery.fit.thresholds import HIGHEST, exceeded_by
@@ -19,7 +20,8 @@ from holue_gallery.model.increments import Increment
 from holue_gallery.policy import Policy
 from holue_gallery.probes import Probes
 from holue_gallery.report import ClassReport, Report
-from holue_gallery.space.prototypes import SharpeningConfig, Space, sharpened
+from holue_gallery.space.prototypes import Space
+from holue_gallery.tensors import evenly
 
 NEAREST = 200  # of the sampled windows, for each class: those that it is sharpened against
 

@@ -5,19 +5,21 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from holue_gallery.data import Data
 from holue_gallery.evidence.starter import Starter
+from holue_gallery.fit.authors.cohort import fit_cohort
 from holue_gallery.fit.config import FitConfig
 from holue_gallery.fit.contamination import Look, find_contamination, find_known_abuse
+from holue_gallery.fit.data import Data
 from holue_gallery.fit.folds import Folds, MakeGeometry, fit_folds
+from holue_gallery.fit.geometry import Geometry
+from holue_gallery.fit.kappa import fit_kappa_head
 from holue_gallery.fit.limits import class_floors
+from holue_gallery.fit.paper.arcface import train_head
 from holue_gallery.fit.stacking import fit_stackers, level_with_cosines, stacked_classes
+from holue_gallery.fit.whitening import fit_whitening
 from holue_gallery.model.stacker import Stacker
 from holue_gallery.policy import Policy
-from holue_gallery.space.arcface import train_head
 from holue_gallery.space.cohort import Cohort
-from holue_gallery.space.kappa import fit_kappa_head
-from holue_gallery.space.prototypes import Geometry
 from holue_gallery.space.whitening import Whitening
 
 # A packaged example is easier than a real one, so it counts for little in a prototype or the fuser.
@@ -55,7 +57,7 @@ def fit_fold_models(
     if not (default or data.unsampled or has_cohort):
 
         def plain(weight: Tensor) -> Geometry:
-            return Geometry.fit(data, Whitening.fit(data, weight, config.whitening), weight)
+            return Geometry.fit(data, fit_whitening(data, weight, config.whitening), weight)
 
         def look(weight: Tensor, thorough: bool) -> Look:
             folds = fit_folds(data, weight, plain)
@@ -76,7 +78,7 @@ def fit_fold_models(
     folds = fit_folds(data, placing, make)
     stackers = _stackers(data, folds, weight, starter, policy.fpir, config)
     geometries = [*folds.geometries, make(placing)]
-    cohorts = [Cohort.fit(data, each, config.cohort) for each in geometries] if has_cohort else None
+    cohorts = [fit_cohort(data, each, config.cohort) for each in geometries] if has_cohort else None
     return FoldModels(
         data,
         config,
@@ -131,7 +133,7 @@ def _geometry_maker(
         sharpening = config.sharpening if policy.kind == "topic" else None
         return lambda weight: Geometry.fit(
             data,
-            Whitening.fit(data, weight, config.whitening, default_background),
+            fit_whitening(data, weight, config.whitening, default_background),
             weight,
             sharpening,
         )
@@ -155,7 +157,8 @@ def _with_kappa_heads(
     length = length.gather(0, fold[None])[0]
 
     def with_head(number: int, geometry: Geometry) -> Geometry:
-        if not isinstance(space := geometry.prototypes.space, Whitening):
+        space = geometry.prototypes.space
+        if not isinstance(space, Whitening):
             return geometry
         inputs = space.head_inputs(data.vectors[rows], length, data.tokens[rows])
         seen = fold != number

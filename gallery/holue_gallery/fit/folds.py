@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from holue_gallery.data import Data
+from holue_gallery.fit.data import Data
+from holue_gallery.fit.geometry import Geometry
 from holue_gallery.model.stacker import Stacker
 from holue_gallery.probes import Probes
 from holue_gallery.space.cohort import Cohort
-from holue_gallery.space.prototypes import Geometry
 from holue_kernels import TOP, Prior, score
 
 MakeGeometry = Callable[[Tensor], Geometry]  # from a weight for each text
@@ -29,7 +29,8 @@ class Folds:
         shape = len(probes.owner), min(TOP, data.classes)
         classes, scores = torch.zeros(shape, dtype=torch.long), torch.zeros(shape)
         for fold, geometry in enumerate(self.geometries):
-            held = probes.where(rows := data.fold[probes.owner] == fold)
+            rows = data.fold[probes.owner] == fold
+            held = probes.where(rows)
             mu = geometry.prototypes.space.project(held.vectors)[0]
             targets, bias, each = geometry.prototypes.directions, None, terms and terms[fold]
             if isinstance(each, Stacker):
@@ -48,7 +49,8 @@ def fit_folds(data: Data, weight: Tensor, make: MakeGeometry) -> Folds:
         held = data.fold == fold
         # A class that lies wholly in this fold stays, or ordinary texts would not be tried on it.
         stays = data.is_example & (data.per_class(weight * ~held) == 0)[data.label]
-        geometries.append(geometry := make(weight * (~held | stays)))
+        geometry = make(weight * (~held | stays))
+        geometries.append(geometry)
         # Variants of one message are tried on each other instead.
         rows = held & data.is_example
         own[rows] = to_siblings(data, geometry.mu, geometry.weight, rows)

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 
 from holue_gallery.constants import Constants
 from holue_gallery.fit.logistic import fit_ridge
-from holue_gallery.model.fuser import Features, Fuser, KlNetwork, Logistic
+from holue_gallery.model.fuser import Features, Fuser, Logistic
 from holue_gallery.model.model import ClassActions
 from holue_gallery.space import neighbours
 
@@ -63,14 +62,11 @@ def fit_fuser(
     strangers: CalibrationSet | None,
     classes: int,
     unknown_share: float,
-    kl: ClassActions | None,
     config: FuserConfig,
 ) -> Fuser:
-    """With `kl`, the paper's network gives p_error, for the errors that it counts."""
     inputs = [name for name in config.inputs if name in trials.features]
     columns, known = trials.features.stack(inputs), trials.label >= 0
     weight = as_traffic(trials.weight, known, unknown_share)
-    network = fit_kl_network(trials._replace(weight=weight), kl, config)[0] if kl else None
     right, gap = trials.best[known] == trials.label[known], inputs.index("gap")
     named = fit_logistic(columns[known], right, trials.weight[known], gap, config)
     if strangers is not None:
@@ -81,7 +77,7 @@ def fit_fuser(
         known = torch.cat([known, strangers.label >= 0])
     if config.margin_alone:
         columns[:, 1:] = 0
-    return Fuser(inputs, fit_logistic(columns, known, weight, 0, config), named, network)
+    return Fuser(inputs, fit_logistic(columns, known, weight, 0, config), named)
 
 
 def fit_logistic(
@@ -97,30 +93,3 @@ def fit_logistic(
     penalty = torch.full_like(presumed, config.ridge)
     penalty[lead], penalty[-1] = config.slope_ridge, config.level_ridge
     return Logistic(centre, spread, fit_ridge(inputs, target, weight, presumed, penalty))
-
-
-def fit_kl_network(
-    trials: CalibrationSet, actions: ClassActions, config: FuserConfig
-) -> tuple[KlNetwork, float]:
-    """With its loss: plain cross-entropy, since a class-balanced one gives no probability."""
-    kl, errors = trials.features.stack(["kl1", "kl2"]), trials.errors(actions)
-    weight = trials.weight
-    random, total = torch.Generator().manual_seed(0), weight.sum()
-    centre = weight @ kl / total
-    spread = (weight @ (kl - centre) ** 2 / total).sqrt().clamp(min=1e-6)
-    hidden = torch.randn(config.kl_width, 3, generator=random).requires_grad_()
-    out = torch.zeros(1, config.kl_width + 1, requires_grad=True)
-    network = KlNetwork(centre, spread, hidden, out)
-    optimiser = torch.optim.LBFGS([hidden, out], max_iter=80, line_search_fn="strong_wolfe")
-
-    def loss() -> Tensor:
-        optimiser.zero_grad()
-        misfit = binary_cross_entropy_with_logits(
-            network.logits(trials.features), errors.float(), weight, reduction="sum"
-        )
-        value = (misfit + config.kl_decay * (hidden.square().sum() + out.square().sum())) / total
-        value.backward()
-        return value.detach()
-
-    optimiser.step(loss)
-    return KlNetwork(centre, spread, hidden.detach(), out.detach()), float(loss())

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from holue_gallery.constants import Constants
-from holue_gallery.data import Data
+from holue_gallery.fit.data import Data
 from holue_gallery.policy import Head
 
 

@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 
 from holue_gallery.constants import Constants
-from holue_gallery.data import Data
 from holue_gallery.evidence import kinds
-from holue_gallery.evidence.kind import Evidence, Fitted, Material
+from holue_gallery.evidence.kind import Dealt, Evidence, Fitted, Material
 from holue_gallery.evidence.starter import Starter
+from holue_gallery.fit.data import Data
+from holue_gallery.fit.geometry import Geometry
 from holue_gallery.fit.logistic import fit_ridge
 from holue_gallery.fit.thresholds import exceeded_by
 from holue_gallery.model.stacker import Stacker
-from holue_gallery.space.prototypes import Geometry
 
 # A score is log-odds on the scale of a cosine, so that classes of both sorts share a threshold.
 ODDS_PER_SCORE, EVEN_SCORE = 20.0, 0.125
@@ -64,7 +64,8 @@ def fit_stackers(
         places = [starter.names.index(data.labels[n]) for n in classes[known].tolist()]
         prior[:, known] = starter.columns(data.whole)[:, places]
     material = _material(data, weight, classes, pretrained[classes], prior, starter, config)
-    fitted = {name: found for name, kind in kinds().items() if (found := kind.fit(material))}
+    tried = {name: kind.fit(material) for name, kind in kinds().items()}
+    fitted = {name: found for name, found in tried.items() if found}
     regressions = _Regressions(material, cosines, list(fitted.values()), config)
 
     stackers = []
@@ -116,7 +117,8 @@ class _Regressions:
         used = (material.harmless > 0) | material.data.is_example
         tables, presumed, spreads = [], [], []
         for each in fitted:
-            tables.append(table := _out_of_fold(material.data, each))
+            table = _out_of_fold(material.data, each)
+            tables.append(table)
             deviation = table[used].std(0).expand(len(material.classes), -1)
             usual = torch.where(deviation > 0, config.column_spread / deviation, 0)
             presumed.append(torch.zeros_like(usual) if each.presumed is None else each.presumed)
@@ -205,8 +207,8 @@ def _cosines(data: Data, geometries: Sequence[Geometry], classes: Tensor) -> Ten
     return cosines
 
 
-def _out_of_fold(data: Data, fitted: Fitted) -> Tensor:
-    columns = torch.zeros(len(data.label), len(fitted.models[-1].names))
+def _out_of_fold(data: Dealt, fitted: Fitted) -> Tensor:
+    columns = torch.zeros(len(data.fold), len(fitted.models[-1].names))
     for fold, model in enumerate(fitted.models[:-1]):
         held = data.fold == fold
         columns[held] = model.columns(data.whole.where(held))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from holue_gallery.data import Data
+from holue_gallery.fit.data import Data
 from holue_gallery.model.null import SPAN_SHARE, NullModel
 from holue_gallery.probes import Probes
 from holue_gallery.report import MIN_BACKGROUND

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from holue_gallery.data import Data
+from holue_gallery.fit.data import Data
 from holue_gallery.fit.fusing import CalibrationSet
+from holue_gallery.fit.geometry import Geometry
 from holue_gallery.model.fuser import Features
 from holue_gallery.model.matcher import Matcher
 from holue_gallery.space.neighbours import Neighbours
-from holue_gallery.space.prototypes import Geometry
 from holue_kernels import Scores
 
 
@@ -66,7 +66,8 @@ def try_strangers(
     found = []
     for fold, matcher in enumerate(matchers):
         keep = torch.arange(data.classes) % len(matchers) != fold
-        if (rows := data.is_example & ~data.tuned & (apart & ~keep)[data.label]).any():
+        rows = data.is_example & ~data.tuned & (apart & ~keep)[data.label]
+        if rows.any():
             directions = geometries[fold].among(data, keep)
             trials = _try(data, rows, _only(matcher, keep, directions))
             bare = Scores(*(x[:, :0] if x.ndim > 1 else x for x in trials.scores))
@@ -87,7 +88,8 @@ def _join(parts: list[Trials]) -> Trials:
 
 
 def _only(matcher: Matcher, keep: Tensor, directions: Tensor) -> Matcher:
-    if near := matcher.neighbours:
+    near = matcher.neighbours
+    if near:
         rows = keep[near.labels]
         labels = (keep.cumsum(0) - 1)[near.labels[rows]]
         near = Neighbours(near.examples[rows], labels, near.background)

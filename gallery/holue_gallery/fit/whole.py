@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from holue_gallery.data import Data
+from holue_gallery.fit.authors.pooling import PoolTrials, fit_pools
+from holue_gallery.fit.data import Data
 from holue_gallery.fit.fold_models import PACKAGED_WORTH, FoldModels
-from holue_gallery.fit.fusing import CalibrationSet, as_traffic, fit_fuser, fit_kl_network
+from holue_gallery.fit.fusing import CalibrationSet, as_traffic, fit_fuser
 from holue_gallery.fit.limits import class_floors, class_limits
-from holue_gallery.fit.pooling import PoolTrials, fit_pools
+from holue_gallery.fit.neighbours import fit_neighbours
+from holue_gallery.fit.paper.kl import fit_kl_network, tempered
 from holue_gallery.fit.thresholds import (
     exceeded_by,
     fit_sharpness,
@@ -22,7 +24,6 @@ from holue_gallery.model.matcher import Matcher
 from holue_gallery.model.model import ClassActions, Model
 from holue_gallery.policy import Policy
 from holue_gallery.report import GOOD_EXAMPLES
-from holue_gallery.space.neighbours import Neighbours
 from holue_kernels import Prior, vmf
 
 RARE = 0.02  # the share of strangers that may be blocked, and of true matches that may be doubted
@@ -55,9 +56,10 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     tested = models.own.isfinite() & data.typical & (campaigns | (data.distinct > 1))[data.label]
     weight = data.weight * (tested | ordinary)
     fusing = config.fuser
-    if (unlike := samples[-1] & ~ordinary).any():  # they stand for what the background lacks
+    unlike, written = samples[-1] & ~ordinary, tested & data.packaged
+    if unlike.any():  # they stand for what the background lacks
         weight[unlike] = min(fusing.stranger_share * int(ordinary.sum()) / int(unlike.sum()), 1)
-    if (written := tested & data.packaged).any():
+    if written.any():
         weight[written] *= PACKAGED_WORTH
         fusing = fusing.model_copy(update={"inputs": ("margin", "gap"), "margin_alone": True})
     mix = as_traffic(weight, data.is_example, share)
@@ -75,15 +77,17 @@ def fit(models: FoldModels, policy: Policy) -> Fit:
     if models.cohorts:
         matchers = [replace(m, cohort=c) for m, c in zip(matchers, models.cohorts, strict=True)]
     kl = ClassActions.of(policy, data.labels) if policy.fuser == "kl" else None
-    *matchers, matcher = (
-        _tempered(models, matchers, mix, kl) if kl else _with_neighbours(models, matchers)
-    )
+    if kl:
+        *matchers, matcher = tempered(data, matchers, mix, kl, config.fuser)
+    else:
+        *matchers, matcher = _with_neighbours(models, matchers)
 
     held_out = try_held_out(data, matchers)
     strangers = try_strangers(data, models.geometries, matchers, held_out, config.fuser.separation)
 
     def learn(trials: CalibrationSet, strangers: CalibrationSet | None = None) -> Fuser:
-        return fit_fuser(trials, strangers, data.classes, share, kl, fusing)
+        fuser = fit_fuser(trials, strangers, data.classes, share, fusing)
+        return replace(fuser, kl=fit_kl_network(trials, share, kl, fusing)) if kl else fuser
 
     fuser = learn(
         held_out.labelled(data.label, weight), strangers and strangers.unknown(data.weight)
@@ -158,21 +162,6 @@ def _with_neighbours(models: FoldModels, matchers: list[Matcher]) -> list[Matche
     if models.cohorts:  # which says more of an account than single texts do
         return matchers
     return [
-        replace(matcher, neighbours=Neighbours.fit(models.data, geometry, models.config.neighbours))
+        replace(matcher, neighbours=fit_neighbours(models.data, geometry, models.config.neighbours))
         for matcher, geometry in zip(matchers, models.geometries, strict=True)
     ]
-
-
-def _tempered(
-    models: FoldModels, matchers: list[Matcher], mix: Tensor, actions: ClassActions
-) -> list[Matcher]:
-    """The paper's sharpness, κ_g / T, at the T where KL1 and KL2 tell errors best."""
-    data, config, prior = models.data, models.config.fuser, matchers[0].prior
-
-    def loss(tempered: Prior) -> float:
-        trials = try_held_out(data, [replace(each, prior=tempered) for each in matchers[:-1]])
-        return fit_kl_network(trials.labelled(data.label, mix), actions, config)[1]
-
-    priors = (prior._replace(sharpness=prior.gallery_kappa / t) for t in config.temperatures)
-    best = min(priors, key=loss)
-    return [replace(each, prior=best) for each in matchers]

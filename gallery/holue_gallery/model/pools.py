@@ -50,7 +50,8 @@ class Pools:
         if len(self.fusers) == 1:
             return self.fusers[0].judge(features, posteriors, wrong)
         p_errors, beliefs = self._every_size.judge(features, posteriors, wrong)
-        if networks := [fuser.kl for fuser in self.fusers if fuser.kl]:
+        networks = [fuser.kl for fuser in self.fusers if fuser.kl]
+        if networks:
             p_errors = torch.stack([each.logits(features) for each in networks]).sigmoid()
         table = torch.cat([p_errors[..., None], beliefs], -1)  # sizes × items × figures
         below, along = self._place(size)

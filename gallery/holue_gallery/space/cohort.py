@@ -9,22 +9,19 @@ That gives each probe a term for each class, which reaches the kernel as its bia
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from holue_gallery.constants import Constants
-from holue_gallery.data import Data
 from holue_gallery.native import native
 from holue_gallery.probes import Probes
-from holue_gallery.space.prototypes import Geometry
 from holue_gallery.tensors import Parts, ReadPart, read_tensors, upload, write_tensors
-from holue_gallery.words.vocabulary import BUCKETS, totals
+from holue_gallery.words.vocabulary import BUCKETS
 from holue_kernels import linear
 
 
@@ -50,33 +47,9 @@ class Cohort:
     classes: int
     config: CohortConfig
 
-    @classmethod
-    def fit(cls, data: Data, geometry: Geometry, config: CohortConfig) -> Cohort:
-        named = (geometry.weight > 0) & ~data.is_example & (data.author > 0)
-        named &= torch.isin(data.author, data.author[named].unique()[: config.max_authors])
-        row = data.label.clamp(min=0)
-        row[named] = data.classes + data.author[named].unique(return_inverse=True)[1]
-        count, weight = int(row.max()) + 1, geometry.weight * (named | data.is_example)
-        sums = torch.zeros(count, geometry.mu.shape[1])
-        directions = normalize(sums.index_add_(0, row, geometry.mu * weight[:, None]))
-        counts = totals(data.whole.words, row.numpy(), weight.numpy(), count)
-        users = np.bincount(counts.indices, minlength=BUCKETS).clip(1)
-        rarity = np.log((count + 2) / (users + 1), dtype=np.float32)
-        rarity[users > config.common * count] = 0
-        return cls(directions, _vocabularies(counts, rarity), rarity, data.classes, config)
-
-    def enrolling(self, directions: Tensor, counts: csr_array) -> Cohort:
-        """With these authors in the places of the first classes."""
-        rest = slice(len(directions), None)
-        return replace(
-            self,
-            directions=torch.cat([directions, self.directions[rest]]),
-            vocabularies=vstack([_vocabularies(counts, self.rarity), self.vocabularies[rest]]),
-        )
-
     def bias(self, mu: Tensor, probes: Probes) -> Tensor:
         assert probes.words is not None
-        words = self._shared_words(probes.words, _weights(probes.words, self.rarity))
+        words = self._shared_words(probes.words, word_weights(probes.words, self.rarity))
         level = self._level(linear(mu, self.directions).add_(words))
         return words[:, : self.classes] - self.config.of_probe * level[:, None] - self._handicaps
 
@@ -123,19 +96,12 @@ class Cohort:
         return scores.topk(min(self.config.nearest + 1, scores.shape[1])).values[:, 1:].mean(1)
 
 
-def _weights(counts: csr_array, rarity: np.ndarray) -> np.ndarray:
+def word_weights(counts: csr_array, rarity: np.ndarray) -> np.ndarray:
     """For each cell, so that every row has unit length."""
     weights = np.sqrt(counts.data) * rarity[counts.indices]
     row = np.arange(counts.shape[0]).repeat(np.diff(counts.indptr))
     weights /= np.sqrt(np.bincount(row, weights**2)).clip(1e-6)[row]
     return weights
-
-
-def _vocabularies(counts: csr_array, rarity: np.ndarray) -> csr_array:
-    cells = _weights(counts, rarity), counts.indices, counts.indptr
-    weighed = csr_array(cells, counts.shape, copy=True)
-    weighed.eliminate_zeros()
-    return weighed
 
 
 def _sparse(cells: csr_array, values: np.ndarray) -> _Sparse:

@@ -8,9 +8,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from holue_gallery.constants import Constants
-from holue_gallery.data import Data, evenly
-from holue_gallery.space.prototypes import Geometry
 from holue_gallery.tensors import Parts, ReadPart, Tensors, read_tensors, write_tensors
 from holue_kernels import linear
 
@@ -21,30 +18,11 @@ CROWD = 10  # background texts: part of what `background_crowd` means
 AT_ONCE = 512  # probes
 
 
-class NeighboursConfig(Constants):
-    max_examples: int = 16_384
-    max_background: int = 2048
-
-
 @dataclass(frozen=True)
 class Neighbours:
     examples: Tensor  # μ of each
     labels: Tensor
     background: Tensor
-
-    @classmethod
-    def fit(cls, data: Data, geometry: Geometry, config: NeighboursConfig) -> Neighbours:
-        """One text of each group, and an even sample where there are too many."""
-        used = (geometry.weight > 0).nonzero()[:, 0]
-        first = used.new_full((len(data.group),), len(data.group))
-        first.scatter_reduce_(0, data.group[used], used, "amin")
-        used = used[first[data.group[used]] == used]
-        examples, background = used[data.is_example[used]], used[~data.is_example[used]]
-        examples = evenly(examples[data.label[examples].argsort(stable=True)], config.max_examples)
-        if data.unsampled:  # the fuser must not rely on evidence that only some classes have
-            examples = examples[:0]
-        background = evenly(background, config.max_background)
-        return cls(geometry.mu[examples], data.label[examples], geometry.mu[background])
 
     def features(
         self, mu: Tensor, best: Tensor, directions: Tensor, wanted: Collection[str] = FEATURES

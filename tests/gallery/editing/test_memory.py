@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from holue_gallery.contents import Row
-from holue_gallery.data import Data
 from holue_gallery.editing import editor as editing
 from holue_gallery.errors import HolueError
+from holue_gallery.fit.data import Data
 from holue_gallery.policy import Policy
 from worlds import Synthetic, rows, texts
 

@@ -10,9 +10,9 @@ from holue.starter import default_background
 from holue_gallery.contents import Contents, Row
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
+from holue_gallery.fit.paper.arcface import ArcFaceConfig, train_head
 from holue_gallery.policy import Policy
 from holue_gallery.report import advice
-from holue_gallery.space.arcface import ArcFaceConfig, train_head
 from holue_gallery.storage.snapshot import load_snapshot
 from holue_kernels import vmf
 from worlds import Synthetic, rows, texts

@@ -6,15 +6,15 @@ import torch
 from torch.nn.functional import normalize
 
 from holue_gallery.contents import Entry
-from holue_gallery.data import arrange
 from holue_gallery.fit.config import FitConfig
+from holue_gallery.fit.data import arrange
 from holue_gallery.fit.estimates import estimate
 from holue_gallery.fit.fold_models import fit_fold_models
+from holue_gallery.fit.kappa import fit_kappa_head
 from holue_gallery.fit.whole import fit
 from holue_gallery.model.model import ClassActions
 from holue_gallery.policy import ClassPolicy, Policy
 from holue_gallery.probes import Probes
-from holue_gallery.space.kappa import fit_kappa_head
 from holue_kernels import vmf
 
 D = 96

@@ -15,7 +15,6 @@ from holue.encoder.files import write_tuned_on
 from holue.encoder.tuning import UNLABELLED, TrainingText, tune
 from holue.settings import Settings
 from holue_gallery.contents import text_id
-from holue_gallery.data import evenly
 from holue_gallery.editing.build import Prepared, TooLittleBackground, fold_models, prepare
 from holue_gallery.editing.editor import Editor
 from holue_gallery.errors import HolueError
@@ -23,6 +22,7 @@ from holue_gallery.fit.config import FitConfig
 from holue_gallery.fit.whole import fit
 from holue_gallery.model.model import ClassActions
 from holue_gallery.storage.gallery import Gallery
+from holue_gallery.tensors import evenly
 from holue_gallery.words import nearcopy
 
 LEAST_EXAMPLES, LEAST_BACKGROUND = 100, 200  # distinct texts of a gallery

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 
 from holue_gallery.constants import Constants
+from holue_gallery.space.whitening import LOG_KAPPA_RANGE
 from holue_kernels import vmf
-
-LOG_KAPPA_RANGE = (0.0, 11.0)
 
 
 class KappaConfig(Constants):

@@ -15,15 +15,16 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from holue_gallery.constants import Constants
-from holue_gallery.data import Data
+from holue_gallery.fit.authors.cohort import fit_cohort, with_authors
+from holue_gallery.fit.data import Data
 from holue_gallery.fit.fusing import CalibrationSet
+from holue_gallery.fit.geometry import Geometry
+from holue_gallery.fit.neighbours import NeighboursConfig, fit_neighbours
 from holue_gallery.model.fuser import Fuser
 from holue_gallery.model.matcher import Matcher
 from holue_gallery.model.pools import FIRST_LOOK, LAST_CALIBRATED, Pools
 from holue_gallery.probes import Probes
-from holue_gallery.space.cohort import Cohort
-from holue_gallery.space.neighbours import Neighbours, NeighboursConfig
-from holue_gallery.space.prototypes import Geometry
+from holue_gallery.space.neighbours import Neighbours
 
 
 class PoolingConfig(Constants):
@@ -79,7 +80,8 @@ class PoolTrials:
         for matcher, authors in zip(self._matchers, self._authors(FIRST_LOOK), strict=True):
             able = [rows[:LAST_CALIBRATED] for rows in authors if len(rows) >= FIRST_LOOK]
             able = able[: self.config.max_followed]
-            if looks := [rows[:n] for rows in able for n in range(FIRST_LOOK, len(rows) + 1)]:
+            looks = [rows[:n] for rows in able for n in range(FIRST_LOOK, len(rows) + 1)]
+            if looks:
                 probes, size = _pooled(self._data, looks)
                 bare = replace(matcher, neighbours=None)
                 posts = torch.tensor([*map(len, looks)])
@@ -117,9 +119,11 @@ class PoolTrials:
     ) -> CalibrationSet | None:
         pools, label, weight = [], [], []
         for rows, truth in zip(groups, labels, strict=True):
-            if (places := len(rows) - size + 1) > 0:
+            places = len(rows) - size + 1
+            if places > 0:
                 apart, draws = len(rows) // size, min(self.config.draws, places)
-                starts = np.linspace(0, places - 1, count := max(apart, draws), dtype=int)
+                count = max(apart, draws)
+                starts = np.linspace(0, places - 1, count, dtype=int)
                 pools += [rows[start : start + size] for start in starts]
                 label += [truth] * count
                 weight += [apart / count] * count
@@ -166,10 +170,12 @@ def fit_pools(
     sizes, shifts, fusers, tried = [1.0], [0.0], [single], list[_Tried]()
     recalls = dict[int, float]()
     for size in trials.config.sizes:
-        if (impostors := trials.impostors(size, 0.0)) is None:
+        impostors = trials.impostors(size, 0.0)
+        if impostors is None:
             break
         shift = threshold(impostors.features["margin"])
-        if members := trials.members(size, shift):
+        members = trials.members(size, shift)
+        if members:
             recalls[size] = _recall(members)
             level = float(members.features["margin"].mean())
             tried.append(_Tried(size, shift, level, trials.impostors(size, shift) or impostors))
@@ -224,8 +230,8 @@ def _complete(data: Data, held: Geometry, matcher: Matcher, config: NeighboursCo
     """With the fold's examples put back: a prototype of two texts is not one of three."""
     weight = torch.where(data.is_example, data.weight, held.weight)
     whole = Geometry.fit(data, held.prototypes.space, weight)
-    near = matcher.neighbours and Neighbours.fit(data, whole, config)
-    cohort = matcher.cohort and Cohort.fit(data, whole, matcher.cohort.config)
+    near = matcher.neighbours and fit_neighbours(data, whole, config)
+    cohort = matcher.cohort and fit_cohort(data, whole, matcher.cohort.config)
     return replace(matcher, prototypes=whole.prototypes, neighbours=near, cohort=cohort)
 
 
@@ -240,11 +246,11 @@ def _enrolling(data: Data, geometry: Geometry, matcher: Matcher, examples: Tenso
         near = Neighbours(joined, labels, near.background)
     own = normalize(mu.sum(1))
     directions = torch.cat([own, matcher.prototypes.directions[count:]])
+    words = _pooled(data, [*examples])[0].words
     return replace(
         matcher,
         prototypes=replace(matcher.prototypes, directions=directions),
         thresholds=torch.cat([lowest, matcher.thresholds[count:]]),
         neighbours=near,
-        cohort=matcher.cohort
-        and matcher.cohort.enrolling(own, _pooled(data, [*examples])[0].words),
+        cohort=matcher.cohort and with_authors(matcher.cohort, own, words),
     )

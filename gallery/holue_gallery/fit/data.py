@@ -153,10 +153,6 @@ def arrange(
     )
 
 
-def evenly(rows: Tensor, most: int) -> Tensor:
-    return rows if len(rows) <= most else rows[torch.arange(most) * len(rows) // most]
-
-
 def _deal(units: np.ndarray, labels: np.ndarray, count: int) -> list[int]:
     """Each class's units go to the folds in turn. New texts leave the old where they were."""
     turn: dict[int, int] = {}

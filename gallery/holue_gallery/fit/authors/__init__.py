@@ -1,0 +1,1 @@
+"""What only an author gallery fits: its cohort, and how pools of texts are judged."""
