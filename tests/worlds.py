@@ -33,6 +33,7 @@ class Synthetic:
     """An embedder: a text's vector is its source's direction, plus noise of its own."""
 
     fingerprint, backbone, device = "synthetic", "synthetic", "cpu"
+    int8_fingerprint = "synthetic in int8"
     tuned_on = frozenset()
 
     def __init__(self, pull=0.8):

@@ -35,6 +35,7 @@ MAIN = "-main"  # ends the name of the cache of main parts' vectors
 
 class Embedder(Protocol):
     fingerprint: str
+    int8_fingerprint: str  # of the galleries that an earlier release fitted with it in int8
     backbone: str
     device: str
     tuned_on: frozenset[str]  # the ids of the plain texts that the backbone has learned from

@@ -8,7 +8,6 @@ import numpy as np
 import regex
 
 from holue_gallery.ragged import Ragged, lengths_of
-from holue_gallery.ragged import places_in as places_in
 
 MIX = np.uint64(0x9E3779B97F4A7C15)
 

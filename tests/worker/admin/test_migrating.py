@@ -17,7 +17,7 @@ from holue.admin import migrating
 from holue.admin.edits import GalleryEdits
 from holue.admin.embedder import TextEmbedder
 from holue.admin.migrating import migrate
-from holue.encoder.fingerprints import fingerprint, without_edition
+from holue.encoder.fingerprints import without_edition
 from holue.encoder.hub import ENGLISH_BASE
 from holue.pipeline.worker.running import run_worker
 from holue.review.learning import learn
@@ -114,7 +114,7 @@ def test_a_gallery_fitted_in_int8_is_served_with_its_latest_edit(
 ):
     in_float = earlier(own) if format_5 else own
     in_int8 = earlier(own, backbone="a folder that has moved since")
-    named = fingerprint(own.files.folder, own.files.reading, "int8")
+    named = own.int8_fingerprint
     in_int8.fingerprint = without_edition(named) if format_5 else named
     gallery = Admin(store, in_float if once_in_float else in_int8).standard("old").gallery
     handle = Handle(Admin(store, in_int8), gallery)

@@ -13,6 +13,7 @@ from holue.encoder import style
 from holue.encoder.encoder import Encoder
 from holue.encoder.factory import choose_device
 from holue.encoder.files import find_backbone
+from holue.encoder.fingerprints import fingerprint
 from holue.encoder.ngrams import read_ngrams
 from holue.encoder.tokenizer import load_tokenizer
 from holue.encoder.views import seen_as
@@ -37,6 +38,7 @@ class TextEmbedder:
     def __init__(self, settings: Settings, loaded: Encoder | None = None) -> None:
         self.files = files = find_backbone(settings.backbone)
         self.fingerprint = files.fingerprint
+        self.int8_fingerprint = fingerprint(files.folder, files.reading, "int8")
         self.backbone, self.markup = files.name, settings.markup
         self.tuned_on = files.tuned_on()
         self.device = device = choose_device(settings.device)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from holue.consumers.runner import holding
 from holue.encoder import DEFAULT_BACKBONE
-from holue.encoder.fingerprints import fingerprint, without_edition
+from holue.encoder.fingerprints import without_edition
 from holue.encoder.hub import ENGLISH_BASE
 from holue.redis.turn import Turn
 from holue_gallery.errors import HolueError, Missing
@@ -21,7 +21,7 @@ from holue_gallery.storage.manifest import Manifest
 from holue_gallery.storage.store import Store
 
 if TYPE_CHECKING:
-    from holue.admin.embedder import TextEmbedder
+    from holue_gallery.editing.build import Embedder
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class _Stopped(Exception):
 
 
 def migrate(
-    store: Store, embedder: TextEmbedder, names: Sequence[str] = (), stop: Event | None = None
+    store: Store, embedder: Embedder, names: Sequence[str] = (), stop: Event | None = None
 ) -> Migration:
     """Fits again those of these galleries, by default all, that are due.
 
@@ -71,7 +71,7 @@ def migrate(
     return done
 
 
-def is_due(gallery: Gallery, embedder: TextEmbedder) -> bool:
+def is_due(gallery: Gallery, embedder: Embedder) -> bool:
     """Whether an earlier release served it with this backbone, and this release cannot yet."""
     if _int8_version(gallery, embedder) > gallery.current().get(embedder.fingerprint, 0):
         return True
@@ -80,9 +80,9 @@ def is_due(gallery: Gallery, embedder: TextEmbedder) -> bool:
     return any(each.has_model and _succeeds(embedder, each) for each in gallery.left_behind())
 
 
-def _int8_version(gallery: Gallery, embedder: TextEmbedder) -> int:
+def _int8_version(gallery: Gallery, embedder: Embedder) -> int:
     """The latest version that an earlier release fitted with this backbone in int8, or 0."""
-    in_int8 = without_edition(fingerprint(embedder.files.folder, embedder.files.reading, "int8"))
+    in_int8 = without_edition(embedder.int8_fingerprint)
     versions = (n for name, n in gallery.current().items() if without_edition(name) == in_int8)
     return max(versions, default=0)
 
@@ -95,7 +95,7 @@ def retire_earlier(gallery: Gallery) -> bool:
     return bool(earlier)
 
 
-def _succeeds(embedder: TextEmbedder, earlier: Manifest) -> bool:
+def _succeeds(embedder: Embedder, earlier: Manifest) -> bool:
     """Whether this is that version's backbone, or its successor. Only an admin moves to another."""
     same_files = without_edition(embedder.fingerprint) == without_edition(earlier.fingerprint or "")
     was_default = (earlier.backbone or "").partition("@")[0] == ENGLISH_BASE  # until format 5
@@ -104,7 +104,7 @@ def _succeeds(embedder: TextEmbedder, earlier: Manifest) -> bool:
 
 
 def _try_to_migrate(
-    store: Store, embedder: TextEmbedder, name: str, stop: Event, done: Migration
+    store: Store, embedder: Embedder, name: str, stop: Event, done: Migration
 ) -> bool:
     """False if another process is migrating it."""
     try:

@@ -12,7 +12,7 @@ from holue.encoder import Arithmetic
 from holue.encoder.files import BackboneFiles
 from holue.encoder.rows import Rows
 from holue_gallery.errors import HolueError
-from holue_gallery.tensors import upload as upload
+from holue_gallery.tensors import upload
 
 log = logging.getLogger(__name__)
 

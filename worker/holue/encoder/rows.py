@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holue_gallery.words.characters import places_in
+from holue_gallery.ragged import places_in
 
 
 class Rows(NamedTuple):
