@@ -5,40 +5,22 @@ with random weights reads random words, in texts as long as those posts are.
 """
 
 import argparse
-import random
 from collections.abc import Callable
 from copy import copy
-from itertools import accumulate, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
-import transformers
 from more_itertools import chunked, flatten
 from sentence_transformers import SentenceTransformer
 
 from holue.encoder import DEFAULT_BACKBONE
 from holue.encoder.encoder import Encoder
 from holue.encoder.files import find_backbone
-from holue.text.lexicon import english
 from peers import PLAIN, load_peers
 from posts import mixed_posts
+from random_bert import random_model
 from timing import interleaved, machine, matmul_ceiling
-
-DECILES = [3, 10, 14, 18, 22, 27, 32, 37, 42, 52, 90]  # of the mixed posts' lengths, in tokens
-
-
-def random_model(folder: Path, count: int) -> list[str]:
-    """Its tokens are the commonest English words, and the texts draw them as often as people do."""
-    costs, rng = english().costs, random.Random(0)
-    words = [word for word in costs if word.isascii() and word.isalpha()][:30_517]
-    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
-    tokenizer = transformers.BertTokenizer({word: n for n, word in enumerate(vocabulary)})
-    tokenizer.save_pretrained(folder)
-    transformers.BertModel(transformers.BertConfig()).save_pretrained(folder)
-    weights = [*accumulate(10 ** -costs[word] for word in words)]
-    lengths = (rng.randint(*rng.choice([*pairwise(DECILES)])) for _ in range(count))
-    return [" ".join(rng.choices(words, cum_weights=weights, k=length)) for length in lengths]
 
 
 def without_spans(encoder: Encoder) -> Encoder:
@@ -54,10 +36,8 @@ def narrowed(name: str) -> list[str]:
     return [each for each in ("int8", "f16") if each in name]
 
 
-def compare(
-    name: str, draws: list[list[str]], device: str, call: int, scratch: Path
-) -> tuple[float, float]:
-    """holue's tokens a second, and its ratio to the peer.
+def compare(name: str, draws: list[list[str]], device: str, call: int, scratch: Path) -> None:
+    """Prints each encoder's speed, and its ratio to the peer's.
 
     The first draw of texts warms up, and each round has a new one. Traffic never repeats a batch's
     shape, so a cost for each new shape must be in the time.
@@ -67,7 +47,7 @@ def compare(
     others = load_peers(str(files.folder), device, scratch, first)
     encoders = {"holue": Encoder(files, device)}
     if device == "cpu":
-        encoders["holue, int8"] = Encoder(find_backbone(name, "int8"), device)
+        encoders["holue, int8"] = Encoder(files, device, precision="int8")
 
     def job(encode: Callable[[list[str]], torch.Tensor]) -> Callable[[], torch.Tensor]:
         unseen = iter(draws)
@@ -105,7 +85,6 @@ def compare(
         if rivals := [each for each in others if narrowed(each) == narrowed(key)]:
             best = min(rivals, key=seconds.__getitem__)
             print(f"{key}: {seconds[best] / seconds[key]:.2f} times its fastest peer, {best}")
-    return tokens / seconds["holue"], seconds[PLAIN] / seconds["holue"]
 
 
 def main() -> None:

@@ -13,12 +13,17 @@ TOXIC_BERT = "unitary/toxic-bert"
 HINT = "INFERENCE_PRECISION_HINT"
 
 
+def load_plain(name: str, device: str) -> st.SentenceTransformer:
+    """On torch, and on a GPU in half precision."""
+    half = {"model_kwargs": {"dtype": torch.float16}} if device == "cuda" else {}
+    return st.SentenceTransformer(name, device=device, **half)
+
+
 def load_peers(
     name: str, device: str, scratch: Path, texts: list[str]
 ) -> dict[str, st.SentenceTransformer]:
     """On a CPU with optimum, also ONNX and OpenVINO. `texts` calibrate OpenVINO's int8."""
-    half = {"model_kwargs": {"dtype": torch.float16}} if device == "cuda" else {}
-    found = {PLAIN: st.SentenceTransformer(name, device=device, **half)}
+    found = {PLAIN: load_plain(name, device)}
     if device != "cpu" or not find_spec("optimum"):
         return found
     from openvino import Core
