@@ -39,10 +39,6 @@ def words_of_each(plain: Sequence[str]) -> list[bytes]:
     return [packed[start:end] for start, end in pairwise((2 * words.starts).tolist())]
 
 
-def words_of(plain: str) -> bytes:
-    return words_of_each([plain])[0]
-
-
 def _where_runs_begin(codes: np.ndarray, kinds: np.ndarray) -> np.ndarray:
     """A run is of one kind of character, but a lone # or @ belongs to the word after it."""
     begins = np.ones(len(codes), bool)

@@ -27,11 +27,6 @@ class Excerpt(NamedTuple):
     end: int
 
 
-class PlannedText(NamedTuple):
-    item: int
-    number: int
-
-
 class Batch:
     """Each item is one text, or several of one account. Its texts share one length limit."""
 
@@ -101,10 +96,6 @@ class Encoded:
         # For each text that was read: its item, and its place within that.
         self.text_items = batch.text_items
         self.text_numbers = batch.text_numbers
-
-    @cached_property
-    def texts(self) -> list[PlannedText]:
-        return [*map(PlannedText, self.text_items.tolist(), self.text_numbers.tolist())]
 
     @cached_property
     def probes(self) -> Probes:
