@@ -166,9 +166,9 @@ class QuickFitter:
             return True
         examples = {each.id: each.after for each in difference.texts if each.after}
         plain = self.embedder.plain_texts(self._texts(new, examples).values())
-        pins = map(Corrections(self._part("corrections")).find, plain)
-        pairs = zip(pins, examples.values(), strict=True)
-        return any(pin and pin.label != entry.label for pin, entry in pairs)
+        pins = Corrections(self._part("corrections")).find_each(plain, lambda _: "")
+        labels = [entry.label for entry in examples.values()]
+        return any(pin.label != labels[number] for number, pin in pins.items())
 
     def _pins(self, new: Contents, changes: Mapping[str, Entry | None]) -> bytes:
         classes = self._contents.policy.classes | new.policy.classes
