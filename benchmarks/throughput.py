@@ -2,7 +2,8 @@
 
 Throughput is against sentence-transformers' `encode` alone, on the same real posts, in turns. The
 worker's time runs from the first item sent to the last decision stored, so it includes the sender's
-and the broker's work. Repeated texts are not remembered.
+and the broker's work. Repeated texts are not remembered. On a CPU, a worker at the default
+precision takes turns with one in float, on the same galleries.
 """
 
 import argparse
@@ -14,6 +15,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
+from typing import NamedTuple
 
 import psutil
 import torch
@@ -22,7 +24,6 @@ from sentence_transformers import SentenceTransformer
 
 from holue.encoder import DEFAULT_BACKBONE
 from holue.encoder.files import find_backbone
-from holue_gallery.storage.store import Store
 from posts import distinct_posts, mixed_posts
 from rig import Installation, Platform, installation, local_kafka
 from timing import machine, seconds
@@ -30,13 +31,17 @@ from workloads import as_items, everything, plain
 
 CALL = 256  # texts in a call of `encode`
 WARM_UP = 5  # seconds
-REPEATS = 3  # of the latency
 FILLING = 35_000  # posts, after which the caches and the window of waves are full
+
+
+class Running(NamedTuple):
+    platform: Platform
+    pid: int
 
 
 def decide(platform: Platform, posts: list[str]) -> None:
     platform.send(as_items(posts))
-    platform.await_decisions()
+    platform.await_decisions(every=0.1)
 
 
 def theft() -> Callable[[], str]:
@@ -57,54 +62,57 @@ def peak_memory(pid: int) -> int:
     return psutil.Process(pid).memory_info().rss
 
 
+def start_worker(
+    stack: ExitStack, holue: Installation, brokers: str, flags: list[str], name: str
+) -> Running:
+    """On topics of its own, which have this name."""
+    platform = stack.enter_context(closing(Platform(brokers, name)))
+    return Running(platform, stack.enter_context(holue.worker(*platform.flags, *flags)).pid)
+
+
 def throughput(holue: Installation, brokers: str, args: argparse.Namespace) -> None:
-    peer, draws = (
-        SentenceTransformer(str(find_backbone(args.backbone).folder), device=args.device),
-        mixed_posts(args.data, args.posts),
-    )
+    peer = SentenceTransformer(str(find_backbone(args.backbone).folder), device=args.device)
+    draws = mixed_posts(args.data, args.posts)
+
+    def encode(posts: list[str]) -> None:
+        for some in chunked(posts, CALL):
+            peer.encode(some)
+
     with ExitStack() as stack:
         workers = {}
-        for precision in ["float", "int8"] if args.device == "cpu" else ["float"]:
+        for precision in ["float", "auto"] if args.device == "cpu" else ["auto"]:
             holue.env["HOLUE_PRECISION"] = precision
-            for name in args.galleries:
-                holue("gallery", "reencode", name)
-            platform = stack.enter_context(closing(Platform(brokers, precision)))
-            workers[precision] = (
-                platform,
-                stack.enter_context(holue.worker(*platform.flags, *args.flags)),
-            )
-        holue.env["HOLUE_PRECISION"] = "float"
-
-        def encode(posts: list[str]) -> list[object]:
-            return [
-                peer.encode(posts[start : start + CALL]) for start in range(0, len(posts), CALL)
-            ]
+            workers[precision] = start_worker(stack, holue, brokers, args.flags, precision)
+        logs = [path.read_text() for path in holue.folder.glob("*.log")]
+        print("auto scores in", "int8" if any("scoring in int8" in x for x in logs) else "float")
 
         rounds, stolen = [], theft()
-        for number in range(args.rounds + 1):  # the first warms them up
-            posts = next(draws)[: None if number else CALL]
-            jobs = {name: partial(decide, each[0], posts) for name, each in workers.items()}
+        for _ in range(args.rounds + 1):
+            posts = next(draws)
+            jobs = {name: partial(decide, each.platform, posts) for name, each in workers.items()}
             jobs["encode"] = partial(encode, posts)
             rounds.append({name: len(posts) / seconds(job) for name, job in jobs.items()})
-        alone = median(each["encode"] for each in rounds[1:])
-        print(f"encode alone: {alone:.0f} posts/s; {stolen()}")
-        for name, (_, worker) in workers.items():
-            ratios = sorted(each[name] / each["encode"] for each in rounds[1:])
+        del rounds[0]  # it warms them up
+        rates = {name: median(each[name] for each in rounds) for name in rounds[0]}
+        print(f"encode alone: {rates['encode']:.0f} posts/s; {stolen()}")
+        for name, worker in workers.items():
+            ratios = sorted(each[name] / each["encode"] for each in rounds)
             print(
-                f"worker, {name}: {median(each[name] for each in rounds[1:]):.0f} posts/s, ratio "
+                f"worker, {name}: {rates[name]:.0f} posts/s, ratio "
                 f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}), "
                 f"peak resident memory {peak_memory(worker.pid) / 1e9:.2f} GB"
             )
         if len(workers) > 1:
-            one, other = (actions(platform) for platform, _ in workers.values())
+            one, other = (actions(each.platform) for each in workers.values())
             same = sum(one[key] == other[key] for key in one) / len(one)
-            print(f"int8 gives {same:.2%} the same action")
-        for _ in range(REPEATS):
-            latency(workers["float"][0], draws, median(each["float"] for each in rounds[1:]) / 2)
+            print(f"auto gives {same:.2%} the same action as float")
+        for _ in range(args.latencies):
+            latency(workers["auto"].platform, draws, rates["auto"] / 2)
 
 
 def actions(platform: Platform) -> dict[str, str]:
-    return {(d := json.loads(each.value))["id"]: d["action"] for each in platform.read("decisions")}
+    decisions = (json.loads(each.value) for each in platform.read("decisions"))
+    return {each["id"]: each["action"] for each in decisions}
 
 
 def latency(
@@ -134,14 +142,12 @@ def latency(
 
 
 def memory(holue: Installation, brokers: str, args: argparse.Namespace) -> None:
-    """In fp32, with the cache of repeated texts."""
+    """At the default precision, and with the cache of repeated texts."""
     del holue.env["HOLUE_REPEAT_CACHE"]
-    with (
-        closing(Platform(brokers, "memory")) as platform,
-        holue.worker(*platform.flags, *args.flags) as worker,
-    ):
+    with ExitStack() as stack:
+        worker = start_worker(stack, holue, brokers, args.flags, "memory")
         for posts in chunked(distinct_posts(args.data)[:FILLING], 5000):
-            decide(platform, posts)
+            decide(worker.platform, posts)
         print(f"after {FILLING:,} posts: a peak of {peak_memory(worker.pid) / 1e9:.2f} GB")
 
 
@@ -153,18 +159,18 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--posts", type=int, default=1024, help="in a round")
+    parser.add_argument("--posts", type=int, default=2048, help="in a round")
+    parser.add_argument("--latencies", type=int, default=3, help="runs of 30 s")
     args = parser.parse_args()
     print(machine())
     with installation() as holue, local_kafka() as brokers:
         holue.env |= {
             "HOLUE_DEVICE": args.device,
             "HOLUE_BACKBONE": args.backbone,
+            "HOLUE_PRECISION": "auto",
             "HOLUE_REPEAT_CACHE": "0",
         }
         args.flags = (plain if args.plain else everything)(holue, args.data)
-        with holue.redis() as redis:
-            args.galleries = Store(redis).names()
         for case in throughput, memory:
             if args.only in (None, case.__name__):
                 case(holue, brokers, args)
