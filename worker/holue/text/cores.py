@@ -154,7 +154,7 @@ def _split(
                 if code < len(_AS_LETTER) and not (is_number and length > 1):
                     keys[place] = _AS_LETTER[code]
             _, listed = look_up(buckets, entries, hashed)
-            token["cost"] = cost_of(listed, length, np.int64(lowered[key_start]), is_number)
+            token["cost"] = cost_of(listed, length, lowered[key_start], is_number)
             token["is_listed"] = listed < np.inf
             token["is_letter"] = core_end - core_start == 1 and shared & ALPHA != 0
         else:

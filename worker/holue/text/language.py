@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import regex
 
-from holue.text.dictionary import COMMON, RAREST
+from holue.text.dictionary import COMMON, RAREST, Dictionary
 from holue.text.lexicon import english
 from holue.text.posts import Posts
 from holue.text.remembering import remembered
@@ -99,7 +99,7 @@ def detect_each(plains: Sequence[str]) -> list[Language]:
     if len(plains) < WORTH_A_LOOK:
         return [*map(detect, plains)]
     found = [ENGLISH] * len(plains)
-    usual, others = least_and_most_words(plains, USUAL_IN_ENGLISH)
+    usual, others = least_and_most_words(plains, _usual_dictionary())
     in_doubt = (usual == 0) | ~_is_plainly_english(others, usual + others)
     for place in in_doubt.nonzero()[0].tolist():
         found[place] = detect(plains[place])
@@ -203,14 +203,27 @@ def _usual_english() -> frozenset[str]:
 
 
 @cache
+def _usual_dictionary() -> Dictionary:
+    return Dictionary(dict.fromkeys(_usual_english(), USUAL_IN_ENGLISH))
+
+
+@cache
+def _word_lists() -> dict[str, str]:
+    """Their files, by their languages."""
+    from wordfreq import available_languages
+
+    return available_languages("small")
+
+
+@cache
 def _vocabulary(code: str) -> dict[str, float]:
     """A language's usual words, with their votes. Those that English shares have none.
 
     It has only words in ASCII, and none of a language that wordfreq lacks.
     """
-    from wordfreq import available_languages, read_cBpack
+    from wordfreq import read_cBpack
 
-    path = available_languages("small").get(_IN_WORDFREQ.get(code, code))
+    path = _word_lists().get(_IN_WORDFREQ.get(code, code))
     bands = read_cBpack(path) if path else []  # a hundred to a decade
     costs, usual, votes = english().costs, _usual_english(), dict[str, float]()
     for number, band in enumerate(bands):

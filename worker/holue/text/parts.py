@@ -137,7 +137,7 @@ def draft(texts: Sequence[str], fields: Fields, markup: Markup) -> Post:
     adds_links = roles == _OWN_AND_LINKS
     if adds_links and any(has_a_link_within(source.rendered.text) for source in sources):
         share = SENTENCE_SHARE
-    borrowed = not roles <= AUTHORS or _quote(passages)
+    borrowed = not roles <= AUTHORS or _any_quotes(passages)
     whole = Part(None, passages, share, borrowed, adds_links)
     return Post(markup, sources, [whole, *parts], too_long)
 
@@ -176,13 +176,15 @@ def _parts(sources: Sequence[Source], present: Set[int], are_fields: bool) -> li
         are_apart = are_fields and role == Role.OWN
         for some in [[each] for each in passages] if are_apart else [passages]:
             if some:
-                found.append(Part(role, some, SHARES[role], role not in AUTHORS or _quote(some)))
+                found.append(
+                    Part(role, some, SHARES[role], role not in AUTHORS or _any_quotes(some))
+                )
     if all(part.role in _NEVER_MAIN for part in found):  # as when it is a bare link
         found.append(Part(Role.OWN, [_passage([each], _NOT_NOTICE) for each in sources]))
     return found
 
 
-def _quote(passages: Sequence[Passage]) -> bool:
+def _any_quotes(passages: Sequence[Passage]) -> bool:
     return any(has_a_quotation(each.plain) for each in passages)
 
 

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import regex
 
-from holue.text.dictionary import extended, look_up
-from holue.text.lexicon import english
+from holue.text.dictionary import Dictionary, extended, look_up
 from holue_gallery.native import native
 from holue_gallery.words.characters import PerCharacter, ended_with_spaces
 
@@ -30,15 +29,17 @@ def _kind(char: str) -> int:
 _KINDS = PerCharacter(_kind)
 
 
-def least_and_most_words(plains: Sequence[str], usual_cost: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each text, it has at least so many usual words, and at most so many others.
+def least_and_most_words(
+    plains: Sequence[str], listed: Dictionary
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each text has at least so many of the `listed` usual words, and at most so many others.
 
     A text with letters beyond ASCII is given no usual words, since these may outweigh any number.
     """
     lowered = ended_with_spaces([*map(str.lower, plains)])
     usual, others = np.zeros((2, len(plains)), np.int64)
-    arrays = lowered.values, _KINDS.of(lowered.values), lowered.starts, *english().index
-    _count(*arrays, usual_cost, usual, others)
+    arrays = lowered.values, _KINDS.of(lowered.values), lowered.starts, *listed.index
+    _count(*arrays, usual, others)
     return usual, others
 
 
@@ -49,7 +50,6 @@ def _count(
     starts: np.ndarray,
     buckets: np.ndarray,
     entries: np.ndarray,
-    usual_cost: float,
     usual: np.ndarray,
     others: np.ndarray,
 ) -> None:
@@ -71,7 +71,7 @@ def _count(
                 place += 1
             if letters and is_code:
                 others[text] += apostrophes + 1 if apostrophes else 0  # each may part it
-            elif letters and look_up(buckets, entries, hashed)[1] <= usual_cost:
+            elif letters and look_up(buckets, entries, hashed)[1] < np.inf:
                 usual_in_token += 1
             elif letters:
                 others[text] += 1
