@@ -123,10 +123,8 @@ class _Suspect:
                 odd.append(len(changed.get(number, self._texts[number])))
         joins = [(n, count) for n, count in enumerate(pieces) if count > 1] if 0 in pieces else []
         for number, count in joins:
-            is_listed = self._words["is_listed"][int(bold), number]
-            before, core, after = self._joined(
-                self._tokens.table[number : number + count], is_listed
-            )
+            rows = self._tokens.table[number : number + count]
+            before, core, after = self._joined(rows, self._words["is_listed"][int(bold), number])
             changed[number] = before + core + after
             if core.isalpha() and core.lower() not in self._lexicon.costs:
                 odd.append(len(changed[number]))

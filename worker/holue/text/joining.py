@@ -63,7 +63,7 @@ def _search(
     least: np.ndarray,
     readings: np.ndarray,
 ) -> None:
-    """`least` is room for the least cost of the words before each token."""
+    """Fills both readings. `least` is room for the least cost of the words before each token."""
     for place in range(len(starts) - 1):
         first, end = starts[place], starts[place + 1]
         for bold in range(2):
