@@ -31,7 +31,7 @@ def compiled(function: Callable[..., Any]) -> Any:
     return dispatcher
 
 
-class _Cache(FunctionCache):
+class _Cache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = _Files(Path(self.cache_path), function)

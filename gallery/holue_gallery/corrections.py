@@ -61,13 +61,12 @@ class Corrections:
         quotes a scam would allow the scam.
         """
         answers: dict[int, set[str | None]] = {}
-        for entry, group in zip(entries, copies.tolist(), strict=True):
+        groups = copies.tolist()
+        for entry, group in zip(entries, groups, strict=True):
             if entry.corrected:
                 answers.setdefault(group, set()).add(entry.label)
         pins = []
-        for entry, text, linked, group in zip(
-            entries, plain, targets, copies.tolist(), strict=True
-        ):
+        for entry, text, linked, group in zip(entries, plain, targets, groups, strict=True):
             is_contradicted = entry.label and answers.get(group, set()) - {entry.label}
             if entry.corrected or is_contradicted:
                 reach = _contacts(text, linked)
@@ -87,11 +86,9 @@ class Corrections:
             text = plain[number]
             nearest = self._nearest(text, shingles[number], candidates) if text else None
             if nearest and nearest.pin.corrected:
-                pin, similarity, new_words, fewer_words = nearest
+                pin, similarity, *changes = nearest
                 new_contact = not {*_contacts(text, links(number))} <= {*pin.contacts}
-                found[number] = Correction(
-                    pin.label, similarity, new_contact, new_words, fewer_words
-                )
+                found[number] = Correction(pin.label, similarity, new_contact, *changes)
         return found
 
     @cached_property

@@ -1,6 +1,11 @@
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 
 from holue_gallery.contents import Row
+from holue_gallery.corrections import Corrections
+from holue_gallery.words import nearcopy
 from holue_gallery.words.contacts import contacts
 
 SALE = "Selling my old bike, it is in good shape and you can try it out first, just"
@@ -50,3 +55,16 @@ def test_a_correction_to_a_class_still_catches_the_message_with_another_number(a
 )
 def test_punctuation_and_small_numbers_are_no_new_contact(one, other):
     assert contacts(one) == contacts(other)
+
+
+def test_a_batch_finds_each_correction_by_its_place_even_in_full_buckets():
+    corrected = [SALE + "!" * count for count in range(nearcopy.BUCKET + 2)] + [""]
+    entries = [SimpleNamespace(label=str(n), corrected=True) for n in range(len(corrected))]
+    stored = Corrections.pack(entries, corrected, [""] * len(entries), np.zeros(len(entries), int))
+    batch = ["Lovely weather", corrected[-2], "", SALE.upper(), f"{SALE} bring a good helmet along"]
+    found = Corrections(stored).find_each(batch, {1: "", 3: "bikes.example", 4: ""}.__getitem__)
+    assert list(found) == [1, 3, 4]
+    assert found[1] == (str(nearcopy.BUCKET + 1), 1.0, False, False, False)
+    assert found[3] == (str(nearcopy.BUCKET - 1), 1.0, True, False, False)
+    assert found[4].new_words and not found[4].fewer_words
+    assert Corrections(stored).find_each([], str) == {}

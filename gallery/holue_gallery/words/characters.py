@@ -2,10 +2,8 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache
 
 import numpy as np
-import regex
 
 from holue_gallery.ragged import Ragged, lengths_of
 
@@ -47,12 +45,3 @@ class PerCharacter:
             found = self._table.take(codes)
         found -= 1
         return found
-
-
-@cache
-def of_class(pattern: str) -> np.ndarray:
-    """For every code point, whether it is in this class of characters."""
-    table = np.zeros(sys.maxunicode + 1, bool)
-    for run in regex.finditer(f"{pattern}+", as_text(np.arange(len(table))), regex.V1):
-        table[slice(*run.span())] = True
-    return table

@@ -62,6 +62,7 @@ def shingles_of_each(plain: Iterable[str]) -> list[np.ndarray]:
 
 
 def shingles(plain: str) -> np.ndarray:
+    """Those of one text."""
     return Shingles.of([plain])[0]
 
 
@@ -73,7 +74,7 @@ def bands_of_each(texts: Sequence[np.ndarray]) -> np.ndarray:
 
 def shared(one: np.ndarray, other: np.ndarray) -> int:
     """How many shingles two texts have in common."""
-    return np.count_nonzero(other.take(other.searchsorted(one), mode="clip") == one)
+    return int(np.count_nonzero(other.take(other.searchsorted(one), mode="clip") == one))
 
 
 def similarity(one: np.ndarray, other: np.ndarray) -> float:

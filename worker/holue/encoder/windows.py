@@ -160,7 +160,7 @@ def _list_probes(
     weights: np.ndarray,
 ) -> tuple[int, int]:
     """Gives the numbers of probes and of sources."""
-    probe = term = np.int64(0)
+    probe = term = 0
     for text in range(len(pass_starts) - 1):
         first = pass_starts[text]
         count = pass_starts[text + 1] - first

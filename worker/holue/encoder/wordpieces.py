@@ -19,6 +19,10 @@ _JOINS, _ALONE, _SPACE, _DROPPED, _UNUSUAL = (kind << 21 for kind in range(5))
 _DIRECTORY_BITS = 16
 _SHIFT = np.uint64(64 - _DIRECTORY_BITS)
 
+# The tokens' sorted hashes, their ids, and where the hashes with each first 16 bits begin; then the
+# hash of "##", the hashes' secret and the longest token's length.
+_Vocabulary = tuple[np.ndarray, np.ndarray, np.ndarray, np.uint64, np.uint64, int]
+
 
 class WordPieces:
     """For a WordPiece model with BERT's normaliser and pre-tokenizer."""
@@ -30,10 +34,10 @@ class WordPieces:
         hashes = row_hashes(end_to_end([*vocabulary]))
         order = hashes.argsort()
         tops = (hashes[order] >> _SHIFT).view(np.int64)
-        self._vocabulary = (
+        self._vocabulary: _Vocabulary = (
             hashes[order],
             np.array([*vocabulary.values()], np.int32)[order],
-            tops.searchsorted(np.arange((1 << _DIRECTORY_BITS) + 1)),  # where each top begins
+            tops.searchsorted(np.arange((1 << _DIRECTORY_BITS) + 1)),
             row_hashes(end_to_end([model.continuing_subword_prefix]))[0],
             SECRET,
             max(map(len, vocabulary)),
@@ -73,7 +77,7 @@ class WordPieces:
 def _tokenise(
     readings: np.ndarray,
     starts: np.ndarray,
-    vocabulary: tuple,
+    vocabulary: _Vocabulary,
     longest_run: int,
     unknown: int,
     ids: np.ndarray,
@@ -102,7 +106,7 @@ def _tokenise(
 
 @native
 def _longest_token(
-    readings: np.ndarray, start: int, place: int, end: int, vocabulary: tuple
+    readings: np.ndarray, start: int, place: int, end: int, vocabulary: _Vocabulary
 ) -> tuple[int, int]:
     """The one at this place of a run, and where it ends. With none, both are -1."""
     hashes, ids, directory, continuing, secret, longest = vocabulary
