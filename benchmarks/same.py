@@ -67,6 +67,8 @@ def main() -> None:
         own = dict(holue.env)
         check_out(args.against, holue)
         everything(holue, args.data)
+        # The estimate of a share tells copies by their scores' last bits, so rounding moves it.
+        holue("gallery", "set", "abuse", "--unknown-share", 0.9)
         for env in holue.env, own | {"HOLUE_MARKUP": holue.env["HOLUE_MARKUP"]}:
             holue.env = env
             lines = holue("score", "-", "--track-authors", texts=items).split("\n")[:-1]
