@@ -3,6 +3,7 @@ import time
 from datetime import UTC, datetime
 
 import pytest
+from more_itertools import chunked
 from redis import ConnectionError
 
 from consoles import console
@@ -101,6 +102,25 @@ def test_two_workers_lose_no_post_and_open_one_case(evaders, store):
     one.accounts.save = overtaken
     assert [x.id for x in one(posts[:4]) + theirs if x.status == "pending"] == ["back-6"]
     assert sorted(one.ids("back")) == sorted(each["id"] for each in posts)
+
+
+def test_an_account_is_scored_the_same_however_its_posts_are_batched(evaders, store):
+    track, texts = Tracking(store), [f"{x['text']} {n}" for n in range(6) for x in posts_by("a")]
+
+    def posts(author):
+        return [{"id": f"{author}{n}", "author": author, "text": x} for n, x in enumerate(texts)]
+
+    at_once = track(posts("a"))  # in which its first block fills, and is pushed out
+    in_sevens = [each for some in chunked(posts("b"), 7) for each in track(some)]
+    assert [each.matches[0].score for each in at_once] == scores(in_sevens)
+    assert len(track.ids("a")) == len(track.ids("b")) == 40
+
+
+def test_a_post_that_is_caught_up_on_leaves_the_case_to_the_next(evaders, store):
+    late, posts = Tracking(store), posts_by("back", SHOUT, 5)
+    late.follow = Tracker(late.settings, late.scorer, late.accounts, "catching up")
+    assert {each.status for each in late(posts[:4])} == {"final"}
+    assert Tracking(store)(posts[4:])[0].reasons == ["account"]
 
 
 def test_an_account_is_bounded_and_expires(store, abuse):

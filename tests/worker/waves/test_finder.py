@@ -158,3 +158,19 @@ def test_what_is_usual_is_judged_by_all_the_history_however_many_posts_it_had(mo
     assert len(left_out) == len({*left_out}) == len(posts) - 1000 - 500 - AT_ONCE
     kept = np.setdiff1d(np.arange(4500), [*map(int, left_out)])
     assert np.histogram(kept, 3)[0] == pytest.approx(len(kept) / 3, rel=0.25)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_first_look_hides_no_wave(monkeypatch, seed):
+    posts = traffic(
+        2500,
+        ("steady", 0.03, 0, {}),
+        ("rises", 0.005, 0, {}),
+        ("rises", 0.1, 2200, {}),
+        ("loose", 0.04, 1900, {"pull": 1}),
+        ("copies among the steady", 0.03, 2000, {"pull": 5, "centre": subject("steady")}),
+        seed=seed,
+    )
+    found = named(waves(posts))
+    monkeypatch.setattr(groups, "FIRST_LOOK", surges.Test(0, 150, 1, 2))
+    assert found == named(waves(posts)) and len(found) >= 2

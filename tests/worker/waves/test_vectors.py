@@ -19,7 +19,7 @@ def test_the_sketches_lose_next_to_no_neighbour(dimension, outlier):
     vectors = pulls + rng.normal(size=(700, dimension))
     vectors[:, 0] += outlier
     table = table_of(vectors, 1001)
-    exact, near = table[rows] @ table[rows].T, table.near_rows(rows, 0.5)
+    exact, near = table[rows] @ table[rows].T, table.near_rows(table, rows, 0.5)
     is_found = np.zeros(exact.shape, bool)
     queries = rows.repeat(np.diff(near.starts))
     is_found[queries, near.rows] = True
@@ -33,5 +33,5 @@ def test_nothing_is_near_an_empty_row_or_an_empty_query():
     table = table_of(np.ones((1, 8)), 3)
     assert table.near(unit(np.ones(8, "f")), 0.1).rows.tolist() == [0]
     assert not len(table.near(unit(np.zeros(8, "f")), 0.1).rows)
-    assert table.near_rows(np.arange(3), 0.1).starts.tolist() == [0, 1, 1, 1]
-    assert table.near_rows(np.arange(0), 0.1).starts.tolist() == [0]
+    assert table.near_rows(table, np.arange(3), 0.1).starts.tolist() == [0, 1, 1, 1]
+    assert table.near_rows(table, np.arange(0), 0.1).starts.tolist() == [0]

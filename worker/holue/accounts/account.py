@@ -14,6 +14,7 @@ from holue_gallery.errors import HolueError
 FORMAT = 1
 BLOCK = 32  # posts. An account keeps two blocks, so that the older can go with its sums
 STAMP, TERM = 8, 8  # bytes
+NEWER = "the tracked accounts have a newer format; upgrade holue"
 
 
 class KeptPost(Struct):
@@ -75,11 +76,8 @@ class Block(Struct):
         self.lines += _encode((post.id, post.text)) + b"\n"
 
 
-class _Versioned(Struct):
+class _Header(Struct):
     format: int
-
-
-class _Header(_Versioned):
     count: int
     # Of each: when it began, its posts, the length of their lines, and by view its pool's tokens,
     # squares, dimension and length of words.
@@ -88,7 +86,6 @@ class _Header(_Versioned):
 
 
 _encode = msgspec.json.Encoder().encode
-_decode_version = msgspec.json.Decoder(_Versioned).decode
 _decode_header = msgspec.json.Decoder(_Header).decode
 _stamps = Random()  # its own, which no program's seed reaches
 
@@ -158,7 +155,8 @@ class Account(Struct):
 
         Its pools must have been added up.
         """
-        head, blocks, tail = [_stamps.randbytes(STAMP), self.size.to_bytes()], [], [b"\n"]
+        stamp = _stamps.getrandbits(8 * STAMP).to_bytes(STAMP)
+        head, blocks, tail = [stamp, self.size.to_bytes()], [], [b"\n"]
         for block in self.blocks:
             head.append(block.terms)
             tail.append(block.lines)
@@ -176,10 +174,7 @@ class Account(Struct):
         size, terms_at = stored[STAMP], STAMP + 1
         header_at = terms_at + 2 * TERM * size
         at = stored.index(b"\n", header_at) + 1
-        line = stored[header_at:at]
-        if _decode_version(line).format > FORMAT:
-            raise HolueError("the tracked accounts have a newer format; upgrade holue")
-        header, blocks = _decode_header(line), []
+        header, blocks = _read_header(stored[header_at:at]), []
         for began, posts, length, sizes in header.blocks:
             terms_end = terms_at + 2 * TERM * posts
             block = Block(began, stored[terms_at:terms_end], stored[at : at + length])
@@ -193,6 +188,16 @@ class Account(Struct):
 
     def _keep(self, blocks: list[Block]) -> None:
         self.blocks, self.size = blocks, sum(block.size for block in blocks)
+
+
+def _read_header(line: bytes) -> _Header:
+    try:
+        header = _decode_header(line)
+    except msgspec.ValidationError as error:
+        raise HolueError(NEWER) from error
+    if header.format > FORMAT:
+        raise HolueError(NEWER)
+    return header
 
 
 def id_term(id_: str) -> bytes:

@@ -4,6 +4,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,15 +23,18 @@ PREFIXES = "holue:tracked"  # a set of the topic prefixes that have accounts
 # KEYS: the accounts by their last post, and PREFIXES. ARGV: the prefix, the time, an account's
 # life in seconds and the most accounts; then for each its name, that stamp and its new value.
 SAVE = """#!lua
-local now, life, changed = tonumber(ARGV[2]), tonumber(ARGV[3]), {}
+local now, life, changed, saved = tonumber(ARGV[2]), tonumber(ARGV[3]), {}, {}
 for i = 5, #ARGV, 3 do
   local key = KEYS[1] .. ':' .. ARGV[i]
   if redis.call('GETRANGE', key, 0, 7) == ARGV[i + 1] then
     redis.call('SET', key, ARGV[i + 2], 'EX', ARGV[3])
-    redis.call('ZADD', KEYS[1], ARGV[2], ARGV[i])
+    saved[#saved + 1], saved[#saved + 2] = ARGV[2], ARGV[i]
   else
     changed[#changed + 1] = (i - 5) / 3
   end
+end
+for i = 1, #saved, 2000 do  -- Lua unpacks only so many values
+  redis.call('ZADD', KEYS[1], unpack(saved, i, math.min(i + 1999, #saved)))
 end
 local old = redis.call('ZCOUNT', KEYS[1], '-inf', now - life)
 local over = math.min(math.max(redis.call('ZCARD', KEYS[1]) - ARGV[4], old), #ARGV)
@@ -178,6 +182,7 @@ def half_life(settings: Settings) -> float:
     return settings.account_days * 86400 / 2
 
 
+@lru_cache(maxsize=2048)  # a batch's accounts are loaded, and then saved
 def _name(author: str) -> str:
     return text_id(author)[:24]
 

@@ -13,7 +13,7 @@ from holue.waves.history import lot_of
 from holue.waves.observations import DRIFT, SURGE, Observation, Observed
 from holue.waves.shapes import LOOSELY, Joined, Kind, Shape, rounded
 from holue.waves.surges import ACCOUNTS, Test, began, counted
-from holue.waves.window import AT_ONCE, Neighbours, Window
+from holue.waves.window import AT_ONCE, Crowd, Window
 
 RECENT = 10_000  # posts, among which groups are looked for
 SAMPLE = 22_000  # of the posts before those, which show what is usual
@@ -112,9 +112,11 @@ class Finder:
         """The first of these posts that begins or moves a wave, or else the number after them."""
         held = {number: shape for number, shape in claims.items() if shape.hold}
         seeds = [n for n in numbers.tolist() if n not in held or self._can_change(n, held[n])]
-        neighbours = self._window.neighbours(np.array(seeds, int), NEAR, SEEDS)
+        crowds = self._window.crowds(np.array(seeds, int), NEAR, SEEDS)
         for seed in seeds:
-            change = self._change_by(seed, neighbours.get(seed), held.get(seed))
+            if not (seed in crowds or seed in held or self._window[seed].marks):
+                continue
+            change = self._change_by(seed, crowds.get(seed), held.get(seed))
             if change:
                 return seed, change
         return self._window.end, None
@@ -125,9 +127,9 @@ class Finder:
     def _is_looked_at(self, number: int) -> bool:
         return lot_of(self._window[number]) % LOOKED_AT == 0
 
-    def _change_by(self, seed: int, near: Neighbours | None, within: Shape | None) -> Joined | None:
+    def _change_by(self, seed: int, crowd: Crowd | None, within: Shape | None) -> Joined | None:
         window = self._window
-        group = near and group_around(window, seed, near, within)
+        group = crowd and group_around(window, seed, crowd, within)
         change = group and self._of_group(seed, group, may_widen=not within)
         if change:
             return change

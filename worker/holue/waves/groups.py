@@ -7,7 +7,7 @@ import numpy as np
 from holue.waves.shapes import Shape
 from holue.waves.surges import ACCOUNTS, Test, began, counted
 from holue.waves.vectors import unit
-from holue.waves.window import Neighbours, Occurrences, Window
+from holue.waves.window import Crowd, Neighbours, Occurrences, Window
 
 # A post is a seed if so many accounts have recent posts this near, by their cosine. Its group is
 # looked for among those around it.
@@ -25,6 +25,8 @@ FRINGE, FURTHEST = 0.15, 0.47
 REWORDINGS = 13  # posts that count: fewer may be a few of several kinds
 COMMON = 45  # and more would have shown already, unless they are crowded among the recent posts
 OF_COPIES, OF_REWORDINGS = Test(5, 4000), Test(5, 150)
+# A seed's own neighbours must show this much of a rise, or no centre is fitted to rewordings.
+FIRST_LOOK = Test(2, 150, SEEDS, 0.01)
 
 
 class Group(NamedTuple):
@@ -48,20 +50,23 @@ class _Fit(NamedTuple):
     radius: float
 
 
-def group_around(window: Window, seed: int, near: Neighbours, within: Shape | None) -> Group | None:
-    """`near` are the posts that are NEAR the seed. None if it cannot be a wave.
+def group_around(window: Window, seed: int, crowd: Crowd, within: Shape | None) -> Group | None:
+    """The `crowd` is NEAR the seed. None if it cannot be a wave.
 
     A seed `within` a wave of rewordings can only begin one of copies that say something else. So
     no campaign hides in a wave on a neighbouring subject.
     """
-    if within and np.count_nonzero(near.cosines >= COPIES - GAP) < ACCOUNTS:
+    copies = np.count_nonzero(crowd.recent.cosines >= COPIES - GAP)
+    if within and copies < ACCOUNTS:
+        return None
+    if copies < SEEDS and began(crowd.recent.numbers[::-1], crowd.every, FIRST_LOOK) is None:
         return None
     label, loosely = window[seed].label, bool(within)
-    core = _first_core(window, near, label, loosely)
+    core = _first_core(window, crowd.recent, label, loosely)
     if len(core.numbers) < SEEDS:
         return None
 
-    around = window.neighbours(np.array([seed]), AROUND)[seed].numbers  # with all that are near
+    around = window.around(seed, AROUND).numbers  # with all that are near
     is_free = window.is_free(around, label, loosely)
     fit = _fit(window.vectors(around), is_free, around.searchsorted(core.numbers), core.cosines)
     if fit is None:

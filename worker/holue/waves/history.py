@@ -49,6 +49,9 @@ class History:
     def count_near(self, centre: np.ndarray, least: float) -> int:
         return len(self._vectors.near(centre, least).rows) if self._lots else 0
 
+    def count_near_rows(self, source: Vectors, rows: np.ndarray, least: float) -> list[int]:
+        return np.diff(self._vectors.near_rows(source, rows, least).starts).tolist()
+
     def count_marked(self, mark: str) -> int:
         return self._marked[mark]
 

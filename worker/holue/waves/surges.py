@@ -9,7 +9,6 @@ from holue.waves.window import Occurrences, Window
 
 ACCOUNTS = 8  # that a wave must come from
 PER_ACCOUNT = 2  # posts that count, so that one account's own subject is no wave
-CHANCE = 1e-5  # that posts which came at a steady rate would be so crowded at the end
 
 
 class Test(NamedTuple):
@@ -17,6 +16,8 @@ class Test(NamedTuple):
     # So many posts without any of them are presumed to have gone before the first. With no
     # history, a kind is then a wave if it is about 12 in that many.
     presumed: int
+    fewest: int = ACCOUNTS  # posts
+    chance: float = 1e-5  # that posts which came at a steady rate would be so crowded at the end
 
 
 def counted(window: Window, numbers: np.ndarray) -> np.ndarray:
@@ -38,10 +39,10 @@ def began(latest: np.ndarray, every: Occurrences, test: Test) -> int | None:
     before = every.earlier + every.numbers.searchsorted(latest)
     all_before = latest + (test.presumed - every.seen.start)
     has_risen = since * all_before >= test.rise * before * all_since
-    has_risen[: ACCOUNTS - 1] = False
+    has_risen[: test.fewest - 1] = False
     risen = has_risen.nonzero()[0]
     if not len(risen):
         return None
     share = all_since[risen] / (len(every.seen) + test.presumed)
-    crowded = risen[bdtrc(since[risen] - 1, since[risen] + before[risen], share) < CHANCE]
+    crowded = risen[bdtrc(since[risen] - 1, since[risen] + before[risen], share) < test.chance]
     return int(latest[crowded[-1]]) if len(crowded) else None

@@ -62,15 +62,17 @@ class Vectors:
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         """At unit length."""
-        return self._rounded[rows] / self._lengths[rows, None]
+        vectors = self._rounded[rows].astype(np.float32)
+        vectors /= self._lengths[rows, None]
+        return vectors
 
     def near(self, vector: np.ndarray, least: float) -> Near:
         """The rows whose cosine to this unit vector is at least so much."""
         return self._search(vector[None], self._sketch(vector[None]), least).of(0)
 
-    def near_rows(self, rows: np.ndarray, least: float) -> NearEach:
-        """Likewise for each of these rows."""
-        return self._search(self[rows], self._sketches_of(rows), least)
+    def near_rows(self, source: "Vectors", rows: np.ndarray, least: float) -> NearEach:
+        """Likewise for each of these rows of a table, which may be this one."""
+        return self._search(source[rows], source._sketches_of(rows), least)
 
     def _sketch(self, vectors: np.ndarray) -> np.ndarray:
         return np.packbits(vectors @ self._planes > 0, axis=1).view(np.uint64)

@@ -28,6 +28,13 @@ class Occurrences(NamedTuple):
     earlier: int = 0  # how many more of the kind are in the history
 
 
+class Crowd(NamedTuple):
+    """The posts that are near a seed."""
+
+    recent: Neighbours
+    every: Occurrences
+
+
 class Window:
     """Posts are numbered as they come. Each is grouped with the `recent` ones up to itself.
 
@@ -94,13 +101,27 @@ class Window:
         """The seed's recent posts whose cosine to the centre is at least so much."""
         return self._among(self.recent(seed), self._vectors.near(centre, least))
 
-    def neighbours(self, seeds: np.ndarray, least: float, fewest: int = 0) -> dict[int, Neighbours]:
-        """The same around each seed itself. Those with fewer than `fewest` may be left out."""
-        found = self._vectors.near_rows(seeds % self._room, least)
-        crowded = np.flatnonzero(np.diff(found.starts) >= fewest)
+    def around(self, seed: int, least: float) -> Neighbours:
+        """The same around the seed itself."""
+        found = self._vectors.near_rows(self._vectors, np.array([seed % self._room]), least)
+        return self._among(self.recent(seed), found.of(0))
+
+    def crowds(self, seeds: np.ndarray, least: float, fewest: int) -> dict[int, Crowd]:
+        """What is `around` each seed, if that is at least `fewest` posts."""
+        found = self._vectors.near_rows(self._vectors, seeds % self._room, least)
+        around: dict[int, Neighbours] = {}
+        for place in np.flatnonzero(np.diff(found.starts) >= fewest).tolist():
+            seed = int(seeds[place])
+            near = self._among(self.recent(seed), found.of(place))
+            if len(near.numbers) >= fewest:
+                around[seed] = near
+        if not around:
+            return {}
+        rows = np.fromiter(around, int) % self._room
+        earlier = self._history.count_near_rows(self._vectors, rows, least)
         return {
-            seed: self._among(self.recent(seed), found.of(place))
-            for place, seed in zip(crowded.tolist(), seeds[crowded].tolist(), strict=True)
+            seed: Crowd(near, Occurrences(near.numbers, self._seen(seed), count))
+            for (seed, near), count in zip(around.items(), earlier, strict=True)
         }
 
     def all_near(self, seed: int, centre: np.ndarray, least: float) -> Occurrences:
