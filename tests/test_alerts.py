@@ -55,7 +55,7 @@ COUNTERS = {
     "HolueItemsLost": "holue_lost_items_#",
     "HolueScoringFails": "holue_failed_items_#",
     "HolueItemsRequeued": "holue_review_requeued_#",
-    "HoluePostsUntracked": "holue_untracked_posts_#",
+    "HoluePostsUntracked": "holue_catch_up_lost_#",
     "HolueRuleFails": 'holue_rule_failures_#{rule="links"}',
     "HolueNewWave": 'holue_waves_#{kind="surge"}',
     "HolueWebhookDropped": f'holue_webhook_tries_#{{{SHOP},outcome="dropped"}}',

@@ -71,10 +71,10 @@ groups:
         annotations: {summary: "Decisions are not reaching the records. The review service's log says why."}
       - alert: HoluePostsUntracked
         expr: >-
-          increase(holue_untracked_posts_total[30m]) > 0
-          or (holue_untracked_posts_total > 0 and time() - holue_untracked_posts_created < 30 * 60)
+          increase(holue_catch_up_lost_total[30m]) > 0
+          or (holue_catch_up_lost_total > 0 and time() - holue_catch_up_lost_created < 30 * 60)
         labels: {severity: ticket}
-        annotations: {summary: "Posts were not added to their accounts, because Redis was away."}
+        annotations: {summary: "Posts will never reach their accounts or the search for waves. The worker's log says why."}
       - alert: HolueRuleFails
         expr: >-
           sum by (rule) (

@@ -32,7 +32,8 @@ class Sums(NamedTuple):
 def add_up(groups: Iterable[Sequence[Pool]], vectors: Tensor, tokens: Tensor) -> Sums:
     """Each group's pools together. What they have `added` are rows of these two."""
     stored: dict[int, int] = {}  # by the identity of a mean, which many pools may share: its row
-    means, counts, terms, firsts = [], list[int](), list[int](), []
+    means, counts = list[bytes](), list[int]()  # of the stored pools
+    terms, firsts = list[int](), list[int]()  # the rows to add, and where each group's begin
     for pools in groups:
         firsts.append(len(terms))
         for pool in pools:

@@ -112,7 +112,7 @@ class Tracker:
     def published(self, decisions: Decisions) -> None:
         """Once these are on their topic, the cases among them cannot be lost."""
         if self._purpose == "deciding":
-            for row in np.flatnonzero(has(decisions.reasons, Reason.ACCOUNT)):
+            for row in np.flatnonzero(has(decisions.reasons, Reason.ACCOUNT)).tolist():
                 with self._pause.on_failure():
                     self._note_published(decisions.items[row])
 
@@ -238,7 +238,7 @@ class _Update:
         settled = replace(matches, reasons=matches.reasons & ~named(OF_ONE_POST).value)
         if len(places):
             objects = match_objects(matches.take(places))
-            for place, match in zip(places, objects, strict=True):
+            for place, match in zip(places.tolist(), objects, strict=True):
                 look, item = looks[place], items[looks[place].row]
                 is_asked = gallery in self._table.chosen.get(look.row, [gallery])
                 now = self._now if is_asked and self._purpose == "deciding" else None

@@ -46,7 +46,7 @@ class Observed(NamedTuple):
     rounded: np.ndarray  # a row of int8 for each
 
     def without(self, unwanted: Sequence[bool]) -> "Observed":
-        rows = np.flatnonzero(np.logical_not(unwanted))
+        rows = np.flatnonzero(np.logical_not(unwanted)).tolist()
         return Observed([self.posts[row] for row in rows], self.rounded[rows])
 
     def pack(self) -> list[bytes]:

@@ -104,7 +104,7 @@ def _planes(dimension: int) -> np.ndarray:
     return (planes if dimension >= BITS else planes.T).astype(np.float32)
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def _ones(_: Any, word: Any) -> Any:
     """How many of a word's bits are set, which is one instruction."""
     return word(word), lambda _context, builder, _signature, given: builder.ctpop(given[0])
