@@ -2,7 +2,7 @@
 
 Only places are kept, since the topic still has the posts. On Kafka a worker decides while Redis is
 away, and may die before it is back, so nobody is left to say what was missed. Instead each batch
-that does get through moves a mark in its partition, and whatever lies between is the missed.
+that does get through moves a mark in its partition, and whatever it passes over was missed.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,13 +23,13 @@ BEGUN = "begun"  # among the marks: from then on, a partition without one is new
 MOVE = f"""#!lua flags=allow-oom
 local begun, now = redis.call('HEXISTS', KEYS[1], '{BEGUN}') == 1, redis.call('TIME')[1]
 for i = 1, #ARGV, 3 do
-  local partition, first, last = ARGV[i], ARGV[i + 1], ARGV[i + 2]
+  local partition, first, stop = ARGV[i], ARGV[i + 1], ARGV[i + 2]
   local mark = redis.call('HGET', KEYS[1], partition) or (begun and '0') or first
   if tonumber(mark) < tonumber(first) then
     redis.call('ZADD', KEYS[2], now, string.format('[%s,%s,%s,[]]', partition, mark, first))
   end
-  if first ~= last or tonumber(mark) <= tonumber(last) then
-    redis.call('HSET', KEYS[1], partition, last)
+  if first ~= stop or tonumber(mark) <= tonumber(stop) then
+    redis.call('HSET', KEYS[1], partition, stop)
   end
 end
 """

@@ -105,9 +105,19 @@ class Observer:
             item = table.items[row]
             at = item.at.timestamp()
             if at >= after:
-                marks = [*shared[row]] if row in shared else []
-                who = item.decision_id, item.id, item.author, at, places[row], hashes[row]
-                posts.append(Observation._make((*who, labels[row], unlike[row], marks, self.space)))
+                post = Observation(
+                    item.decision_id,
+                    item.id,
+                    item.author,
+                    at,
+                    places[row],
+                    hashes[row],
+                    labels[row],
+                    unlike[row],
+                    [*shared.get(row, ())],
+                    self.space,
+                )
+                posts.append(post)
                 observed.append(row)
         return Observed(posts, read_back[observed, :-1])
 

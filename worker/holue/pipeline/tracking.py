@@ -30,6 +30,7 @@ from holue.pipeline.table import Rows, Table
 from holue.pipeline.writing import match_objects
 from holue.redis.pause import Pause
 from holue.settings import Settings
+from holue.text.markup import Markup
 from holue.text.posts import read_whole
 from holue_gallery.probes import Probes
 from holue_gallery.storage.snapshot import Snapshot
@@ -66,7 +67,16 @@ class _Texts(NamedTuple):
     tokens: Tensor
 
 
+class _Setup(NamedTuple):
+    scorer: Scorer
+    purpose: Purpose
+    markup: Markup
+    life: float  # seconds, after which a post is no part of its account
+
+
 class Tracker:
+    """If Redis does not take a table's posts, they are scored without their earlier ones."""
+
     def __init__(
         self,
         settings: Settings,
@@ -75,29 +85,28 @@ class Tracker:
         purpose: Purpose = "deciding",
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._settings, self._scorer, self._keeper = settings, scorer, keeper
-        self._purpose, self._clock = purpose, clock
+        self._setup = _Setup(scorer, purpose, settings.markup, half_life(settings))
+        self._metrics, self._keeper, self._clock = scorer.metrics, keeper, clock
         self._pause = Pause("posts are not being added to their accounts for now")
         self._lock = Lock()  # or two batches would each have to do the other's accounts again
         self._missed = set[str]()  # tables, by their first decision id
 
     def __call__(self, table: Table, snapshots: Sequence[Snapshot], kernels: KernelFor) -> Followed:
         galleries = [each for each in snapshots if each.policy.kind == "author"]
-        with self._scorer.metrics.timing("accounts"):
+        with self._metrics.timing("accounts"):
             rows = _tracked_rows(table, {each.gallery for each in galleries})
             if not rows:
                 return []
-            given = self._settings, self._scorer, self._purpose, self._clock()
-            update = _Update(table, rows, galleries, kernels, *given)
+            update = _Update(self._setup, table, rows, galleries, kernels, self._clock())
             with self._lock:
                 if not self._pause:
                     with self._pause.on_failure():
                         update.apply(self._keeper)
                         return update.found
-            if self._purpose != "replaying":
+            if self._setup.purpose != "replaying":
                 self._missed.add(table.items[0].decision_id)
-            if self._purpose == "deciding":
-                self._scorer.metrics.untracked.inc(len(rows))
+            if self._setup.purpose == "deciding":
+                self._metrics.untracked.inc(len(rows))
             if not update.found:  # or else the write may have landed, with its cases
                 update.apply(InMemory())
             return update.found
@@ -111,7 +120,7 @@ class Tracker:
 
     def published(self, decisions: Decisions) -> None:
         """Once these are on their topic, the cases among them cannot be lost."""
-        if self._purpose == "deciding":
+        if self._setup.purpose == "deciding":
             for row in np.flatnonzero(has(decisions.reasons, Reason.ACCOUNT)).tolist():
                 with self._pause.on_failure():
                     self._note_published(decisions.items[row])
@@ -133,18 +142,15 @@ class _Update:
 
     def __init__(
         self,
+        setup: _Setup,
         table: Table,
         rows: list[int],
         galleries: list[Snapshot],
         kernel_for: KernelFor,
-        settings: Settings,
-        scorer: Scorer,
-        purpose: Purpose,
         now: float,
     ) -> None:
         self._table, self._galleries, self._kernel_for = table, galleries, kernel_for
-        self._scorer, self._purpose, self._now = scorer, purpose, now
-        self._markup, self._life = settings.markup, half_life(settings)
+        self._setup, self._now = setup, now
         self._views = {_view(each): each for each in galleries}
         typed = table.posts.typed if galleries else []
         self._texts = {k: _texts(table.encoded, each, typed) for k, each in self._views.items()}
@@ -178,7 +184,7 @@ class _Update:
     def _change(self, loaded: dict[str, bytes | None], erased: list[bool]) -> dict[str, Account]:
         """Adds these accounts' posts, and scores them. Gives the accounts that are to be saved."""
         looks, changed = list[_Look](), dict[str, Account]()
-        oldest, is_erased = self._now - self._life, iter(erased)
+        oldest, is_erased = self._now - self._setup.life, iter(erased)
         for author, stored in loaded.items():
             account = Account.unpack(stored) if stored else Account()
             account.drop_before(oldest)
@@ -187,13 +193,13 @@ class _Update:
                     looks.append(_alone(arrival, account))
                     continue
                 self._mend(account)
-                if account.add(arrival.post, arrival.sent.at, arrival.pools, self._life / 2):
+                if account.add(arrival.post, arrival.sent.at, arrival.pools, self._setup.life / 2):
                     changed[author] = account
                 looks.append(_look_at(account, arrival))
 
         for view in self._views:
             changed |= self._score(view, looks, changed)
-        return {} if self._purpose == "replaying" else changed
+        return {} if self._setup.purpose == "replaying" else changed
 
     def _score(
         self, view: str, looks: list[_Look], changed: dict[str, Account]
@@ -221,7 +227,7 @@ class _Update:
         self, looks: list[_Look], probes: Probes, size: Tensor, gallery: Snapshot
     ) -> Matches:
         counts = [[look.posts for look in looks], [look.ever for look in looks]]
-        posts, ever = upload(np.array(counts, np.float32).clip(1), self._scorer.device)
+        posts, ever = upload(np.array(counts, np.float32).clip(1), self._setup.scorer.device)
         scores = score_accounts(probes, size, posts, ever, gallery, self._kernel_for(gallery))
         return match_rows(gallery, scores, len(looks))
 
@@ -241,7 +247,7 @@ class _Update:
             for place, match in zip(places.tolist(), objects, strict=True):
                 look, item = looks[place], items[looks[place].row]
                 is_asked = gallery in self._table.chosen.get(look.row, [gallery])
-                now = self._now if is_asked and self._purpose == "deciding" else None
+                now = self._now if is_asked and self._setup.purpose == "deciding" else None
                 if settle(match, look.account, item, look.posts, now):
                     opened[item.author or ""] = look.account
             settled = settled.put(places, Matches.of(objects))
@@ -257,8 +263,8 @@ class _Update:
                     block.pools[view] = self._encode_again(block, snapshot)
 
     def _encode_again(self, block: Block, snapshot: Snapshot) -> Pool:
-        read = read_whole((post.text for post in block.posts), self._markup)
-        encoded = self._scorer.encoder.encode([[plain] for plain, _ in read])
+        read = read_whole((post.text for post in block.posts), self._setup.markup)
+        encoded = self._setup.scorer.encoder.encode([[plain] for plain, _ in read])
         pools = _pools_of(encoded, np.arange(len(read)))
         sums = add_up([pools], *_texts(encoded, snapshot, [[typed] for _, typed in read]))
         return sums.as_pools([b"".join(pool.words for pool in pools)])[0]

@@ -1,6 +1,7 @@
 """Finds groups of posts that are suddenly far more common, and come from several accounts.
 
-What it finds depends only on the posts, their order, and the waves that it began with.
+What it finds depends on the posts, their order, and the waves that it began with. How many it is
+given at once only shifts which posts the sample has by then.
 """
 
 from collections.abc import Iterable, Iterator
@@ -87,7 +88,7 @@ class Finder:
             return claims
         for number in numbers.tolist():
             post = self._window[number]
-            for mark in post.shared + post.marks if post.label else post.shared:
+            for mark in post.shared + post.marks:  # a wave of a link may be closed
                 shape = self._by_mark.get(mark)
                 if not (shape and shape.accepts(post)):
                     continue

@@ -38,12 +38,13 @@ class Following:
 
     def running(self, replaying: bool) -> AbstractContextManager[None]:
         """Enter it before the first poll. A replay is scored with its accounts, and that is all."""
-        given = self._settings, self._scorer, self._redis
+        settings, scorer, redis = self._settings, self._scorer, self._redis
         if replaying:
-            self._followers, self._is_noting = Followers(*given, None, "replaying"), False
+            self._followers = Followers(settings, scorer, redis, None, "replaying")
+            self._is_noting = False
             return nullcontext()
-        self._followers = Followers(*given, self._observer, "deciding")
-        self._is_noting = self._settings.track_authors or self._settings.track_waves
+        self._followers = Followers(settings, scorer, redis, self._observer, "deciding")
+        self._is_noting = settings.track_authors or settings.track_waves
         if self._is_noting:
             return running(self._jobs())
         with suppress(RedisError):  # so that what is decided from now on is never caught up on
