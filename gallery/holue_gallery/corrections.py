@@ -92,8 +92,8 @@ class Corrections:
         return found
 
     @cached_property
-    def _index(self) -> nearcopy.Index:
-        return nearcopy.Index(nearcopy.bands_of_each(self._shingles))
+    def _index(self) -> nearcopy.BandIndex:
+        return nearcopy.BandIndex(nearcopy.bands_of_each(self._shingles))
 
     def _nearest(self, plain: str, shingles: np.ndarray, candidates: set[int]) -> _Nearest | None:
         """The same text, or else the closest near-copy; of equals, the last."""

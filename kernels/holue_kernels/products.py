@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 HEIGHTS = (1024, 256, 64)  # of tiles, in rows of the inputs
+FEWEST = 32  # rows that are worth a tile
 WIDEST = 512  # outputs of a tile: a larger one would be given fresh pages of memory each time
 DEEPEST = 384  # terms of a tile's sums: oneDNN adds them in one chain, whose rounding errors grow
 STEP = 128  # between the widths of tiles
@@ -26,7 +27,7 @@ def linear(
 
     `lower` says that the weights are lower triangular, so that most of their zeros can be skipped.
     """
-    if len(inputs) < HEIGHTS[-1] or not _suits_onednn(inputs, weights):
+    if len(inputs) < FEWEST or not _suits_onednn(inputs, weights):
         return functional.linear(inputs, weights, bias)
     outputs = inputs.new_empty(len(inputs), len(weights))
     width = STEP if lower else WIDEST
@@ -44,21 +45,24 @@ def _suits_onednn(inputs: Tensor, weights: Tensor) -> bool:
 
 
 def _fill(outputs: Tensor, inputs: Tensor, weights: Tensor, bias: Tensor | None) -> None:
-    """Writes one band of outputs. Its last few rows, which fill no tile, are left to torch."""
+    """Writes one band of the outputs, a tile at a time."""
     count = len(weights)
-    missing = _tile_width(count) - count
-    padded = functional.pad(weights, (0, 0, 0, missing)) if missing else weights
-    blocks = [block.contiguous() for block in padded.split(DEEPEST, 1)]
-    for rows in _tiles(len(inputs)):
-        tile, *further = map(_product, inputs[rows].split(DEEPEST, 1), blocks)
+    blocks = [each.contiguous() for each in _padded(weights, _tile_width(count)).split(DEEPEST, 1)]
+    for first, height in _tile_rows(len(inputs)):
+        rows = slice(first, first + height)
+        tile, *further = map(_product, _padded(inputs[rows], height).split(DEEPEST, 1), blocks)
         for each in further:
             tile += each
+        filled = tile[: len(inputs) - first, :count]
         if bias is None:
-            outputs[rows] = tile[:, :count]
+            outputs[rows] = filled
         else:
-            torch.add(tile[:, :count], bias, out=outputs[rows])
-    rest = slice(len(inputs) - len(inputs) % HEIGHTS[-1], None)
-    outputs[rest] = functional.linear(inputs[rest], weights, bias)
+            torch.add(filled, bias, out=outputs[rows])
+
+
+def _padded(matrix: Tensor, rows: int) -> Tensor:
+    missing = rows - len(matrix)
+    return functional.pad(matrix, (0, 0, 0, missing)) if missing else matrix
 
 
 def _product(inputs: Tensor, weights: Tensor) -> Tensor:
@@ -71,9 +75,10 @@ def _tile_width(count: int) -> int:
     return min(1 << (count - 1).bit_length(), count + -count % STEP)
 
 
-def _tiles(rows: int) -> Iterator[slice]:
+def _tile_rows(rows: int) -> Iterator[tuple[int, int]]:
+    """The first row and the height of each tile. The last may reach past the end."""
     first = 0
-    for height in HEIGHTS:
-        while first + height <= rows:
-            yield slice(first, first + height)
-            first += height
+    while first < rows:
+        height = next((each for each in HEIGHTS if first + each <= rows), HEIGHTS[-1])
+        yield first, height
+        first += height

@@ -11,7 +11,7 @@ def exact(inputs, weights, bias):
 
 
 @pytest.mark.parametrize("biased", [False, True])
-@pytest.mark.parametrize("rows", [0, 1, 64, 65, 1400])
+@pytest.mark.parametrize("rows", [0, 1, 40, 64, 1400])
 @pytest.mark.parametrize("outputs", [0, 1, 5, 128, 300, 1030])
 def test_any_shape_gives_the_product(rows, outputs, biased):
     torch.manual_seed(rows + outputs)

@@ -15,12 +15,12 @@ from holue_gallery.policy import ClassPolicy, Policy
 NAMED = 10  # classes or settings, in one sentence
 
 
-class Undone(NamedTuple):
+class Reverted(NamedTuple):
     contents: Contents
     remarks: list[str]  # on what could not be taken back, and on verdicts that go
 
 
-def undo(now: Contents, differences: Iterable[Difference]) -> Undone:
+def undo(now: Contents, differences: Iterable[Difference]) -> Reverted:
     """The contents without these edits, which are given newest first."""
     work = _Undoing(now)
     for difference in differences:
@@ -93,7 +93,7 @@ class _Undoing:
         if returning:
             self._entries = _inserted(self._entries, returning)
 
-    def finish(self) -> Undone:
+    def finish(self) -> Reverted:
         """A class goes with its last example from an admin, whatever verdicts have added."""
         policy = Policy(**self._settings, classes=self._classes)
         contents = Contents(policy, self._entries, self._now.new_texts)
@@ -114,7 +114,7 @@ class _Undoing:
             remarks.append(
                 f"What verdicts taught {_listed(lost)} goes with the class: {_texts(len(lost))}"
             )
-        return Undone(contents, remarks)
+        return Reverted(contents, remarks)
 
     def _entry_without(self, text: ChangedText) -> Entry | None:
         """A text's entry, had the edit not been made. A later verdict on it stands."""

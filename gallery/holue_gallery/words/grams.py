@@ -15,7 +15,7 @@ _ONES = 0xFFFFFFFF
 _CRC = np.array([zlib.crc32(bytes([byte]), _ONES) ^ _ONES for byte in range(256)], np.int64)
 
 
-class Shape:
+class Stencil:
     """Puts a mark in place of each run of its class of characters. A mark is of its own class."""
 
     def __init__(self, marks: Mapping[str, str]) -> None:

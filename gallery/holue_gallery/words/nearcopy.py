@@ -85,7 +85,7 @@ def similarity(one: np.ndarray, other: np.ndarray) -> float:
     return jaccard if close else 0.0
 
 
-class Index:
+class BandIndex:
     """Finds the texts, numbered from 0, that share a band with another."""
 
     def __init__(self, bands: np.ndarray) -> None:

@@ -15,7 +15,7 @@ from holue_gallery.hashing import distinct, distinct_in_rows
 from holue_gallery.native import native
 from holue_gallery.ragged import Ragged, places_in, starts_of
 from holue_gallery.words.characters import MIX, PerCharacter, as_text, code_points
-from holue_gallery.words.grams import Shape, checksums, gram_hashes
+from holue_gallery.words.grams import Stencil, checksums, gram_hashes
 from holue_gallery.words.sparse import Sparse
 from holue_gallery.words.splitting import SplitTexts
 from holue_gallery.words.stretches import Stretches
@@ -29,7 +29,7 @@ PIVOT = 250  # n-grams that every stretch is presumed to have, so that two words
 _DIGIT, _WORDLY = regex.compile(r"\d"), regex.compile(r"\w")
 _ZEROED = PerCharacter(lambda char: ord("0" if _DIGIT.match(char) else char))
 _IS_BARE = PerCharacter(lambda char: bool(_WORDLY.match(char)))
-_SHAPE = Shape({r"[\p{L}--\p{Lu}]": "a", r"\p{Lu}": "A"})
+_SHAPE = Stencil({r"[\p{L}--\p{Lu}]": "a", r"\p{Lu}": "A"})
 
 
 @dataclass(frozen=True)

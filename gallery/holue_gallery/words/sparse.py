@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 from scipy.sparse import csr_array
+from torch.nn.functional import embedding_bag
 
-from holue_gallery.native import native
 from holue_gallery.ragged import Ragged
 
 
@@ -41,20 +42,7 @@ class Sparse:
         return Sparse.of(self.matrix.copy().sign())
 
     def times(self, dense: np.ndarray) -> np.ndarray:
-        """The product with a matrix of float32."""
-        assert len(dense) == self.width
-        sums = np.zeros((len(self.columns), dense.shape[1]), np.float32)
-        _multiply(self.cells, self.columns.values, self.columns.starts, dense, sums)
-        return sums
-
-
-@native
-def _multiply(
-    cells: np.ndarray, columns: np.ndarray, starts: np.ndarray, dense: np.ndarray, sums: np.ndarray
-) -> None:
-    """Unsigned places spare numba a test for negative ones."""
-    for row in range(len(sums)):
-        for place in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            cell, column = cells[place], np.uint64(columns[place])
-            for output in range(np.uint64(sums.shape[1])):
-                sums[row, output] += cell * dense[column, output]
+        """The product with a matrix of float32. torch fetches its scattered rows ahead of time."""
+        arrays = self.columns.values, self.columns.starts[:-1].astype(np.int32), self.cells, dense
+        columns, starts, cells, rows = map(torch.from_numpy, arrays)
+        return embedding_bag(columns, rows, starts, mode="sum", per_sample_weights=cells).numpy()

@@ -72,7 +72,7 @@ class NoWaits(TorchDispatchMode):
         return result
 
 
-@pytest.mark.parametrize("gallery", ["abuse", "started"])
+@pytest.mark.parametrize("gallery", ["abuse", "started", "evaders"])
 def test_nothing_waits_for_the_device_until_a_batch_is_read_back(
     gallery, request, embedder, monkeypatch
 ):
@@ -91,5 +91,5 @@ def test_nothing_waits_for_the_device_until_a_batch_is_read_back(
 
     score()  # a model sends some tables to the device when it is first used
     with NoWaits():
-        ((found,),) = score()
-    assert found.is_meta and len(found) == len(posts.texts)
+        (of_models,) = score().values()
+    assert {(each.device.type, len(each)) for each in of_models} == {("meta", len(posts.texts))}

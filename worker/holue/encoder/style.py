@@ -13,7 +13,7 @@ from holue_gallery.hashing import distinct_in_rows
 from holue_gallery.native import native
 from holue_gallery.ragged import Ragged
 from holue_gallery.words.characters import end_to_end
-from holue_gallery.words.grams import Shape, gram_hashes
+from holue_gallery.words.grams import Stencil, gram_hashes
 
 CHARACTERS, SHAPES = 256, 384  # buckets
 DIMENSION = CHARACTERS + SHAPES
@@ -21,7 +21,7 @@ CHARACTER_WEIGHT = 1.5  # against the backbone's unit vector
 SHAPE_WEIGHT = 1.5
 AT_ONCE = 512  # short texts
 
-_SHAPE = Shape({r"\p{Ll}": "a", r"\p{Lu}": "A", r"\d": "0"})
+_SHAPE = Stencil({r"\p{Ll}": "a", r"\p{Lu}": "A", r"\d": "0"})
 
 
 def features(texts: Sequence[str]) -> np.ndarray:
