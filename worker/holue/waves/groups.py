@@ -26,7 +26,7 @@ REWORDINGS = 13  # posts that count: fewer may be a few of several kinds
 COMMON = 45  # and more would have shown already, unless they are crowded among the recent posts
 OF_COPIES, OF_REWORDINGS = Test(5, 4000), Test(5, 150)
 # A seed's own neighbours must show this much of a rise, or no centre is fitted to rewordings.
-FIRST_LOOK = Test(2, 150, SEEDS, 0.01)
+FIRST_LOOK = Test(2, 150, SEEDS, 0.05)
 
 
 class Group(NamedTuple):
