@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid, pad
+from torch.nn.functional import logsigmoid
 
 from holue_kernels import vmf
 from holue_kernels.products import linear
@@ -116,13 +116,20 @@ def _largest(values: Tensor) -> Tensor:
     batch, count = values.shape
     if count <= FEW:
         return values.argsort(dim=1, descending=True, stable=True)[:, :TOP]
-    runs = pad(values, (0, RUN - count % RUN), value=-math.inf).unflatten(1, (-1, RUN))
-    maxima, rows, best = runs.amax(2), torch.arange(batch, device=values.device), []
+    filler = values.new_full((batch, -count % RUN), -math.inf)
+    runs = torch.cat([values, filler], 1).view(-1, RUN)  # of all the rows
+    per_row = math.ceil(count / RUN)
+    maxima = runs.amax(1)
+    by_row = maxima.view(batch, per_row)
+    firsts = torch.arange(0, len(runs), per_row, device=values.device)
+    best = []
     for _ in range(TOP):
-        run = maxima.argmax(1)
-        searched = runs[rows, run]
+        within_row = by_row.argmax(1)
+        run = firsts + within_row
+        searched = runs.index_select(0, run)
         place = searched.argmax(1)
-        best.append(place.add(run, alpha=RUN))
-        runs.flatten(1).scatter_(1, best[-1][:, None], -math.inf)
-        maxima[rows, run] = searched.scatter_(1, place[:, None], -math.inf).amax(1)
+        best.append(place.add(within_row, alpha=RUN))
+        searched.scatter_(1, place[:, None], -math.inf)
+        runs.index_copy_(0, run, searched)
+        maxima.index_copy_(0, run, searched.amax(1))
     return torch.stack(best, 1)
