@@ -37,6 +37,7 @@ CUT_OUT = re.compile(
     scipy/(.*/)?tests/
     | scipy/(cluster|datasets|fftpack|integrate|interpolate|io|ndimage|odr|signal|stats)/
     | scipy/(special/cython_special|sparse/csgraph)
+    | scipy/.*\.(h|pxd|pyi|pyx)$
     | wordfreq/data/(?!(large|small)_en\.)
     """,
     re.VERBOSE,
