@@ -56,10 +56,22 @@ def theft() -> Callable[[], str]:
 
 def peak_memory(pid: int) -> int:
     """In bytes. Linux keeps the peak; elsewhere this is the present size."""
+    return _from_status(pid, "VmHWM") or psutil.Process(pid).memory_info().rss
+
+
+def memory_of(pid: int) -> str:
+    """Mapped files, such as libraries, are shared among workers, and the system can drop them."""
+    peak, files = peak_memory(pid) / 1e9, _from_status(pid, "RssFile") / 1e9
+    mapped = f", with {files:.2f} GB of mapped files at the end" if files else ""
+    return f"a peak of {peak:.2f} GB resident{mapped}"
+
+
+def _from_status(pid: int, name: str) -> int:
+    """A size in bytes that Linux reports for a process, or 0 elsewhere."""
     status = Path(f"/proc/{pid}/status")
-    if status.exists():
-        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024
-    return psutil.Process(pid).memory_info().rss
+    if not status.exists():
+        return 0
+    return int(status.read_text().partition(f"{name}:")[2].split()[0]) * 1024
 
 
 def start_worker(
@@ -100,7 +112,7 @@ def throughput(holue: Installation, brokers: str, args: argparse.Namespace) -> N
             print(
                 f"worker, {name}: {rates[name]:.0f} posts/s, ratio "
                 f"{median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f}), "
-                f"peak resident memory {peak_memory(worker.pid) / 1e9:.2f} GB"
+                f"{memory_of(worker.pid)}"
             )
         if len(workers) > 1:
             one, other = (actions(each.platform) for each in workers.values())
@@ -148,7 +160,7 @@ def memory(holue: Installation, brokers: str, args: argparse.Namespace) -> None:
         worker = start_worker(stack, holue, brokers, args.flags, "memory")
         for posts in chunked(distinct_posts(args.data)[:FILLING], 5000):
             decide(worker.platform, posts)
-        print(f"after {FILLING:,} posts: a peak of {peak_memory(worker.pid) / 1e9:.2f} GB")
+        print(f"after {FILLING:,} posts: {memory_of(worker.pid)}")
 
 
 def main() -> None:

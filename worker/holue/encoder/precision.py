@@ -75,7 +75,7 @@ def _export(files: BackboneFiles, folder: Path) -> None:
 
         export(files, folder)
         return
-    command = [sys.executable, "-P", "-m", "holue.encoder.onnx_export", files.name, folder]
+    command = [sys.executable, "-P", "-m", "holue.encoder.onnx_export", files.name, str(folder)]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run(
         command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True

@@ -62,7 +62,7 @@ class TorchBackbone(Backbone):
         longest = lengths[0]
         worthwhile = self.token_budget // 4 // longest
         alike = np.count_nonzero(8 * lengths >= 7 * longest)
-        return min(max(worthwhile, alike), self.token_budget // longest, len(lengths))
+        return int(min(max(worthwhile, alike), self.token_budget // longest, len(lengths)))
 
     @torch.no_grad()
     def sums(self, passes: Sequence[Rows]) -> Tensor:
