@@ -48,7 +48,7 @@ CALM_SECONDS = 240  # for catching up
 IDLE_SECONDS = 1.5  # with nothing waiting, after which nothing is on its way between topics either
 ARRIVING = (
     "lost", "escalated and not queued", "verdicts lost", "observations not searched",
-    "not in the records", "not sent to the webhook",
+    "not in the records", "not sent to the webhook", "not in their accounts",
 )  # fmt: skip
 RULES = f"""
 [[rules]]

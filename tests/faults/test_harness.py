@@ -35,7 +35,7 @@ def test_the_verifier_sees_each_kind_of_fault():
     found = judge("abcd", decisions, decisions[:4], ["a", "b"], verdicts, entries, enrolled)
     assert found == dict.fromkeys(found, 1) and not harness.passed(found, exactly_once=False)
     account = {"ids": ["a", "a"], "cases": {"evaders": ["a", "a", {}, 0, True]}}
-    assert [*judge_accounts([account], []).values()] == [1, 1]
+    assert [*judge_accounts("ab", [account], []).values()] == [1, 1, 1]
     outputs = [decision("77") | {"action": "flag"}, decision("a", "final") | {"action": "allow"}]
     assert [*judge_outlets(outputs, set(), set()).values()] == [1, 1, 1]
 

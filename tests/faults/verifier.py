@@ -86,11 +86,13 @@ def read_account(stored):
     return account | {"ids": ids}
 
 
-def judge_accounts(accounts, decisions):
+def judge_accounts(sent, accounts, decisions):
+    """An account has fewer posts than it can keep, so all must be there, whatever was away."""
     opened = {each["decision_id"] for each in decisions if "account" in each["reasons"]}
     kept = Counter(id_ for each in accounts for id_ in each["ids"])
     cases = [case for each in accounts for case in each["cases"].values()]
     return {
+        "not in their accounts": len(set(sent) - kept.keys()),
         "posts kept twice": kept.total() - len(kept),
         "accounts' cases lost": sum(
             published and id_ not in opened for _, id_, *_, published in cases
@@ -124,7 +126,7 @@ def verify(brokers, redis, database, received, sent, verdicts, enrolled):
     faults = judge([*records.elements()], decisions, reviews, queued, verdicts, entries, enrolled)
     accounts = [read_account(redis.get(key)) for key in set(redis.scan_iter(f"{TRACKED}:*", 1000))]
     cursor = redis.hget(f"{WAVES}:progress", "cursor") or b"0"
-    faults |= judge_accounts(accounts, decisions)
+    faults |= judge_accounts(sent, accounts, decisions)
     with psycopg.connect(database) as connection:
         recorded = set(connection.execute("SELECT decision_id, revision FROM revisions"))
     faults |= judge_outlets(decisions, recorded, received)
