@@ -56,6 +56,11 @@ class Snapshot:
     estimated_share: float | None = None  # if its models are moved from the share of their fit
 
     @property
+    def models(self) -> list[ServedModel]:
+        """The live one and then the shadow, as far as it has them."""
+        return [each for each in (self.live, self.shadow) if each]
+
+    @property
     def unknown_share(self) -> float:
         """The share of traffic in no class that its `p_error` is for."""
         return self.estimated_share or self.policy.unknown_share

@@ -2,6 +2,7 @@
 
 import traceback
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -87,7 +88,9 @@ def test_nothing_waits_for_the_device_until_a_batch_is_read_back(
     def score():
         encoded = Encoded(encoder.prepare(posts.texts), means)
         table = Table(items, posts, encoded, [[] for _ in items])
-        return scoring.score_parts(table, [snapshot], lambda _: "torch")
+        return scoring.score_parts(
+            table, [snapshot], {snapshot.gallery: np.arange(1, 5)}, lambda _: "torch"
+        )
 
     score()  # a model sends some tables to the device when it is first used
     with NoWaits():

@@ -25,14 +25,25 @@ def seen_as(view: View, encoded: Encoded, items: Items) -> Probes:
     return encoded.first_tokens if view.pooling == "cls" else encoded.probes
 
 
-def pooled_texts(view: View, encoded: Encoded, items: Items) -> tuple[Probes, Tensor]:
-    """One probe for each item, and how many texts it is worth. A repeated text counts once."""
-    probes = whole_texts(view, encoded, items)
-    keys = zip(encoded.text_items.tolist(), _those_read(encoded, encoded.plain), strict=True)
-    rows = {key: row for row, key in enumerate(keys)}
-    distinct = probes.where(upload(np.array([*rows.values()]), probes.owner.device))
-    owner = np.array([item for item, _ in rows])
-    return distinct.with_words([plain for _, plain in rows]).averaged(owner)
+def pooled_texts(
+    view: View, encoded: Encoded, items: Items, wanted: np.ndarray
+) -> tuple[Probes, Tensor]:
+    """One probe for each of the `wanted` items, in their order, and how many texts it is worth.
+
+    A repeated text counts once.
+    """
+    owners, plain = encoded.text_items.tolist(), _those_read(encoded, encoded.plain)
+    of_wanted = np.flatnonzero(np.isin(encoded.text_items, wanted)).tolist()
+    rows = [*{(owners[row], plain[row]): row for row in of_wanted}.values()]
+    probes = whole_texts(view._replace(style=False), encoded, items)
+    device = probes.owner.device
+    probes = probes.where(upload(np.array(rows), device))
+    if view.style:
+        typed = _those_read(encoded, items)
+        probes = with_style(probes, [typed[row] for row in rows])
+    owner = wanted.searchsorted(encoded.text_items[rows])
+    probes = replace(probes, owner=upload(owner, device), count=len(wanted))
+    return probes.with_words([plain[row] for row in rows]).averaged(owner)
 
 
 def with_style(probes: Probes, texts: Sequence[str]) -> Probes:

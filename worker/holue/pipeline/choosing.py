@@ -10,7 +10,7 @@ from holue.pipeline.matches import ALLOW, BLOCK, Matches, Objects
 from holue.pipeline.matching import match_rows
 from holue.pipeline.overruling import correct, find_corrections, without_empty
 from holue.pipeline.reasons import IN_DOUBT, NONE, Mask, Reason, has, where
-from holue.pipeline.scoring import Scores
+from holue.pipeline.scoring import RowScores
 from holue.pipeline.table import Rows, Table
 from holue.text.posts import WHOLE
 from holue.text.rendering import Role
@@ -22,7 +22,7 @@ from holue_gallery.storage.snapshot import Snapshot
 URGENT = Reason.SELF_HARM | Reason.NON_FINITE
 
 
-def match_posts(table: Table, snapshot: Snapshot, scores: Sequence[Scores] | None) -> Matches:
+def match_posts(table: Table, snapshot: Snapshot, scores: Sequence[RowScores] | None) -> Matches:
     """Blank ones, if the gallery has not scored the batch."""
     if not scores:
         return Matches.blank(snapshot, len(table))

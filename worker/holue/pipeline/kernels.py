@@ -18,8 +18,7 @@ class Kernels:
         self._device, self._sound = device, dict[int, bool]()
 
     def for_snapshot(self, snapshot: Snapshot) -> Kernel:
-        served = filter(None, [snapshot.live, snapshot.shadow])
-        sizes = (each.model.matcher.prototypes.directions.shape[1] for each in served)
+        sizes = (each.model.matcher.prototypes.directions.shape[1] for each in snapshot.models)
         return "triton" if self.preferred == "triton" and all(map(self._passes, sizes)) else "torch"
 
     def _passes(self, d: int) -> bool:

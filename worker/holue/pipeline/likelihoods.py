@@ -6,7 +6,7 @@ import numpy as np
 
 from holue.pipeline.deciding import Decisions
 from holue.pipeline.reasons import Reason, has
-from holue.pipeline.scoring import Column, Scores
+from holue.pipeline.scoring import Column, RowScores
 from holue.pipeline.shares import Likelihoods
 from holue.pipeline.table import Table
 from holue_gallery.model.fuser import log_odds_of_known
@@ -17,7 +17,7 @@ from holue_gallery.storage.snapshot import Snapshot
 def likelihoods_of(
     table: Table,
     snapshots: Sequence[Snapshot],
-    scores: Mapping[str, Sequence[Scores]],
+    scores: Mapping[str, Sequence[RowScores]],
     decisions: Decisions,
 ) -> Likelihoods:
     """A post is no part of a gallery's traffic unless the gallery was asked, and could read it."""
@@ -31,7 +31,7 @@ def likelihoods_of(
     return found
 
 
-def _log_ratios(table: Table, scores: Scores, policy: Policy) -> Column:
+def _log_ratios(table: Table, scores: RowScores, policy: Policy) -> Column:
     """The logarithm of each post's likelihood ratio, by the most suspect part that is read."""
     presumed = np.float32(log_odds_of_known(policy.unknown_share))
     of_parts = np.where(scores.finite, scores.log_odds - presumed, np.nan)

@@ -8,12 +8,12 @@ import numpy as np
 from holue.messages import TOSS_UP, ShadowMatch
 from holue.pipeline.matches import ACTIONS, Floats, Matches, Objects
 from holue.pipeline.reasons import Reason
-from holue.pipeline.scoring import Scores
+from holue.pipeline.scoring import RowScores
 from holue_gallery.policy import PROFANITY, Policy
 from holue_gallery.storage.snapshot import Snapshot
 
 
-def match_rows(snapshot: Snapshot, scores: Sequence[Scores], count: int) -> Matches:
+def match_rows(snapshot: Snapshot, scores: Sequence[RowScores], count: int) -> Matches:
     """`scores` are the live model's and then the shadow's, as far as the gallery has them."""
     matches = Matches.blank(snapshot, count)
     if snapshot.live:
@@ -28,7 +28,7 @@ def match_rows(snapshot: Snapshot, scores: Sequence[Scores], count: int) -> Matc
     return matches
 
 
-def _matches(scores: Scores, labels: list[str], blank: Matches) -> Matches:
+def _matches(scores: RowScores, labels: list[str], blank: Matches) -> Matches:
     count, width = scores.classes.shape
     numbers = scores.classes.astype(int).ravel().tolist()
     names = np.fromiter(map(labels.__getitem__, numbers), object).reshape(count, width)
@@ -81,7 +81,7 @@ def _with_overlapping(matches: Matches, swearing: Floats, policy: Policy) -> Mat
     return replace(matches, also=also, profanity=profanity)
 
 
-def _shadows(scores: Scores, labels: list[str], policy: Policy) -> Objects:
+def _shadows(scores: RowScores, labels: list[str], policy: Policy) -> Objects:
     """For each row that a shadow class would have matched, if it acted."""
     shadows = np.empty(len(scores.outcome), object)
     for row in np.flatnonzero(scores.outcome).tolist():

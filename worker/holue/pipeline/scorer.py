@@ -97,7 +97,7 @@ class Scorer:
 
             table = self._ruling.apply(rules, table)
             followed = choices.follow(table, snapshots, kernel_for) if choices.follow else []
-            scores = score_parts(table, _needed(snapshots, followed, len(table)), kernel_for)
+            scores = score_parts(table, snapshots, _alone(table, snapshots, followed), kernel_for)
             matches = [match_posts(table, each, scores.get(each.gallery)) for each in snapshots]
             matches = [_with_accounts(each, followed) for each in matches]
             matches = discount(
@@ -180,12 +180,12 @@ class Scorer:
         return served, self.watcher.rules
 
 
-def _needed(snapshots: Sequence[Snapshot], followed: Followed, count: int) -> list[Snapshot]:
-    """All but the galleries in which every post stands for its account."""
-    covered = {each.gallery: np.zeros(count, bool) for each in snapshots}
+def _alone(table: Table, snapshots: Sequence[Snapshot], followed: Followed) -> dict[str, Rows]:
+    """By gallery, the posts that do not stand for their accounts."""
+    alone = {each.gallery: np.ones(len(table), bool) for each in snapshots}
     for rows, matches in followed:
-        covered[matches.gallery][rows] = True
-    return [each for each in snapshots if not covered[each.gallery].all()]
+        alone[matches.gallery][rows] = False
+    return {gallery: np.flatnonzero(mask) for gallery, mask in alone.items()}
 
 
 def _with_accounts(matches: Matches, followed: Followed) -> Matches:
