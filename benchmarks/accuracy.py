@@ -17,7 +17,7 @@ from holue.evaluation import metrics, protocols
 from holue.evaluation.cache import CachedEmbedder
 from holue.evaluation.protocols import Probe, Split
 from holue.evaluation.runs import enroll
-from holue.evaluation.trying import Test
+from holue.evaluation.trying import TestSet
 from holue.redis import connect
 from holue.settings import Settings
 from holue_gallery.contents import Row
@@ -166,7 +166,7 @@ def _fitted(run: Run) -> Iterator[tuple]:
         policy, texts = enroll(split, Policy(fpir=FPIR), probes, run.embedder)
         data = prepare(policy, policy.live, texts, run.embedder, CONFIG).data
         fitted = fit(fold_models(data, policy, run.embedder, CONFIG), policy)
-        yield source, policy, data, fitted, Test(probes, policy, run.embedder)
+        yield source, policy, data, fitted, TestSet(probes, policy, run.embedder)
 
 
 def ablation(run: Run) -> Figures:

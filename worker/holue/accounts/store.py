@@ -13,7 +13,7 @@ from redis import Redis
 from holue.accounts.account import STAMP, TERM, Account, KeptPost, id_term, text_term
 from holue.erasure.contract import Erased, Erasure, held_hashes
 from holue.erasure.origins import Origins
-from holue.erasure.refusals import Sent, storing
+from holue.erasure.refusals import SentPost, storing
 from holue.settings import Settings
 from holue_gallery.contents import text_id
 from holue_gallery.errors import Missing
@@ -62,7 +62,7 @@ return redis.call('SET', KEYS[1], ARGV[2], 'KEEPTTL')
 
 
 class Keeper(Protocol):
-    def storing(self, posts: Sequence[Sent]) -> AbstractContextManager[list[bool]]:
+    def storing(self, posts: Sequence[SentPost]) -> AbstractContextManager[list[bool]]:
         """Gives which have been erased, for a block that saves the others."""
 
     def load(self, authors: Sequence[str]) -> list[bytes | None]: ...
@@ -75,7 +75,7 @@ class InMemory:
     def __init__(self, most: int = 0) -> None:
         self._most, self._accounts = most, OrderedDict[str, bytes]()
 
-    def storing(self, posts: Sequence[Sent]) -> AbstractContextManager[list[bool]]:
+    def storing(self, posts: Sequence[SentPost]) -> AbstractContextManager[list[bool]]:
         return nullcontext([False] * len(posts))
 
     def load(self, authors: Sequence[str]) -> list[bytes | None]:
@@ -106,7 +106,7 @@ class AccountStore:
         self._life = max(round(half_life(settings)), 1)
         self._save, self._scan, self._replace = map(redis.register_script, (SAVE, SCAN, REPLACE))
 
-    def storing(self, posts: Sequence[Sent]) -> AbstractContextManager[list[bool]]:
+    def storing(self, posts: Sequence[SentPost]) -> AbstractContextManager[list[bool]]:
         return storing(self._redis, posts, self.erase)
 
     def load(self, authors: Sequence[str]) -> list[bytes | None]:

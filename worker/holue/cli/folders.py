@@ -22,7 +22,7 @@ app = typer.Typer()
 Folder = Annotated[Path, typer.Argument(metavar="FOLDER", help="As `pull` writes it.")]
 
 
-class Comparison(NamedTuple):
+class FolderChange(NamedTuple):
     live: Contents  # empty if there is no such gallery yet
     target: Contents
     result: Contents
@@ -101,7 +101,7 @@ def apply(name: Name, folder: Folder, how: Given) -> None:
     return None
 
 
-def _compare(store: Store, name: str, folder: Path) -> Comparison:
+def _compare(store: Store, name: str, folder: Path) -> FolderChange:
     target = read_folder(folder)
     live = Contents(target.policy.model_copy(update={"classes": {}}))
     if check_name(name) in store.names():
@@ -111,7 +111,7 @@ def _compare(store: Store, name: str, folder: Path) -> Comparison:
         raise HolueError(f"{name} is of the kind {live.policy.kind}, and the folder is not")
     result = live.become(target)
     erased = store.erased([*result.entries])
-    return Comparison(live, target, result.without(erased), len(erased))
+    return FolderChange(live, target, result.without(erased), len(erased))
 
 
 def _settings(policy: Policy) -> list[str]:

@@ -29,7 +29,7 @@ COPIED = (
 FILES = *COPIED, "config.json", "tokenizer.json", "model.safetensors"
 
 
-class Packaged(NamedTuple):
+class PackagedBackbone(NamedTuple):
     base: str
     revision: str
 
@@ -38,8 +38,8 @@ class Packaged(NamedTuple):
 
 
 PACKAGED = {
-    "english": Packaged(ENGLISH_BASE, PINNED[ENGLISH_BASE]),
-    "multilingual": Packaged(
+    "english": PackagedBackbone(ENGLISH_BASE, PINNED[ENGLISH_BASE]),
+    "multilingual": PackagedBackbone(
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     ),

@@ -23,7 +23,7 @@ end
 """
 
 
-class Sent(NamedTuple):
+class SentPost(NamedTuple):
     at: float
     id: str
     author: str | None
@@ -53,7 +53,7 @@ def without_erased(redis: Any, contexts: Sequence[Any]) -> list[Any]:
     return [without_quotes(each, quotes) if quotes else each for each in contexts]
 
 
-def refused(redis: Any, items: Sequence[Sent]) -> list[bool]:
+def refused(redis: Any, items: Sequence[SentPost]) -> list[bool]:
     """The same words, posted after the erasure, are a new item, or erasing would hide spam."""
     if not items or not redis.exists(ERASED_AT):
         return [False] * len(items)
@@ -65,7 +65,7 @@ def refused(redis: Any, items: Sequence[Sent]) -> list[bool]:
 
 @contextmanager
 def storing(
-    redis: Any, items: Sequence[Sent], erase: Callable[[Erasure], object]
+    redis: Any, items: Sequence[SentPost], erase: Callable[[Erasure], object]
 ) -> Iterator[list[bool]]:
     """Gives which are `refused`, for a block that stores the others.
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from holue.evaluation import metrics
 from holue.evaluation.protocols import Probe
-from holue.evaluation.trying import OURS, Trial
+from holue.evaluation.trying import OURS, Run
 
 LISTED = 15
 EXCERPT = 400  # characters
@@ -16,7 +16,7 @@ EXCERPT = 400  # characters
 Summary = dict[str, Any]
 
 
-def summarise(trial: Trial, probes: Sequence[Probe]) -> dict[str, Any]:
+def summarise(trial: Run, probes: Sequence[Probe]) -> dict[str, Any]:
     results, p_error = trial.results, trial.probabilities[OURS]
     sizes = [len(probe.texts) for probe in probes]
     summary: dict[str, Any] = {

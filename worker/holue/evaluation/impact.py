@@ -11,7 +11,7 @@ from holue_gallery.policy import SEVERITY
 LISTED = 200  # classes, the most frequent
 
 
-class Handling(NamedTuple):
+class Treatment(NamedTuple):
     """For each text. Classes count from 1, and 0 is none."""
 
     given: np.ndarray
@@ -19,7 +19,7 @@ class Handling(NamedTuple):
     reviewed: np.ndarray
 
     @classmethod
-    def of(cls, decisions: Sequence[Decision], labels: Sequence[str]) -> "Handling":
+    def of(cls, decisions: Sequence[Decision], labels: Sequence[str]) -> "Treatment":
         numbers = {label: number for number, label in enumerate([None, *labels])}
         return cls(
             # A correction can give an allowed `profanity`, which is none of the labels.
@@ -39,7 +39,7 @@ class Impact:
         weights = (prevalence / share, (1 - prevalence) / (1 - share)) if share < 1 else (0, 0)
         self._weight = np.where(self._known, *weights)
 
-    def overall(self, handling: Handling) -> dict[str, Any]:
+    def overall(self, handling: Treatment) -> dict[str, Any]:
         """A text is caught by a match of any class."""
         known, matched, final = self._known, handling.given > 0, ~handling.reviewed
         fates = {
@@ -64,7 +64,7 @@ class Impact:
             },
         }
 
-    def by_class(self, handling: Handling, labels: Sequence[str]) -> list[dict[str, Any]]:
+    def by_class(self, handling: Treatment, labels: Sequence[str]) -> list[dict[str, Any]]:
         counts = np.bincount([*self._truth, *handling.given], minlength=len(labels) + 1)[1:]
         found = []
         for number in sorted((-counts).argsort(kind="stable")[:LISTED].tolist()):

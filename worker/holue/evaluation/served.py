@@ -11,10 +11,10 @@ from holue.admin.embedder import TextEmbedder
 from holue.admin.migrating import migrate
 from holue.evaluation import identities
 from holue.evaluation.findings import Summary, summarise
-from holue.evaluation.impact import Handling, Impact, average_precision
+from holue.evaluation.impact import Impact, Treatment, average_precision
 from holue.evaluation.metrics import Results
 from holue.evaluation.protocols import Probe
-from holue.evaluation.trying import OURS, Refitting, Trial
+from holue.evaluation.trying import OURS, Refitting, Run
 from holue.messages import Decision, Item
 from holue.pipeline.scorer import Scorer
 from holue.settings import Settings
@@ -85,7 +85,7 @@ class ServedGallery:
         numbers = {label: number for number, label in enumerate([None, *labels])}
         truth = np.array([numbers[probe.label] for probe in self._probes])
         prevalence = prevalence or round(1 - self._snapshot.unknown_share, 9)
-        impact, served = Impact(truth, prevalence), Handling.of(self._decisions, labels)
+        impact, served = Impact(truth, prevalence), Treatment.of(self._decisions, labels)
         margins = np.array([(m := each.matches[0]).score - m.threshold for each in self._decisions])
         refitting = self._refitting
         return {
@@ -129,7 +129,7 @@ class ServedGallery:
 
         return sorted(map(tried, identities.TERMS), key=lambda each: -each["flagged"])
 
-    def _as_served(self) -> Trial:
+    def _as_served(self) -> Run:
         policy, probes = self._policy, self._probes
         matches = [decision.matches[0] for decision in self._decisions]
         given, p_error = [m.label for m in matches], np.array([m.p_error for m in matches])
@@ -144,4 +144,4 @@ class ServedGallery:
             "SCF": np.array([-match.kappa for match in matches]),
             OURS: p_error,
         }
-        return Trial(policy.fpir, "beforehand", results, doubts, {OURS: p_error}, given)
+        return Run(policy.fpir, "beforehand", results, doubts, {OURS: p_error}, given)

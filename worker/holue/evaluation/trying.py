@@ -9,7 +9,7 @@ import torch
 from more_itertools import chunked
 from torch import Tensor
 
-from holue.evaluation.impact import Handling
+from holue.evaluation.impact import Treatment
 from holue.evaluation.metrics import Results
 from holue.evaluation.protocols import Probe
 from holue_gallery.editing.build import Embedder, EncodedText, fold_models, prepare, read_probes
@@ -25,7 +25,7 @@ AT_ONCE = 2048  # probes
 Threshold = Literal["beforehand", "on the test"]
 
 
-class Trial(NamedTuple):
+class Run(NamedTuple):
     target: float
     threshold: Threshold
     results: Results
@@ -34,7 +34,7 @@ class Trial(NamedTuple):
     given: list[str | None]  # the label that each probe got
 
 
-class Test:
+class TestSet:
     """Probes, encoded for a gallery, in pieces of bounded size."""
 
     def __init__(self, probes: Sequence[Probe], policy: Policy, embedder: Embedder) -> None:
@@ -77,13 +77,13 @@ class Refitting:
     ) -> None:
         data = prepare(policy, policy.live, texts, embedder, FitConfig()).data
         self._policy, self._models = policy, fold_models(data, policy, embedder, FitConfig())
-        self._test = Test(probes, policy, embedder)
+        self._test = TestSet(probes, policy, embedder)
 
-    def handling(self, target: float) -> Handling:
+    def handling(self, target: float) -> Treatment:
         found = self._test.decide(self._model(fpir=target))
-        return Handling(*(found[name].numpy() for name in ("outcome", "severity", "review")))
+        return Treatment(*(found[name].numpy() for name in ("outcome", "severity", "review")))
 
-    def trials(self, targets: Sequence[float], unknown_share: float) -> Iterator[Trial]:
+    def trials(self, targets: Sequence[float], unknown_share: float) -> Iterator[Run]:
         for target in targets:
             ours, paper = (
                 self._model(fpir=target, share_setting=unknown_share, fuser=fuser)
@@ -99,13 +99,11 @@ class Refitting:
     def _model(self, **settings: Any) -> Model:
         return fit(self._models, self._policy.model_copy(update=settings)).model
 
-    def _trial(
-        self, target: float, how: Threshold, found: dict[str, Tensor], paper: Model
-    ) -> Trial:
+    def _trial(self, target: float, how: Threshold, found: dict[str, Tensor], paper: Model) -> Run:
         probabilities = {PAPER: self._test.decide(paper)["p_error"], OURS: found["p_error"]}
         doubts = {name: found[name] for name in ("AccScr", "SCF", "GalUE")} | probabilities
         labels = [None, *self._policy.live]
-        return Trial(
+        return Run(
             target,
             how,
             self._test.results(found["outcome"]),

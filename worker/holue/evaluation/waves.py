@@ -11,17 +11,17 @@ from holue.pipeline.scorer import Scorer
 from holue.pipeline.table import Table
 from holue.transport.contract import Place
 from holue.waves.finder import RECENT, Finder
-from holue.waves.listing import EXAMPLES, Example, Handling, Wave, describe, growth
+from holue.waves.listing import EXAMPLES, Handling, Wave, WaveText, describe, growth
 from holue.waves.observations import Observation
 from holue.waves.shapes import Shape
 
 
 def find_waves(items: Iterable[Item], scorer: Scorer, has_galleries: bool) -> list[Wave]:
     """Largest first. With no gallery, no post matches a class."""
-    observer, recent, rows = Observer(scorer), dict[str, Example](), count()
+    observer, recent, rows = Observer(scorer), dict[str, WaveText](), count()
     finder, shapes = Finder(observer.dimension), dict[str, Shape]()
     posts = defaultdict[str, list[Observation]](list)
-    examples = defaultdict[str, dict[str, Example]](dict)
+    examples = defaultdict[str, dict[str, WaveText]](dict)
     for table, decisions in _tables(items, scorer, has_galleries):
         places = [Place(0, next(rows)) for _ in table.items]
         observed = observer.observe(table, places, decisions)
@@ -49,7 +49,7 @@ def _tables(
             yield scorer.read(batch), None
 
 
-def _in_rows(shape: Shape, posts: list[Observation], examples: dict[str, Example]) -> Wave:
+def _in_rows(shape: Shape, posts: list[Observation], examples: dict[str, WaveText]) -> Wave:
     """A file's rows have no times, so its growth is by their places."""
     wave = describe(shape, Handling(), sorted(posts, key=lambda post: post.place), examples)
     return wave.model_copy(update={"growth": growth([int(post.place.offset) for post in posts])})

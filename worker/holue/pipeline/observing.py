@@ -20,7 +20,7 @@ from holue.rules.domains import addresses_in_each
 from holue.rules.phones import numbers_in_each
 from holue.text.posts import Posts
 from holue.transport.contract import Place
-from holue.waves.listing import Example
+from holue.waves.listing import WaveText
 from holue.waves.observations import SITE, Observation, Observed
 from holue_gallery.contents import text_id
 from holue_gallery.policy import View
@@ -61,12 +61,12 @@ def shared_in(posts: Posts) -> dict[int, dict[str, str]]:
     return dict(found)
 
 
-def examples_of(items: Sequence[Item], posts: Posts) -> dict[str, Example]:
+def examples_of(items: Sequence[Item], posts: Posts) -> dict[str, WaveText]:
     """By decision id."""
     shared, examples = shared_in(posts), {}
     for row, item in enumerate(items):
         shown = dict.fromkeys(each[:EXCERPT] for each in shared.get(row, {}).values())
-        examples[item.decision_id] = Example(text=item.texts[0][:EXCERPT], shared=[*shown])
+        examples[item.decision_id] = WaveText(text=item.texts[0][:EXCERPT], shared=[*shown])
     return examples
 
 

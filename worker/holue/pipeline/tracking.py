@@ -18,7 +18,7 @@ from holue.accounts.store import AccountStore, InMemory, Keeper, half_life
 from holue.encoder.batch import Encoded
 from holue.encoder.views import whole_texts
 from holue.erasure.contract import EXCERPT
-from holue.erasure.refusals import Sent
+from holue.erasure.refusals import SentPost
 from holue.messages import Item
 from holue.pipeline.deciding import Decisions
 from holue.pipeline.matches import Matches
@@ -46,7 +46,7 @@ Purpose = Literal["deciding", "catching up", "replaying"]
 class _Arrival(Struct):
     row: int  # in the table
     post: KeptPost
-    sent: Sent
+    sent: SentPost
     pools: dict[str, Pool]  # by view, of this post alone
 
 
@@ -176,7 +176,7 @@ class _Update:
         for number, row in enumerate(rows):
             item, text_hash = items[row], hashes[row]
             post = KeptPost.of(item.id, item.texts[0], text_hash)
-            sent = Sent(min(item.at.timestamp(), self._now), item.id, item.author, [text_hash])
+            sent = SentPost(min(item.at.timestamp(), self._now), item.id, item.author, [text_hash])
             own = dict.fromkeys(self._views, pools[number]) if pools else {}
             arrivals.setdefault(item.author or "", []).append(_Arrival(row, post, sent, own))
         return arrivals

@@ -17,7 +17,7 @@ from holue.erasure.contract import (
     terms_of,
     text_hashes,
 )
-from holue.erasure.refusals import Sent, refused, without_erased
+from holue.erasure.refusals import SentPost, refused, without_erased
 from holue.messages import Decision
 from holue.records import tables
 from holue.records.database import Database
@@ -109,8 +109,8 @@ def recorded_prefixes(redis: Any) -> set[str]:
     return {each.decode() for each in redis.smembers(PREFIXES)}
 
 
-def _sent(decision: Decision, texts: list[str]) -> Sent:
-    return Sent(decision.item_at.timestamp(), decision.id, decision.author, text_hashes(texts))
+def _sent(decision: Decision, texts: list[str]) -> SentPost:
+    return SentPost(decision.item_at.timestamp(), decision.id, decision.author, text_hashes(texts))
 
 
 def _put(connection: Connection, contents: dict[str, tuple[datetime, RecordContent]]) -> None:

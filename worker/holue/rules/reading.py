@@ -28,7 +28,7 @@ class Pieces:
         return [row for row, text in zip(self.rows, self.texts, strict=True) if text in found]
 
 
-class Seen:
+class Visible:
     """Of a batch of posts, as columns."""
 
     def __init__(self, size: int) -> None:
@@ -81,9 +81,9 @@ class Seen:
         self.plains.add(row, plains)
 
 
-def seen_in_batch(items: Sequence[Item], posts: Posts) -> Seen:
+def seen_in_batch(items: Sequence[Item], posts: Posts) -> Visible:
     """Scoring has read most posts to their end, and those are not read again."""
-    seen = Seen(len(items))
+    seen = Visible(len(items))
     wholes = posts.starts.tolist()
     for row, is_ordinary in enumerate(posts.is_ordinary.tolist()):
         if is_ordinary:
@@ -93,14 +93,14 @@ def seen_in_batch(items: Sequence[Item], posts: Posts) -> Seen:
     return seen
 
 
-def seen_in(item: Item, post: Post) -> Seen:
-    seen = Seen(1)
+def seen_in(item: Item, post: Post) -> Visible:
+    seen = Visible(1)
     seen.add_post(0, item, post)
     return seen
 
 
-def read_all(item: Item, markup: Markup) -> Seen:
-    seen = Seen(1)
+def read_all(item: Item, markup: Markup) -> Visible:
+    seen = Visible(1)
     seen.add_unread(0, item, markup)
     return seen
 

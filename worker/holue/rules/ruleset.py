@@ -8,7 +8,7 @@ from holue.rules.definitions import Definitions, ListKind, Rule, canonical_entri
 from holue.rules.domains import Domains
 from holue.rules.phones import Phones
 from holue.rules.phrases import Phrases
-from holue.rules.reading import Seen, read_all, seen_in, seen_in_batch
+from holue.rules.reading import Visible, read_all, seen_in, seen_in_batch
 from holue.text.markup import Markup
 from holue.text.posts import Post, Posts
 
@@ -63,12 +63,12 @@ class RuleSet:
         """Each rule that acts, with the cause if it failed."""
         return self._acting(*self._outcomes([item], seen_in(item, post)))
 
-    def _apply(self, items: Sequence[Item], seen: Seen) -> list[list[AppliedRule]]:
+    def _apply(self, items: Sequence[Item], seen: Visible) -> list[list[AppliedRule]]:
         outcomes = self._outcomes(items, seen)
         applied = {each: [rule for rule, _ in self._acting(each)] for each in {*outcomes}}
         return [applied[outcome] for outcome in outcomes]
 
-    def _outcomes(self, items: Sequence[Item], seen: Seen) -> list[Outcome]:
+    def _outcomes(self, items: Sequence[Item], seen: Visible) -> list[Outcome]:
         columns: dict[str, Sequence[object]] = {
             "id": [item.id for item in items],
             "author": [item.author or "" for item in items],
@@ -79,7 +79,7 @@ class RuleSet:
         }
         return self._conditions.outcomes(columns)
 
-    def _lists_found(self, seen: Seen) -> list[tuple[str, ...]]:
+    def _lists_found(self, seen: Visible) -> list[tuple[str, ...]]:
         """For each post, the names of the lists that it has an entry of."""
         found: list[tuple[str, ...]] = [()] * len(seen.texts)
         for name in self._conditions.lists:

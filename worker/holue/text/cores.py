@@ -63,7 +63,7 @@ def _kind(char: str) -> int:
 _KINDS = PerCharacter(_kind)
 
 
-class Tokens(NamedTuple):
+class SplitBatch(NamedTuple):
     joined: str  # the texts, with a space after each
     codes: np.ndarray  # of its characters
     kinds: np.ndarray  # likewise
@@ -72,7 +72,7 @@ class Tokens(NamedTuple):
     table: np.ndarray  # a TOKEN for each
     starts: np.ndarray  # where each text begins in the table, then the end
 
-    def of_texts(self, places: Sequence[int]) -> "Tokens":
+    def of_texts(self, places: Sequence[int]) -> "SplitBatch":
         """With only the tokens of these texts in its table."""
         table = Ragged(self.table, self.starts).take(np.array(places, np.int64))
         return self._replace(table=table.values, starts=table.starts)
@@ -83,7 +83,7 @@ class Tokens(NamedTuple):
         return self.joined[start:end], core_start - start, core_end - start
 
 
-def split_into_tokens(plains: Sequence[str], dictionary: Dictionary) -> Tokens:
+def split_into_tokens(plains: Sequence[str], dictionary: Dictionary) -> SplitBatch:
     joined = " ".join([*plains, ""])
     codes = code_points(joined)
     kinds = _KINDS.of(codes)
@@ -93,7 +93,7 @@ def split_into_tokens(plains: Sequence[str], dictionary: Dictionary) -> Tokens:
     table = np.empty(np.count_nonzero(codes == _SPACE), TOKEN)
     starts = np.zeros(len(plains) + 1, np.int64)
     _split(codes, kinds, lowered, lengths_of(plains), *dictionary.index, keys, table, starts)
-    return Tokens(joined, codes, kinds, lowered, keys, table, starts)
+    return SplitBatch(joined, codes, kinds, lowered, keys, table, starts)
 
 
 def core_of(token: str) -> tuple[int, int]:

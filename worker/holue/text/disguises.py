@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holue.text.cores import Tokens, split_into_tokens
+from holue.text.cores import SplitBatch, split_into_tokens
 from holue.text.joining import likeliest_words
 from holue.text.lexicon import SIGNS, Lexicon, english
 from holue.text.limits import MAX_CHARACTERS
@@ -83,7 +83,12 @@ class _Suspect:
     """One text that may be disguised. Its tokens are numbered from 0."""
 
     def __init__(
-        self, plain: str, tokens: Tokens, words: np.ndarray, meanings: Meanings, lexicon: Lexicon
+        self,
+        plain: str,
+        tokens: SplitBatch,
+        words: np.ndarray,
+        meanings: Meanings,
+        lexicon: Lexicon,
     ) -> None:
         """The table of tokens and the words are those of this text alone."""
         self._plain, self._texts = plain, plain.split(" ")

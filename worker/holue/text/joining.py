@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from holue.text.cores import ALPHA, CAPITAL, DIGIT, LOWER, UPPER, Tokens
+from holue.text.cores import ALPHA, CAPITAL, DIGIT, LOWER, UPPER, SplitBatch
 from holue.text.dictionary import extended, look_up
 from holue.text.lexicon import GAIN, Lexicon
 from holue.text.suspects import Meanings
@@ -30,7 +30,9 @@ _PIECE = np.dtype(
 )
 
 
-def likeliest_words(tokens: Tokens, meanings: Iterable[Meanings], lexicon: Lexicon) -> np.ndarray:
+def likeliest_words(
+    tokens: SplitBatch, meanings: Iterable[Meanings], lexicon: Lexicon
+) -> np.ndarray:
     """A WORD for each token: one row for a cautious reading, and one for a bold one."""
     table = tokens.table
     pieces = np.empty(len(table), _PIECE)

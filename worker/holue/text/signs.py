@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from holue.text.cores import LONGEST, Tokens
+from holue.text.cores import LONGEST, SplitBatch
 from holue.text.dictionary import LEET, extended, look_up, skeleton_slot
 from holue.text.lexicon import SIGNS, Lexicon
 from holue_gallery.native import native
@@ -25,7 +25,7 @@ _LAST = ord("€") + 1  # it stands for all later characters
 _KINDS = np.array([_kind(chr(code)) for code in range(_LAST + 1)], np.uint8)
 
 
-def most_signs(tokens: Tokens, lexicon: Lexicon) -> np.ndarray:
+def most_signs(tokens: SplitBatch, lexicon: Lexicon) -> np.ndarray:
     """For each token, no fewer than the signs of its meaning."""
     found = np.zeros(len(tokens.table), np.int32)
     arrays = tokens.codes, tokens.lowered, tokens.table, lexicon.skeletons, *lexicon.index

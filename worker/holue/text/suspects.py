@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from holue.text.cores import Tokens
+from holue.text.cores import SplitBatch
 from holue.text.dictionary import extended, look_up
 from holue.text.lexicon import GAIN, SIGNS, Lexicon, Meaning
 from holue.text.signs import most_signs
@@ -13,7 +13,7 @@ from holue_gallery.native import native
 Meanings = dict[int, Meaning]  # of a text's tokens that show a sign, by their numbers in it
 
 
-def find_suspects(tokens: Tokens, lexicon: Lexicon) -> dict[int, Meanings]:
+def find_suspects(tokens: SplitBatch, lexicon: Lexicon) -> dict[int, Meanings]:
     """By their places, the texts with enough signs, or with tokens that may be one word."""
     may_join = np.zeros(len(tokens.starts) - 1, bool)
     _mark_joins(tokens.keys, tokens.table, *lexicon.index, may_join)
@@ -30,7 +30,7 @@ def find_suspects(tokens: Tokens, lexicon: Lexicon) -> dict[int, Meanings]:
     return suspects
 
 
-def _meanings(tokens: Tokens, rows: np.ndarray, lexicon: Lexicon) -> dict[int, Meanings]:
+def _meanings(tokens: SplitBatch, rows: np.ndarray, lexicon: Lexicon) -> dict[int, Meanings]:
     found, starts = defaultdict[int, Meanings](dict), tokens.starts.tolist()
     for row, token in zip(rows.tolist(), tokens.table.take(rows).tolist(), strict=True):
         place, meaning = token[0], lexicon.meaning(*tokens.text_and_core(token))

@@ -27,7 +27,7 @@ Fields = dict[bytes, bytes]
 JSON_STRING = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)  # it may lack its end
 
 
-class Entry(NamedTuple):
+class StreamEntry(NamedTuple):
     stream: str
     offset: bytes
     fields: Fields
@@ -50,30 +50,32 @@ class Entry(NamedTuple):
         return self.at
 
 
-def item_entry(stream: str, offset: bytes, fields: Fields, form: Settings) -> Entry:
+def item_entry(stream: str, offset: bytes, fields: Fields, form: Settings) -> StreamEntry:
     """Of a record that is no item, any string outside its context may be its text."""
     value, path = fields.get(b"value", b""), form.context_field
     item = decode(Record(stream, 0, offset.decode(), 0, None, value), form)
     if isinstance(item, Item):
         is_too_deep = "context_dropped" in item.notes
         quotes = quoted_in([*_strings(value) - {*item.texts}] if is_too_deep else item.context)
-        return Entry(stream, offset, fields, quotes, item.texts, item.id, item.author, is_item=True)
+        return StreamEntry(
+            stream, offset, fields, quotes, item.texts, item.id, item.author, is_item=True
+        )
     if (found := _parsed(value, path)) is None:
         strings = _strings(value)
         id_, author = _name_in(value, form.id_field), _name_in(value, form.author_field)
         texts = [*{*strings, *_pieces(fields)}]
-        return Entry(stream, offset, fields, quoted_in([*strings]), texts, id_, author)
+        return StreamEntry(stream, offset, fields, quoted_in([*strings]), texts, id_, author)
     id_, author = (_as_name(dig(found, each)) for each in (form.id_field, form.author_field))
     texts = [*strings_in(_with(found, path, None)), *_pieces(fields | {b"value": b""})]
-    return Entry(stream, offset, fields, quoted_in(dig(found, path)), texts, id_, author)
+    return StreamEntry(stream, offset, fields, quoted_in(dig(found, path)), texts, id_, author)
 
 
-def decision_entry(stream: str, offset: bytes, fields: Fields) -> Entry:
+def decision_entry(stream: str, offset: bytes, fields: Fields) -> StreamEntry:
     """A decision has no text of its own. One that has no context is not worth parsing."""
     value = fields.get(b"value", b"")
     has_context = value.partition(b'"context":')[2][:4] not in (b"", b"null")
     found = (has_context and _parsed(value, "context")) or {}
-    return Entry(stream, offset, fields, quoted_in(found.get("context")), texts=[])
+    return StreamEntry(stream, offset, fields, quoted_in(found.get("context")), texts=[])
 
 
 def unquoted(value: bytes, quotes: Set[str], context_field: str) -> bytes:

@@ -12,7 +12,7 @@ from holue.erasure.index import Posting
 from holue.erasure.origins import Origins
 from holue.redis.turn import Turn
 from holue.settings import Settings
-from holue.transport.redis_entries import Entry, Fields, decision_entry, item_entry, unquoted
+from holue.transport.redis_entries import Fields, StreamEntry, decision_entry, item_entry, unquoted
 from holue.transport.redis_retention import awaited_groups, index_of
 
 PAGE = 100
@@ -100,7 +100,7 @@ class StreamTexts:
         remains = MARKED.format(hours=self._settings.stream_retention_hours) if in_use else None
         return Erased(copies, waiting, remains)
 
-    def _affected(self, erasure: Erasure) -> Iterator[tuple[Entry, set[str]]]:
+    def _affected(self, erasure: Erasure) -> Iterator[tuple[StreamEntry, set[str]]]:
         """Its own entries, and those of other items with the texts of its that they quote.
 
         The items come first: once one has been read, its outputs are in the other streams.
@@ -114,12 +114,12 @@ class StreamTexts:
             elif (quotes := erasure.among(entry.quotes)) and not self._is_of_later(entry, erasure):
                 yield entry, quotes
 
-    def _is_of_later(self, entry: Entry, erasure: Erasure) -> bool:
+    def _is_of_later(self, entry: StreamEntry, erasure: Erasure) -> bool:
         """Whether it is about a later reply. A thread that goes on must not hold the erasure up."""
         topics = self._settings.topics
         return entry.stream not in (topics.items, topics.dead) and entry.item_at > erasure.at
 
-    def _readers(self, entry: Entry, *, is_anothers: bool) -> set[str]:
+    def _readers(self, entry: StreamEntry, *, is_anothers: bool) -> set[str]:
         """The groups that it waits for. An erased item waits only to be decided and queued."""
         topics, group_of = self._settings.topics, self._settings.group_of
         ours = {topics.items: group_of("items"), topics.review: group_of("review")}
@@ -137,13 +137,13 @@ class StreamTexts:
             unfinished.add(ours[stream])  # no worker has run yet
         return unfinished
 
-    def _delete_reply(self, reply: Entry) -> int:
+    def _delete_reply(self, reply: StreamEntry) -> int:
         """Its id and its author go on leading to its text, which other replies may quote."""
         if reply.id:
             Origins(self._redis).note(reply.id, reply.author, reply.texts)
         return self._redis.xdel(reply.stream, reply.offset)
 
-    def _take_out(self, entry: Entry, quotes: set[str], *, is_unread: bool) -> int:
+    def _take_out(self, entry: StreamEntry, quotes: set[str], *, is_unread: bool) -> int:
         """A copy without the quotes is added if it may still be needed, by a group or without."""
         stream, value = entry.stream, entry.fields[b"value"]
         cleared = unquoted(value, quotes, self._forms[stream].context_field)
@@ -154,7 +154,7 @@ class StreamTexts:
         fields = entry.fields | {b"value": cleared}
         return self._redis.eval(REPLACE, 1, stream, entry.offset, *flatten(fields.items()))
 
-    def _near(self, erasure: Erasure) -> Iterator[Entry]:
+    def _near(self, erasure: Erasure) -> Iterator[StreamEntry]:
         """Every entry that it could cover, in each stream's order."""
         for stream, index in self._indexes.items():
             indexed, pipeline = (
@@ -170,22 +170,22 @@ class StreamTexts:
                 yield from (self._entry(stream, *each) for each in flatten(pipeline.execute()))
             yield from self._after(stream, indexed)
 
-    def _after(self, stream: str, offset: bytes | None) -> Iterator[Entry]:
+    def _after(self, stream: str, offset: bytes | None) -> Iterator[StreamEntry]:
         while entries := self._redis.xrange(stream, b"(" + offset if offset else "-", count=PAGE):
             offset = entries[-1][0]
             yield from (self._entry(stream, *each) for each in entries)
 
-    def _entry(self, stream: str, offset: bytes, fields: Fields) -> Entry:
+    def _entry(self, stream: str, offset: bytes, fields: Fields) -> StreamEntry:
         if stream == self._settings.topics.decisions:
             return decision_entry(stream, offset, fields)
         return item_entry(stream, offset, fields, self._forms[stream])
 
 
-def _is_by(entry: Entry, erasure: Erasure) -> bool:
+def _is_by(entry: StreamEntry, erasure: Erasure) -> bool:
     return entry.author in erasure.authors and entry.at <= erasure.at
 
 
-def _posting(entry: Entry) -> Posting:
+def _posting(entry: StreamEntry) -> Posting:
     terms = terms_of(entry.id, entry.texts, entry.author) | terms_of(None, entry.quotes)
     return Posting(entry.offset, terms, entry.at)
 

@@ -8,19 +8,19 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from holue.waves.groups import NEAR, SEEDS, Group, group_around
+from holue.waves.groups import NEAR, SEEDS, Cluster, group_around
 from holue.waves.growing import ENOUGH, moved, widened
 from holue.waves.history import lot_of
 from holue.waves.observations import DRIFT, SURGE, Observation, Observed
 from holue.waves.shapes import LOOSELY, Joined, Kind, Shape, rounded
-from holue.waves.surges import ACCOUNTS, Test, began, counted
+from holue.waves.surges import ACCOUNTS, RiseTest, began, counted
 from holue.waves.window import AT_ONCE, Crowd, Window
 
 RECENT = 10_000  # posts, among which groups are looked for
 SAMPLE = 22_000  # of the posts before those, which show what is usual
 MARKED = 200  # of the recent posts with one mark: the latest are looked at
 LOOKED_AT = 6  # one in so many of a wave's own posts can move it or, once it is large, divide it
-OF_LINKS, OF_CLASSES = Test(5, 600), {SURGE: Test(3, 0), DRIFT: Test(3, 150)}
+OF_LINKS, OF_CLASSES = RiseTest(5, 600), {SURGE: RiseTest(3, 0), DRIFT: RiseTest(3, 150)}
 
 
 class Finder:
@@ -142,7 +142,7 @@ class Finder:
                 return change
         return None
 
-    def _of_group(self, seed: int, group: Group, may_widen: bool) -> Joined | None:
+    def _of_group(self, seed: int, group: Cluster, may_widen: bool) -> Joined | None:
         window = self._window
         nearest = self._nearest(group.centre, window[seed].label) if may_widen else None
         grown = nearest and widened(window, seed, nearest, group)

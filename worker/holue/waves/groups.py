@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from holue.waves.shapes import Shape
-from holue.waves.surges import ACCOUNTS, Test, began, counted
+from holue.waves.surges import ACCOUNTS, RiseTest, began, counted
 from holue.waves.vectors import unit
-from holue.waves.window import Crowd, Neighbours, Occurrences, Window
+from holue.waves.window import Crowd, NearPosts, Occurrences, Window
 
 # A post is a seed if so many accounts have recent posts this near, by their cosine. Its group is
 # looked for among those around it.
@@ -24,12 +24,12 @@ WIDEST = 0.53  # radius
 FRINGE, FURTHEST = 0.15, 0.47
 REWORDINGS = 13  # posts that count: fewer may be a few of several kinds
 COMMON = 45  # and more would have shown already, unless they are crowded among the recent posts
-OF_COPIES, OF_REWORDINGS = Test(5, 4000), Test(5, 150)
+OF_COPIES, OF_REWORDINGS = RiseTest(5, 4000), RiseTest(5, 150)
 # A seed's own neighbours must show this much of a rise, or no centre is fitted to rewordings.
-FIRST_LOOK = Test(2, 150, SEEDS, 0.05)
+FIRST_LOOK = RiseTest(2, 150, SEEDS, 0.05)
 
 
-class Group(NamedTuple):
+class Cluster(NamedTuple):
     centre: np.ndarray
     radius: float
     fringe: float
@@ -39,7 +39,7 @@ class Group(NamedTuple):
     matched: bool  # a class
 
     @property
-    def test(self) -> Test:
+    def test(self) -> RiseTest:
         return OF_REWORDINGS if self.loose or self.matched else OF_COPIES
 
 
@@ -50,7 +50,7 @@ class _Fit(NamedTuple):
     radius: float
 
 
-def group_around(window: Window, seed: int, crowd: Crowd, within: Shape | None) -> Group | None:
+def group_around(window: Window, seed: int, crowd: Crowd, within: Shape | None) -> Cluster | None:
     """The `crowd` is NEAR the seed. None if it cannot be a wave.
 
     A seed `within` a wave of rewordings can only begin one of copies that say something else. So
@@ -83,13 +83,13 @@ def group_around(window: Window, seed: int, crowd: Crowd, within: Shape | None) 
     latest = counted(window, around[is_free & is_inside])
     if len(latest) < (REWORDINGS if loose else ACCOUNTS):
         return None
-    group = Group(fit.centre, fit.radius, fringe, members, latest, loose, bool(label))
+    group = Cluster(fit.centre, fit.radius, fringe, members, latest, loose, bool(label))
     recent = Occurrences(around[is_inside], window.recent(seed))
     is_steady = len(latest) > COMMON and began(latest, recent, group.test) is None
     return None if is_steady else group
 
 
-def _first_core(window: Window, near: Neighbours, label: str | None, loosely: bool) -> Neighbours:
+def _first_core(window: Window, near: NearPosts, label: str | None, loosely: bool) -> NearPosts:
     """The nearest free post of each account, the nearest first."""
     order = np.argsort(-near.cosines)[: 2 * COMMON]
     order = order[window.is_free(near.numbers[order], label, loosely)]
@@ -98,7 +98,7 @@ def _first_core(window: Window, near: Neighbours, label: str | None, loosely: bo
     for account, place in zip(accounts.tolist(), order.tolist(), strict=True):
         nearest_of.setdefault(account, place)
     core = [*nearest_of.values()][:CORE]
-    return Neighbours(near.numbers[core], near.cosines[core])
+    return NearPosts(near.numbers[core], near.cosines[core])
 
 
 def _fit(

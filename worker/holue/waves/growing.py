@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from holue.waves.groups import SLACK, WIDEST, Group
+from holue.waves.groups import SLACK, WIDEST, Cluster
 from holue.waves.shapes import Joined, Shape, rounded
 from holue.waves.vectors import unit
 from holue.waves.window import Window
@@ -26,7 +26,7 @@ def moved(window: Window, seed: int, wave: Shape) -> Joined | None:
     return Joined(wave._replace(centre=rounded(centre), basis=len(own)), posts, has_moved=True)
 
 
-def widened(window: Window, seed: int, wave: Shape, group: Group) -> Joined | None:
+def widened(window: Window, seed: int, wave: Shape, group: Cluster) -> Joined | None:
     """So as to take in the group, if that says much the same.
 
     Rewordings widen only a large wave of rewordings, since they may be on a neighbouring subject.

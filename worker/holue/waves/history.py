@@ -11,7 +11,7 @@ from holue.waves.observations import Observation
 from holue.waves.vectors import Vectors
 
 
-class History:
+class PastPosts:
     """It keeps the `size` posts that draw the highest lots, whenever they came.
 
     So it spans the same time on a busy platform as on a quiet one, where it has every post.

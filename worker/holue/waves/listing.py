@@ -18,7 +18,7 @@ ACCOUNTS, STEPS = 100, 24
 State = Literal["open", "enrolled", "harmless", "dismissed"]
 
 
-class Example(BaseModel):
+class WaveText(BaseModel):
     """The stored form of a wave's text."""
 
     text: str
@@ -63,7 +63,7 @@ def describe(
     shape: Shape,
     handling: Handling,
     posts: Sequence[Observation],
-    examples: Mapping[str, Example],
+    examples: Mapping[str, WaveText],
     more: int = 0,
 ) -> Wave:
     """`examples` are by decision id. It has had `more` posts than were kept."""
@@ -92,7 +92,7 @@ def growth(times: Sequence[float]) -> list[int]:
     return np.histogram(times, STEPS, (min(times), max(*times, min(times) + 1)))[0].tolist()
 
 
-def _varied(posts: Sequence[Observation], examples: Mapping[str, Example]) -> list[str]:
+def _varied(posts: Sequence[Observation], examples: Mapping[str, WaveText]) -> list[str]:
     """The most typical, and then each time the one that is least like any before it."""
     kept = (post.decision_id for post in posts if post.decision_id in examples)
     ids = [*{examples[id_].text: id_ for id_ in kept}.values()]  # one for each distinct text

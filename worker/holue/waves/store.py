@@ -13,7 +13,7 @@ from holue.erasure.contract import Erasure, held_hashes
 from holue.redis.turn import Turn
 from holue.settings import Settings
 from holue.transport.contract import Place
-from holue.waves.listing import EXAMPLES, Dismissal, Example, Handling, Wave, describe
+from holue.waves.listing import EXAMPLES, Dismissal, Handling, Wave, WaveText, describe
 from holue.waves.observations import Observation, Observed, pack, unpack
 from holue.waves.shapes import Joined, Shape
 from holue_gallery.errors import Conflict, HolueError, Missing
@@ -63,7 +63,7 @@ return 1
 """
 
 
-class Progress(NamedTuple):
+class SearchProgress(NamedTuple):
     """How far the finder has come, and how often anything else has changed what it knows."""
 
     cursor: int = 0
@@ -141,9 +141,9 @@ class WaveStore:
     def turn(self, job: str, seconds: float) -> Turn:
         return Turn(self._redis, self._key("turn", job), seconds)
 
-    def progress(self) -> Progress:
-        found = self._redis.hmget(self._key("progress"), Progress._fields)
-        return Progress(*(int(each or 0) for each in found))
+    def progress(self) -> SearchProgress:
+        found = self._redis.hmget(self._key("progress"), SearchProgress._fields)
+        return SearchProgress(*(int(each or 0) for each in found))
 
     def all(self) -> list[Stored]:
         """Oldest first, and then those that are dismissed."""
@@ -174,9 +174,9 @@ class WaveStore:
             found |= {decision_id: Place(*place) for decision_id, *place in rows}
         return found
 
-    def examples(self, id_: str) -> dict[str, Example]:
+    def examples(self, id_: str) -> dict[str, WaveText]:
         found = self._redis.hgetall(self._key("texts", id_)).items()
-        return {key.decode(): Example.model_validate_json(each) for key, each in found}
+        return {key.decode(): WaveText.model_validate_json(each) for key, each in found}
 
     def describe(self, wave: Stored) -> Wave | None:
         """None once its posts have expired or been erased."""
@@ -205,10 +205,10 @@ class WaveStore:
 
     def commit(
         self,
-        was: Progress,
+        was: SearchProgress,
         cursor: int,
         found: Sequence[tuple[Stored, Joined]],
-        examples: Mapping[str, Example],
+        examples: Mapping[str, WaveText],
         left_out: Sequence[str],
     ) -> bool:
         """What the finder made of the observations up to `cursor`, if nothing else has moved.
@@ -313,7 +313,7 @@ class WaveStore:
                 yield key, unpack(stored)
 
     def _join(
-        self, pipeline: Any, wave: Stored, joined: Joined, examples: Mapping[str, Example]
+        self, pipeline: Any, wave: Stored, joined: Joined, examples: Mapping[str, WaveText]
     ) -> None:
         id_, ends = wave.shape.id, int(wave.ends)
         if joined.is_new:

@@ -11,7 +11,7 @@ ACCOUNTS = 8  # that a wave must come from
 PER_ACCOUNT = 2  # posts that count, so that one account's own subject is no wave
 
 
-class Test(NamedTuple):
+class RiseTest(NamedTuple):
     rise: float  # how many times more common they must be
     # So many posts without any of them are presumed to have gone before the first. With no
     # history, a kind is then a wave if it is about 12 in that many.
@@ -31,7 +31,7 @@ def counted(window: Window, numbers: np.ndarray) -> np.ndarray:
     return np.array(kept if len(posts_by) >= ACCOUNTS else [], int)
 
 
-def began(latest: np.ndarray, every: Occurrences, test: Test) -> int | None:
+def began(latest: np.ndarray, every: Occurrences, test: RiseTest) -> int | None:
     """The post from which they are crowded, if they are. `latest` are those that count."""
     # For each of those as the beginning: the kind's posts and all posts, since it and before it.
     since = np.arange(1, len(latest) + 1)

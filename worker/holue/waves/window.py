@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holue.waves.history import History
+from holue.waves.history import PastPosts
 from holue.waves.observations import Observation
 from holue.waves.shapes import LOOSELY, NOT_HELD
 from holue.waves.vectors import Near, Vectors
@@ -15,7 +15,7 @@ from holue.waves.vectors import Near, Vectors
 AT_ONCE = 128  # posts that are added, and then compared with the others
 
 
-class Neighbours(NamedTuple):
+class NearPosts(NamedTuple):
     numbers: np.ndarray  # of the posts, in order
     cosines: np.ndarray
 
@@ -31,7 +31,7 @@ class Occurrences(NamedTuple):
 class Crowd(NamedTuple):
     """The posts that are near a seed."""
 
-    recent: Neighbours
+    recent: NearPosts
     every: Occurrences
 
 
@@ -44,7 +44,7 @@ class Window:
     def __init__(self, recent: int, sample: int, dimension: int) -> None:
         self.end, self._recent, self._room = 0, recent, recent + AT_ONCE
         self.left_out: list[str] = []  # decision ids, until the caller clears them
-        self._history = History(sample, dimension)
+        self._history = PastPosts(sample, dimension)
         self._posts: dict[int, Observation] = {}
         self._marked = defaultdict[str, "array[int]"](lambda: array("q"))
         # A post's row in these is its number, modulo the room.
@@ -97,11 +97,11 @@ class Window:
         """The posts that this one can be grouped with."""
         return range(max(seed + 1 - self._recent, 0), seed + 1)
 
-    def near(self, seed: int, centre: np.ndarray, least: float) -> Neighbours:
+    def near(self, seed: int, centre: np.ndarray, least: float) -> NearPosts:
         """The seed's recent posts whose cosine to the centre is at least so much."""
         return self._among(self.recent(seed), self._vectors.near(centre, least))
 
-    def around(self, seed: int, least: float) -> Neighbours:
+    def around(self, seed: int, least: float) -> NearPosts:
         """The same around the seed itself."""
         found = self._vectors.near_rows(self._vectors, np.array([seed % self._room]), least)
         return self._among(self.recent(seed), found.of(0))
@@ -109,7 +109,7 @@ class Window:
     def crowds(self, seeds: np.ndarray, least: float, fewest: int) -> dict[int, Crowd]:
         """What is `around` each seed, if that is at least `fewest` posts."""
         found = self._vectors.near_rows(self._vectors, seeds % self._room, least)
-        around: dict[int, Neighbours] = {}
+        around: dict[int, NearPosts] = {}
         for place in np.flatnonzero(np.diff(found.starts) >= fewest).tolist():
             seed = int(seeds[place])
             near = self._among(self.recent(seed), found.of(place))
@@ -144,11 +144,11 @@ class Window:
     def _seen(self, seed: int) -> range:
         return range(self._oldest - len(self._history), seed + 1)
 
-    def _among(self, span: range, near: Near) -> Neighbours:
+    def _among(self, span: range, near: Near) -> NearPosts:
         numbers = (near.rows.astype(int) - span.start) % self._room + span.start
         order = numbers.argsort()
         order = order[numbers[order] < span.stop]
-        return Neighbours(numbers[order], near.cosines[order])
+        return NearPosts(numbers[order], near.cosines[order])
 
     def _retire(self, numbers: range) -> None:
         posts = [self._posts.pop(number) for number in numbers]

@@ -26,7 +26,7 @@ class TooManyAttempts(HolueError):
     pass
 
 
-class Account(BaseModel):
+class Login(BaseModel):
     format: int = 1
     name: str
     role: Role
@@ -45,20 +45,20 @@ class Accounts:
     def __init__(self, redis: Redis) -> None:
         self._redis: Any = redis
 
-    def all(self) -> list[Account]:
-        found = map(Account.model_validate_json, self._redis.hvals(ACCOUNTS))
+    def all(self) -> list[Login]:
+        found = map(Login.model_validate_json, self._redis.hvals(ACCOUNTS))
         return sorted(found, key=lambda account: account.name)
 
-    def find(self, name: str) -> Account | None:
+    def find(self, name: str) -> Login | None:
         stored = self._redis.hget(ACCOUNTS, name.strip().lower())
-        return Account.model_validate_json(stored) if stored else None
+        return Login.model_validate_json(stored) if stored else None
 
     def add_user(self, name: str, role: Role, password: str, *, replace: bool = False) -> None:
         if not MIN_PASSWORD <= len(password) <= MAX_PASSWORD:
             raise HolueError(f"a password has {MIN_PASSWORD} to {MAX_PASSWORD} characters")
         salt = secrets.token_hex(16)
         digest = _scrypt(password, salt)
-        account = Account(name=name.lower(), role=role, kind="user", salt=salt, digest=digest)
+        account = Login(name=name.lower(), role=role, kind="user", salt=salt, digest=digest)
         self._add(account, replace)
 
     def set_password(self, name: str, password: str) -> None:
@@ -68,14 +68,14 @@ class Accounts:
     def set_role(self, name: str, kind: str, role: Role) -> None:
         self._add(self.require(name, kind).model_copy(update={"role": role}), replace=True)
 
-    def require(self, name: str, kind: str) -> Account:
+    def require(self, name: str, kind: str) -> Login:
         if not (account := self.find(name)) or account.kind != kind:
             raise Missing(f"there is no {kind} {name}")
         return account
 
     def add_token(self, name: str, role: Role) -> str:
         token = f"holue_{secrets.token_urlsafe(32)}"
-        account = Account(name=name.lower(), role=role, kind="token", salt="", digest=_sha(token))
+        account = Login(name=name.lower(), role=role, kind="token", salt="", digest=_sha(token))
         self._add(account, replace=False)
         self._redis.hset(TOKENS, _sha(token), name.lower())
         return token
@@ -109,7 +109,7 @@ class Accounts:
     def sign_out(self, secret: str) -> None:
         self._redis.delete(_session_key(secret))
 
-    def by_session(self, secret: str) -> tuple[Account, str] | None:
+    def by_session(self, secret: str) -> tuple[Login, str] | None:
         """With the session's CSRF token."""
         if not (stored := self._redis.get(_session_key(secret))):
             return None
@@ -117,12 +117,12 @@ class Accounts:
         account = self.find(session.name)
         return (account, session.csrf) if account and account.salt == session.salt else None
 
-    def by_token(self, token: str) -> Account | None:
+    def by_token(self, token: str) -> Login | None:
         name = self._redis.hget(TOKENS, _sha(token))
         account = self.find(name.decode()) if name else None
         return account if account and account.digest == _sha(token) else None
 
-    def _add(self, account: Account, replace: bool) -> None:
+    def _add(self, account: Login, replace: bool) -> None:
         if not _NAME.fullmatch(account.name):
             raise HolueError("a name is 1 to 64 letters, digits, dots, dashes, @ or _")
         write = self._redis.hset if replace else self._redis.hsetnx

@@ -12,7 +12,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from holue.web.accounts import Account, Accounts, Role
+from holue.web.accounts import Accounts, Login, Role
 from holue.web.dialects import token_of
 from holue.web.problems import refuse, wants_a_page
 
@@ -90,7 +90,7 @@ class Guard:
         detail = "send a token, from `holue token add`, as Authorization: Bearer TOKEN"
         return refuse(request, HTTPException(401, detail, {"WWW-Authenticate": "Bearer"}))
 
-    def _identify(self, request: Request) -> tuple[Account, str | None] | None:
+    def _identify(self, request: Request) -> tuple[Login, str | None] | None:
         if (token := token_of(request)) is not None:
             account = self._accounts.by_token(token)
             return (account, None) if account else None
@@ -122,9 +122,9 @@ async def check_csrf(request: Request, expected: str) -> None:
         raise HTTPException(403, "the form is out of date; send it again")
 
 
-def _with_role(*roles: Role) -> Callable[[Request], Awaitable[Account]]:
-    async def account(request: Request) -> Account:
-        found: Account = request.state.account
+def _with_role(*roles: Role) -> Callable[[Request], Awaitable[Login]]:
+    async def account(request: Request) -> Login:
+        found: Login = request.state.account
         if found.role not in ("admin", *roles):
             raise HTTPException(403, f"this is not open to a {found.role}")
         # A browser sends a cookie by itself, and a token never.
@@ -135,7 +135,7 @@ def _with_role(*roles: Role) -> Callable[[Request], Awaitable[Account]]:
     return account
 
 
-Admin = Annotated[Account, Depends(_with_role())]
-Moderator = Annotated[Account, Depends(_with_role("moderator"))]
-Platform = Annotated[Account, Depends(_with_role("scorer"))]
-Anyone = Annotated[Account, Depends(_with_role("moderator", "scorer"))]
+Admin = Annotated[Login, Depends(_with_role())]
+Moderator = Annotated[Login, Depends(_with_role("moderator"))]
+Platform = Annotated[Login, Depends(_with_role("scorer"))]
+Anyone = Annotated[Login, Depends(_with_role("moderator", "scorer"))]

@@ -20,7 +20,7 @@ from holue.consumers.consumer import Consumer
 from holue.consumers.webhooks.endpoints import Endpoint, Endpoints
 from holue.consumers.webhooks.events import WebhookEvent, event_of
 from holue.consumers.webhooks.pacing import AT_ONCE, Throttle, next_try
-from holue.consumers.webhooks.posting import Answer, posting
+from holue.consumers.webhooks.posting import Reply, posting
 from holue.settings import Settings
 from holue.transport.contract import Record, Transport
 from holue.transport.lookup import Lookup
@@ -69,7 +69,7 @@ class Courier(Consumer):
         self._throttle = Throttle()
         self._window = deque[tuple[Record, _Delivery | None]]()  # read, and not acknowledged
         self._unsent = deque[_Delivery]()
-        self._under_way: dict[Future[Answer], _Delivery] = {}
+        self._under_way: dict[Future[Reply], _Delivery] = {}
 
     def read(self, transport: Transport) -> None:
         try:
@@ -128,7 +128,7 @@ class Courier(Consumer):
         for request in [each for each in self._under_way if each.done()]:
             self._settle(self._under_way.pop(request), request.result())
 
-    def _settle(self, delivery: _Delivery, answer: Answer) -> None:
+    def _settle(self, delivery: _Delivery, answer: Reply) -> None:
         event = delivery.event
         self._throttle.note(answer)
         self._count("delivered" if answer.accepted else "failed", 1)

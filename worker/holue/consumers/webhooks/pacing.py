@@ -5,14 +5,14 @@ import time
 from http import HTTPStatus
 
 from holue.consumers.webhooks.events import WebhookEvent
-from holue.consumers.webhooks.posting import Answer
+from holue.consumers.webhooks.posting import Reply
 
 AT_ONCE = 8  # requests
 FIRST_PAUSE, LONGEST_PAUSE, LONGEST_PROBE_PAUSE = 1.0, 300.0, 30.0  # seconds
 OVERLOADED = {HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.BAD_GATEWAY, HTTPStatus.GATEWAY_TIMEOUT}
 
 
-def next_try(event: WebhookEvent, answer: Answer) -> float:
+def next_try(event: WebhookEvent, answer: Reply) -> float:
     """An event waits about as long as it has waited so far, so its pauses double."""
     now = time.time()
     pause = min(max(now - event.published, FIRST_PAUSE), LONGEST_PAUSE)
@@ -36,7 +36,7 @@ class Throttle:
             return AT_ONCE
         return 1 if now >= self._next_probe else 0
 
-    def note(self, answer: Answer) -> None:
+    def note(self, answer: Reply) -> None:
         if answer.accepted:
             self.failures = 0
             return

@@ -25,7 +25,7 @@ BODY_SECONDS, BODY_BYTES = 1, 64 << 10  # past either, a new connection is cheap
 LONGEST_RETRY_AFTER = 3600  # seconds
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     status: int | str  # or why there is none
     retry_after: float = 0  # seconds
 
@@ -34,7 +34,7 @@ class Answer(NamedTuple):
         return self.status in range(200, 300)
 
 
-SendEvent = Callable[[WebhookEvent], Future[Answer]]
+SendEvent = Callable[[WebhookEvent], Future[Reply]]
 
 
 @contextmanager
@@ -47,7 +47,7 @@ def posting(endpoint: Endpoint) -> Iterator[SendEvent]:
         yield partial(portal.start_task_soon, _post, client, endpoint)
 
 
-async def _post(client: httpx.AsyncClient, endpoint: Endpoint, event: WebhookEvent) -> Answer:
+async def _post(client: httpx.AsyncClient, endpoint: Endpoint, event: WebhookEvent) -> Reply:
     now = datetime.now(UTC)
     headers = event.headers(endpoint.secrets_at(now.timestamp()), now)
     request = client.build_request("POST", endpoint.url, content=event.body, headers=headers)
@@ -55,9 +55,9 @@ async def _post(client: httpx.AsyncClient, endpoint: Endpoint, event: WebhookEve
         with anyio.fail_after(TIMEOUT_SECONDS):
             response = await client.send(request, stream=True)
     except (httpx.HTTPError, OSError) as error:  # a TimeoutError is an OSError
-        return Answer(type(error).__name__)
+        return Reply(type(error).__name__)
     await _discard_body(response)
-    return Answer(response.status_code, retry_after(response.headers.get("retry-after", "")))
+    return Reply(response.status_code, retry_after(response.headers.get("retry-after", "")))
 
 
 async def _discard_body(response: httpx.Response) -> None:

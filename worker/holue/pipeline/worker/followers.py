@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from redis import Redis
 
-from holue.erasure.refusals import Sent, storing
+from holue.erasure.refusals import SentPost, storing
 from holue.messages import Item
 from holue.pipeline.observing import Observer
 from holue.pipeline.scorer import Choices, Scored, Scorer
@@ -63,6 +63,6 @@ class Followers:
         return False
 
     def _store(self, observed: Observed) -> bool:
-        sent = [Sent(x.at, x.id, x.author, [x.text_hash]) for x in observed.posts]
+        sent = [SentPost(x.at, x.id, x.author, [x.text_hash]) for x in observed.posts]
         with storing(self._redis, sent, self._waves.erase) as erased:
             return self._waves.observe(observed.without(erased) if any(erased) else observed)

@@ -19,10 +19,10 @@ from holue.transport.contract import Place
 from holue.transport.decoding import decode
 from holue.transport.lookup import Lookup
 from holue.waves.finder import Finder
-from holue.waves.listing import EXAMPLES, Example, Handling
+from holue.waves.listing import EXAMPLES, Handling, WaveText
 from holue.waves.observations import Observed, unpack_in
 from holue.waves.shapes import Joined
-from holue.waves.store import PAGE, Progress, Stored, WaveStore
+from holue.waves.store import PAGE, SearchProgress, Stored, WaveStore
 from holue_gallery.errors import HolueError
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class WaveSearch(Job):
         self._store, self._lookup = WaveStore(redis, settings), Lookup(settings, redis)
         self._turn = self._store.turn("search", TURN_SECONDS)
         # What it knows, as of this progress.
-        self._progress, self._recalled_at = Progress(), 0.0
+        self._progress, self._recalled_at = SearchProgress(), 0.0
         self._finder: Finder | None = None
         self._waves: dict[str, Stored] = {}
         self._foreign: list[str] = []  # decision ids of another backbone's observations
@@ -71,7 +71,7 @@ class WaveSearch(Job):
         self._lookup.close()
         self._turn.give_up()
 
-    def _recall(self, progress: Progress) -> Finder:
+    def _recall(self, progress: SearchProgress) -> Finder:
         self._store.expire_observations()
         ours = (each for each in self._store.all() if each.space == self._observer.space)
         self._waves = {each.shape.id: each for each in ours}
@@ -86,7 +86,7 @@ class WaveSearch(Job):
         self._foreign += foreign
         return ours
 
-    def _commit(self, progress: Progress, cursor: int, found: Found, finder: Finder) -> bool:
+    def _commit(self, progress: SearchProgress, cursor: int, found: Found, finder: Finder) -> bool:
         left_out = finder.pop_left_out() + self._foreign
         self._foreign = []
         if not self._store.commit(progress, cursor, found, self._examples(found), left_out):
@@ -112,7 +112,7 @@ class WaveSearch(Job):
                 merged[shape.id] = joined._replace(has_moved=True)
         return [(self._waves[id_], joined) for id_, joined in merged.items()]
 
-    def _examples(self, found: Found) -> dict[str, Example]:
+    def _examples(self, found: Found) -> dict[str, WaveText]:
         """Their texts are read from the items topic only now. Without it, a wave has fewer."""
         places, items = list[Place](), list[Item]()
         for wave, joined in found:

@@ -10,7 +10,7 @@ from more_itertools import chunked, flatten
 
 from holue.erasure.contract import Erasure, held_hashes, quoted_in, terms_of, text_hashes
 from holue.erasure.index import Index, Posting
-from holue.erasure.refusals import Sent, refused, storing, without_erased
+from holue.erasure.refusals import SentPost, refused, storing, without_erased
 from holue.messages import Decision, ReviewRecord
 from holue.review.items import QueuedContent
 from holue.review.storage.keys import Keys
@@ -198,8 +198,10 @@ class TextKeys:
         return chunked((_key(each, kind) for each in places), PAGE)
 
 
-def _sent(record: ReviewRecord) -> Sent:
-    return Sent(record.item_at.timestamp(), record.id, record.author, text_hashes(record.all_texts))
+def _sent(record: ReviewRecord) -> SentPost:
+    return SentPost(
+        record.item_at.timestamp(), record.id, record.author, text_hashes(record.all_texts)
+    )
 
 
 def _place(key: bytes) -> bytes:

@@ -19,7 +19,7 @@ from holue_gallery.storage.gallery import Gallery
 NOT_SENT_AGAIN = {"csrf", "ticket", "seen", "dry_run", "force", "pasted", "file", "carried"}
 
 
-class Texts(NamedTuple):
+class PastedTexts(NamedTuple):
     rows: list[dict[str, Any]]
     warning: str | None = None
 
@@ -49,7 +49,7 @@ def submit(
     how: Editing,
     edit: Callable[[], Outcome],
     *others: Shown,
-    texts: Texts | None = None,
+    texts: PastedTexts | None = None,
 ) -> Response:
     """Makes the edit that `how` describes. If nothing is published, the page can send it again."""
     form, gallery = request.state.form, site.store.open(name)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request, Response
 
-from holue.web.accounts import Account, Role
+from holue.web.accounts import Login, Role
 from holue.web.guard import Admin
 from holue.web.pages.edits import Form as Sent
 from holue.web.rendering import Field, render
@@ -57,7 +57,7 @@ def change(
     return render(request, "people", accounts=accounts.all(), shown=_shown, done=done, token=token)
 
 
-def _shown(account: Account) -> Shown:
+def _shown(account: Login) -> Shown:
     return Shown(f"the {account.kind} {account.name}", (account.role, account.digest))
 
 

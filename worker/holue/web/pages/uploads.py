@@ -9,15 +9,15 @@ from holue.files import tables
 from holue.files.examples import class_name, overridden, read_examples
 from holue.files.rows import JSON_STARTS, Format
 from holue.text.fields import Fields
-from holue.web.pages.edits import Texts
+from holue.web.pages.edits import PastedTexts
 from holue_gallery.errors import HolueError
 
 
-def texts_in(form: FormData, fields: Fields) -> Texts:
+def texts_in(form: FormData, fields: Fields) -> PastedTexts:
     """Pasted, uploaded, or carried over from a preview."""
     if carried := form.get("carried"):
         try:
-            return Texts(json.loads(str(carried)))
+            return PastedTexts(json.loads(str(carried)))
         except ValueError as error:
             raise HolueError("the form is damaged") from error
     pasted = str(form.get("pasted", ""))
@@ -29,7 +29,7 @@ def texts_in(form: FormData, fields: Fields) -> Texts:
         raise HolueError("paste some texts, one on each line, or choose a file")
     label = class_name(str(form.get("label", "")))
     rows = [{"text": each.text, "label": label or each.label} for each in found]
-    return Texts(rows, overridden(found, label))
+    return PastedTexts(rows, overridden(found, label))
 
 
 def _format_of(pasted: str, fields: Fields) -> Format:
