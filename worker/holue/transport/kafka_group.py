@@ -82,8 +82,9 @@ class Group:
         elif self._left is None:
             self._left = now
             log.info("joining the group %s", name)
-        elif (waited := now - self._left) > JOIN_SECONDS:
+        elif now - self._left > JOIN_SECONDS:
             raise Interrupted(f"joining the group {name} has taken over {JOIN_SECONDS} s")
-        elif waited > WARN_SECONDS * (self._warnings + 1):
+        elif now - self._left > WARN_SECONDS * (self._warnings + 1):
             self._warnings += 1
+            waited = now - self._left
             log.warning("outside the group %s for %.0f s, and reading nothing", name, waited)

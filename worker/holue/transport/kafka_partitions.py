@@ -44,14 +44,14 @@ def _murmur2(joined: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     start = 0
     for number in range(len(lengths)):
         state = SEED ^ lengths[number]
-        word = 0
+        word = np.int64(0)
         for at in range(lengths[number]):
             word |= np.int64(joined[start + at]) << (8 * (at % 4))
             if at % 4 == 3:
                 word = word * FACTOR & WORD
                 word = (word ^ (word >> 24)) * FACTOR & WORD
                 state = (state * FACTOR & WORD) ^ word
-                word = 0
+                word = np.int64(0)
         if lengths[number] % 4:
             state = (state ^ word) * FACTOR & WORD
         state = (state ^ (state >> 13)) * FACTOR & WORD

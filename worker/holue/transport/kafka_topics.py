@@ -55,7 +55,8 @@ def partitions_of(admin: Any, topic: str) -> list[dict[str, Any]]:
 def create_outputs(admin: Any, topics: Topics) -> None:
     """Those that are missing, with as many partitions and replicas as the input has."""
     options: dict[str, Any] = {"configs": {"cleanup.policy": "delete"}}
-    if partitions := partitions_of(admin, topics.items):
+    partitions = partitions_of(admin, topics.items)
+    if partitions:
         options["num_partitions"] = len(partitions)
         options["replication_factor"] = min(len(each["replica_nodes"]) for each in partitions)
     for topic in (each for each in topics[1:] if not partitions_of(admin, each)):
@@ -89,6 +90,7 @@ def size_limit(admin: Any, topic: str) -> int | None:
 
 def size_limits(admin: Any, outputs: Sequence[str], presumed: int | None) -> dict[str, int]:
     found, presumed = {each: size_limit(admin, each) for each in outputs}, presumed or USUAL_LIMIT
-    if untold := [topic for topic, size in found.items() if not size]:
+    untold = [topic for topic, size in found.items() if not size]
+    if untold:
         log.warning("cannot read the settings of %s. %s", ", ".join(untold), UNTOLD)
     return {topic: size or presumed for topic, size in found.items()}

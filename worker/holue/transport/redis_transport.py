@@ -176,9 +176,11 @@ class RedisTransport:
     def _store(self, stages: Stages, records: Sequence[Record]) -> bool:
         streams, arguments = [self._stream], list[Any]([self._group])
         for topic, key, value, headers in chain.from_iterable(stages):
-            fields = [b"value", value] if key is None else [b"value", value, b"key", key]
-            if headers:
-                fields += chain.from_iterable(headers[-MAX_HEADERS:])
+            fields: list[str | bytes] = [b"value", value]
+            if key is not None:
+                fields += b"key", key
+            for header in headers[-MAX_HEADERS:]:
+                fields += header
             streams.append(topic)
             arguments.append(len(fields))
             arguments += fields

@@ -32,7 +32,8 @@ def supervise(settings: Settings, stop: Event) -> int:
     try:
         while not stop.wait(0.5):
             for number, child in enumerate(children):
-                if (status := child.poll()) is not None:
+                status = child.poll()
+                if status is not None:
                     if status >= 0:
                         return status
                     log.error("signal %d ended worker %d; starting it again", -status, number)
