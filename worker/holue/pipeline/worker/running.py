@@ -3,6 +3,7 @@
 import gc
 import logging
 import math
+import sys
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -24,6 +25,9 @@ from holue_gallery.storage.store import Store
 
 log = logging.getLogger("holue")
 
+# For which a thread keeps the interpreter's lock from another; Python's default is 5 ms. A request
+# to the broker makes many system calls, and waits for the lock after each.
+SWITCH_SECONDS = 0.001
 MIGRATE_SECONDS = 30  # between tries, while a worker waits for its galleries
 
 
@@ -51,6 +55,7 @@ def run_worker(
         worker = Worker(settings, scorer, redis, health)
         gc.freeze()  # or every full collection would walk all of torch's objects
         gc.set_threshold(100_000)  # and a batch's own are gone before the first walks them
+        sys.setswitchinterval(SWITCH_SECONDS)
         if since:
             migrate(scorer)
             scorer.watcher.refresh()
