@@ -42,6 +42,7 @@ def serve(
 ) -> None:
     """Run the review queue, the API and the console."""
     require_extra("console", "`holue serve`")
+    from holue.pipeline.warming import warm_up
     from holue.web import app as web
     from holue.web.serving import migrate_galleries, serving
     from holue.web.site import Components
@@ -55,6 +56,7 @@ def serve(
         migrate_galleries(components, stop)
         if stop.is_set():
             return
+        warm_up(components.scorer)
         with serving(components) as address:
             gc.freeze()  # or every full collection would walk all of torch's objects
             log.info("the console is at %s", address)

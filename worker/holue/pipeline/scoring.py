@@ -11,7 +11,8 @@ from torch import Tensor
 from holue.encoder.views import pooled_texts, seen_as
 from holue.pipeline.reasons import Reason
 from holue.pipeline.table import Rows, Table
-from holue.text.posts import SENTENCE_SHARE, Posts
+from holue.text.parts import SENTENCE_SHARE
+from holue.text.posts import Posts
 from holue_gallery.model.matcher import Allowances, Matched
 from holue_gallery.model.model import Model, Outcomes
 from holue_gallery.probes import Probes

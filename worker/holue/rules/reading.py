@@ -6,7 +6,8 @@ from holue.messages import Item
 from holue.text.disguises import undo_ends
 from holue.text.markup import Markup
 from holue.text.normalise import normalise
-from holue.text.posts import Post, Posts
+from holue.text.parts import Post
+from holue.text.posts import Posts
 from holue.text.rendering import Rendered, Role
 from holue.text.skimming import skim
 from holue.text.structure import links_in

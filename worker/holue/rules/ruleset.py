@@ -10,7 +10,8 @@ from holue.rules.phones import Phones
 from holue.rules.phrases import Phrases
 from holue.rules.reading import Visible, read_all, seen_in, seen_in_batch
 from holue.text.markup import Markup
-from holue.text.posts import Post, Posts
+from holue.text.parts import Post
+from holue.text.posts import Posts
 
 EFFECTS = {"exempt", "review", "at_least", "at_most", "galleries"}
 Acting = tuple[AppliedRule, str | None]

@@ -16,15 +16,10 @@ from holue.text.disguises import Undone, find_disguises
 from holue.text.limits import MAX_CHARACTERS
 from holue.text.markup import Markup, framed, is_unmarked
 from holue.text.normalise import normalise
-from holue.text.parts import SENTENCE_SHARE, Fields, Post, draft, ordered
+from holue.text.parts import Fields, Post, draft, ordered
 from holue.text.structure import has_a_quotation, may_have_structure
 from holue.text.survey import MARKUP, QUOTATION, STRUCTURE, UNTIDINESS, survey
 from holue_gallery.ragged import starts_of
-
-__all__ = [
-    "SENTENCE_SHARE", "WHOLE", "Post", "Posts", "main_parts", "read_post", "read_posts",
-    "read_whole",
-]  # fmt: skip
 
 WHOLE = -1  # in place of a role
 AT_ONCE = 512  # short texts of a gallery

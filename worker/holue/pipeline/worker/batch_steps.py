@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from redis import Redis
 
+from holue.accounts.store import InMemory
 from holue.consumers.runner import Job, running
-from holue.messages import text_item
 from holue.pipeline.deciding import Decisions
-from holue.pipeline.scorer import Choices, Scored, Scorer
+from holue.pipeline.scorer import Scored, Scorer
+from holue.pipeline.tracking import Tracker
+from holue.pipeline.warming import warm_up
 from holue.pipeline.worker.buckets import SHARE_SECONDS
 from holue.pipeline.worker.budget import ReviewBudget
 from holue.pipeline.worker.counting import Counting
@@ -30,7 +32,6 @@ from holue.transport.decoding import Decoded, decode
 from holue.transport.redis_texts import StreamTexts
 
 STOP_SECONDS = 2  # for the last counts to reach Redis
-WARMING = "Is anything wrong with my order? Call +44 7700 900123, or look at shop.example/orders"
 
 
 class Routed(NamedTuple):
@@ -55,12 +56,10 @@ class BatchSteps:
         scorer.metrics.cutoff.set_function(lambda: self._budget.allowed.cutoff)
 
     def warm_up(self) -> None:
-        """Load what the first batch needs before joining the group, where partitions would wait."""
-        items, snapshots = [text_item(WARMING)], self._scorer.watcher.refresh()
-        # Against named snapshots no rule is applied, so none can count as having failed.
-        if snapshots:
-            self._scorer.score(items, Choices(against=snapshots))
-        self._following.warm_up(self._scorer.read(items))
+        """Before joining the group, where partitions would wait for it."""
+        tracks = self._settings.track_authors
+        follow = Tracker(self._settings, self._scorer, InMemory()) if tracks else None
+        self._following.warm_up(warm_up(self._scorer, follow))
 
     @contextmanager
     def session(self, transport: Transport, replay: Replay | None) -> Iterator[None]:
