@@ -32,6 +32,11 @@ def by_partition(
     return groups
 
 
+def warm_up() -> None:
+    """Compile the hash before joining a group, where partitions would wait for it."""
+    _hashes([b"a key"])
+
+
 def _hashes(keys: list[bytes]) -> np.ndarray:
     lengths = np.fromiter(map(len, keys), np.int64, len(keys))
     return _murmur2(np.frombuffer(b"".join(keys), np.uint8), lengths)

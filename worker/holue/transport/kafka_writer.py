@@ -13,6 +13,7 @@ from kafka import KafkaProducer, errors
 
 from holue.transport.contract import Stages
 from holue.transport.kafka_bulk import send_all
+from holue.transport.kafka_partitions import warm_up
 
 TRANSACTION_MS = 10_000  # after which the broker may abort a dead worker's, which holds up readers
 RETRY_MS = 20  # a transaction that follows another at once is often told to try again
@@ -30,6 +31,7 @@ class Writer:
             self._options["transactional_id"] = f"{group}-{uuid.uuid4().hex[:12]}"
             self._options.setdefault("transaction_timeout_ms", TRANSACTION_MS)
             self._options.setdefault("retry_backoff_ms", RETRY_MS)
+        warm_up()
         self._open()
 
     def send(self, stages: Stages) -> None:
