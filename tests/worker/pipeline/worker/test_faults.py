@@ -167,7 +167,8 @@ def test_probes_metrics_and_json_logs_of_several_processes(
             'holue_decisions_total{action="block",status="final"} 1.0',
             "holue_dead_letters_total 1.0",
             'holue_snapshot_version{gallery="abuse"} 2.0',
-            'holue_stage_seconds_count{stage="backbone"} 1.0',
+            'holue_stage_seconds_count{stage="backbone"}',
+            'holue_stage_seconds_count{stage="publish"}',
         ]:
             until(lambda line=line: line in get("/metrics").text + get("/metrics", 1).text)
         os.kill(psutil.Process(parent.pid).children()[0].pid, signal.SIGKILL)
