@@ -86,3 +86,10 @@ def test_a_missing_extra_is_named_before_any_work(extra, command, abuse, holue, 
     monkeypatch.setitem(sys.modules, MODULES[extra][-1], None)
     ended = holue(*command.split(), status=1)
     assert f"pip install 'holue[{extra}]'" in ended.stderr and not ended.stdout
+
+
+def test_the_command_starts_without_the_libraries_that_only_scoring_needs():
+    """They would cost every command, even `--help`, two seconds and half a gigabyte."""
+    program = "import sys, holue.cli; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"torch", "numba", "scipy", "onnxruntime", "transformers"} & {*imported}

@@ -1,15 +1,19 @@
 """Keeps all workers' escalations within what moderators can take, by a cut-off on p_error."""
 
+from __future__ import annotations
+
 import math
 from collections import Counter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from redis import RedisError
 
-from holue.pipeline.deciding import Decisions
 from holue.pipeline.reasons import UNAVOIDABLE, Reason, has
 from holue.pipeline.worker.buckets import Buckets
+
+if TYPE_CHECKING:  # it needs torch, and every command imports this module
+    from holue.pipeline.deciding import Decisions
 
 BINS = 100  # of p_error; one more holds the reviews that no cut-off avoids
 WINDOW_MINUTES = 15  # of traffic that the cut-off is set from

@@ -1,15 +1,20 @@
 """What was decided, and how long the queue was, for the console's charts."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress
+from typing import TYPE_CHECKING
 
 from holue.encoder.languages import LANGUAGES
-from holue.pipeline.deciding import Decisions
-from holue.pipeline.matches import ACTIONS
 from holue.pipeline.reasons import Reason, has
 from holue.pipeline.worker.buckets import Bucket, Buckets
+from holue_gallery.policy import SEVERITY
 from holue_gallery.report import margin_bins
+
+if TYPE_CHECKING:  # it needs torch, and every command imports this module
+    from holue.pipeline.deciding import Decisions
 
 FOREIGN_SHARE, FOREIGN_POSTS = 0.05, 20  # from which another backbone is advised
 
@@ -21,7 +26,7 @@ class Traffic(Buckets):
         def add(prefix: str, names: Iterable[object]) -> None:
             counts.update({f"{prefix}{name}": count for name, count in Counter(names).items()})
 
-        add("action:", map(ACTIONS.__getitem__, decisions.severity.tolist()))
+        add("action:", map(list(SEVERITY).__getitem__, decisions.severity.tolist()))
         unread = has(decisions.reasons, Reason.UNSUPPORTED_LANGUAGE)
         add("unread:", filter(None, compress(decisions.languages, unread.tolist())))
         unkept = ~decisions.is_kept
