@@ -7,7 +7,7 @@ from galleries import HARMLESS, SCAM
 from holue.demo import sample_posts
 from holue.messages import Decision
 from holue.pipeline.worker.budget import ReviewBudget
-from reviews import record
+from reviews import as_columns, record, within
 from servers import until
 from streams import as_bytes
 
@@ -67,7 +67,7 @@ def test_counts_move_through_the_overview_and_the_budget_as_hours_and_days_end(k
 
         def escalated(id_):
             budget.share()
-            budget.apply([doubted := record(id_, p_error=0.99)])
+            (doubted,) = within(budget, [record(id_, p_error=0.99)])
             budget.share()
             return doubted.status == "pending"
 
@@ -76,11 +76,11 @@ def test_counts_move_through_the_overview_and_the_budget_as_hours_and_days_end(k
 
         admin.put("/v1/budget", json={"per_hour": 1})
         now = midnight - 1
-        traffic.count([blocked])
+        traffic.count(as_columns([blocked]))
         traffic.share()
         assert escalated(1) and ago("hour") == ago("day") == {"block": 0}
         now = midnight
-        traffic.count([allowed])
+        traffic.count(as_columns([allowed]))
         traffic.share()
         assert ago("hour") == ago("day") == ago("week") == {"block": 1, "allow": 0}
         assert not escalated(2)  # a new day brings no new budget

@@ -85,7 +85,7 @@ def test_a_packed_difference_gives_the_tuned_model_back(files, tmp_path, monkeyp
         load_file(files.folder / "model.safetensors"),
     )
     tuned = student.layers.state_dict(prefix="encoder.")
-    monkeypatch.setattr(packaged.Packaged, "fetch_base", lambda _: files.folder)
+    monkeypatch.setattr(packaged.PackagedBackbone, "fetch_base", lambda _: files.folder)
     row = torch.randn(1, files.hidden_size).half().float()
     packaged.assemble("english", pack_difference(base, tuned, ["🦊"], row), tmp_path / "built")
 

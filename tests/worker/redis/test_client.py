@@ -29,7 +29,7 @@ from holue.redis.pause import Pause
 from holue.settings import Settings
 from holue_gallery.errors import HolueError
 from holue_gallery.storage.archive import export_gallery, import_gallery
-from reviews import Office, record
+from reviews import Office, as_columns, record
 from servers import free_ports, until
 
 STATES = {
@@ -134,7 +134,7 @@ def losing_the_reply(monkeypatch, to):
 def test_what_was_done_is_not_done_again_when_its_reply_is_lost(admin, abuse, redis, monkeypatch):
     client = open_client(f"unix://{redis.get_connection_kwargs()['path']}?retry_on_timeout=1")
     traffic, office = Traffic(client, "holue"), Office(client)
-    traffic.count([record(1)])
+    traffic.count(as_columns([record(1)]))
     with losing_the_reply(monkeypatch, b"HINCRBY"):
         traffic.share()
     traffic.share()

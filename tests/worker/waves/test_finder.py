@@ -146,8 +146,8 @@ def test_a_closed_wave_keeps_its_posts_from_becoming_a_surge():
 def test_what_is_usual_is_judged_by_all_the_history_however_many_posts_it_had(monkeypatch, kind):
     monkeypatch.setattr(finder, "RECENT", 500)
     monkeypatch.setattr(finder, "SAMPLE", 1000)
-    monkeypatch.setattr(finder, "OF_LINKS", surges.Test(5, 0))
-    monkeypatch.setattr(groups, "OF_COPIES", surges.Test(5, 0))
+    monkeypatch.setattr(finder, "OF_LINKS", surges.RiseTest(5, 0))
+    monkeypatch.setattr(groups, "OF_COPIES", surges.RiseTest(5, 0))
     # The first was common until long before it comes back, and the second never was.
     posts = traffic(2500, ("usual", 0.1, 0, kind)) + traffic(5000)[2500:]
     new = {"pull": 0, "shared": ["another site"]}
@@ -172,5 +172,5 @@ def test_the_first_look_hides_no_wave(monkeypatch, seed):
         seed=seed,
     )
     found = named(waves(posts))
-    monkeypatch.setattr(groups, "FIRST_LOOK", surges.Test(0, 150, 1, 2))
+    monkeypatch.setattr(groups, "FIRST_LOOK", surges.RiseTest(0, 150, 1, 2))
     assert found == named(waves(posts)) and len(found) >= 2
