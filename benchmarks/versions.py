@@ -15,7 +15,9 @@ THIS = "this code"
 # The command, with random vectors in place of the backbone's. Tokenising and scoring stay.
 # The backbone's method is `means` here, and `pool` in the released commit.
 NO_BACKBONE = """
-import random, torch
+import os, random
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # as the command does before it imports torch
+import torch
 from holue.cli import main
 from holue.encoder.backbone import Backbone
 vectors = torch.nn.functional.normalize(torch.randn(200_000, 384))
