@@ -26,7 +26,7 @@ def parse_object(source: str) -> dict[str, Any]:
 def parse_json(source: str) -> Any:
     try:
         return msgspec.json.decode(source)
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
         return _parse_leniently(source)
 
 
