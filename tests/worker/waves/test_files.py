@@ -24,6 +24,11 @@ def test_a_file_has_its_waves_listed_with_no_gallery_and_nothing_stored(holue, w
     assert redis.keys() == []
 
 
+def test_an_item_with_an_empty_list_of_texts_is_passed_over(holue, write):
+    (wave,) = holue.json("waves", write("day.jsonl", [{"texts": []}, *campaign(REFUND, 12)]))
+    assert wave["size"] == 12
+
+
 def test_a_scam_that_is_put_together_from_pieces_is_one_wave(holue, write):
     pieces = product(
         ["Mum, my phone broke", "Dad it's me, new number", "Hi mum, I lost my phone"],

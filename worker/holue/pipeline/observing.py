@@ -62,9 +62,11 @@ def shared_in(posts: Posts) -> dict[int, dict[str, str]]:
 
 
 def examples_of(items: Sequence[Item], posts: Posts) -> dict[str, WaveText]:
-    """By decision id."""
+    """By decision id, of those that have a text."""
     shared, examples = shared_in(posts), {}
     for row, item in enumerate(items):
+        if not item.texts:
+            continue
         shown = dict.fromkeys(each[:EXCERPT] for each in shared.get(row, {}).values())
         examples[item.decision_id] = WaveText(text=item.texts[0][:EXCERPT], shared=[*shown])
     return examples

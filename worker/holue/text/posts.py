@@ -74,7 +74,7 @@ class Posts(Sequence[Post]):
     @cached_property
     def typed(self) -> list[list[str]]:
         """For each part, its texts as they are typed, with no markup."""
-        firsts = [texts[0] if texts else "" for texts in self._sent]
+        firsts = map(_first, self._sent)
         return self._for_each_part(map(framed, firsts, self._markups), lambda post: post.typed)
 
     def targets(self, number: int) -> list[str]:
@@ -89,7 +89,7 @@ class Posts(Sequence[Post]):
         """A post's first text with its markup, up to the limit on length, and normalised."""
         if number not in self._unusual:
             return self._plain[number]
-        text, whole = self._sent[number][0], self._unusual[number].parts[0].passages[0]
+        text, whole = _first(self._sent[number]), self._unusual[number].parts[0].passages[0]
         is_as_sent = whole.seen.strip("\n") == text.strip("\n") and len(text) <= MAX_CHARACTERS
         return whole.plain if is_as_sent else normalise(text[:MAX_CHARACTERS])
 
@@ -162,6 +162,11 @@ def main_parts(texts: Iterable[str], markup: Markup, with_links: bool) -> list[s
             is_whole = end == whole + 1 or (with_links and posts.adds_links[whole])
             found.append(None if is_whole else posts.typed[whole + 1][0])
     return found
+
+
+def _first(texts: Sequence[str]) -> str:
+    """An account's list of texts may be empty."""
+    return texts[0] if texts else ""
 
 
 def _in_batches(texts: Iterable[str], markup: Markup) -> Iterator[Posts]:

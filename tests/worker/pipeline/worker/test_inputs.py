@@ -46,7 +46,7 @@ def test_unreadable_records_become_dead_letters_and_harm_no_other(stream):
 def test_blank_texts_are_final_and_finite(stream):
     stream.send_texts(["", "  \n ", "\u200b"])
     stream.send({"id": "none", "texts": []})
-    with stream.worker():
+    with stream.worker(track_waves=True):
         decisions = stream.decisions(4).values()
     for decision in decisions:
         assert (decision["status"], decision["action"]) == ("final", "allow")
