@@ -1,7 +1,7 @@
 """Posts that were decided without reaching their accounts or the waves get there later."""
 
 import shutil
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import pytest
@@ -12,9 +12,11 @@ from dumps import redis_in
 from holue.accounts.store import AccountStore
 from holue.consumers import missed
 from holue.consumers.missed import MissedPosts, Stretch
+from holue.pipeline.scorer import Scorer
 from holue.pipeline.worker import catching_up
 from holue.redis.client import open_client
 from holue.settings import Settings
+from holue.transport.kafka_positions import GroupPositions
 from holue.waves.store import WaveStore
 from servers import until
 from streams import KafkaStream
@@ -78,6 +80,11 @@ def waiting(stream):
     return MissedPosts(stream.redis, stream.settings()).stretches()
 
 
+def committed(stream):
+    with closing(GroupPositions(stream.settings())) as positions:
+        return positions.read()
+
+
 def metric(worker, name):
     return worker._metrics.registry.get_sample_value(f"holue_{name}")
 
@@ -119,6 +126,65 @@ def test_what_retention_has_deleted_meanwhile_is_counted(platform, mortal):
             ids(posts[2:]),
             6,
         )
+
+
+def test_all_that_retention_has_deleted_is_passed_over_in_one_step(kafka, unaware, caplog):
+    kafka.create(partitions=1)
+    posts = posts_by("ash", count=12)
+    kafka.send(*posts)
+    kafka.admin.delete_records({TopicPartition(f"{kafka.prefix}.items", 0): 9})
+    settings = kafka.settings(**ON, batch_size=2)
+    for offset in 1, 12:
+        MissedPosts(kafka.redis, settings).note_committed({0: offset})
+    scorer = Scorer(settings, kafka.store)
+    job = catching_up.CatchingUp(settings, scorer, kafka.redis, None)
+    assert job.step() and waiting(kafka) == [(0, 9, 12, [])]
+    until(lambda: not job.step())
+    assert kept(kafka, "ash") == ids(posts[9:]) and caplog.text.count("will never reach") == 1
+    assert scorer.metrics.registry.get_sample_value("holue_catch_up_lost_total") == 8
+
+
+def test_a_post_that_kills_whoever_catches_up_on_it_is_left_out(redis_stream, unaware, monkeypatch):
+    redis, settings = redis_stream.redis, redis_stream.settings(**ON)
+    redis_stream.send(*posts_by("ash", count=4))
+    entries = [id_.decode() for id_, _ in redis.xrange(settings.topics.items)]
+    MissedPosts(redis, settings).note_missed(entries)
+    scorer = Scorer(settings, redis_stream.store)
+    read, left_behind = scorer.read, {}
+
+    def read_or_die(items):
+        if any(item.id == "ash-2" for item in items):
+            left_behind.update({key: redis.get(key) for key in redis.keys("holue:attempts:*")})
+            raise KeyboardInterrupt
+        return read(items)
+
+    monkeypatch.setattr(scorer, "read", read_or_die)
+    for _ in range(8):
+        job = catching_up.CatchingUp(settings, scorer, redis, None)
+        with suppress(KeyboardInterrupt):
+            until(lambda job=job: not (job.step() or waiting(redis_stream)))
+        while left_behind:  # a process that is killed tidies nothing up
+            redis.set(*left_behind.popitem())
+    assert kept(redis_stream, "ash") == ["ash-0", "ash-1", "ash-3"] and not waiting(redis_stream)
+    assert scorer.metrics.registry.get_sample_value("holue_catch_up_lost_total") == 1
+    assert len(redis.keys("holue:attempts:*")) == 1
+
+
+def test_posts_decided_after_a_rolling_end_of_tracking_are_never_followed(kafka, unaware):
+    kafka.create()
+    missed_posts = MissedPosts(kafka.redis, kafka.settings())
+    with kafka.worker():
+        until(kafka.members)
+        missed_posts.note_committed({0: 0, 1: 0})  # by the last worker that tracks, as it stops
+        kafka.send(*posts_by("ash", count=3))
+        until(lambda: kafka.acknowledged() == 3)
+    later = posts_by("ash", count=2, first=3)
+    with kafka.worker(**ON):
+        kafka.send(*later)
+        until(lambda: kafka.acknowledged() == 5)
+        missed_posts.note_committed(committed(kafka))
+        until(lambda: not waiting(kafka), 30)
+    assert kept(kafka, "ash") == ids(later)
 
 
 def test_posts_wait_in_the_topic_while_the_search_is_behind(stream, unaware, monkeypatch):

@@ -13,16 +13,16 @@ from redis import Redis
 
 from holue.settings import Settings
 from holue.transport.contract import Place
-from holue_gallery.storage.full import even_if_full
 
 FORMAT = 1  # it is part of the keys
 MAX_STRETCHES = 10_000
 BEGUN = "begun"  # among the marks: from then on, a partition without one is new
 # Moves each partition's mark over a range, and lists what lies before that as missed. An empty
-# range never moves it back. KEYS: the marks, the stretches. ARGV: partition, first, end; and so on.
+# range never moves it back. KEYS: the marks, the stretches.
+# ARGV: 1 if these are all the partitions, or else 0; then partition, first, end; and so on.
 MOVE = f"""#!lua flags=allow-oom
 local begun, now = redis.call('HEXISTS', KEYS[1], '{BEGUN}') == 1, redis.call('TIME')[1]
-for i = 1, #ARGV, 3 do
+for i = 2, #ARGV, 3 do
   local partition, first, stop = ARGV[i], ARGV[i + 1], ARGV[i + 2]
   local mark = redis.call('HGET', KEYS[1], partition) or (begun and '0') or first
   if tonumber(mark) < tonumber(first) then
@@ -32,6 +32,7 @@ for i = 1, #ARGV, 3 do
     redis.call('HSET', KEYS[1], partition, stop)
   end
 end
+if ARGV[1] == '1' then redis.call('HSET', KEYS[1], '{BEGUN}', 1) end
 """
 
 
@@ -64,13 +65,11 @@ class MissedPosts:
 
     def note_followed(self, offsets: Mapping[int, range]) -> None:
         """On Kafka, by partition. Call it before they are committed."""
-        ranges = [x for number, own in offsets.items() for x in (number, own.start, own.stop)]
-        self._move([self._marks, self.key], ranges)
+        self._move_marks(offsets, are_all=False)
 
     def note_committed(self, positions: Mapping[int, int]) -> None:
         """On Kafka. This finds what was missed where no post has come since."""
-        self.note_followed({number: range(at, at) for number, at in positions.items()})
-        even_if_full(self._redis, "HSETNX", self._marks, BEGUN, 1)
+        self._move_marks({number: range(at, at) for number, at in positions.items()}, are_all=True)
 
     def has_begun(self) -> bool:
         """Whether `note_committed` has ever been called."""
@@ -101,7 +100,12 @@ class MissedPosts:
         return sum(each.size for each in _read([stored for stored, _ in dropped]))
 
     def forget_marks(self) -> None:
-        self._redis.unlink(self._marks)
+        if self._redis.exists(self._marks):  # so that as a rule it waits for no replica
+            self._redis.unlink(self._marks)
+
+    def _move_marks(self, offsets: Mapping[int, range], are_all: bool) -> None:
+        ranges = [x for number, own in offsets.items() for x in (number, own.start, own.stop)]
+        self._move([self._marks, self.key], [int(are_all), *ranges])
 
 
 def _read(stored: Sequence[bytes]) -> list[Stretch]:

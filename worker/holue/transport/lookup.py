@@ -25,6 +25,7 @@ class Lookup:
         self._topic = getattr(settings.topics, source)
         self._consumer: Any = None
         self.deleted = 0  # how many of all the places that it was asked for were gone
+        self.first_offset = 0  # that Kafka still had, of the partition that it read last
 
     def read(self, places: Iterable[Place]) -> Iterator[Record]:
         """Those that retention has not deleted."""
@@ -74,6 +75,7 @@ class Lookup:
             ask([partition], 1000 * PATIENCE)[partition]
             for ask in (consumer.beginning_offsets, consumer.end_offsets)
         )
+        self.first_offset = first
         self.deleted += sum(each < first for each in offsets)
         for offset in (each for each in offsets if first <= each < end):
             if offset > position + NEARBY:

@@ -14,6 +14,7 @@ from holue.messages import Item
 from holue.pipeline.observing import Observer
 from holue.pipeline.scorer import Scorer
 from holue.pipeline.worker.followers import Followers
+from holue.pipeline.worker.quarantine import CRASHES, Quarantine
 from holue.redis.turn import Turn
 from holue.settings import Settings
 from holue.telemetry.metrics import Metrics
@@ -78,6 +79,7 @@ class CatchingUp(Job):
         self._settings, self._scorer, self._redis = settings, scorer, redis
         self._missed, self._waves = MissedPosts(redis, settings), WaveStore(redis, settings)
         self._followers = Followers(settings, scorer, redis, observer, "catching up")
+        self._quarantine = Quarantine(redis, f"{settings.group}:catching-up", scorer.batch_size)
 
     def step(self) -> bool:
         """One batch of the oldest stretch that it can have. True if that got through."""
@@ -97,19 +99,44 @@ class CatchingUp(Job):
         return False
 
     def _catch_up(self, stretch: Stretch) -> bool:
-        places, self._lookup.deleted = stretch.places(self._scorer.batch_size), 0
+        most = 1 if self._quarantine.careful else self._scorer.batch_size
+        places, self._lookup.deleted = stretch.places(most), 0
+        if not self._follow_with_care(self._read(places)):
+            return False
+        # Retention may have deleted millions, so all of those are passed over at once.
+        expired = min(self._lookup.first_offset, stretch.end) - stretch.first
+        self._missed.note_caught_up(stretch, max(len(places), expired))
+        deleted = max(self._lookup.deleted, expired)
+        _count_lost(self._scorer.metrics, deleted, "the topic no longer has them")
+        return True
+
+    def _follow_with_care(self, records: list[Record]) -> bool:
+        """An item that kills the process would otherwise kill every worker, again and again."""
+        if not records:
+            return True
+        if self._quarantine.careful:
+            with self._quarantine.attempt(records[0]) as crashes:
+                if crashes < CRASHES:
+                    return self._follow(records)
+            _count_lost(self._scorer.metrics, 1, "scoring ends the worker")
+            return True
+        self._quarantine.notice([records[0]._replace(resumed=True)])
+        try:
+            return not self._quarantine.careful and self._follow(records)
+        finally:
+            self._quarantine.let_go()
+
+    def _follow(self, records: list[Record]) -> bool:
         items, record_of = [], {}
-        for record in self._read(places):
+        for record in records:
             item = decode(record, self._settings)
             if isinstance(item, Item):
                 items.append(item)
                 record_of[item.decision_id] = record
         for batch in self._scorer.batches(items):
-            records = [record_of[item.decision_id] for item in batch]
-            if not self._followers.score(batch, records).is_whole:
+            own = [record_of[item.decision_id] for item in batch]
+            if not self._followers.score(batch, own).is_whole:
                 return False
-        self._missed.note_caught_up(stretch, len(places))
-        _count_lost(self._scorer.metrics, self._lookup.deleted, "the topic no longer has them")
         return True
 
     def _read(self, places: list[Place]) -> list[Record]:

@@ -1,7 +1,7 @@
 """A worker's part in following accounts and waves. Deciding never waits for Redis to come back."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 
 from redis import Redis, RedisError
 
@@ -18,6 +18,8 @@ from holue.pipeline.worker.searching import WaveSearch
 from holue.redis.pause import Pause
 from holue.settings import Settings
 from holue.transport.contract import Interrupted, Place, Record
+
+STOP_SECONDS = 2  # for the marks to be forgotten a last time
 
 
 class Following:
@@ -47,9 +49,10 @@ class Following:
         self._is_noting = settings.track_authors or settings.track_waves
         if self._is_noting:
             return running(self._jobs())
-        with suppress(RedisError):  # so that what is decided from now on is never caught up on
-            self._missed.forget_marks()
-        return nullcontext()
+        # So that what it decides is never caught up on. Once would not do: in a rolling restart,
+        # a worker that still follows sets the marks again.
+        forget = self._missed.forget_marks
+        return running([Job("ending the following of posts", forget, end=forget)], STOP_SECONDS)
 
     def score(self, items: Sequence[Item], records: Sequence[Record]) -> Taken:
         """Several threads can call it at once."""

@@ -69,7 +69,10 @@ class Quarantine:
         if not self._pause:
             with self._pause.on_failure():
                 pipeline = self._redis.pipeline().incrby(key, amount).expire(key, KEPT_SECONDS)
-                return pipeline.execute()[0]
+                count = pipeline.execute()[0]
+                if count <= 0:
+                    self._redis.delete(key)
+                return count
         return 0
 
     def _key(self, record: Record) -> str:
