@@ -38,6 +38,25 @@ before = psutil.Process().memory_info().rss
 blocks = blocks[-1]
 print(before - psutil.Process().memory_info().rss)
 """
+# Each thread stays alive, and frees all but the last of its blocks.
+THREADS_IN_TURN = """
+import psutil
+from concurrent.futures import ThreadPoolExecutor
+from holue_gallery.memory import share_one_heap
+
+share_one_heap()
+before = psutil.Process().memory_info().rss
+threads = [ThreadPoolExecutor(1) for _ in range(5)]
+work = lambda: [b"x" * 50_000 for _ in range(800)][-1]
+kept = [each.submit(work).result() for each in threads]
+print(psutil.Process().memory_info().rss - before)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is about glibc's allocator")
+def test_five_threads_that_take_40_mb_in_turn_reuse_it(monkeypatch):
+    monkeypatch.delenv("MALLOC_ARENA_MAX", raising=False)
+    assert int(subprocess.check_output([sys.executable, "-c", THREADS_IN_TURN])) < 100e6
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is about glibc's allocator")

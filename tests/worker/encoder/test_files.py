@@ -73,8 +73,8 @@ def asked(cached, monkeypatch):
         revisions.append(revision)
         return fill(folder, OPTIONAL)
 
-    monkeypatch.setattr(hub, "model_info", lambda *_, **__: None)
-    monkeypatch.setattr(hub, "snapshot_download", download)
+    monkeypatch.setattr("huggingface_hub.model_info", lambda *_, **__: None)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     return revisions
 
 

@@ -62,6 +62,14 @@ def test_in_int8_a_text_does_not_depend_on_its_batch(files):
     assert (vectors(encoder, TEXTS) * alone).sum(1).min() > 0.999
 
 
+def test_the_cache_of_repeats_hardly_moves_a_vector_in_int8(files):
+    plain = vectors(Encoder(files, "cpu", precision="int8"), [SCAM])
+    encoder = Encoder(files, "cpu", remembered=100, precision="int8")
+    first, repeated = vectors(encoder, [SCAM]), vectors(encoder, [SCAM])
+    assert torch.equal(first, repeated) and first.dtype == torch.float32
+    assert 0 < (first - plain).norm() < 1e-3
+
+
 def test_neighbouring_weights_cannot_overflow_sixteen_bits():
     weight = torch.randn(200, 65, generator=torch.Generator().manual_seed(0))
     weight[0], weight[1], weight[2] = 1, -1, 0

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 
+import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -32,7 +33,9 @@ class Encoder:
         self.backbone: Backbone = load_backbone(files, device, backend, precision)
         self.tokenizer = load_tokenizer(files)
         self._dense = load_dense(files, self.backbone.device)
-        self._recent = Recent(remembered, files.dimension, device) if remembered else None
+        # Half precision moves a vector far less than int8 already has.
+        kept_as = torch.float16 if self.backbone.arithmetic == "int8" else torch.float32
+        self._recent = Recent(remembered, files.dimension, device, kept_as) if remembered else None
 
     def in_float(self) -> "Encoder":
         """For the vectors that galleries keep, which must not depend on who computed them."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from huggingface_hub import model_info, snapshot_download, try_to_load_from_cache
+import huggingface_hub  # it loads its functions on first use, which saves most processes 10 MB
 from platformdirs import user_cache_path
 
 from holue_gallery.errors import HolueError
@@ -45,8 +45,9 @@ def fetch(name: str) -> Path:
 
 
 def _download(model: str, revision: str | None) -> Path:
-    model_info(model, revision=revision, timeout=PATIENCE)  # a download retries for far longer
-    found = snapshot_download(
+    # A download would retry for far longer.
+    huggingface_hub.model_info(model, revision=revision, timeout=PATIENCE)
+    found = huggingface_hub.snapshot_download(
         model,
         revision=revision,
         # Of the folders, only sentence-transformers' modules, such as 1_Pooling.
@@ -76,7 +77,7 @@ def _contents(folder: Path) -> set[str]:
 
 def _cached(model: str, revision: str | None) -> Path | None:
     try:
-        config = try_to_load_from_cache(model, "config.json", revision=revision)
+        config = huggingface_hub.try_to_load_from_cache(model, "config.json", revision=revision)
     except ValueError:  # not a model's name, as the download will say
         return None
     return folder if isinstance(config, str) and is_model(folder := Path(config).parent) else None

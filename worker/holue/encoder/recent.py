@@ -17,10 +17,10 @@ from holue_gallery.tensors import upload
 class Recent:
     """The means live in one ring on the backbone's device. The oldest are overwritten."""
 
-    def __init__(self, size: int, dimension: int, device: str) -> None:
+    def __init__(self, size: int, dimension: int, device: str, kept_as: torch.dtype) -> None:
         self._lock, self._ring, self._device = Lock(), Ring(size), device
         # Made here, and not by the first batch: one made in inference mode is read-only outside it.
-        self._means = torch.empty(size, dimension, device=device)
+        self._means = torch.empty(size, dimension, dtype=kept_as, device=device)
 
     def through(self, rows: Rows, compute: Callable[[Rows], Tensor]) -> Tensor:
         """What `compute` would give for these rows. It is given only the new ones, each once."""
@@ -44,11 +44,12 @@ class Recent:
 
     def _read(self, positions: np.ndarray, sizes: np.ndarray) -> Tensor:
         places = places_in(positions, sizes) % self._ring.size
-        return self._means.index_select(0, upload(places, self._device))
+        return self._means.index_select(0, upload(places, self._device)).float()
 
     def _kept(self, hashes: np.ndarray, sizes: np.ndarray, means: Tensor) -> Tensor:
+        means = means.to(self._means.dtype)  # now too, so that a repeat gets just the same
         if len(means) <= self._ring.size:
             with self._lock:
                 places = self._ring.add(hashes, sizes)
                 self._means.index_copy_(0, upload(places, self._device), means)
-        return means
+        return means.float()

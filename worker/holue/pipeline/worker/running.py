@@ -21,6 +21,7 @@ from holue.telemetry.health import Health, monitoring
 from holue.telemetry.metrics import Metrics
 from holue.transport.opening import open_transport, run_with_reconnect
 from holue_gallery.errors import HolueError
+from holue_gallery.memory import share_one_heap
 from holue_gallery.storage.store import Store
 
 log = logging.getLogger("holue")
@@ -40,6 +41,7 @@ def run_worker(
     migrate: Callable[[Scorer], None],
 ) -> int:
     """The exit status. A broker that is not there at the start is taken for a wrong setting."""
+    share_one_heap()
     if settings.process_number is not None:
         Thread(target=stop_with_parent, args=[stop], daemon=True).start()
     elif settings.processes > 1:
