@@ -1,6 +1,5 @@
 """Many texts as one array of code points, which numpy reads far sooner than a pattern would."""
 
-import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -34,14 +33,20 @@ class PerCharacter:
 
     def __init__(self, function: Callable[[str], int]) -> None:
         self._function = function
-        self._table = np.zeros(sys.maxunicode + 1, np.uint32)  # each value plus 1; 0 until known
+        # Each value plus 1, or 0 until it is known. The last stays 0, for all later characters.
+        self._table = np.zeros(1, np.uint32)
 
     def of(self, codes: np.ndarray) -> np.ndarray:
         """Two threads may fill the table at once, since they write the same values."""
-        found = self._table.take(codes)
+        table = self._table
+        found = table.take(codes, mode="clip")
         if np.count_nonzero(found) < len(found):
-            for code in np.unique(codes[found == 0]).tolist():
-                self._table[code] = self._function(chr(code)) + 1
-            found = self._table.take(codes)
+            unknown = np.unique(codes[found == 0]).tolist()
+            lacking = unknown[-1] + 2 - len(table)
+            if lacking > 0:
+                table = self._table = np.pad(table, (0, lacking))
+            for code in unknown:
+                table[code] = self._function(chr(code)) + 1
+            found = table.take(codes)
         found -= 1
         return found

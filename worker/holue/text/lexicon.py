@@ -194,6 +194,7 @@ def english() -> Lexicon:
 
     bands = get_frequency_list("en", "large")[: round(100 * RAREST)]  # a hundred to a decade
     get_frequency_list.cache_clear()
-    return Lexicon(
-        {word: n / 100 for n, band in enumerate(bands) for word in band if "0" not in word}
-    )
+    costs = dict[str, float]()
+    for number, band in enumerate(bands):
+        costs |= dict.fromkeys((word for word in band if "0" not in word), number / 100)
+    return Lexicon(costs)
