@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holue_gallery.ragged import places_in
+from holue_gallery.ragged import places_in, starts_of
 
 
 class Rows(NamedTuple):
@@ -17,7 +17,7 @@ class Rows(NamedTuple):
     @property
     def starts(self) -> np.ndarray:
         """Where each row begins in `ids`."""
-        return self.lengths.cumsum() - self.lengths
+        return starts_of(self.lengths)[:-1]
 
     @property
     def sizes(self) -> np.ndarray:
@@ -42,7 +42,7 @@ class Rows(NamedTuple):
     @property
     def bags(self) -> np.ndarray:
         """Where each range begins in `range_tokens`."""
-        return self.sizes.cumsum() - self.sizes
+        return starts_of(self.sizes)[:-1]
 
     def take(self, rows: np.ndarray) -> Rows:
         """These rows with their ranges, numbered anew."""
@@ -66,4 +66,4 @@ class Rows(NamedTuple):
 
     def _ranges_of(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         counts = np.bincount(self.ranges[:, 0], minlength=len(self.lengths))
-        return (counts.cumsum() - counts)[rows], counts[rows]
+        return starts_of(counts)[rows], counts[rows]

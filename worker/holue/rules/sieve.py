@@ -5,17 +5,18 @@ can hold an entry only if that much spells it, from an edge of a word to an edge
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from itertools import accumulate, compress
+from itertools import compress
 
 import numpy as np
 
 from holue.text.dictionary import ALIKE
 from holue_gallery.native import native
+from holue_gallery.words.characters import MIX, end_to_end
 
 TABLED = 1 << 16  # characters. Each later one is taken for a mark
 MOST_READINGS = 32  # that are followed at once. A text with more is let through
 BYTES_PER_LETTER = 2  # of the entries. A sixteenth of wrong beginnings then pass for right
-_MIX, _HALF = np.uint64(0x9E3779B97F4A7C15), np.uint64(32)
+_HALF = np.uint64(32)
 
 _CODES = np.arange(TABLED, dtype=np.uint32)
 _IS_LETTER = np.strings.isalpha(_CODES.view("U1"))
@@ -29,7 +30,7 @@ class Sieve:
     """An entry is given as its letters alone. A text may have any of `fillers` between them."""
 
     def __init__(self, entries: Collection[str], fillers: str = "") -> None:
-        codes, starts = _end_to_end(entries)
+        codes, starts = _without_case(entries)
         self._beginnings = np.zeros(BYTES_PER_LETTER * (len(codes) + 1), np.uint8)
         self._wholes = np.sort(_hash_entries(codes, starts, _AS_ALIKE, self._beginnings))
         self._is_needed = _IS_LETTER.copy()
@@ -38,20 +39,19 @@ class Sieve:
     def passed(self, texts: Sequence[str]) -> set[str]:
         """Those that may hold an entry."""
         tables = _AS_ALIKE, _IS_IN_WORD, self._is_needed
-        passes = _sift(*_end_to_end(texts), *tables, self._beginnings, self._wholes)
+        passes = _sift(*_without_case(texts), *tables, self._beginnings, self._wholes)
         return {*compress(texts, passes.tolist())}
 
 
-def _end_to_end(texts: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Their code points, without case; and where each text begins, then the end."""
-    folded = [text.casefold() for text in texts]
-    codes = np.frombuffer("".join(folded).encode("utf-32-le", "surrogatepass"), np.uint32)
-    return codes, np.array([0, *accumulate(map(len, folded))])
+def _without_case(texts: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Their code points; and where each text begins, then the end."""
+    folded = end_to_end([text.casefold() for text in texts])
+    return folded.values, folded.starts
 
 
 @native
 def _extended(hashed: np.uint64, letter: np.uint32) -> np.uint64:
-    return (hashed ^ hashed >> _HALF ^ np.uint64(letter)) * _MIX
+    return (hashed ^ hashed >> _HALF ^ np.uint64(letter)) * MIX
 
 
 @native
@@ -68,7 +68,7 @@ def _hash_entries(
     """A hash for each. It also sets a bit in `beginnings` for each way in which one begins."""
     hashes = np.empty(len(starts) - 1, np.uint64)
     for entry in range(len(hashes)):
-        hashed = _MIX
+        hashed = MIX
         for place in range(starts[entry], starts[entry + 1]):
             code = codes[place]
             hashed = _extended(hashed, as_alike[code] if code < TABLED else code)
@@ -119,7 +119,7 @@ def _sift(
                 if is_mark or lasts[reading] == letter:
                     next_hashes[kept], next_lasts[kept] = hashes[reading], lasts[reading]
                     kept += 1
-            hashes[count] = _MIX  # of the empty reading, which begins at an edge
+            hashes[count] = MIX  # of the empty reading, which begins at an edge
             for reading in range(count + is_edge):
                 longer = _extended(hashes[reading], letter)
                 byte, mask = _bit_for(longer, len(beginnings))

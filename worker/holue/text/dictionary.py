@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from holue_gallery.native import native
-from holue_gallery.words.characters import MIX, code_points
+from holue_gallery.words.characters import MIX, code_points, end_to_end
 
 # A cost is minus the decimal logarithm of a word's frequency: `the` has 1.3, and `voucher` 5.6.
 EVERYDAY, COMMON, RAREST = 3.5, 6.0, 7.0
@@ -70,7 +70,8 @@ class Dictionary:
 
     def _spellings(self) -> tuple[np.ndarray, np.ndarray]:
         """The code points of its words, and where each word ends."""
-        return code_points("".join(self.costs)), np.cumsum([*map(len, self.costs)])
+        words = end_to_end([*self.costs])
+        return words.values, words.starts[1:]
 
 
 def _in_python(function: Any) -> Any:

@@ -10,6 +10,7 @@ from more_itertools import sliced
 
 from holue.transport.contract import Output
 from holue_gallery.native import native
+from holue_gallery.ragged import lengths_of
 
 RUN = 128  # outputs without a key that go to one partition, since each batch has a cost of its own
 SEED, FACTOR, WORD = 0x9747B28C, 0x5BD1E995, 0xFFFFFFFF  # of Kafka's MurmurHash2
@@ -38,8 +39,7 @@ def warm_up() -> None:
 
 
 def _hashes(keys: list[bytes]) -> np.ndarray:
-    lengths = np.fromiter(map(len, keys), np.int64, len(keys))
-    return _murmur2(np.frombuffer(b"".join(keys), np.uint8), lengths)
+    return _murmur2(np.frombuffer(b"".join(keys), np.uint8), lengths_of(keys))
 
 
 @native

@@ -60,7 +60,7 @@ class WaveSearch(Job):
             finder = self._recall(progress)
 
         cursor, page = next(store.read(progress.cursor), (progress.cursor, []))
-        with self._metrics.stage.labels("waves").time():
+        with self._metrics.timing("waves"):
             found = self._by_wave(finder.add(self._ours(page)))
         if cursor == progress.cursor or self._commit(progress, cursor, found, finder):
             self._finder, self._progress = finder, progress._replace(cursor=cursor)
